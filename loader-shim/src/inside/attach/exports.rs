@@ -1,0 +1,92 @@
+//! Finds the function that a call to one of the shim's exports would have reached without it.
+
+use std::ffi::CStr;
+use std::ops::Range;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use super::Target;
+use super::library::{self, Library};
+use crate::inside::stacks::loaded;
+use crate::inside::sys::guard::Quiet;
+use crate::inside::wrap::{Plan, slot};
+
+/// Where the calls from one range of addresses go. Entries are never freed.
+struct Resolved {
+    callers: Range<usize>,
+    target: usize,
+    next: Option<&'static Resolved>,
+}
+
+static RESOLVED: [AtomicPtr<Resolved>; slot::COUNT] =
+    [const { AtomicPtr::new(std::ptr::null_mut()) }; slot::COUNT];
+
+pub enum Destination {
+    Traced(Target),
+    /// A driver called its own function by name, and reached the export instead.
+    Driver(usize),
+    /// No loader is loaded: the program has a weak reference.
+    Nowhere,
+}
+
+#[inline(always)]
+pub fn destination(plan: &Plan, site: usize, first_arg: u64) -> Destination {
+    let Some(slot) = plan.slot else { return Destination::Nowhere };
+    // SAFETY: the pointer is null or a leaked entry.
+    let mut entry = unsafe { RESOLVED[slot].load(Acquire).as_ref() };
+    while let Some(resolved) = entry {
+        if resolved.callers.contains(&site) {
+            return Destination::Traced(Target(resolved.target as u64));
+        }
+        entry = resolved.next;
+    }
+    resolve(plan.name, slot, site, first_arg)
+}
+
+/// What the linker would bind a reference from `site` to: a global definition, or else one among
+/// the libraries that were opened along with the caller.
+pub fn in_scope(name: &CStr, site: usize) -> Option<(Range<usize>, usize)> {
+    library::symbol(libc::RTLD_NEXT, name).map(|global| (0..usize::MAX, global)).or_else(|| {
+        let caller = Library::containing(site)?;
+        Some((caller.loaded.range.clone(), caller.find(name)?))
+    })
+}
+
+#[cold]
+fn resolve(name: &CStr, slot: usize, site: usize, first_arg: u64) -> Destination {
+    let _quiet = Quiet::new();
+    if let Some(own) = called_by_driver(name, site, first_arg) {
+        return Destination::Driver(own);
+    }
+    // After a tail call the return address lies in a module that knows nothing of OpenCL.
+    let any_loader = || {
+        let mut libraries = loaded::all().into_iter().filter_map(Library::open);
+        let target = libraries.find_map(|library| library.defines(name).filter(|_| !library.is_driver()))?;
+        Some((loaded::containing(site).map_or(site..site + 1, |caller| caller.range), target))
+    };
+    let Some((callers, target)) = in_scope(name, site).or_else(any_loader) else {
+        return Destination::Nowhere;
+    };
+    if let Some(loader) = Library::containing(target) {
+        loader.pin();
+    }
+    // SAFETY: the pointer is null or a leaked entry.
+    let next = unsafe { RESOLVED[slot].load(Acquire).as_ref() };
+    // An entry that a racing thread overwrites here is only found again.
+    RESOLVED[slot].store(Box::leak(Box::new(Resolved { callers, target, next })), Release);
+    Destination::Traced(Target(target as u64))
+}
+
+/// Some drivers call their own exported functions, or fill their dispatch table with them.
+fn called_by_driver(name: &CStr, site: usize, first_arg: u64) -> Option<usize> {
+    let caller = Library::containing(site)?;
+    if caller.is_driver() {
+        return caller.defines(name);
+    }
+    // A loader jumps through the table, so the return address is its own or that of our forward.
+    if library::is_own(site) || caller.defines(c"clGetPlatformIDs").is_some() {
+        let table = crate::inside::wrap::memory::read_word(first_arg)?;
+        return Library::containing(table as usize)?.defines(name);
+    }
+    None
+}

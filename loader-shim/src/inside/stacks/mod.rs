@@ -1,0 +1,5 @@
+//! Return addresses, and the modules that they lie in. Symbols are the reader's job.
+
+pub mod loaded;
+pub mod modules;
+pub mod unwind;

@@ -1,0 +1,48 @@
+//! The clock that times calls: the processor's counter where the kernel trusts it, and
+//! `CLOCK_MONOTONIC` elsewhere. The trace holds pairs of both, and the reader converts.
+
+use std::sync::LazyLock;
+
+use cltrace_schema::format::{ClockPair, Ticks};
+
+use crate::inside::arch;
+use crate::machine::monotonic_nanos;
+
+/// The counter when the library loaded, which gives even a short trace a long baseline.
+static AT_LOAD: LazyLock<ClockPair> = LazyLock::new(|| Clock { uses_counter: true }.pair());
+
+pub fn prepare() {
+    LazyLock::force(&AT_LOAD);
+}
+
+#[derive(Clone, Copy)]
+pub struct Clock {
+    uses_counter: bool,
+}
+
+impl Clock {
+    pub fn choose() -> Clock {
+        let source =
+            std::fs::read_to_string("/sys/devices/system/clocksource/clocksource0/current_clocksource");
+        Clock { uses_counter: source.is_ok_and(|source| Some(source.trim()) == arch::COUNTER_SOURCE) }
+    }
+
+    #[inline(always)]
+    pub fn now(self) -> Ticks {
+        if self.uses_counter { arch::counter() } else { monotonic_nanos() }
+    }
+
+    /// The tightest of a few tries, since the thread may be interrupted between two readings.
+    pub fn pair(self) -> ClockPair {
+        let attempt = |_| {
+            let (before, nanos, after) = (self.now(), monotonic_nanos(), self.now());
+            let ticks = if self.uses_counter { before.midpoint(after) } else { nanos };
+            (after.wrapping_sub(before), ClockPair { ticks, nanos })
+        };
+        (0..3).map(attempt).min().unwrap_or_default().1
+    }
+
+    pub fn origin(self) -> ClockPair {
+        if self.uses_counter { *AT_LOAD } else { ClockPair { ticks: AT_LOAD.nanos, ..*AT_LOAD } }
+    }
+}

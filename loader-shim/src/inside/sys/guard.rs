@@ -1,0 +1,72 @@
+//! Keeps the tracer's slow paths from showing: in `errno`, to signal handlers, or as a panic.
+
+use std::mem::MaybeUninit;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::inside::write::process::Process;
+
+/// Puts `errno` back when it is dropped. Drivers set it even on success, and the program sees theirs.
+struct KeepErrno(i32);
+
+impl KeepErrno {
+    #[inline]
+    fn new() -> KeepErrno {
+        // SAFETY: the location is this thread's `errno`.
+        KeepErrno(unsafe { *libc::__errno_location() })
+    }
+}
+
+impl Drop for KeepErrno {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the location is this thread's `errno`.
+        unsafe { *libc::__errno_location() = self.0 };
+    }
+}
+
+unsafe extern "C" {
+    fn pthread_setcancelstate(state: i32, old: *mut i32) -> i32;
+}
+
+/// While this lives the thread takes no signal and no cancellation, so it may hold a lock: a handler
+/// that calls `exit` often goes on to release OpenCL objects. It costs two system calls.
+pub struct Quiet {
+    signals: libc::sigset_t,
+    cancel_state: i32,
+    _errno: KeepErrno,
+}
+
+impl Quiet {
+    pub fn new() -> Quiet {
+        const PTHREAD_CANCEL_DISABLE: i32 = 1;
+        let _errno = KeepErrno::new();
+        let (mut all, mut signals, mut cancel_state) = (MaybeUninit::uninit(), MaybeUninit::zeroed(), 0);
+        // SAFETY: each set is filled before it is read.
+        unsafe {
+            libc::sigfillset(all.as_mut_ptr());
+            libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), signals.as_mut_ptr());
+            pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut cancel_state);
+            Quiet { signals: signals.assume_init(), cancel_state, _errno }
+        }
+    }
+}
+
+impl Drop for Quiet {
+    fn drop(&mut self) {
+        // SAFETY: both values are those that `new` saved.
+        unsafe {
+            pthread_setcancelstate(self.cancel_state, std::ptr::null_mut());
+            libc::pthread_sigmask(libc::SIG_SETMASK, &self.signals, std::ptr::null_mut());
+        }
+    }
+}
+
+/// Runs a slow path. It leaves `errno` alone, and a panic stops the recording, not the program.
+#[inline]
+pub fn contained<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
+    let _errno = KeepErrno::new();
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
+        Process::attached()?.stop(&std::io::Error::from_raw_os_error(libc::ENOTRECOVERABLE));
+        None
+    })
+}

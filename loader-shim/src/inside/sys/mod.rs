@@ -1,0 +1,27 @@
+//! Ways to use the system that the program cannot notice.
+
+pub mod clock;
+pub mod errand;
+pub mod guard;
+pub mod message;
+
+/// Answers a `clGet*Info` query with `bytes`, and returns its status.
+///
+/// # Safety
+/// `value` is null or has room for `size` bytes, and `size_ret` is null or writable.
+pub unsafe fn answer(bytes: &[u8], size: usize, value: *mut u8, size_ret: *mut usize) -> i32 {
+    const CL_INVALID_VALUE: i32 = -30;
+    if !value.is_null() && size < bytes.len() {
+        return CL_INVALID_VALUE;
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        if !value.is_null() {
+            value.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+        }
+        if !size_ret.is_null() {
+            size_ret.write_unaligned(bytes.len());
+        }
+    }
+    0
+}

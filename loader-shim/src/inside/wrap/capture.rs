@@ -1,0 +1,148 @@
+//! Reads what a pointer parameter points to.
+
+use std::borrow::Cow;
+
+use cltrace_schema::api::MAX_POINTEES;
+use cltrace_schema::api::layout::{Extent, Pointee, Storage};
+use cltrace_schema::format::bytes::word;
+use cltrace_schema::format::calls::{Cell, TextRef};
+use cltrace_schema::properties::Awaited;
+use zerocopy::IntoBytes;
+
+use super::memory::Memory;
+use super::{Call, SHORT};
+use crate::inside::write::writer::Writer;
+
+/// The most that is stored of one blob, and of one pointee in a call's record.
+const MAX_BLOB: usize = 512 << 20;
+const MAX_IN_RECORD: usize = 64 << 20;
+/// A length that the driver has not accepted may be wrong, and reach into the program's private
+/// data. So only this much is read: the largest vector type, or this many elements of an array.
+const UNPROVEN_BYTES: usize = 128;
+const UNPROVEN_ELEMENTS: usize = 256;
+const MAX_PROPERTIES: usize = 1024;
+const MAX_TEXTS: usize = 1 << 20;
+
+#[derive(Default)]
+pub enum Held<'a> {
+    #[default]
+    Absent,
+    Unreadable,
+    Whole(Cow<'a, [u8]>),
+    /// The start of a pointee.
+    Part(Cow<'a, [u8]>),
+    Blob {
+        len: u64,
+        key: u64,
+    },
+}
+
+pub type Inputs = [Held<'static>; MAX_POINTEES];
+
+impl Held<'_> {
+    pub fn cell(&self) -> Cell<'_> {
+        match *self {
+            Held::Absent => Cell::Absent,
+            Held::Unreadable => Cell::Unreadable,
+            Held::Whole(ref bytes) | Held::Part(ref bytes) => Cell::Bytes(bytes),
+            Held::Blob { len, key } => Cell::Blob { len, key },
+        }
+    }
+
+    pub fn into_owned(self) -> Held<'static> {
+        match self {
+            Held::Absent => Held::Absent,
+            Held::Unreadable => Held::Unreadable,
+            Held::Whole(bytes) => Held::Whole(bytes.into_owned().into()),
+            Held::Part(bytes) => Held::Part(bytes.into_owned().into()),
+            Held::Blob { len, key } => Held::Blob { len, key },
+        }
+    }
+}
+
+/// The pointee's bytes as the arguments give them, or 0 where a terminator does.
+#[inline(always)]
+pub fn stated_len(pointee: &Pointee, args: &[u64], filled: u64) -> u64 {
+    let count = match pointee.extent {
+        Extent::Fixed(count) => count.into(),
+        Extent::Counted(count) | Extent::Texts { count, .. } => args[count as usize],
+        Extent::Filled { capacity, .. } => args[capacity as usize].min(filled),
+        Extent::String | Extent::Properties => 0,
+    };
+    count.saturating_mul(pointee.element_size.into())
+}
+
+pub struct Capture<'a> {
+    pub call: &'a Call<'a>,
+    pub writer: &'a mut Writer,
+    pub filled: u64,
+}
+
+impl Capture<'_> {
+    /// `None` when the recording has stopped. What is borrowed lasts until the call returns.
+    pub fn read(&mut self, pointee: &Pointee, memory: Memory) -> Option<Held<'static>> {
+        let address = self.call.args[pointee.param as usize];
+        if address == 0 {
+            return Some(Held::Absent);
+        }
+        let stated = stated_len(pointee, self.call.args, self.filled) as usize;
+        let size = pointee.element_size as usize;
+        let limit = match (pointee.storage, memory.is_proven()) {
+            (Storage::Blob, _) => MAX_BLOB,
+            (_, true) => MAX_IN_RECORD,
+            _ if size == 1 => UNPROVEN_BYTES,
+            _ => UNPROVEN_ELEMENTS * size,
+        };
+        let (bytes, is_whole) = match pointee.extent {
+            Extent::String => (memory.string(address, limit), true),
+            Extent::Properties => (properties(&memory, address), true),
+            Extent::Texts { lengths, .. } => {
+                let lengths = lengths.map_or(0, |at| self.call.args[at as usize]);
+                return self.texts(&memory, address, lengths, (stated / size).min(MAX_TEXTS));
+            }
+            _ => (memory.bytes(address, stated.min(limit)), stated <= limit),
+        };
+        Some(match bytes {
+            None => Held::Unreadable,
+            Some(bytes) if pointee.storage == Storage::Blob && bytes.len() > SHORT => {
+                Held::Blob { len: bytes.len() as u64, key: self.writer.blob(&bytes)? }
+            }
+            Some(bytes) if is_whole => Held::Whole(bytes),
+            Some(bytes) => Held::Part(bytes),
+        })
+    }
+
+    /// Each string is a blob of its own, so a header that many programs share is stored once.
+    fn texts(&mut self, memory: &Memory, strings: u64, lengths: u64, count: usize) -> Option<Held<'static>> {
+        let lengths = if lengths == 0 { Some(Cow::default()) } else { memory.bytes(lengths, 8 * count) };
+        let Some((addresses, lengths)) = memory.bytes(strings, 8 * count).zip(lengths) else {
+            return Some(Held::Unreadable);
+        };
+        let mut texts = Vec::new();
+        for (index, address) in addresses.chunks(8).map(word).enumerate() {
+            let text = match lengths.get(8 * index..).map_or(0, word) as usize {
+                _ if address == 0 => None,
+                0 => memory.string(address, MAX_BLOB),
+                len => memory.bytes(address, len.min(MAX_BLOB)),
+            };
+            texts.push(match text {
+                Some(text) => TextRef { len: text.len() as u64, key: self.writer.blob(&text)? },
+                None => TextRef { len: address, key: 0 },
+            });
+        }
+        let bytes = texts.as_bytes().to_vec().into();
+        Some(if texts.iter().all(|text| text.key != 0) { Held::Whole(bytes) } else { Held::Part(bytes) })
+    }
+}
+
+/// A property list with its terminator.
+fn properties(memory: &Memory, address: u64) -> Option<Cow<'static, [u8]>> {
+    let mut words: Vec<u64> = Vec::new();
+    let mut awaited = Awaited::Key;
+    while words.len() < MAX_PROPERTIES && awaited != Awaited::Nothing {
+        let value = word(&memory.bytes(address.wrapping_add(8 * words.len() as u64), 8)?);
+        words.push(value);
+        awaited = awaited.after(value);
+    }
+    Some(words.as_bytes().to_vec().into())
+}

@@ -1,0 +1,89 @@
+//! Reads the program's memory without ever faulting.
+//!
+//! A driver refuses a call with a NULL queue without touching the wild pointer beside it. So memory
+//! is read directly only where the driver has been, or on the thread's own stack. Elsewhere the
+//! kernel copies it, and reports a bad address as an error.
+
+use std::borrow::Cow;
+use std::ffi::CStr;
+use std::ops::Range;
+
+use cltrace_schema::format::bytes::word;
+
+use crate::inside::thread::Thread;
+
+/// A copy grows by this much at a time, so a wild length fails before it has cost much.
+const STEP: usize = 1 << 20;
+/// No page is smaller, so a read that stays inside one of these is all readable or not at all.
+const PAGE: u64 = 4096;
+
+pub struct Memory {
+    readable: Range<usize>,
+}
+
+impl Memory {
+    /// # Safety
+    /// Only what the driver has just read or written is asked for, and is used before the call returns.
+    pub unsafe fn proven() -> Memory {
+        Memory { readable: 0..usize::MAX }
+    }
+
+    #[inline]
+    pub fn unproven(thread: &Thread) -> Memory {
+        Memory { readable: thread.live_stack() }
+    }
+
+    pub fn is_proven(&self) -> bool {
+        self.readable.end == usize::MAX
+    }
+
+    pub fn bytes(&self, address: u64, len: usize) -> Option<Cow<'static, [u8]>> {
+        let start = address as usize;
+        if self.readable.contains(&start) && len <= self.readable.end - start {
+            // SAFETY: the range is readable, and the wrapper is done with it before it returns.
+            return Some(unsafe { std::slice::from_raw_parts(start as *const u8, len) }.into());
+        }
+        let mut bytes = Vec::new();
+        while bytes.len() < len {
+            let step = STEP.min(len - bytes.len());
+            append(&mut bytes, address, step)?;
+        }
+        Some(bytes.into())
+    }
+
+    /// A C string without its terminator, cut at `limit`.
+    pub fn string(&self, address: u64, limit: usize) -> Option<Cow<'static, [u8]>> {
+        if self.is_proven() {
+            // SAFETY: the driver has read the string.
+            let bytes = unsafe { CStr::from_ptr(address as *const _) }.to_bytes();
+            return Some(bytes[..bytes.len().min(limit)].into());
+        }
+        let mut bytes = Vec::new();
+        while bytes.len() < limit {
+            let done = bytes.len();
+            append(&mut bytes, address, (PAGE - address.wrapping_add(done as u64) % PAGE) as usize)?;
+            if let Ok(rest) = CStr::from_bytes_until_nul(&bytes[done..]) {
+                bytes.truncate(done + rest.count_bytes());
+                break;
+            }
+        }
+        Some(bytes.into())
+    }
+}
+
+pub fn read_word(address: u64) -> Option<u64> {
+    Memory { readable: 0..0 }.bytes(address, 8).map(|bytes| word(&bytes))
+}
+
+/// Adds the next `len` bytes of what starts at `address`.
+fn append(bytes: &mut Vec<u8>, address: u64, len: usize) -> Option<()> {
+    bytes.try_reserve(len).ok()?;
+    let local = libc::iovec { iov_base: bytes.spare_capacity_mut().as_mut_ptr().cast(), iov_len: len };
+    let remote = libc::iovec { iov_base: address.checked_add(bytes.len() as u64)? as *mut _, iov_len: len };
+    // SAFETY: the kernel checks the source, and the length grows only over bytes that it has written.
+    // The thread's id stands for the process, whose own id fails once `main` has called `pthread_exit`.
+    unsafe {
+        (libc::process_vm_readv(libc::gettid(), &local, 1, &remote, 1, 0) == len as isize)
+            .then(|| bytes.set_len(bytes.len() + len))
+    }
+}

@@ -1,0 +1,81 @@
+//! The entries and exits that are not ordinary: the first from a site, failures, long or terminated
+//! pointees, and calls that had others inside them.
+
+use cltrace_schema::api::MAX_POINTEES;
+use cltrace_schema::api::layout::Reading;
+use cltrace_schema::format::calls::{Cell, Outcome};
+
+use super::capture::{Capture, Held, Inputs};
+use super::memory::Memory;
+use super::{Call, Returned};
+use crate::inside::sys::guard::contained;
+use crate::inside::write::writer::{Entered, Writer};
+
+#[cold]
+#[inline(never)]
+pub fn enter(call: &Call) -> Option<Entered> {
+    Writer::with(call.thread, |writer| writer.enter(call, 0, None))
+}
+
+/// Enters, and stores the inputs at once. They are left in `kept` for the exit.
+#[inline(never)]
+pub fn enter_with_inputs(call: &Call, kept: &mut Option<Box<Inputs>>) -> Option<Entered> {
+    Writer::with(call.thread, |writer| {
+        let mut inputs = Box::<Inputs>::default();
+        let mut capture = Capture { call, writer, filled: 0 };
+        for (input, pointee) in inputs.iter_mut().zip(call.plan.pointees).filter(|(_, pointee)| !pointee.out)
+        {
+            *input = capture.read(pointee, Memory::unproven(call.thread))?.into_owned();
+        }
+        let cells = cells(&inputs);
+        let entered = writer.enter(call, call.plan.room() + tail_bound(&cells), None)?;
+        writer.inputs(call.plan, &entered, &cells);
+        *kept = Some(inputs);
+        Some(entered)
+    })
+}
+
+/// # Safety
+/// The call has returned `returned`.
+#[inline(never)]
+pub unsafe fn leave(call: &Call, entered: Entered, returned: Returned, inputs: Option<Box<Inputs>>) {
+    let (plan, failed) = (call.plan, returned.failed(call.plan));
+    let is_latest = entered.is_latest(call.thread);
+    let mut held = contained(|| inputs.map(|inputs| *inputs)).unwrap_or_default();
+    Writer::with(call.thread, |writer| {
+        let mut capture = Capture { call, writer, filled: returned.filled };
+        for (held, pointee) in held.iter_mut().zip(plan.pointees) {
+            let is_proven = !failed && pointee.reading != Reading::Careful;
+            let is_wanted = match held {
+                Held::Absent => !pointee.out || !failed || pointee.reading == Reading::Always,
+                Held::Unreadable | Held::Part(_) => is_proven,
+                Held::Whole(_) | Held::Blob { .. } => false,
+            };
+            if is_wanted {
+                // SAFETY: a driver that succeeds has read or written its pointees.
+                let memory =
+                    if is_proven { unsafe { Memory::proven() } } else { Memory::unproven(call.thread) };
+                *held = capture.read(pointee, memory)?;
+            }
+        }
+        let stack = if failed || entered.site.wants_stack { writer.stack(call)? } else { 0 };
+        let cells = cells(&held);
+        let tail = tail_bound(&cells);
+        let site = if is_latest && writer.has_room_for_exit(plan, tail) {
+            entered.site
+        } else {
+            writer.enter(call, tail, Some(entered.start))?.site
+        };
+        let outcome = Outcome { status: returned.status, result: returned.result, stack };
+        writer.exit(plan, site.words + plan.params..site.words + plan.words(), returned.end, outcome, &cells);
+        Some(())
+    });
+}
+
+fn cells<'a>(held: &'a [Held<'a>; MAX_POINTEES]) -> [Cell<'a>; MAX_POINTEES] {
+    held.each_ref().map(Held::cell)
+}
+
+fn tail_bound(cells: &[Cell]) -> usize {
+    cells.iter().map(|cell| if let Cell::Bytes(bytes) = cell { bytes.len() } else { 0 }).sum()
+}

@@ -1,0 +1,73 @@
+//! Chooses the file that a process records into, and exports it at exit if its name asks for that.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use cltrace_schema::settings::{self, Export, Placeholder};
+
+use crate::inside::options::OPTIONS;
+use crate::inside::stacks::modules::executable;
+use crate::inside::sys::errand::Errand;
+use crate::inside::sys::guard::Quiet;
+use crate::inside::sys::message;
+use crate::machine;
+use crate::trace_file::{Foreign, TraceFile};
+
+/// The trace, and the export to make of it. An error is the line to print.
+pub fn open() -> Result<(TraceFile, Option<PathBuf>), String> {
+    let run = &OPTIONS.run;
+    let join = |path: &Path, foreign| match TraceFile::join(path, run.id, foreign) {
+        Err(error) if error.kind() == ErrorKind::CrossesDevices => {
+            TraceFile::join(&settings::on_host(path, &machine::host_name()), run.id, foreign)
+        }
+        joined => joined,
+    };
+    let problem =
+        |path: &Path, error| format!("cannot write {}, so nothing is recorded: {error}", path.display());
+
+    if let Some(output) = &OPTIONS.output {
+        let output = run.directory.join(settings::expand(output, placeholder));
+        let (trace, export) = match Export::of(&output) {
+            Some((_, trace)) => (trace, Some(output)),
+            None => (output, None),
+        };
+        return join(&trace, Foreign::SetAside)
+            .map(|file| (file, export))
+            .map_err(|error| problem(&trace, error));
+    }
+    let program = std::env::args_os().next().map_or_else(executable, PathBuf::from);
+    let mut names = (0..).map(|attempt| run.directory.join(settings::default_output(&program, attempt)));
+    loop {
+        let path = names.next().unwrap_or_default();
+        match join(&path, Foreign::Refuse) {
+            Ok(file) => return Ok((file, None)),
+            Err(_) if path.exists() => {}
+            Err(error) => return Err(problem(&path, error)),
+        }
+    }
+}
+
+fn placeholder(placeholder: Placeholder) -> String {
+    match placeholder {
+        Placeholder::Pid => std::process::id().to_string(),
+        Placeholder::Host => machine::host_name(),
+        Placeholder::Rank => OPTIONS.rank.unwrap_or(0).to_string(),
+    }
+}
+
+/// Runs the command that lies beside `library`, or else the one on the path.
+pub fn export(quiet: &Quiet, library: &Path, trace: &Path, output: &Path) {
+    let beside = library.with_file_name("cltrace");
+    let mut command = Command::new(if beside.exists() { beside } else { "cltrace".into() });
+    command.arg("export").arg(trace).arg("-o").arg(output).arg("--in-turn");
+    command.env_remove("LD_PRELOAD").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    // Waiting fails in a program that ignores SIGCHLD, but only once the child has ended.
+    let ran = Errand::run(quiet, move || {
+        command.spawn().is_ok_and(|mut child| child.wait().map_or(true, |status| status.success()))
+    });
+    if !ran {
+        let line = format!("cltrace export {:?} -o {:?}", trace.display(), output.display());
+        message::say(quiet, &format!("the trace is complete; to export it, run: {line}"));
+    }
+}

@@ -1,0 +1,251 @@
+//! What the threads of one process share: the file, and the facts and blobs that their calls refer to.
+//! It comes into being with the first call, so a process that makes none leaves nothing behind.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
+use std::sync::{Mutex, MutexGuard, OnceLock};
+
+use cltrace_schema::format::block::Content;
+use cltrace_schema::format::bytes::{MAX_VARINT, Out};
+use cltrace_schema::format::facts::{self, Fact};
+use cltrace_schema::format::{Frame, ProcessId, Ticks};
+use cltrace_schema::settings::LOADER_VARIABLES;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::output;
+use super::stream::Stream;
+use super::writer::Writer;
+use crate::inside::life;
+use crate::inside::options::OPTIONS;
+use crate::inside::stacks::loaded::GENERATION;
+use crate::inside::stacks::modules::Modules;
+use crate::inside::sys::clock::Clock;
+use crate::inside::sys::errand::Errand;
+use crate::inside::sys::guard::Quiet;
+use crate::inside::sys::message;
+use crate::machine;
+use crate::trace_file::TraceFile;
+
+/// The longest time between two clock pairs: about a second.
+const MAX_PAIR_INTERVAL: Ticks = 1 << 31;
+/// Past this many blobs or stacks the process forgets which it has stored, and may store one again.
+const MAX_REMEMBERED: usize = 1 << 16;
+
+/// Holds `None` when the trace could not be opened. A forked child starts with a new one.
+type Attachment = OnceLock<Option<Process>>;
+static ATTACHMENT: AtomicPtr<Attachment> = AtomicPtr::new(std::ptr::null_mut());
+static FORKED_FROM: AtomicU64 = AtomicU64::new(0);
+
+pub struct Process {
+    id: ProcessId,
+    pub file: TraceFile,
+    /// Where to export the trace at exit.
+    pub export: Option<PathBuf>,
+    pub clock: Clock,
+    stopped: AtomicBool,
+    streams: AtomicU32,
+    next_pair: AtomicU64,
+    shared: Mutex<Shared>,
+}
+
+struct Shared {
+    facts: Stream,
+    blobs: Stream,
+    blob_keys: FxHashSet<u64>,
+    modules: Modules,
+    stacks: FxHashMap<Vec<Frame>, u32>,
+    stack_count: u32,
+    idle: Vec<&'static mut Writer>,
+}
+
+impl Process {
+    /// The process, attached to its trace now if it was not. `None` when it cannot record.
+    pub fn current() -> Option<&'static Process> {
+        if ATTACHMENT.load(Acquire).is_null() {
+            let _ =
+                ATTACHMENT.compare_exchange(std::ptr::null_mut(), Box::leak(Box::default()), AcqRel, Acquire);
+        }
+        let attachment = attachment()?;
+        if attachment.get().is_none() {
+            let quiet = Quiet::new();
+            let mut is_new = false;
+            let process = attachment.get_or_init(|| {
+                is_new = true;
+                Process::attach(&quiet)
+            });
+            if let (Some(process), true) = (process, is_new) {
+                process.state(&Fact::Process(describe(&quiet)));
+                process.state(&Fact::Clock(process.clock.origin()));
+            }
+        }
+        Process::attached().filter(|process| !process.is_stopped())
+    }
+
+    pub fn attached() -> Option<&'static Process> {
+        attachment()?.get()?.as_ref()
+    }
+
+    /// # Safety
+    /// This is the only thread of a forked child.
+    pub unsafe fn forget_parent() {
+        if let Some(parent) = Process::attached() {
+            FORKED_FROM.store(parent.id, Relaxed);
+            // SAFETY: once the attachment is gone, nothing reaches the parent's state.
+            unsafe { parent.file.abandon() };
+        }
+        ATTACHMENT.store(std::ptr::null_mut(), Relaxed);
+    }
+
+    fn attach(quiet: &Quiet) -> Option<Process> {
+        life::prepare();
+        let (opened, clock) = Errand::run(quiet, || (output::open(), Clock::choose()));
+        let (file, export) = opened.inspect_err(|problem| message::say(quiet, problem)).ok()?;
+        let id = machine::unique_id();
+        let (facts, blobs) = (Stream::new(Content::Facts, id, 0), Stream::new(Content::Blobs, id, 1));
+        let (blob_keys, modules, stacks, stack_count, idle) = Default::default();
+        let shared = Mutex::new(Shared { facts, blobs, blob_keys, modules, stacks, stack_count, idle });
+        Some(Process {
+            id,
+            file,
+            export,
+            clock,
+            stopped: false.into(),
+            streams: 2.into(),
+            next_pair: 0.into(),
+            shared,
+        })
+    }
+
+    #[inline]
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.load(Relaxed)
+    }
+
+    /// Ends the recording, marks the trace as cut short, and says so once for the whole run.
+    pub fn stop(&self, error: &io::Error) {
+        self.stopped.store(true, Relaxed);
+        GENERATION.fetch_add(1, Relaxed);
+        if self.file.mark_stopped(error) && !self.file.is_supervised() {
+            let path = self.file.path().display();
+            message::say(&Quiet::new(), &format!("recording stopped, so {path} is cut short: {error}"));
+        }
+    }
+
+    /// `None` after a panic has poisoned the lock.
+    fn lock(&self, _quiet: &Quiet) -> Option<MutexGuard<'_, Shared>> {
+        self.shared.lock().ok()
+    }
+
+    pub fn idle_writer(&'static self) -> &'static mut Writer {
+        let quiet = Quiet::new();
+        self.lock(&quiet).and_then(|mut shared| shared.idle.pop()).unwrap_or_else(|| {
+            let stream = Stream::new(Content::Calls, self.id, self.streams.fetch_add(1, Relaxed));
+            Box::leak(Box::new(Writer::new(self, stream)))
+        })
+    }
+
+    pub fn keep_writer(&self, quiet: &Quiet, writer: &'static mut Writer) -> Option<()> {
+        self.lock(quiet).map(|mut shared| shared.idle.push(writer))
+    }
+
+    /// Adds a fact to the trace.
+    pub fn state(&'static self, fact: &Fact) -> Option<()> {
+        let quiet = Quiet::new();
+        self.append_facts(&quiet, &mut self.lock(&quiet)?.facts, std::slice::from_ref(fact))
+    }
+
+    /// Stores a clock pair if one is due, and returns when the next is. The intervals double, so
+    /// the reader never extrapolates far beyond what it has measured.
+    pub fn calibrate(&'static self) -> Option<Ticks> {
+        if self.clock.now() >= self.next_pair.load(Relaxed) {
+            let pair = self.clock.pair();
+            let interval = pair.ticks.saturating_sub(self.clock.origin().ticks).min(MAX_PAIR_INTERVAL);
+            self.next_pair.store(pair.ticks + interval, Relaxed);
+            self.state(&Fact::Clock(pair))?;
+        }
+        Some(self.next_pair.load(Relaxed))
+    }
+
+    pub fn frame(&'static self, quiet: &Quiet, address: usize) -> Option<Frame> {
+        let (mut shared, mut news) = (self.lock(quiet)?, Vec::new());
+        let frames = shared.modules.frames(&[address], &mut news);
+        self.append_facts(quiet, &mut shared.facts, &news)?;
+        frames.first().copied()
+    }
+
+    /// The id of a stack, which is stored when it is new.
+    pub fn stack(&'static self, quiet: &Quiet, addresses: &[usize]) -> Option<u32> {
+        let (mut shared, mut news) = (self.lock(quiet)?, Vec::new());
+        let Shared { facts, modules, stacks, stack_count, .. } = &mut *shared;
+        if stacks.len() >= MAX_REMEMBERED / 8 {
+            stacks.clear();
+        }
+        let id = *stacks.entry(modules.frames(addresses, &mut news)).or_insert_with_key(|frames| {
+            *stack_count += 1;
+            news.push(Fact::Stack { id: *stack_count, frames: frames.clone() });
+            *stack_count
+        });
+        self.append_facts(quiet, facts, &news).map(|()| id)
+    }
+
+    pub fn blob(&'static self, key: u64, bytes: &[u8]) -> Option<()> {
+        let quiet = Quiet::new();
+        let mut shared = self.lock(&quiet)?;
+        if shared.blob_keys.len() >= MAX_REMEMBERED {
+            shared.blob_keys.clear();
+        }
+        if shared.blob_keys.insert(key) {
+            self.append(&quiet, &mut shared.blobs, 8 + MAX_VARINT + bytes.len(), |out| {
+                out.bytes(&key.to_le_bytes());
+                out.counted(bytes);
+            })?;
+        }
+        Some(())
+    }
+
+    fn append_facts(&'static self, quiet: &Quiet, stream: &mut Stream, facts: &[Fact]) -> Option<()> {
+        facts
+            .iter()
+            .map(Fact::encode)
+            .try_for_each(|record| self.append(quiet, stream, record.len(), |out| out.bytes(&record)))
+    }
+
+    fn append(
+        &'static self,
+        quiet: &Quiet,
+        stream: &mut Stream,
+        need: usize,
+        write: impl FnOnce(&mut Out),
+    ) -> Option<()> {
+        if stream.room() < need {
+            (!self.is_stopped()).then_some(())?;
+            stream.advance(quiet, self, need, self.clock.now())?;
+        }
+        stream.append(write);
+        Some(())
+    }
+}
+
+fn attachment() -> Option<&'static Attachment> {
+    // SAFETY: the pointer is null or a leaked value.
+    unsafe { ATTACHMENT.load(Acquire).as_ref() }
+}
+
+fn describe(quiet: &Quiet) -> facts::Process {
+    let text = |value: std::ffi::OsString| value.to_string_lossy().into_owned();
+    let variable = |name: &str| Some((name.to_owned(), text(std::env::var_os(name)?)));
+    facts::Process {
+        pid: std::process::id(),
+        parent_pid: std::os::unix::process::parent_id(),
+        forked_from: Some(FORKED_FROM.load(Relaxed)).filter(|id| *id != 0),
+        host: machine::host_name(),
+        machine: Errand::run(quiet, machine::id),
+        realtime_offset: machine::clock_nanos(libc::CLOCK_REALTIME).wrapping_sub(machine::monotonic_nanos())
+            as i64,
+        rank: OPTIONS.rank,
+        command: std::env::args_os().map(text).collect(),
+        environment: LOADER_VARIABLES.into_iter().filter_map(variable).collect(),
+    }
+}

@@ -1,0 +1,142 @@
+//! A chain of blocks in the trace file. Records go straight into a shared mapping, and count once
+//! the block's committed length covers them, so they are safe from then on however the process ends.
+
+use std::io;
+use std::mem::offset_of;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Release;
+
+use cltrace_schema::format::block::{BLOCK_HEADER_SIZE, BlockHeader, Content, Position};
+use cltrace_schema::format::bytes::Out;
+use cltrace_schema::format::{ProcessId, Ticks};
+
+use super::process::Process;
+use crate::inside::sys::errand::Errand;
+use crate::inside::sys::guard::Quiet;
+use crate::trace_file::Mapping;
+
+const FIRST_EXTENT: usize = 4 << 10;
+const MIN_EXTENT: usize = 16 << 10;
+const MAX_EXTENT: usize = 256 << 10;
+
+pub struct Stream {
+    /// Where the payload starts, how much of it is written, and how much there is.
+    payload: *mut u8,
+    committed: usize,
+    capacity: usize,
+    extent: Option<Mapping>,
+    position: Position,
+    /// The size of all its extents so far.
+    total: usize,
+    /// The next extent, which is made while this one fills.
+    ahead: Option<Errand<io::Result<Mapping>>>,
+}
+
+// SAFETY: the pointer is into `extent`, which moves with it.
+unsafe impl Send for Stream {}
+
+impl Stream {
+    pub fn new(content: Content, process: ProcessId, stream: u32) -> Stream {
+        let position = Position { content, process, stream, sequence: 0 };
+        Stream {
+            payload: std::ptr::dangling_mut(),
+            committed: 0,
+            capacity: 0,
+            extent: None,
+            position,
+            total: 0,
+            ahead: None,
+        }
+    }
+
+    #[inline(always)]
+    pub fn room(&self) -> usize {
+        self.capacity - self.committed
+    }
+
+    /// Adds whole records, for which the caller has made room.
+    #[inline(always)]
+    pub fn append(&mut self, write: impl FnOnce(&mut Out)) {
+        // SAFETY: this is the unwritten part of the extent, which only this stream touches.
+        let mut out = Out::new(unsafe {
+            std::slice::from_raw_parts_mut(self.payload.add(self.committed), self.room())
+        });
+        write(&mut out);
+        if out.written() > 0 {
+            self.committed += out.written();
+            // SAFETY: something was written, so there is an extent, and its header precedes the payload.
+            unsafe { field(self.payload.sub(BLOCK_HEADER_SIZE), offset_of!(BlockHeader, committed)) }
+                .store(self.committed as u32, Release);
+        }
+    }
+
+    /// Ends the block, and begins one with room for `need` bytes. `ticks` is the time of the last
+    /// record, from which the new block counts.
+    pub fn advance(
+        &mut self,
+        quiet: &Quiet,
+        process: &'static Process,
+        need: usize,
+        ticks: Ticks,
+    ) -> Option<()> {
+        (self.committed, self.capacity) = (0, 0);
+        let mut full = self.extent.take();
+        let mut errand = |size: usize| {
+            let full = full.take();
+            Errand::start(quiet, move || {
+                if let Some(full) = full {
+                    seal(&full, ticks);
+                }
+                process.file.claim(size).inspect(Mapping::prefault)
+            })
+        };
+        let need = need + BLOCK_HEADER_SIZE;
+        let claimed = match self.ahead.take().map(|ahead| ahead.finish(quiet)) {
+            Some(Ok(ready)) if ready.size() >= need => Ok(ready),
+            unfit => {
+                self.ahead = unfit.filter(Result::is_ok).map(Errand::Done);
+                errand(need.max(self.next_size())).finish(quiet)
+            }
+        };
+        let mut extent = claimed.inspect_err(|error| process.stop(error)).ok()?;
+        self.total += extent.size();
+        if self.position.content == Content::Calls && self.position.sequence > 0 && self.ahead.is_none() {
+            self.ahead = Some(errand(self.next_size()));
+        }
+
+        extent.publish(&BlockHeader::new(self.position, extent.size(), ticks, process.clock.pair()), &[]);
+        self.position.sequence += 1;
+        (self.payload, self.capacity) = (extent.at(BLOCK_HEADER_SIZE), extent.size() - BLOCK_HEADER_SIZE);
+        self.extent = Some(extent);
+        Some(())
+    }
+
+    /// Extents grow with the stream, so that the two unfinished ones stay a small part of the file.
+    fn next_size(&self) -> usize {
+        if self.total == 0 { FIRST_EXTENT } else { (self.total / 4).clamp(MIN_EXTENT, MAX_EXTENT) }
+    }
+
+    /// Waits for the errand, which must not outlive the thread that started it.
+    pub fn settle(&mut self, quiet: &Quiet) {
+        self.ahead = self.ahead.take().map(|ahead| Errand::Done(ahead.finish(quiet)));
+    }
+}
+
+/// # Safety
+/// `block` is a mapped block, and `offset` is that of a 32-bit field in its header.
+#[inline(always)]
+unsafe fn field<'a>(block: *mut u8, offset: usize) -> &'a AtomicU32 {
+    // SAFETY: the caller's promise. A block starts on a page, so its fields are aligned.
+    unsafe { AtomicU32::from_ptr(block.add(offset).cast()) }
+}
+
+fn seal(extent: &Mapping, last_ticks: Ticks) {
+    // SAFETY: the stream has given up the extent, which holds a header and the payload that it states.
+    unsafe {
+        let header = extent.at(0).cast::<BlockHeader>();
+        (*header).last_ticks = last_ticks;
+        let payload = std::slice::from_raw_parts(extent.at(BLOCK_HEADER_SIZE), (*header).committed as usize);
+        let checksum = (*header).checksum_of(payload);
+        field(extent.at(0), offset_of!(BlockHeader, checksum)).store(checksum, Release);
+    }
+}

@@ -1,0 +1,286 @@
+//! Writes one thread's calls. A writer outlives its thread: the next new thread goes on in the same
+//! block, so thousands of short threads cost no more than one long one.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+use cltrace_schema::format::calls::{Cell, Outcome, record_bound, tag};
+use cltrace_schema::format::{Frame, Ticks, blob_key, encode};
+use rustc_hash::FxHashMap;
+
+use super::process::Process;
+use super::stream::Stream;
+use crate::inside::life;
+use crate::inside::options::OPTIONS;
+use crate::inside::stacks::loaded::GENERATION;
+use crate::inside::stacks::unwind::Unwinder;
+use crate::inside::sys::clock::Clock;
+use crate::inside::sys::guard::{Quiet, contained};
+use crate::inside::thread::Thread;
+use crate::inside::wrap::{Call, Plan};
+
+/// Room for the records that introduce a thread, a site and a function, without its signature.
+const PREAMBLE: usize = 128;
+/// A block ends when it has defined this many sites, well within what readers accept.
+const MAX_SITES: u32 = 1 << 14;
+const UNDEFINED: u32 = u32::MAX;
+
+/// One function called from one place.
+#[derive(Clone, Copy)]
+pub struct Site {
+    /// Its number in this block.
+    id: u32,
+    pub wants_stack: bool,
+    /// Where its last call lies in `Writer::words`.
+    pub words: usize,
+}
+
+/// A call whose entry is in the trace.
+#[derive(Clone, Copy)]
+pub struct Entered {
+    pub site: Site,
+    pub start: Ticks,
+    pub clock: Clock,
+    uses: u64,
+}
+
+impl Entered {
+    /// Whether the thread has written nothing since.
+    #[inline(always)]
+    pub fn is_latest(&self, thread: &Thread) -> bool {
+        thread.uses.get() == self.uses
+    }
+}
+
+pub struct Writer {
+    stream: Stream,
+    clock: Clock,
+    /// The time of the last record.
+    ticks: Ticks,
+    /// After this time, or when [`GENERATION`] moves on, a call takes the slow path.
+    deadline: Ticks,
+    generation: u64,
+    sites: FxHashMap<u64, (Site, Frame)>,
+    words: Vec<u64>,
+    /// The rows and the number of sites that this block has defined.
+    functions: Vec<u16>,
+    defined: u32,
+    /// The thread's id and name, and whether the block has been told of them.
+    owner: (u32, [u8; 16]),
+    is_introduced: bool,
+    unwinder: Unwinder,
+    /// The keys of some blobs that are in the trace already.
+    blobs: [u64; 32],
+    pub process: &'static Process,
+}
+
+#[inline(always)]
+fn key(call: &Call) -> u64 {
+    call.site as u64 ^ u64::from(call.plan.id) << 55
+}
+
+impl Writer {
+    pub fn new(process: &'static Process, stream: Stream) -> Writer {
+        let (sites, words, functions, owner, unwinder, blobs) = Default::default();
+        let (clock, ticks, deadline, generation, defined, is_introduced) =
+            (process.clock, process.clock.now(), 0, 0, 0, false);
+        Writer {
+            stream,
+            clock,
+            ticks,
+            deadline,
+            generation,
+            sites,
+            words,
+            functions,
+            defined,
+            owner,
+            is_introduced,
+            unwinder,
+            blobs,
+            process,
+        }
+    }
+
+    /// Runs a slow path with the thread's writer, which it gets first if need be.
+    #[inline]
+    pub fn with<T>(thread: &Thread, work: impl FnOnce(&mut Writer) -> Option<T>) -> Option<T> {
+        contained(|| {
+            let writer = thread.take_writer().or_else(Writer::adopt)?;
+            let result = if writer.process.is_stopped() { None } else { work(writer) };
+            thread.put_writer(writer);
+            result
+        })
+    }
+
+    #[cold]
+    fn adopt() -> Option<&'static mut Writer> {
+        let writer = Process::current()?.idle_writer();
+        life::watch_thread_end();
+        writer.deadline = 0;
+        writer.unwinder.forget();
+        Some(writer)
+    }
+
+    /// Leaves the writer for another thread.
+    pub fn retire(&'static mut self) -> Option<()> {
+        let quiet = Quiet::new();
+        self.stream.settle(&quiet);
+        self.process.keep_writer(&quiet, self)
+    }
+
+    /// Enters an ordinary call. `room` covers its exit too.
+    #[inline(always)]
+    pub fn try_enter(&mut self, call: &Call, room: usize) -> Option<Entered> {
+        let site = self.sites.get(&key(call))?.0;
+        let now = self.clock.now();
+        let is_ready = site.id != UNDEFINED && self.stream.room() >= room && self.is_fresh(now);
+        is_ready.then(|| self.entry(call, site, now))
+    }
+
+    #[inline(always)]
+    fn is_fresh(&self, now: Ticks) -> bool {
+        now < self.deadline && self.generation == GENERATION.load(Relaxed)
+    }
+
+    /// Enters any call, with room for its exit and `extra` bytes. A call that `began` earlier is
+    /// entered again, because its exit must follow its entry directly.
+    pub fn enter(&mut self, call: &Call, extra: usize, began: Option<Ticks>) -> Option<Entered> {
+        let plan = call.plan;
+        if !self.is_fresh(self.clock.now()) {
+            self.refresh()?;
+        }
+        let need = PREAMBLE + plan.signature.len() + plan.room() + extra;
+        if self.stream.room() < need || self.defined >= MAX_SITES {
+            self.next_block(need)?;
+        }
+        let site = self.define(call)?;
+        let Some(start) = began else { return Some(self.entry(call, site, self.clock.now())) };
+        // The mark and the entry are committed together, so a kill cannot part them.
+        let Writer { stream, words, ticks, .. } = self;
+        stream.append(|out| {
+            encode::resume(out, ticks.saturating_sub(start));
+            encode::entry(out, site.id, 0, &mut words[site.words..][..plan.params], call.args);
+        });
+        Some(Entered { site, start, clock: self.clock, uses: 0 })
+    }
+
+    #[inline(always)]
+    fn entry(&mut self, call: &Call, site: Site, now: Ticks) -> Entered {
+        let elapsed = self.elapse(now);
+        let last = &mut self.words[site.words..][..call.args.len()];
+        self.stream.append(
+            #[inline(always)]
+            |out| encode::entry(out, site.id, elapsed, last, call.args),
+        );
+        Entered { site, start: self.ticks, clock: self.clock, uses: call.thread.uses.get() + 1 }
+    }
+
+    /// Stores the inputs of the call that was just entered.
+    pub fn inputs(&mut self, plan: &Plan, entered: &Entered, cells: &[Cell]) {
+        let last = &mut self.words[entered.site.words..][plan.params..plan.words()];
+        self.stream.append(|out| {
+            out.byte(tag::INPUTS);
+            encode::exit(out, 0, last, Outcome::default(), plan.pointees, cells);
+        });
+    }
+
+    pub fn has_room_for_exit(&self, plan: &Plan, tail: usize) -> bool {
+        self.stream.room() >= record_bound(plan.words() - plan.params) + tail
+    }
+
+    /// Ends the call that was entered last. `fields` is where its site's last exit lies.
+    #[inline(always)]
+    pub fn exit(&mut self, plan: &Plan, fields: Range<usize>, end: Ticks, outcome: Outcome, cells: &[Cell]) {
+        let elapsed = self.elapse(end);
+        let last = &mut self.words[fields];
+        self.stream.append(
+            #[inline(always)]
+            |out| encode::exit(out, elapsed, last, outcome, plan.pointees, cells),
+        );
+    }
+
+    /// Time never runs backwards in a stream, even if two processors' counters differ a little.
+    #[inline(always)]
+    fn elapse(&mut self, now: Ticks) -> u64 {
+        let elapsed = now.saturating_sub(self.ticks);
+        self.ticks += elapsed;
+        elapsed
+    }
+
+    pub fn stack(&mut self, call: &Call) -> Option<u32> {
+        self.unwinder.stack(self.process, call.site, call.thread.live_stack())
+    }
+
+    /// Stores a blob unless the trace has it, and returns its key.
+    pub fn blob(&mut self, bytes: &[u8]) -> Option<u64> {
+        let key = blob_key(bytes);
+        let recent = &mut self.blobs[key as usize % 32];
+        if *recent != key {
+            self.process.blob(key, bytes)?;
+            *recent = key;
+        }
+        Some(key)
+    }
+
+    /// Catches up with what changes seldom: the modules, the clock's rate and the thread's name.
+    #[cold]
+    fn refresh(&mut self) -> Option<()> {
+        let generation = GENERATION.load(Relaxed);
+        if std::mem::replace(&mut self.generation, generation) != generation {
+            self.sites.clear();
+            self.words.clear();
+            self.unwinder.forget();
+        }
+        self.deadline = self.process.calibrate()?;
+        let mut name = [0; 16];
+        // SAFETY: the kernel writes at most 16 bytes of name.
+        let owner = unsafe {
+            libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr());
+            (libc::gettid() as u32, name)
+        };
+        self.is_introduced &= std::mem::replace(&mut self.owner, owner) == owner;
+        Some(())
+    }
+
+    /// A block decodes alone, so a new one knows no site and no earlier call.
+    #[cold]
+    fn next_block(&mut self, need: usize) -> Option<()> {
+        self.stream.advance(&Quiet::new(), self.process, need, self.ticks)?;
+        self.sites.values_mut().for_each(|(site, _)| site.id = UNDEFINED);
+        self.words.fill(0);
+        self.functions.clear();
+        (self.defined, self.is_introduced) = (0, false);
+        Some(())
+    }
+
+    /// Tells the block of the call's thread, function and site, where it does not know them.
+    fn define(&mut self, call: &Call) -> Option<Site> {
+        let plan = call.plan;
+        if !std::mem::replace(&mut self.is_introduced, true) {
+            let (tid, name) = &self.owner;
+            self.stream.append(|out| {
+                encode::thread(out, *tid, name.split(|byte| *byte == 0).next().unwrap_or(name))
+            });
+        }
+        if !self.sites.contains_key(&key(call)) {
+            let quiet = Quiet::new();
+            let wants_stack = OPTIONS.backtrace.matches(plan.name.to_str().ok()?);
+            let site = Site { id: UNDEFINED, wants_stack, words: self.words.len() };
+            self.sites.insert(key(call), (site, self.process.frame(&quiet, call.site)?));
+            self.words.resize(site.words + plan.words(), 0);
+        }
+        let (site, frame) = self.sites.get_mut(&key(call))?;
+        if site.id == UNDEFINED {
+            let function = self.functions.iter().position(|id| *id == plan.id).unwrap_or_else(|| {
+                self.stream.append(|out| encode::function(out, plan.signature));
+                self.functions.push(plan.id);
+                self.functions.len() - 1
+            });
+            self.stream.append(|out| encode::site(out, function as u32, *frame));
+            site.id = self.defined;
+            self.defined += 1;
+        }
+        Some(*site)
+    }
+}

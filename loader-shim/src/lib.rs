@@ -1,0 +1,20 @@
+//! The library that runs inside a traced process.
+//!
+//! With the private `inside` feature this crate is that library. Without it, it holds the library's
+//! bytes for the `cltrace` command. Both sides use [`trace_file`] to add to a trace.
+
+#[cfg(not(all(target_os = "linux", target_pointer_width = "64", target_endian = "little")))]
+compile_error!("cltrace needs 64-bit little-endian Linux");
+
+#[cfg(feature = "inside")]
+mod inside;
+pub mod machine;
+pub mod trace_file;
+
+/// The cdylib.
+#[cfg(not(feature = "inside"))]
+pub static LIBRARY: &[u8] = include_bytes!(env!("CLTRACE_LIBRARY"));
+
+/// A hash of [`LIBRARY`], in hexadecimal.
+#[cfg(not(feature = "inside"))]
+pub const LIBRARY_HASH: &str = env!("CLTRACE_LIBRARY_HASH");

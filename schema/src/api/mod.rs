@@ -1,0 +1,52 @@
+//! The API table: one row for each OpenCL function, saying what each parameter means.
+//! Wrappers, the encoder, the decoder and the printer all derive from it.
+
+pub mod layout;
+mod parse;
+mod table;
+mod types;
+
+pub use parse::{NotationError, parse_type};
+pub use table::{Row, rows};
+pub use types::{Effect, Element, Kind, Length, Returns, Shape, Type};
+
+/// The most parameters that a row may have.
+pub const MAX_PARAMS: usize = 16;
+/// The most parameters of one row whose pointees are recorded.
+pub const MAX_POINTEES: usize = 7;
+
+/// A function's signature, parsed from the table or from a trace.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Function {
+    pub name: &'static str,
+    pub params: Vec<Param>,
+    pub returns: Returns,
+    /// How the pointees of `params` are found and stored, in order.
+    pub pointees: Vec<layout::Pointee>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Param {
+    pub name: &'static str,
+    pub ty: Type,
+    /// The driver writes the pointee.
+    pub out: bool,
+    pub effect: Option<Effect>,
+    /// Its place in [`Function::pointees`].
+    pub pointee: Option<usize>,
+}
+
+impl Function {
+    pub fn param(&self, name: &str) -> Option<usize> {
+        self.params.iter().position(|param| param.name == name)
+    }
+
+    /// The place of `errcode_ret`.
+    pub fn error_code(&self) -> Option<usize> {
+        self.params.iter().position(|param| param.ty.shape == Shape::ErrorCode)
+    }
+
+    pub fn has_status(&self) -> bool {
+        self.returns == Returns::Status || self.error_code().is_some()
+    }
+}

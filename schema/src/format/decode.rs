@@ -1,0 +1,159 @@
+//! Reads the records of one block of calls. The bytes may be damaged or hostile.
+
+use super::bytes::{In, word};
+use super::calls::{exit_fields, tag, tail_len};
+use super::{Frame, Malformed, Ticks};
+use crate::api::Function;
+
+/// The longest signature that a trace may hold.
+const MAX_SIGNATURE: usize = 2048;
+/// The most functions and sites that one block may define.
+const MAX_DEFINITIONS: usize = 1 << 16;
+
+/// Gives the functions and sites of many blocks one identity.
+pub trait Catalog {
+    fn function(&mut self, signature: &str) -> Result<&'static Function, Malformed>;
+    /// The caller's own number for a site.
+    fn site(&mut self, function: &'static Function, frame: Frame) -> u32;
+}
+
+pub enum Record<'a> {
+    Thread {
+        tid: u32,
+        name: &'a [u8],
+    },
+    /// A call began. When it is `resumed`, an earlier record said so too.
+    Entry {
+        site: u32,
+        start: Ticks,
+        resumed: bool,
+        args: &'a [u64],
+    },
+    /// The call that was entered last returned or, without an `end`, had its inputs read.
+    Exit {
+        end: Option<Ticks>,
+        fields: &'a [u64],
+        tail: &'a [u8],
+    },
+    Extra(&'a [u8]),
+}
+
+struct Site {
+    function: &'static Function,
+    number: u32,
+    /// Where its last arguments lie in `Decoder::words`, followed by its last exit's fields.
+    args: usize,
+    fields: usize,
+    end: usize,
+}
+
+pub struct Decoder {
+    functions: Vec<&'static Function>,
+    sites: Vec<Site>,
+    words: Vec<u64>,
+    ticks: Ticks,
+    /// The site of the entry that an exit would close.
+    entered: Option<usize>,
+    position: usize,
+}
+
+impl Decoder {
+    pub fn new(first_ticks: Ticks) -> Decoder {
+        let (functions, sites, words) = Default::default();
+        Decoder { functions, sites, words, ticks: first_ticks, entered: None, position: 0 }
+    }
+
+    /// The time of the latest record.
+    pub fn ticks(&self) -> Ticks {
+        self.ticks
+    }
+
+    /// The next record of `payload`, which may have grown since the last call.
+    #[inline(always)]
+    pub fn next<'a>(
+        &'a mut self,
+        payload: &'a [u8],
+        catalog: &mut impl Catalog,
+    ) -> Result<Option<Record<'a>>, Malformed> {
+        let mut input = In(payload.get(self.position..).ok_or(Malformed)?);
+        let (mut earlier, mut returned) = (None, true);
+        let record = loop {
+            let Ok(first) = input.byte() else {
+                self.position = payload.len();
+                return Ok(None);
+            };
+            match first {
+                tag::EXIT.. => {
+                    let site = &self.sites[self.entered.ok_or(Malformed)?];
+                    let fields = &mut self.words[site.fields..site.end];
+                    let mask = u64::from(first & 0x7f) | word(input.bytes(fields.len() / 8)?) << 7;
+                    self.ticks = self.ticks.checked_add(input.varint()?).ok_or(Malformed)?;
+                    apply(&mut input, mask, fields)?;
+                    let tail = input.bytes(tail_len(&site.function.pointees, fields))?;
+                    self.entered = self.entered.filter(|_| !returned);
+                    break Record::Exit { end: returned.then_some(self.ticks), fields, tail };
+                }
+                tag::LONG_ENTRY.. => {
+                    let code =
+                        if first == tag::LONG_ENTRY { input.varint()? } else { (first - tag::ENTRY).into() };
+                    let site = self.sites.get((code >> 1) as usize).ok_or(Malformed)?;
+                    let args = &mut self.words[site.args..site.fields];
+                    self.ticks = self.ticks.checked_add(input.varint()?).ok_or(Malformed)?;
+                    if code & 1 != 0 {
+                        let mask = word(input.bytes(args.len().div_ceil(8))?);
+                        apply(&mut input, mask, args)?;
+                    }
+                    self.entered = Some((code >> 1) as usize);
+                    let start = self.ticks.checked_sub(earlier.unwrap_or(0)).ok_or(Malformed)?;
+                    break Record::Entry { site: site.number, start, resumed: earlier.is_some(), args };
+                }
+                tag::RESUME => earlier = Some(input.varint()?),
+                tag::INPUTS => returned = false,
+                tag::THREAD => break Record::Thread { tid: input.small()?, name: input.counted()? },
+                tag::EXTRA => break Record::Extra(input.counted()?),
+                _ => input = self.define(first, input, catalog)?,
+            }
+        };
+        self.position = payload.len() - input.0.len();
+        Ok(Some(record))
+    }
+
+    #[cold]
+    fn define<'a>(
+        &mut self,
+        first: u8,
+        mut input: In<'a>,
+        catalog: &mut impl Catalog,
+    ) -> Result<In<'a>, Malformed> {
+        match first {
+            _ if self.functions.len() + self.sites.len() >= MAX_DEFINITIONS => return Err(Malformed),
+            tag::FUNCTION => {
+                let signature =
+                    str::from_utf8(input.counted()?).ok().filter(|text| text.len() <= MAX_SIGNATURE);
+                self.functions.push(catalog.function(signature.ok_or(Malformed)?)?);
+            }
+            tag::SITE => {
+                let function = *self.functions.get(input.varint()? as usize).ok_or(Malformed)?;
+                let frame = Frame { module: input.small()?, offset: input.varint()? };
+                let args = self.words.len();
+                let fields = args + function.params.len();
+                let end = fields + exit_fields(&function.pointees);
+                self.words.resize(end, 0);
+                self.sites.push(Site { function, number: catalog.site(function, frame), args, fields, end });
+            }
+            _ => return Err(Malformed),
+        }
+        Ok(input)
+    }
+}
+
+/// Changes the words whose bits are set in `mask`.
+#[inline(always)]
+fn apply(input: &mut In, mut mask: u64, words: &mut [u64]) -> Result<(), Malformed> {
+    while mask != 0 {
+        let word = words.get_mut(mask.trailing_zeros() as usize).ok_or(Malformed)?;
+        *word = input.change(*word)?;
+        mask &= mask - 1;
+    }
+    Ok(())
+}

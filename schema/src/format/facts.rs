@@ -1,0 +1,128 @@
+//! Facts: what a trace holds besides calls. Each is a length and a value in postcard's encoding.
+//!
+//! Old traces must stay readable, so variants and fields keep their order and their types. A new
+//! fact is a new variant at the end, which older readers skip.
+
+use serde::{Deserialize, Serialize};
+
+use super::bytes::{In, MAX_VARINT, Out};
+use super::{ClockPair, Frame, Malformed, ProcessId};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Fact {
+    Process(Process),
+    Clock(ClockPair),
+    Module {
+        id: u32,
+        module: Module,
+    },
+    /// Return addresses, innermost first.
+    Stack {
+        id: u32,
+        frames: Vec<Frame>,
+    },
+    /// The program got the address of an extension function that the API table lacks.
+    Untraced {
+        function: String,
+    },
+    /// The process called `exit`.
+    Exited {
+        status: i32,
+    },
+    Launch(Launch),
+    /// What each of these offsets in a module stands for, innermost inlined function first.
+    Symbols {
+        module: Module,
+        offsets: Vec<(u64, Vec<Symbol>)>,
+    },
+}
+
+/// The first fact of each process that made a call.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    pub parent_pid: u32,
+    /// The traced process whose objects this one inherited through `fork`.
+    pub forked_from: Option<ProcessId>,
+    pub host: String,
+    /// Processes with the same value share `CLOCK_MONOTONIC`.
+    pub machine: u64,
+    /// `CLOCK_REALTIME` less `CLOCK_MONOTONIC`, in nanoseconds.
+    pub realtime_offset: i64,
+    pub rank: Option<u32>,
+    pub command: Vec<String>,
+    /// Those of [`crate::settings::LOADER_VARIABLES`] that were set.
+    pub environment: Vec<(String, String)>,
+}
+
+/// An executable or a shared library.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Module {
+    pub path: Vec<u8>,
+    pub build: Build,
+}
+
+/// Tells whether a file is still the one that was loaded.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Build {
+    #[default]
+    Unknown,
+    Id(Vec<u8>),
+    /// For a module without a build id.
+    File {
+        size: u64,
+        modified_nanos: i64,
+    },
+}
+
+impl Build {
+    pub fn of_file(metadata: &std::fs::Metadata) -> Build {
+        use std::os::unix::fs::MetadataExt;
+        let modified_nanos = metadata.mtime().wrapping_mul(1_000_000_000).wrapping_add(metadata.mtime_nsec());
+        Build::File { size: metadata.len(), modified_nanos }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Symbol {
+    pub function: String,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
+/// What `cltrace record` ran, and how it ended.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    pub command: Vec<String>,
+    pub pid: u32,
+    /// `CLOCK_MONOTONIC`, in nanoseconds.
+    pub began: u64,
+    pub ended: u64,
+    pub ending: Ending,
+    /// What the launcher found out about a run that recorded no call.
+    pub findings: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    Exited(i32),
+    Signalled(i32),
+    TimedOut,
+}
+
+impl Fact {
+    /// The fact as a record.
+    pub fn encode(&self) -> Vec<u8> {
+        let body = postcard::to_stdvec(self).expect("postcard encodes every fact");
+        let mut length = [0; MAX_VARINT];
+        let mut out = Out::new(&mut length);
+        out.varint(body.len() as u64);
+        let written = out.written();
+        [&length[..written], &body].concat()
+    }
+
+    /// Reads one record. It is `None` for a fact that this version does not know.
+    pub fn decode(input: &mut In) -> Result<Option<Fact>, Malformed> {
+        Ok(postcard::from_bytes(input.counted()?).ok())
+    }
+}

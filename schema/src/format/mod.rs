@@ -1,0 +1,45 @@
+//! The trace format, as docs/trace-format.md describes it: a header, then blocks of calls, facts
+//! and blobs.
+
+pub mod block;
+pub mod bytes;
+pub mod calls;
+pub mod decode;
+pub mod encode;
+pub mod facts;
+pub mod header;
+
+use serde::{Deserialize, Serialize};
+
+/// A reading of a process's own clock: the processor's counter, or nanoseconds where that is unfit.
+pub type Ticks = u64;
+
+/// Tells apart the processes in a trace. A pid cannot: `exec` keeps it and the system reuses it.
+pub type ProcessId = u64;
+
+/// One moment on two clocks.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ClockPair {
+    pub ticks: Ticks,
+    /// `CLOCK_MONOTONIC`.
+    pub nanos: u64,
+}
+
+/// A return address, as a place in one of the process's modules.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Frame {
+    /// 0 when the address lies in no module, as in generated code.
+    pub module: u32,
+    /// The address without the module's load bias.
+    pub offset: u64,
+}
+
+/// The key of a blob. It is never 0.
+pub fn blob_key(bytes: &[u8]) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(bytes).max(1)
+}
+
+/// The bytes do not follow the format.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("malformed record")]
+pub struct Malformed;

@@ -1,0 +1,156 @@
+//! The environment variables that steer a recording, and what their values mean.
+//! `cltrace record` sets them from its flags; without it, the user does.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use wildmatch::WildMatch;
+
+pub const OUTPUT: &str = "CLTRACE_OUTPUT";
+pub const BACKTRACE: &str = "CLTRACE_BACKTRACE";
+pub const QUIET: &str = "CLTRACE_QUIET";
+pub const LOG: &str = "CLTRACE_LOG";
+pub const TIMEOUT: &str = "CLTRACE_TIMEOUT";
+/// Holds a [`Run`]. Users do not set it.
+pub const RUN: &str = "CLTRACE_RUN";
+
+/// The variables that ICD loaders read: the only part of the environment that a trace holds.
+pub const LOADER_VARIABLES: [&str; 8] = [
+    "OCL_ICD_VENDORS",
+    "OCL_ICD_FILENAMES",
+    "OCL_ICD_PLATFORM_SORT",
+    "OCL_ICD_DEFAULT_PLATFORM",
+    "OCL_ICD_ASSUME_ICD_EXTENSION",
+    "OPENCL_VENDOR_PATH",
+    "OPENCL_LAYERS",
+    "OPENCL_LAYER_PATH",
+];
+
+/// What the processes of one tree share.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Run {
+    pub id: u64,
+    /// Where the first process started. A relative output is relative to this.
+    pub directory: PathBuf,
+}
+
+impl Run {
+    pub fn parse(value: &OsStr) -> Option<Run> {
+        let (id, directory) = value.as_bytes().split_at_checked(16)?;
+        let id = u64::from_str_radix(str::from_utf8(id).ok()?, 16).ok()?;
+        Some(Run { id, directory: OsStr::from_bytes(directory).into() })
+    }
+
+    pub fn to_value(&self) -> OsString {
+        let mut value = OsString::from(format!("{:016x}", self.id));
+        value.push(&self.directory);
+        value
+    }
+}
+
+/// Names with `*` and `?`, separated by commas.
+#[derive(Debug, Clone, Default)]
+pub struct Patterns(Vec<WildMatch>);
+
+impl Patterns {
+    pub fn new(list: &str) -> Patterns {
+        Patterns(
+            list.split(',')
+                .map(str::trim)
+                .filter(|pattern| !pattern.is_empty())
+                .map(WildMatch::new)
+                .collect(),
+        )
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        self.0.iter().any(|pattern| pattern.matches(name))
+    }
+}
+
+/// A format that a trace can be exported to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Export {
+    Chrome,
+    ChromeGzip,
+}
+
+impl Export {
+    pub const ALL: [(Export, &'static str); 2] =
+        [(Export::Chrome, ".json"), (Export::ChromeGzip, ".json.gz")];
+
+    /// The format that `output` asks for by its ending, and the trace that it is made from.
+    pub fn of(output: &Path) -> Option<(Export, PathBuf)> {
+        Export::ALL.into_iter().find_map(|(format, ending)| {
+            let stem = output.as_os_str().as_bytes().strip_suffix(ending.as_bytes())?;
+            Some((format, OsString::from_vec([stem, b".cltrace"].concat()).into()))
+        })
+    }
+}
+
+/// The `attempt`th name for a trace of `program` when no output is given.
+pub fn default_output(program: &Path, attempt: u32) -> OsString {
+    let mut name = program.file_name().unwrap_or("program".as_ref()).to_owned();
+    name.push(if attempt == 0 { ".cltrace".to_owned() } else { format!(".{attempt}.cltrace") });
+    name
+}
+
+/// Where a process on another machine records instead of `trace`.
+pub fn on_host(trace: &Path, host: &str) -> PathBuf {
+    trace.with_extension(format!("{host}.cltrace"))
+}
+
+/// A part of an output name that differs between the processes of a job.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Placeholder {
+    Pid,
+    Host,
+    Rank,
+}
+
+/// Replaces `%p`, `%h` and `%r` in `name` with what `value` gives, and `%%` with `%`.
+pub fn expand(name: &OsStr, mut value: impl FnMut(Placeholder) -> String) -> PathBuf {
+    let mut expanded = Vec::new();
+    let mut rest = name.as_bytes();
+    while let [first, tail @ ..] = rest {
+        let text = match rest {
+            [b'%', b'p', ..] => value(Placeholder::Pid),
+            [b'%', b'h', ..] => value(Placeholder::Host),
+            [b'%', b'r', ..] => value(Placeholder::Rank),
+            [b'%', b'%', ..] => "%".to_owned(),
+            _ => {
+                expanded.push(*first);
+                rest = tail;
+                continue;
+            }
+        };
+        expanded.extend(text.bytes());
+        rest = &rest[2..];
+    }
+    OsString::from_vec(expanded).into()
+}
+
+/// The name that [`expand`] turns into exactly `path`.
+pub fn escape(path: &Path) -> OsString {
+    let parts: Vec<_> = path.as_os_str().as_bytes().split(|byte| *byte == b'%').collect();
+    OsString::from_vec(parts.join(&b"%%"[..]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn placeholders_expand_and_escapes_survive() {
+        let name = |placeholder| format!("{placeholder:?}");
+        assert_eq!(expand("%h/%r-%p.100%%.%x%".as_ref(), name), Path::new("Host/Rank-Pid.100%.%x%"));
+        assert_eq!(expand(&escape("a%p%%b".as_ref()), name), Path::new("a%p%%b"));
+    }
+
+    #[test]
+    fn an_export_names_its_trace() {
+        assert_eq!(Export::of("a.b.json.gz".as_ref()), Some((Export::ChromeGzip, "a.b.cltrace".into())));
+        assert_eq!(Export::of("json".as_ref()), None);
+    }
+}

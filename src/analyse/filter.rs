@@ -1,0 +1,78 @@
+//! The filters that all readers share.
+
+use cltrace_schema::settings::Patterns;
+
+use super::objects::Objects;
+use crate::read::Call;
+use crate::units::Nanos;
+
+#[derive(clap::Args, Default, Clone)]
+#[command(next_help_heading = "Filters")]
+pub struct Filter {
+    /// Only these functions, such as 'clEnqueue*,clFinish'
+    #[arg(long, value_name = "NAMES", value_parser = patterns)]
+    pub function: Option<Patterns>,
+    /// Only calls on these kernels, such as 'gemm*'
+    #[arg(long, value_name = "NAMES", value_parser = patterns)]
+    pub kernel: Option<Patterns>,
+    /// Only these threads
+    #[arg(long, value_name = "TID", value_delimiter = ',')]
+    pub thread: Vec<u32>,
+    /// Only these processes
+    #[arg(long, value_name = "PID", value_delimiter = ',')]
+    pub process: Vec<u32>,
+    /// Only calls that began at or after this time, such as 1.5 (seconds) or 200ms
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    pub from: Option<Nanos>,
+    /// Only calls that began before this time
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    pub to: Option<Nanos>,
+    /// Only calls that failed or never returned
+    #[arg(long)]
+    pub failed: bool,
+}
+
+fn patterns(list: &str) -> Result<Patterns, std::convert::Infallible> {
+    Ok(Patterns::new(list))
+}
+
+/// Seconds, or a number with a unit.
+pub fn time(text: &str) -> Result<Nanos, String> {
+    let duration = match text.parse() {
+        Ok(seconds) => std::time::Duration::try_from_secs_f64(seconds).map_err(|error| error.to_string()),
+        Err(_) => {
+            humantime::parse_duration(text).map_err(|error| format!("{error}; write 1.5, 200ms or 2min"))
+        }
+    };
+    duration.map(|duration| Nanos(duration.as_nanos().try_into().unwrap_or(u64::MAX)))
+}
+
+impl Filter {
+    pub fn is_empty(&self) -> bool {
+        let Filter { function, kernel, thread, process, from, to, failed } = self;
+        function.is_none()
+            && kernel.is_none()
+            && thread.is_empty()
+            && process.is_empty()
+            && from.or(*to).is_none()
+            && !failed
+    }
+
+    /// The part of the filter that is the same for all calls from one site.
+    pub fn admits_site(&self, call: &Call) -> bool {
+        self.function.as_ref().is_none_or(|patterns| patterns.matches(call.function().name))
+            && (self.process.is_empty() || self.process.contains(&call.process().info.pid))
+    }
+
+    #[inline]
+    pub fn admits(&self, call: &Call, objects: &Objects) -> bool {
+        (self.thread.is_empty() || self.thread.contains(&call.thread.tid))
+            && self.from.is_none_or(|from| call.start >= from)
+            && self.to.is_none_or(|to| call.start < to)
+            && !(self.failed && call.succeeded())
+            && self
+                .kernel
+                .as_ref()
+                .is_none_or(|patterns| objects.kernel_of(call).is_some_and(|name| patterns.matches(&name)))
+    }
+}

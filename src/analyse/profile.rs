@@ -1,0 +1,121 @@
+//! Where the time in OpenCL calls went, by function and by call site.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::histogram::{Histogram, Spread};
+use crate::read::symbols::Location;
+use crate::read::{Call, Catalog, Trace};
+use crate::units::Nanos;
+
+#[derive(Default)]
+pub struct Profiler {
+    sites: Vec<Tally>,
+    span: Option<(Nanos, Nanos)>,
+}
+
+#[derive(Default, Clone)]
+struct Tally {
+    calls: u64,
+    failures: u64,
+    durations: Histogram,
+}
+
+#[derive(Serialize)]
+pub struct Profile {
+    pub calls: u64,
+    pub failures: u64,
+    /// From the start of the first call to the end of the last.
+    pub span_ns: Nanos,
+    /// The sum over all threads.
+    pub total_ns: Nanos,
+    /// Both lists have the most time first.
+    pub functions: Vec<Row>,
+    pub sites: Vec<Row>,
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    pub name: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub site: Option<Location>,
+    pub count: u64,
+    pub failures: u64,
+    /// Of the time in all calls.
+    pub share: f64,
+    #[serde(flatten)]
+    pub time: Spread,
+}
+
+impl Profiler {
+    #[inline]
+    pub fn add(&mut self, call: &Call) {
+        if self.sites.len() <= call.site.number {
+            self.sites.resize(call.site.number + 1, Tally::default());
+        }
+        let tally = &mut self.sites[call.site.number];
+        tally.calls += 1;
+        tally.failures += u64::from(call.failed());
+        if let Some(duration) = call.duration() {
+            tally.durations.add(duration);
+        }
+        let (first, last) = self.span.get_or_insert((call.start, call.start));
+        (*first, *last) = (call.start.min(*first), call.end.unwrap_or(call.start).max(*last));
+    }
+
+    pub fn finish(self, trace: &Trace, catalog: &Catalog) -> Profile {
+        let (mut whole, mut functions, mut sites) = (Tally::default(), BTreeMap::new(), BTreeMap::new());
+        for (tally, site) in self.sites.iter().zip(&catalog.sites).filter(|(tally, _)| tally.calls > 0) {
+            let location = trace.symbols.call_site(&trace.processes[site.process], site.frame);
+            whole.merge(tally);
+            functions.entry(site.function.name).or_insert_with(Tally::default).merge(tally);
+            sites
+                .entry((site.function.name, location.source_line()))
+                .or_insert((location, Tally::default()))
+                .1
+                .merge(tally);
+        }
+        let total_ns = whole.durations.total();
+        let sorted = |mut rows: Vec<Row>| {
+            rows.sort_by_key(|row| Reverse(row.time.total_ns));
+            rows
+        };
+        Profile {
+            calls: whole.calls,
+            failures: whole.failures,
+            span_ns: self.span.map_or(Nanos(0), |(first, last)| last - first),
+            total_ns,
+            functions: sorted(
+                functions.into_iter().map(|(name, tally)| tally.row(name, None, total_ns)).collect(),
+            ),
+            sites: sorted(
+                sites
+                    .into_iter()
+                    .map(|((name, _), (at, tally))| tally.row(name, Some(at), total_ns))
+                    .collect(),
+            ),
+        }
+    }
+}
+
+impl Tally {
+    fn merge(&mut self, other: &Tally) {
+        self.calls += other.calls;
+        self.failures += other.failures;
+        self.durations.merge(&other.durations);
+    }
+
+    fn row(&self, name: &'static str, site: Option<Location>, whole: Nanos) -> Row {
+        let time = self.durations.spread();
+        Row {
+            name,
+            site,
+            count: self.calls,
+            failures: self.failures,
+            share: time.total_ns.share_of(whole),
+            time,
+        }
+    }
+}

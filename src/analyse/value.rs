@@ -1,0 +1,302 @@
+//! Decodes a call's arguments and result by what the API table says they mean.
+
+use std::borrow::Cow;
+
+use cltrace_schema::api::layout::Extent;
+use cltrace_schema::api::{Element, Kind, Length, Returns, Shape, Type};
+use cltrace_schema::format::bytes::word;
+use cltrace_schema::format::calls::Cell;
+use cltrace_schema::{names, properties};
+
+use super::objects::{ObjectId, Objects, answer_type};
+use crate::read::Call;
+use crate::units::Text;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Value {
+    Null,
+    Unsigned(u64),
+    Signed(i64),
+    Float(f64),
+    /// An address, or a number that has no name.
+    Hex(u64),
+    Bool(bool),
+    Name(&'static str),
+    Flags {
+        group: &'static str,
+        bits: u64,
+    },
+    Version(u32),
+    Object(ObjectId),
+    /// The start of a string, and the bytes in all of it.
+    Text {
+        text: Text,
+        len: usize,
+    },
+    Bytes(Vec<u8>),
+    List(Vec<Value>),
+    Fields(Vec<(Cow<'static, str>, Value)>),
+    /// A pointee that the trace does not hold, and why.
+    Missing {
+        address: u64,
+        why: &'static str,
+    },
+    /// The rest of an array, which was not read.
+    More(u64),
+}
+
+pub type Arguments = Vec<(&'static str, Value)>;
+
+/// The bytes behind a pointer parameter, wherever they are stored.
+pub fn bytes<'a>(call: &Call<'a>, index: usize) -> Option<Cow<'a, [u8]>> {
+    match call.cell(index) {
+        Cell::Bytes(bytes) => Some(bytes.into()),
+        Cell::Blob { key, .. } => Some(call.trace.blob(key)?.to_vec().into()),
+        Cell::Absent | Cell::Unreadable => None,
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Decoder<'a> {
+    pub call: &'a Call<'a>,
+    pub objects: &'a Objects,
+    /// The most bytes that are kept of one string or run of bytes.
+    pub limit: usize,
+}
+
+impl Decoder<'_> {
+    pub fn arguments(&self) -> Arguments {
+        self.each_argument().collect()
+    }
+
+    pub fn each_argument(&self) -> impl Iterator<Item = (&'static str, Value)> {
+        self.call
+            .function()
+            .params
+            .iter()
+            .enumerate()
+            .map(|(index, param)| (param.name, self.argument(index)))
+    }
+
+    /// The handle or pointer that the call returned.
+    pub fn result(&self) -> Option<Value> {
+        let address = self.call.end.map(|_| self.call.outcome().result)?;
+        match self.call.function().returns {
+            Returns::Status | Returns::Void => None,
+            Returns::Pointer | Returns::Allocation => Some(pointer(address)),
+            Returns::New(kind) => Some(self.handle(kind, address, true)),
+        }
+    }
+
+    pub fn argument(&self, index: usize) -> Value {
+        let (call, raw) = (self.call, self.call.args[index]);
+        let param = &call.function().params[index];
+        let missing = |why| Value::Missing { address: raw, why };
+        match (param.ty.shape, call.cell(index)) {
+            (Shape::Value, _) => {
+                self.element(param.ty.element, &raw.to_le_bytes()[..param.ty.element.size()], false)
+            }
+            _ if raw == 0 => Value::Null,
+            (Shape::ErrorCode, _) => {
+                call.status().map_or(missing("not written"), |status| named("status", status.into()))
+            }
+            (_, Cell::Absent) => missing(if param.out { "not written" } else { "unread" }),
+            (_, Cell::Unreadable) => missing("unreadable"),
+            (_, Cell::Bytes(bytes)) => self.pointee(index, bytes),
+            (_, Cell::Blob { key, .. }) => {
+                call.trace.blob(key).map_or(missing("lost"), |blob| self.pointee(index, &blob))
+            }
+        }
+    }
+
+    fn pointee(&self, index: usize, bytes: &[u8]) -> Value {
+        let function = self.call.function();
+        let param = &function.params[index];
+        let stated = match param.pointee.map(|pointee| function.pointees[pointee].extent) {
+            Some(Extent::Counted(count)) => self.call.args[count as usize],
+            _ => 0,
+        };
+        let unread = stated.saturating_sub((bytes.len() / param.ty.element.size()) as u64);
+        match param.ty.element {
+            Element::Text => Value::List(
+                bytes
+                    .chunks_exact(16)
+                    .map(|entry| self.listed_text(word(entry), word(&entry[8..])))
+                    .collect(),
+            ),
+            _ if unread > 0 => match self.typed(param.ty, bytes, false) {
+                Value::List(items) => Value::List([items, vec![Value::More(unread)]].concat()),
+                start => Value::List(vec![start, Value::More(unread)]),
+            },
+            Element::KernelArg => self.kernel_arg(bytes),
+            Element::Info => self.answer(answer_type(self.call), bytes),
+            _ => self.typed(param.ty, bytes, param.effect.is_some()),
+        }
+    }
+
+    /// A driver that answers with another size than the specification's is shown as it is.
+    pub fn answer(&self, ty: Option<Type>, bytes: &[u8]) -> Value {
+        match (ty, bytes) {
+            (Some(ty), _) if ty.shape != Shape::Value || bytes.len() == ty.element.size() => {
+                self.typed(ty, bytes, false)
+            }
+            (_, [text @ .., 0])
+                if ![4, 8].contains(&bytes.len()) && text.iter().all(|byte| (b' '..=b'~').contains(byte)) =>
+            {
+                self.text(text)
+            }
+            _ if [4, 8].contains(&bytes.len()) => Value::Unsigned(word(bytes)),
+            _ => self.run_of_bytes(bytes),
+        }
+    }
+
+    fn typed(&self, ty: Type, bytes: &[u8], is_new: bool) -> Value {
+        let size = ty.element.size();
+        match ty.shape {
+            Shape::String => self.text(bytes.strip_suffix(b"\0").unwrap_or(bytes)),
+            Shape::Properties(group) => self.properties(group, bytes),
+            Shape::Value | Shape::One if bytes.len() == size => self.element(ty.element, bytes, is_new),
+            _ if size == 1 || bytes.len() % size != 0 => self.run_of_bytes(bytes),
+            _ => Value::List(bytes.chunks(size).map(|item| self.element(ty.element, item, is_new)).collect()),
+        }
+    }
+
+    /// `bytes` is as long as the element.
+    fn element(&self, element: Element, bytes: &[u8], is_new: bool) -> Value {
+        let raw = word(bytes);
+        let field = |name: &'static str, element: Element, at: usize| {
+            (name.into(), self.element(element, &bytes[at..][..element.size()], false))
+        };
+        match element {
+            Element::U32 | Element::U64 | Element::Size => Value::Unsigned(raw),
+            Element::I32 => Value::Signed((raw as i32).into()),
+            Element::F32 => Value::Float(f32::from_bits(raw as u32).into()),
+            Element::Hex => Value::Hex(raw),
+            Element::Pointer | Element::Text => pointer(raw),
+            Element::Bool | Element::Blocking if raw <= 1 => Value::Bool(raw == 1),
+            Element::Bool | Element::Blocking => Value::Unsigned(raw),
+            Element::Status => named("status", (raw as i32).into()),
+            Element::Version => Value::Version(raw as u32),
+            Element::Enum(group) => named(group, (raw as i32).into()),
+            Element::Enum64(group) => named(group, raw as i64),
+            Element::Flags(group) => Value::Flags { group, bits: raw },
+            Element::Handle(kind) => self.handle(kind, raw, is_new),
+            Element::ImageFormat => Value::Fields(vec![
+                field("image_channel_order", Element::Enum("channel_order"), 0),
+                field("image_channel_data_type", Element::Enum("channel_type"), 4),
+            ]),
+            Element::ImageDesc => Value::Fields(vec![
+                field("image_type", Element::Enum("mem_object_type"), 0),
+                field("image_width", Element::Size, 8),
+                field("image_height", Element::Size, 16),
+                field("image_depth", Element::Size, 24),
+                field("image_array_size", Element::Size, 32),
+                field("image_row_pitch", Element::Size, 40),
+                field("image_slice_pitch", Element::Size, 48),
+                field("num_mip_levels", Element::U32, 56),
+                field("num_samples", Element::U32, 60),
+                field("mem_object", Element::Handle(Kind::Mem), 64),
+            ]),
+            Element::BufferRegion => {
+                Value::Fields(vec![field("origin", Element::Size, 0), field("size", Element::Size, 8)])
+            }
+            Element::NameVersion => {
+                let name = bytes[4..].split(|byte| *byte == 0).next().unwrap_or_default();
+                Value::Fields(vec![("name".into(), self.text(name)), field("version", Element::Version, 0)])
+            }
+            Element::VaImageFormat | Element::Byte | Element::KernelArg | Element::Info | Element::Blob => {
+                self.run_of_bytes(bytes)
+            }
+        }
+    }
+
+    fn handle(&self, kind: Kind, address: u64, is_new: bool) -> Value {
+        let object = if is_new { self.objects.created(address) } else { self.objects.get(address) };
+        // A failing call may have been given another kind of object, which is worth seeing.
+        let fits = |id: &ObjectId| id.kind.family() == kind.family() || !self.call.succeeded();
+        object.map(|object| object.id).filter(fits).map_or_else(|| pointer(address), Value::Object)
+    }
+
+    /// Without the kernel's signature, only a handle can be told from plain bytes.
+    fn kernel_arg(&self, bytes: &[u8]) -> Value {
+        let can_be_passed =
+            |id: &ObjectId| matches!(id.kind.family(), Kind::Mem | Kind::Sampler | Kind::Queue);
+        match bytes.len() {
+            8 => self
+                .objects
+                .get(word(bytes))
+                .map(|object| object.id)
+                .filter(can_be_passed)
+                .map_or(Value::Hex(word(bytes)), Value::Object),
+            1 | 2 | 4 => Value::Hex(word(bytes)),
+            _ => self.run_of_bytes(bytes),
+        }
+    }
+
+    fn properties(&self, group: &'static str, bytes: &[u8]) -> Value {
+        let words: Vec<_> = bytes.chunks_exact(8).map(word).collect();
+        let entry = |(key, values): (u64, Vec<u64>)| {
+            let known = names::find(group, key as i64);
+            let Type { element, shape } = known
+                .and_then(|known| known.ty)
+                .unwrap_or(Type { element: Element::U64, shape: Shape::Value });
+            let mut values: Vec<_> = values
+                .iter()
+                .map(|value| self.element(element, &value.to_le_bytes()[..element.size()], false))
+                .collect();
+            let value = if values.len() == 1 && shape != Shape::Array(Length::Open) {
+                values.remove(0)
+            } else {
+                Value::List(values)
+            };
+            (known.map_or_else(|| format!("{key:#x}").into(), |known| known.name.into()), value)
+        };
+        Value::Fields(properties::entries(&words).into_iter().map(entry).collect())
+    }
+
+    fn listed_text(&self, len: u64, key: u64) -> Value {
+        match (key, len) {
+            (0, 0) => Value::Null,
+            (0, address) => Value::Missing { address, why: "unreadable" },
+            _ => self
+                .call
+                .trace
+                .blob(key)
+                .map_or(Value::Missing { address: 0, why: "lost" }, |blob| self.text(&blob)),
+        }
+    }
+
+    fn text(&self, bytes: &[u8]) -> Value {
+        // A cut falls between characters.
+        let is_boundary = |end: &usize| bytes.get(*end).is_none_or(|byte| byte & 0xc0 != 0x80);
+        let end = (0..=bytes.len().min(self.limit)).rfind(is_boundary).unwrap_or(0);
+        let text = Text::from_bytes(&bytes[..end]);
+        Value::Text {
+            len: if end < bytes.len() { bytes.len().max(text.len() + 1) } else { text.len() },
+            text,
+        }
+    }
+
+    fn run_of_bytes(&self, bytes: &[u8]) -> Value {
+        match bytes.split_at_checked(self.limit) {
+            Some((start, rest @ [_, ..])) => {
+                Value::List(vec![Value::Bytes(start.to_vec()), Value::More(rest.len() as u64)])
+            }
+            _ => Value::Bytes(bytes.to_vec()),
+        }
+    }
+}
+
+fn pointer(address: u64) -> Value {
+    if address == 0 { Value::Null } else { Value::Hex(address) }
+}
+
+fn named(group: &str, value: i64) -> Value {
+    // A command's execution status is an error when it is negative.
+    let group = if group == "execution_status" && value < 0 { "status" } else { group };
+    match names::find(group, value) {
+        Some(constant) => Value::Name(constant.name),
+        None if value < 10 => Value::Signed(value),
+        None => Value::Hex(value as u64),
+    }
+}

@@ -1,0 +1,148 @@
+//! `cltrace doctor`
+
+use std::env;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use cltrace_schema::settings;
+
+use crate::analyse::filter::Filter;
+use crate::analyse::walk::Walk;
+use crate::launch::environment::{self, Route};
+use crate::launch::{library, probe};
+use crate::present::style::{ERROR, GOOD, STRONG, Styled};
+use crate::read::Trace;
+use crate::units::{Text, counted};
+
+struct Checklist {
+    out: anstream::Stdout,
+}
+
+impl Checklist {
+    fn heading(&mut self, heading: impl Display) -> io::Result<()> {
+        writeln!(self.out, "{}", Styled(STRONG, heading))
+    }
+
+    fn good(&mut self, line: impl Display) -> io::Result<()> {
+        writeln!(self.out, "  {}  {}", Styled(GOOD, "ok  "), Text::from(line.to_string()))
+    }
+
+    fn bad(&mut self, line: impl Display) -> io::Result<()> {
+        writeln!(self.out, "  {}  {}", Styled(ERROR, "FAIL"), Text::from(line.to_string()))
+    }
+
+    fn note(&mut self, line: impl Display) -> io::Result<()> {
+        writeln!(self.out, "        {}", Text::from(line.to_string()))
+    }
+}
+
+/// Exits with 1 unless the machine has a device and cltrace can trace it.
+pub fn run() -> Result<ExitCode> {
+    let list = &mut Checklist { out: anstream::stdout() };
+    let has_loader = check_loader(list)?;
+    check_vendors(list)?;
+    let works = has_loader && (check_platforms(list)? & check_tracing(list)?);
+    Ok(if works { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn check_loader(list: &mut Checklist) -> io::Result<bool> {
+    list.heading("Loader")?;
+    let loader = probe::loader();
+    match &loader {
+        Ok(path) => list.good(path.display())?,
+        Err(error) => {
+            list.bad(error)?;
+            list.note("help: install an ICD loader (Debian: ocl-icd-libopencl1)")?;
+        }
+    }
+    for (name, value) in
+        settings::LOADER_VARIABLES.into_iter().filter_map(|name| Some((name, env::var(name).ok()?)))
+    {
+        list.note(format!("{name}={value}"))?;
+    }
+    Ok(loader.is_ok())
+}
+
+fn check_vendors(list: &mut Checklist) -> io::Result<()> {
+    list.heading("Vendor files")?;
+    let variable = |name: &str| env::var(name).ok();
+    let vendors = probe::vendors(variable);
+    if vendors.is_empty() {
+        list.bad(format!("no .icd file in {}", probe::vendor_folder(variable).display()))?;
+        list.note("help: install your device's driver, or one for the CPU (Debian: pocl-opencl-icd)")?;
+    }
+    vendors.iter().try_for_each(|vendor| match &vendor.problem {
+        None => list.good(format!("{}: {} loads", vendor.file.display(), vendor.library)),
+        Some(problem) => list.bad(format!("{}: {:?}: {problem}", vendor.file.display(), vendor.library)),
+    })
+}
+
+fn check_platforms(list: &mut Checklist) -> io::Result<bool> {
+    list.heading("Platforms and devices")?;
+    let platforms = match probe::platforms(|_| {}) {
+        Ok(platforms) => platforms,
+        Err(error) => {
+            list.bad(error)?;
+            if env::var("OCL_ICD_VENDORS")
+                .is_ok_and(|folder| !folder.ends_with('/') && Path::new(&folder).is_dir())
+            {
+                list.note("help: NVIDIA's loader needs a slash at the end of OCL_ICD_VENDORS")?;
+            }
+            return Ok(false);
+        }
+    };
+    for platform in &platforms {
+        match &platform.devices[..] {
+            [] => list.bad(format!("{} ({}) has no device", platform.name, platform.version))?,
+            _ => list.good(format!("{} ({})", platform.name, platform.version))?,
+        }
+        platform.devices.iter().try_for_each(|device| list.note(device))?;
+    }
+    Ok(platforms.iter().any(|platform| !platform.devices.is_empty()))
+}
+
+fn check_tracing(list: &mut Checklist) -> Result<bool> {
+    list.heading("Self-test")?;
+    let library = library::path()?;
+    let [preloaded, layered, both] =
+        [&[Route::Preload][..], &[Route::Layer], &[Route::Preload, Route::Layer]]
+            .map(|routes| traced_calls(&library, routes));
+    let (preloaded, layered, both) = (preloaded?, layered?, both?);
+    match preloaded {
+        0 => list.note("LD_PRELOAD: no call recorded from a program that opens the loader at run time")?,
+        calls => list.good(format!("LD_PRELOAD: {} recorded", counted(calls, "call")))?,
+    }
+    match layered {
+        0 => list.note("OPENCL_LAYERS: this loader loaded no layer; `cltrace record` does not need one")?,
+        calls => list.good(format!(
+            "OPENCL_LAYERS: this loader supports layers; {} recorded",
+            counted(calls, "call")
+        ))?,
+    }
+    let works = both > 0 && both == preloaded.max(layered);
+    let line = format!("cltrace record: {} recorded, with {}", counted(both, "call"), library.display());
+    if works { list.good(line) } else { list.bad(line) }?;
+    Ok(works)
+}
+
+/// How many calls are recorded when the platforms are listed.
+fn traced_calls(library: &Path, routes: &[Route]) -> Result<u64> {
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("self-test.cltrace");
+    // A machine without a platform fails here, and that call is recorded too.
+    let _ = probe::platforms(|command| {
+        environment::attach(command, library, routes);
+        command.env(settings::OUTPUT, settings::escape(&path));
+    });
+    let mut calls = 0;
+    if path.exists() {
+        Walk::new(&Filter::default()).all(&Trace::open(&[path])?, |_, _| {
+            calls += 1;
+            Ok(())
+        })?;
+    }
+    Ok(calls)
+}

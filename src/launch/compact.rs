@@ -1,0 +1,71 @@
+//! Rewrites a trace with its blocks compressed and no space between them. The new file takes the
+//! old one's place in one step, and a process that starts later can still add to it.
+
+use std::io::{BufWriter, Write};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use anyhow::{Result, anyhow, ensure};
+use cltrace_schema::format::block::{BLOCK_HEADER_SIZE, BlockHeader};
+use cltrace_schema::format::header::{FileHeader, HEADER_SIZE};
+use rayon::prelude::*;
+use zerocopy::IntoBytes;
+
+use crate::read::file::{Block, TraceFile};
+
+const LEVEL: i32 = 1;
+/// How many blocks are in memory at once.
+const BATCH: usize = 32;
+
+/// Adds the block `last` on the way. Returns false, and does nothing, while the trace has a writer.
+pub fn compact(path: &Path, last: (BlockHeader, &[u8])) -> Result<bool> {
+    let path = path.canonicalize()?;
+    // The lock is taken through a descriptor of its own, since reading probes for writers with the other.
+    let lock = TraceFile::open(&path)?;
+    if !lock.lock_out_writers() {
+        return Ok(false);
+    }
+    let mut old = TraceFile::open(&path)?;
+    let blocks = old.scan(0)?;
+    ensure!(!old.is_cut(), "it is cut");
+
+    let new = tempfile::Builder::new().prefix(".cltrace").tempfile_in(path.parent().unwrap_or(&path))?;
+    let mut out = BufWriter::new(new.as_file());
+    out.write_all(old.header.as_bytes())?;
+    let mut length = HEADER_SIZE as u64;
+    let mut write = |block: Vec<u8>| {
+        length += block.len() as u64;
+        out.write_all(&block)
+    };
+    let repack = |block: &Block| {
+        let mut payload = Vec::new();
+        old.load(block, &mut payload).map_err(|_| anyhow!("it is damaged"))?;
+        pack(block.header, &payload)
+    };
+    for batch in blocks.chunks(BATCH) {
+        // Starting threads would take longer than compressing a small trace.
+        let packed: Result<Vec<_>> = if blocks.len() < BATCH {
+            batch.iter().map(repack).collect()
+        } else {
+            batch.par_iter().map(repack).collect()
+        };
+        packed?.into_iter().try_for_each(&mut write)?;
+    }
+    write(pack(last.0, last.1)?)?;
+    out.into_inner().map_err(|error| error.into_error())?;
+    new.as_file()
+        .write_all_at(FileHeader { next: length, length, supervised: 0, ..old.header }.as_bytes(), 0)?;
+    new.persist(&path)?;
+    Ok(true)
+}
+
+fn pack(mut header: BlockHeader, payload: &[u8]) -> Result<Vec<u8>> {
+    let stored = if payload.is_empty() { Vec::new() } else { zstd::bulk::compress(payload, LEVEL)? };
+    if !header.is_sealed() {
+        header.last_ticks = u64::MAX;
+    }
+    (header.committed, header.expanded) = (stored.len() as u32, payload.len() as u32);
+    header = header.with_span(BLOCK_HEADER_SIZE + stored.len());
+    header.checksum = header.checksum_of(&stored);
+    Ok([header.as_bytes(), &stored].concat())
+}

@@ -1,0 +1,49 @@
+//! Says why a run may have recorded no call, and what to do.
+
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use object::elf::{FileHeader64, PT_INTERP};
+use object::read::elf::{FileHeader, ProgramHeader};
+use object::{Endianness, FileKind, ReadCache};
+
+use super::probe;
+
+pub fn findings(program: &Path) -> Vec<String> {
+    if let Some(obstacle) = obstacle(program) {
+        return vec![format!("{} {obstacle}", program.display())];
+    }
+    let lines: &[&str] = match probe::loader() {
+        Err(_) => &[
+            "no OpenCL loader was found: libOpenCL.so.1 does not load",
+            "help: install one (Debian: ocl-icd-libopencl1) and a driver, then run `cltrace doctor`",
+        ],
+        Ok(_) => &[
+            "the program may not have reached its OpenCL code: many use it only with a flag or a setting",
+            "or it hands the work to a process that cltrace is not in: a running server, a container,",
+            "or a child started with a cleared environment (sudo, env -i, ssh)",
+            "help: put `cltrace record` in front of that process; `cltrace doctor` checks the machine",
+        ],
+    };
+    lines.iter().map(|line| (*line).to_owned()).collect()
+}
+
+/// What keeps the dynamic linker from preloading anything into the program.
+fn obstacle(program: &Path) -> Option<&'static str> {
+    let file = File::open(program).ok()?;
+    if file.metadata().ok()?.mode() & (libc::S_ISUID | libc::S_ISGID) != 0 {
+        return Some(
+            "is set-user-id or set-group-id, so the system ignores preloads; trace a copy without that bit",
+        );
+    }
+    let data = &ReadCache::new(file);
+    if FileKind::parse(data).ok()? == FileKind::Elf32 {
+        return Some("is a 32-bit program, and cltrace traces only 64-bit ones");
+    }
+    let header = FileHeader64::<Endianness>::parse(data).ok()?;
+    let endian = header.endian().ok()?;
+    let is_dynamic =
+        header.program_headers(endian, data).ok()?.iter().any(|segment| segment.p_type(endian) == PT_INTERP);
+    (!is_dynamic).then_some("is statically linked, so no library can be preloaded; link it dynamically")
+}

@@ -1,0 +1,89 @@
+//! Puts the cdylib that the command carries where the dynamic linker can load it.
+
+use std::env;
+use std::ffi::CString;
+use std::fs::{self, DirBuilder};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use cltrace_loader_shim::trace_file::check_size_limit;
+use cltrace_loader_shim::{LIBRARY, LIBRARY_HASH};
+
+pub const FILE_NAME: &str = "libcltrace.so";
+
+/// The library's path, in the first folder that is fit to hold it.
+pub fn path() -> Result<PathBuf> {
+    // SAFETY: `geteuid` has no preconditions.
+    let user = unsafe { libc::geteuid() };
+    let from = |variable, name: &str| env::var_os(variable).map(|folder| Path::new(&folder).join(name));
+    let temporary = format!("cltrace-{user}");
+    let folders = [
+        from("XDG_CACHE_HOME", "cltrace"),
+        from("HOME", ".cache/cltrace"),
+        from("XDG_RUNTIME_DIR", "cltrace"),
+        from("TMPDIR", &temporary),
+        Some(Path::new("/tmp").join(&temporary)),
+        Some(Path::new("/var/tmp").join(&temporary)),
+    ];
+    let mut problems = Vec::new();
+    for folder in folders.into_iter().flatten() {
+        match extract(&folder, user) {
+            Ok(path) => return Ok(path),
+            Err(error) => problems.push(format!("{}: {error}", folder.display())),
+        }
+    }
+    bail!("no folder can hold the library; set XDG_CACHE_HOME to one ({})", problems.join("; "))
+}
+
+fn extract(base: &Path, user: u32) -> Result<PathBuf> {
+    // The linker splits `LD_PRELOAD` at these, and expands `$`.
+    let is_special = |byte: &u8| b" :$".contains(byte);
+    ensure!(
+        base.is_absolute() && !base.as_os_str().as_bytes().iter().any(is_special),
+        "the name is relative, or has a space, colon or $"
+    );
+    DirBuilder::new().recursive(true).mode(0o755).create(base)?;
+    let owner = base.symlink_metadata()?;
+    ensure!(owner.is_dir() && owner.uid() == user && owner.mode() & 0o022 == 0, "others can write there");
+    ensure!(allows_code(base), "it is mounted noexec");
+
+    let folder = base.join(LIBRARY_HASH);
+    let path = folder.join(FILE_NAME);
+    if !fs::read(&path).is_ok_and(|present| present == LIBRARY) {
+        check_size_limit(LIBRARY.len() as u64)?;
+        DirBuilder::new().recursive(true).mode(0o755).create(&folder)?;
+        let mut file =
+            tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o644)).tempfile_in(&folder)?;
+        file.write_all(LIBRARY)?;
+        file.persist(&path)?;
+    }
+    // Under a plain preload, the library finds the command through this link. It can do without.
+    let _ = link_command(&folder);
+    Ok(path)
+}
+
+fn link_command(folder: &Path) -> Result<()> {
+    let (command, link) = (env::current_exe()?, folder.join("cltrace"));
+    if !link.read_link().is_ok_and(|target| target == command) {
+        tempfile::Builder::new()
+            .make_in(folder, |name| std::os::unix::fs::symlink(&command, name))?
+            .persist(link)?;
+    }
+    Ok(())
+}
+
+fn allows_code(folder: &Path) -> bool {
+    let (Ok(name), mut status) =
+        (CString::new(folder.as_os_str().as_bytes()), std::mem::MaybeUninit::uninit())
+    else {
+        return false;
+    };
+    // SAFETY: `status` is read only after `statvfs` has filled it.
+    unsafe {
+        libc::statvfs(name.as_ptr(), status.as_mut_ptr()) != 0
+            || status.assume_init().f_flag & libc::ST_NOEXEC == 0
+    }
+}

@@ -1,0 +1,13 @@
+//! Runs a program with the shim loaded, and completes its trace afterwards.
+
+pub mod child;
+mod compact;
+pub mod diagnose;
+pub mod environment;
+pub mod finish;
+pub mod library;
+pub mod opencl;
+pub mod output;
+pub mod probe;
+mod signals;
+mod tree;

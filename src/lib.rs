@@ -1,0 +1,9 @@
+//! The `cltrace` command, as a pipeline: [`launch`] a program, [`read`] its trace, [`analyse`] the
+//! calls and [`present`] the result. [`commands`] joins these, with one file for each subcommand.
+
+pub mod analyse;
+pub mod commands;
+pub mod launch;
+pub mod present;
+pub mod read;
+pub mod units;

@@ -1,0 +1,5 @@
+//! The `cltrace` command.
+
+fn main() -> std::process::ExitCode {
+    cltrace::commands::main()
+}

@@ -1,0 +1,33 @@
+//! Writes JSON that is safe to show in a terminal too.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::ser::Formatter;
+
+use crate::units::Text;
+
+/// JSON allows DEL and the C1 controls raw, and terminals obey them.
+struct Escaping;
+
+impl Formatter for Escaping {
+    #[inline]
+    fn write_string_fragment<W: ?Sized + Write>(&mut self, out: &mut W, fragment: &str) -> io::Result<()> {
+        if fragment.bytes().fold(0, u8::max) < 0x7f {
+            return out.write_all(fragment.as_bytes());
+        }
+        fragment.chars().try_for_each(|character| match Text::must_escape(character) {
+            true => write!(out, "\\u{:04x}", character as u32),
+            false => write!(out, "{character}"),
+        })
+    }
+}
+
+pub fn write(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(out, Escaping))?)
+}
+
+pub fn write_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    write(out, value)?;
+    out.write_all(b"\n")
+}

@@ -1,0 +1,143 @@
+//! A decoded value as text and as JSON.
+
+use std::borrow::Borrow;
+use std::fmt::{self, Display};
+
+use cltrace_schema::names;
+use serde::ser::{Serialize, Serializer};
+
+use crate::analyse::value::Value;
+
+impl Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Value::Null => f.write_str("NULL"),
+            Value::Unsigned(number) => f.write_str(itoa::Buffer::new().format(*number)),
+            Value::Signed(number) => f.write_str(itoa::Buffer::new().format(*number)),
+            Value::Float(number) => write!(f, "{number:?}"),
+            Value::Hex(number) => write!(f, "{number:#x}"),
+            Value::Bool(truth) => f.write_str(if *truth { "CL_TRUE" } else { "CL_FALSE" }),
+            Value::Name(name) => f.write_str(name),
+            Value::Flags { group, bits } => write_flags(f, group, *bits),
+            Value::Version(version) => {
+                write!(f, "{}.{}.{}", version >> 22, version >> 12 & 0x3ff, version & 0xfff)
+            }
+            Value::Object(id) => id.fmt(f),
+            Value::Text { text, len } if *len > text.len() => write!(f, "{:?}... ({len} bytes)", &**text),
+            Value::Text { text, .. } => write!(f, "{:?}", &**text),
+            Value::Bytes(bytes) => {
+                f.write_str("<")?;
+                for (index, group) in bytes.chunks(4).enumerate() {
+                    f.write_str(if index > 0 { " " } else { "" })?;
+                    group.iter().try_for_each(|byte| write!(f, "{byte:02x}"))?;
+                }
+                f.write_str(">")
+            }
+            Value::List(items) => {
+                f.write_str("[")?;
+                for (index, item) in items.iter().enumerate() {
+                    f.write_str(if index > 0 { ", " } else { "" })?;
+                    item.fmt(f)?;
+                }
+                f.write_str("]")
+            }
+            Value::Fields(fields) => {
+                f.write_str("{")?;
+                write_fields(f, fields.iter().map(|(name, value)| (name, value)))?;
+                f.write_str("}")
+            }
+            Value::Missing { address: 0, why } => write!(f, "({why})"),
+            Value::Missing { address, why } => write!(f, "{address:#x} ({why})"),
+            Value::More(count) => write!(f, "... {count} more"),
+        }
+    }
+}
+
+/// Writes `name=value, name=value`.
+pub fn write_fields(
+    f: &mut fmt::Formatter,
+    fields: impl Iterator<Item = (impl AsRef<str>, impl Borrow<Value>)>,
+) -> fmt::Result {
+    for (index, (name, value)) in fields.enumerate() {
+        f.write_str(if index > 0 { ", " } else { "" })?;
+        f.write_str(name.as_ref())?;
+        f.write_str("=")?;
+        value.borrow().fmt(f)?;
+    }
+    Ok(())
+}
+
+fn write_flags(f: &mut fmt::Formatter, group: &str, bits: u64) -> fmt::Result {
+    if let Some(whole) = names::find(group, bits as i64) {
+        return f.write_str(whole.name);
+    }
+    let (mut rest, mut separator) = (bits, "");
+    for flag in names::group(group)
+        .iter()
+        .filter(|flag| flag.value.count_ones() == 1 && bits & flag.value as u64 != 0)
+    {
+        write!(f, "{separator}{}", flag.name)?;
+        (rest, separator) = (rest & !flag.value as u64, "|");
+    }
+    match (bits, rest) {
+        (0, _) => f.write_str("0"),
+        (_, 0) => Ok(()),
+        _ => write!(f, "{separator}{rest:#x}"),
+    }
+}
+
+impl Serialize for Value {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Value::Null => serializer.serialize_none(),
+            Value::Unsigned(number) => serializer.serialize_u64(*number),
+            Value::Signed(number) => serializer.serialize_i64(*number),
+            Value::Float(number) if number.is_finite() => serializer.serialize_f64(*number),
+            Value::Bool(truth) => serializer.serialize_bool(*truth),
+            Value::Name(name) => serializer.serialize_str(name),
+            Value::Text { text, len } if *len > text.len() => {
+                serializer.collect_str(&format_args!("{}... ({len} bytes)", &**text))
+            }
+            Value::Text { text, .. } => serializer.serialize_str(text),
+            Value::List(items) => serializer.collect_seq(items),
+            Value::Fields(fields) => serialize_fields(fields, serializer),
+            _ => serializer.collect_str(self),
+        }
+    }
+}
+
+pub fn serialize_fields<S: Serializer>(
+    fields: &[(impl Serialize, Value)],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(fields.iter().map(|(name, value)| (name, value)))
+}
+
+/// A status by name and number.
+pub struct Status(pub i32);
+
+impl Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match names::status_name(self.0) {
+            Some(name) if self.0 == 0 => f.write_str(name),
+            Some(name) => write!(f, "{name} ({})", self.0),
+            None => write!(f, "status {}", self.0),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn flags_keep_bits_that_have_no_name() {
+        let shown = |group, bits| Value::Flags { group, bits }.to_string();
+        assert_eq!(
+            shown("mem_flags", 0x21 | 1 << 60),
+            "CL_MEM_READ_WRITE|CL_MEM_COPY_HOST_PTR|0x1000000000000000"
+        );
+        assert_eq!(shown("device_type", 0xFFFF_FFFF), "CL_DEVICE_TYPE_ALL");
+        assert_eq!(shown("mem_flags", 0), "0");
+    }
+}

@@ -1,0 +1,84 @@
+//! Finds sources and other long values by their keys. Nothing is read until one is asked for.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use cltrace_schema::format::bytes::{In, word};
+use rustc_hash::FxHashMap;
+
+use super::Trace;
+use super::file::Block;
+
+/// How many bytes of blocks are kept for the next request.
+const CACHE_SIZE: usize = 32 << 20;
+
+#[derive(Default)]
+pub struct Blobs {
+    pub blocks: Vec<Block>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Each key's block, and its place there.
+    places: FxHashMap<u64, (usize, Range<usize>)>,
+    /// How many committed bytes of each block `places` covers.
+    indexed: Vec<u32>,
+    cache: FxHashMap<usize, Arc<Vec<u8>>>,
+    cached_bytes: usize,
+}
+
+pub struct Blob {
+    block: Arc<Vec<u8>>,
+    place: Range<usize>,
+}
+
+impl std::ops::Deref for Blob {
+    type Target = [u8];
+    fn deref(&self) -> &[u8] {
+        self.block.get(self.place.clone()).unwrap_or_default()
+    }
+}
+
+impl Blobs {
+    pub fn get(&self, trace: &Trace, key: u64) -> Option<Blob> {
+        let state = &mut *self.state.lock().ok()?;
+        state.indexed.resize(self.blocks.len(), 0);
+        for (number, block) in self.blocks.iter().enumerate() {
+            if state.places.contains_key(&key) {
+                break;
+            }
+            if std::mem::replace(&mut state.indexed[number], block.header.committed) != block.header.committed
+            {
+                state.cache.remove(&number);
+                let payload = state.load(trace, number, block);
+                state.index(number, &payload);
+            }
+        }
+        let (number, place) = state.places.get(&key)?.clone();
+        Some(Blob { block: state.load(trace, number, &self.blocks[number]), place })
+    }
+}
+
+impl State {
+    fn load(&mut self, trace: &Trace, number: usize, block: &Block) -> Arc<Vec<u8>> {
+        if self.cached_bytes > CACHE_SIZE && !self.cache.contains_key(&number) {
+            (self.cache, self.cached_bytes) = Default::default();
+        }
+        let payload = self.cache.entry(number).or_insert_with(|| {
+            let mut payload = Vec::new();
+            trace.load(block, &mut payload);
+            self.cached_bytes += payload.len();
+            Arc::new(payload)
+        });
+        payload.clone()
+    }
+
+    fn index(&mut self, number: usize, payload: &[u8]) {
+        let mut input = In(payload);
+        while let (Ok(key), Ok(bytes)) = (input.bytes(8), input.counted()) {
+            let end = payload.len() - input.0.len();
+            self.places.insert(word(key), (number, end - bytes.len()..end));
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! From files to calls in order of time.
+//!
+//! [`file`] finds the blocks, [`Trace`] gathers the facts, and [`Calls`] merges the streams. A trace
+//! may come from a bug report, so nothing here trusts it.
+
+mod blobs;
+mod call;
+mod calls;
+mod catalog;
+mod clock;
+mod cursor;
+pub mod file;
+mod notice;
+mod process;
+pub mod symbols;
+mod trace;
+
+pub use call::Call;
+pub use calls::Calls;
+pub use catalog::{Catalog, Site, Thread};
+pub use notice::Notice;
+pub use process::Process;
+pub use trace::Trace;

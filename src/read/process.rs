@@ -1,0 +1,37 @@
+//! What the trace says of one process.
+
+use std::collections::BTreeSet;
+
+use cltrace_schema::format::facts::{self, Module};
+use cltrace_schema::format::{Frame, ProcessId};
+use rustc_hash::FxHashMap;
+
+use super::clock::Clock;
+use crate::units::Text;
+
+#[derive(Default)]
+pub struct Process {
+    pub id: ProcessId,
+    /// Empty when damage took the process's first facts.
+    pub info: facts::Process,
+    pub clock: Clock,
+    pub modules: FxHashMap<u32, Module>,
+    pub stacks: FxHashMap<u32, Vec<Frame>>,
+    pub untraced: BTreeSet<Text>,
+    /// The status that it passed to `exit`.
+    pub exited: Option<i32>,
+    /// Which of the trace's files holds it.
+    pub file: usize,
+}
+
+impl Process {
+    /// The program's name, with the rank in a parallel job.
+    pub fn name(&self) -> Text {
+        let program = self.info.command.first().and_then(|path| path.rsplit('/').next()).unwrap_or("unknown");
+        self.info.rank.map_or_else(|| program.into(), |rank| format!("{program} (rank {rank})").into())
+    }
+
+    pub fn stack(&self, id: u32) -> &[Frame] {
+        self.stacks.get(&id).map_or(&[], Vec::as_slice)
+    }
+}

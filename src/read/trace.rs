@@ -1,0 +1,248 @@
+//! One run, in one file or several: its processes and facts, and where its calls lie.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use anyhow::{Context, Result};
+use cltrace_schema::format::ProcessId;
+use cltrace_schema::format::block::Content;
+use cltrace_schema::format::bytes::In;
+use cltrace_schema::format::facts::{Fact, Launch};
+use rustc_hash::FxHashMap;
+
+use super::blobs::{Blob, Blobs};
+use super::file::{Block, TraceFile};
+use super::symbols::Symbols;
+use super::{Notice, Process};
+use crate::units::Bytes;
+
+#[derive(Default)]
+pub struct Trace {
+    pub files: Vec<TraceFile>,
+    pub processes: Vec<Process>,
+    pub launches: Vec<Launch>,
+    pub symbols: Symbols,
+    pub(super) streams: Vec<Stream>,
+    process_numbers: FxHashMap<ProcessId, usize>,
+    stream_numbers: FxHashMap<(ProcessId, u32), usize>,
+    /// The blocks of facts that may still grow, and how many of their bytes have been read.
+    open_facts: Vec<(Block, usize)>,
+    blobs: Blobs,
+    /// The wall-clock time at which the run's time starts.
+    origin: Option<i128>,
+    /// The file and offset of each block that failed to load or decode.
+    damaged: Mutex<BTreeSet<(usize, u64)>>,
+    newer: BTreeSet<usize>,
+}
+
+/// The blocks that one writer filled with calls, in order.
+pub(super) struct Stream {
+    pub process: usize,
+    pub blocks: Vec<Block>,
+}
+
+impl Trace {
+    pub fn open(paths: &[PathBuf]) -> Result<Trace> {
+        let mut trace = Trace::default();
+        paths.iter().try_for_each(|path| trace.add_file(path))?;
+        trace.refresh()?;
+        Ok(trace)
+    }
+
+    /// Its contents appear with the next [`Trace::refresh`].
+    pub fn add_file(&mut self, path: &Path) -> Result<()> {
+        if !self.files.iter().any(|file| file.path == path) {
+            self.files.push(TraceFile::open(path)?);
+        }
+        Ok(())
+    }
+
+    /// Takes in what has been written since the last refresh.
+    pub fn refresh(&mut self) -> Result<()> {
+        for stream in &mut self.streams {
+            stream.blocks.iter_mut().for_each(|block| reread(&self.files, block));
+        }
+        for index in 0..self.files.len() {
+            let file = &mut self.files[index];
+            for block in file.scan(index).with_context(|| format!("cannot read {}", file.path.display()))? {
+                self.add_block(block);
+            }
+        }
+        // A call is written after the facts and blobs that it refers to, so these are read last.
+        self.blobs.blocks.iter_mut().for_each(|block| reread(&self.files, block));
+        self.read_facts();
+        for stream in &mut self.streams {
+            stream.blocks.sort_by_key(|block| block.header.sequence);
+        }
+        self.align_clocks();
+        Ok(())
+    }
+
+    fn add_block(&mut self, block: Block) {
+        let header = &block.header;
+        let process = (header.process != 0).then(|| self.process_number(header.process, block.file));
+        if let Some(process) = process.map(|number| &mut self.processes[number]) {
+            // A copy of a file adds nothing.
+            if process.file != block.file {
+                return;
+            }
+            process.clock.add(header.pair());
+        }
+        match (header.content(), process) {
+            (Some(Content::Calls), Some(process)) => {
+                let number =
+                    *self.stream_numbers.entry((header.process, header.stream)).or_insert_with(|| {
+                        self.streams.push(Stream { process, blocks: Vec::new() });
+                        self.streams.len() - 1
+                    });
+                self.streams[number].blocks.push(block);
+            }
+            (Some(Content::Facts), _) => self.open_facts.push((block, 0)),
+            (Some(Content::Blobs), _) => self.blobs.blocks.push(block),
+            _ => _ = self.newer.insert(block.file),
+        }
+    }
+
+    fn process_number(&mut self, id: ProcessId, file: usize) -> usize {
+        *self.process_numbers.entry(id).or_insert_with(|| {
+            self.processes.push(Process { id, file, ..Process::default() });
+            self.processes.len() - 1
+        })
+    }
+
+    /// The place of a process in [`Trace::processes`].
+    pub fn find_process(&self, id: ProcessId) -> Option<usize> {
+        self.process_numbers.get(&id).copied()
+    }
+
+    fn read_facts(&mut self) {
+        for (mut block, done) in std::mem::take(&mut self.open_facts) {
+            reread(&self.files, &mut block);
+            let mut payload = Vec::new();
+            self.load(&block, &mut payload);
+            let mut input = In(payload.get(done..).unwrap_or_default());
+            while !input.0.is_empty() {
+                match Fact::decode(&mut input) {
+                    Ok(Some(fact)) => self.add_fact(block.header.process, fact),
+                    Ok(None) => _ = self.newer.insert(block.file),
+                    Err(_) => {
+                        self.note_damage(&block);
+                        break;
+                    }
+                }
+            }
+            if !block.header.is_sealed() {
+                self.open_facts.push((block, payload.len()));
+            }
+        }
+    }
+
+    fn add_fact(&mut self, process: ProcessId, fact: Fact) {
+        match (fact, self.find_process(process).map(|number| &mut self.processes[number])) {
+            (Fact::Launch(launch), _) => self.launches.push(launch),
+            (Fact::Symbols { module, offsets }, _) => self.symbols.store(module, offsets),
+            (_, None) => {}
+            (Fact::Process(info), Some(process)) => process.info = info,
+            (Fact::Clock(pair), Some(process)) => process.clock.add(pair),
+            (Fact::Module { id, module }, Some(process)) => _ = process.modules.insert(id, module),
+            (Fact::Stack { id, frames }, Some(process)) => _ = process.stacks.insert(id, frames),
+            (Fact::Untraced { function }, Some(process)) => _ = process.untraced.insert(function.into()),
+            (Fact::Exited { status }, Some(process)) => process.exited = Some(status),
+        }
+    }
+
+    /// Puts all processes on one time axis. Those of one machine share its monotonic clock exactly;
+    /// between machines, the wall clock is all there is.
+    fn align_clocks(&mut self) {
+        let machine = |process: &Process| self.files[process.file].header.machine;
+        let mut offsets = FxHashMap::default();
+        for process in self.processes.iter().filter(|process| process.info.pid != 0) {
+            offsets.entry(machine(process)).or_insert(i128::from(process.info.realtime_offset));
+        }
+        let offsets: Vec<_> = self
+            .processes
+            .iter()
+            .map(|process| offsets.get(&machine(process)).copied().unwrap_or(0))
+            .collect();
+        let starts = self
+            .processes
+            .iter()
+            .zip(&offsets)
+            .filter_map(|(process, offset)| Some(i128::from(process.clock.first_nanos()?) + offset));
+        self.origin = self.origin.or(starts.min());
+        for (process, offset) in self.processes.iter_mut().zip(offsets) {
+            process.clock.settle(offset - self.origin.unwrap_or(0));
+        }
+    }
+
+    /// Loads a block's records. A damaged block has none, and earns a notice.
+    pub fn load(&self, block: &Block, payload: &mut Vec<u8>) {
+        if self.files[block.file].load(block, payload).is_err() {
+            payload.clear();
+            self.note_damage(block);
+        }
+    }
+
+    pub(super) fn note_damage(&self, block: &Block) {
+        let is_the_cut = block.offset + u64::from(block.header.span) > self.files[block.file].len;
+        if let (Ok(mut damaged), false) = (self.damaged.lock(), is_the_cut && self.files[block.file].is_cut())
+        {
+            damaged.insert((block.file, block.offset));
+        }
+    }
+
+    pub fn blob(&self, key: u64) -> Option<Blob> {
+        self.blobs.get(self, key)
+    }
+
+    pub fn has_writers(&self) -> bool {
+        self.files.iter().any(TraceFile::has_writers)
+    }
+
+    /// What is wrong with the trace. Damage inside a block is known only once the block has been read.
+    pub fn notices(&self) -> Vec<Notice> {
+        let mut notices = Vec::new();
+        for (index, file) in self.files.iter().enumerate() {
+            let path = || file.path.clone();
+            if file.is_cut() {
+                notices.push(Notice::Cut { path: path(), missing: Bytes(file.header.length - file.len) });
+            }
+            if file.header.stopped != 0 {
+                let reason = std::io::Error::from_raw_os_error(file.header.stopped as i32).to_string();
+                notices.push(Notice::Stopped { path: path(), reason });
+            }
+            let places = self.damaged_places(index);
+            if places > 0 {
+                notices.push(Notice::Damaged { path: path(), places });
+            }
+            if self.newer.contains(&index) {
+                notices.push(Notice::Newer { path: path() });
+            }
+        }
+        let untraced: BTreeSet<_> = self.processes.iter().flat_map(|process| &process.untraced).collect();
+        notices.extend(untraced.into_iter().cloned().map(Notice::Untraced));
+        notices
+    }
+
+    fn damaged_places(&self, index: usize) -> usize {
+        let file = &self.files[index];
+        let between = file.damage.iter().filter(|range| range.end < file.len || !file.is_cut()).count();
+        let within =
+            self.damaged.lock().map_or(0, |damaged| damaged.range((index, 0)..(index + 1, 0)).count());
+        // Zeroed blocks look like unused space, but leave a gap in their stream.
+        let has_gap = |stream: &&Stream| {
+            stream.blocks.iter().zip(0..).any(|(block, place)| block.header.sequence != place)
+        };
+        let gaps =
+            self.streams.iter().filter(|stream| self.processes[stream.process].file == index).filter(has_gap);
+        (between + within).max(if file.is_cut() || file.has_writers() { 0 } else { gaps.count() })
+    }
+}
+
+/// Brings the header of a live block up to date.
+fn reread(files: &[TraceFile], block: &mut Block) {
+    if !block.header.is_sealed() {
+        block.header = files[block.file].block_header(block.offset).unwrap_or(block.header);
+    }
+}
