@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use cltrace_schema::format::Ticks;
-use cltrace_schema::format::calls::exit_fields;
+use cltrace_schema::format::calls::{MAX_EXIT_FIELDS, exit_fields};
 use cltrace_schema::format::decode::{Decoder, Record};
 
 use super::catalog::ForProcess;
@@ -87,7 +87,7 @@ impl Cursor {
     /// The call that [`Cursor::peek`] found.
     #[inline(always)]
     pub fn take<'a>(&'a mut self, trace: &'a Trace, catalog: &'a Catalog) -> Call<'a> {
-        static NO_FIELDS: [u64; 64] = [0; 64];
+        static NO_FIELDS: [u64; MAX_EXIT_FIELDS] = [0; _];
         let Batch { calls, words, bytes } = &self.batch;
         let call = &calls[self.next];
         self.next += 1;

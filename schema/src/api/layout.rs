@@ -78,6 +78,7 @@ impl Pointee {
         let words = match (ty.element, ty.shape) {
             (Element::Size, Shape::Array(_)) => 3,
             (Element::KernelArg, _) => 2,
+            (Element::Info, _) => 8,
             _ => 1,
         };
         let repeats = ty.shape == Shape::String

@@ -2,6 +2,7 @@
 
 use super::layout::{Pointee, Reading};
 use super::{Effect, Element, Function, Kind, Length, MAX_PARAMS, MAX_POINTEES, Param, Returns, Shape, Type};
+use crate::format::calls::{MAX_EXIT_FIELDS, exit_fields};
 
 #[derive(Debug, thiserror::Error, PartialEq)]
 #[error("expected {expected}, found {found:?}")]
@@ -38,7 +39,7 @@ impl Function {
                 pointees.push(pointee);
             }
         }
-        if pointees.len() > MAX_POINTEES {
+        if pointees.len() > MAX_POINTEES || exit_fields(&pointees) > MAX_EXIT_FIELDS {
             return Err(expected("fewer pointer parameters", list));
         }
         Ok(Function { name: identifier(name)?, params, returns: parse_result(result)?, pointees })

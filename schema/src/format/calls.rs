@@ -38,6 +38,8 @@ pub struct Outcome {
 }
 
 pub const OUTCOME_FIELDS: usize = 3;
+/// An exit's mask and its tag bit fit in 64 bits.
+pub const MAX_EXIT_FIELDS: usize = 63;
 
 impl Outcome {
     #[inline(always)]

@@ -1,8 +1,8 @@
 //! Takes a call's stack.
 //!
-//! Unwinding costs microseconds, and programs fail the same way again and again. So each stack is
-//! remembered with the places where its return addresses lay. When a later call from the same site
-//! and depth finds the same addresses in the same places, it has the same stack.
+//! Unwinding costs microseconds, and programs fail along the same paths again and again. So the
+//! places where return addresses lay are remembered, as a tree: from one site and depth, each
+//! address found says where the next one lies. Only a path that leaves the tree is unwound.
 
 use std::ops::Range;
 
@@ -13,40 +13,41 @@ use crate::inside::sys::guard::Quiet;
 use crate::inside::write::process::Process;
 
 const MAX_FRAMES: usize = 256;
-/// Bounds on the stacks remembered: for one site and depth, and the number of such pairs.
-const MAX_ALIKE: usize = 16;
-const MAX_PLACES: usize = 1024;
+const MAX_STEPS: usize = 1 << 14;
 
-struct Known {
-    /// Each return address and the place on the stack that held it.
-    slots: Vec<(usize, usize)>,
-    id: u32,
+#[derive(Clone, Copy)]
+enum Step {
+    /// The next return address lies at `place`.
+    Read { place: usize, node: usize },
+    Done { id: u32 },
 }
 
 #[derive(Default)]
 pub struct Unwinder {
-    known: FxHashMap<(usize, usize), Vec<Known>>,
+    /// By node and the address found there. A root is keyed by the stack pointer and the site.
+    steps: FxHashMap<(usize, usize), Step>,
+    nodes: usize,
 }
 
 impl Unwinder {
     pub fn forget(&mut self) {
-        self.known.clear();
+        self.steps.clear();
     }
 
     /// The id of the stack from `site` outwards. `live` is the thread's stack above the caller.
     #[inline(never)]
     pub fn stack(&mut self, process: &'static Process, site: usize, live: Range<usize>) -> Option<u32> {
-        let holds = |(address, place): &(usize, usize)| {
+        let read = |place: usize| {
             // SAFETY: the place is aligned and lies in the live part of this thread's stack.
-            live.contains(place)
-                && place % 8 == 0
-                && unsafe { (*place as *const usize).read_volatile() } == *address
+            (live.contains(&place) && place % 8 == 0).then(|| unsafe { (place as *const usize).read_volatile() })
         };
-        let key = (site, live.start);
-        if let Some(known) =
-            self.known.get(&key).and_then(|alike| alike.iter().find(|known| known.slots.iter().all(holds)))
-        {
-            return Some(known.id);
+        let root = (live.start, site);
+        let mut step = self.steps.get(&root);
+        while let Some(Step::Read { place, node }) = step {
+            step = read(*place).and_then(|address| self.steps.get(&(*node, address)));
+        }
+        if let Some(Step::Done { id }) = step {
+            return Some(*id);
         }
 
         let quiet = Quiet::new();
@@ -54,15 +55,28 @@ impl Unwinder {
         let addresses: Vec<_> = slots.iter().map(|(address, _)| *address).collect();
         let id = process.stack(&quiet, &addresses)?;
         // A signal's frame, or a processor with a link register, keeps its address elsewhere.
-        if !slots.is_empty() && slots.iter().all(holds) {
-            if self.known.len() >= MAX_PLACES {
-                self.forget();
-            }
-            let alike = self.known.entry(key).or_default();
-            alike.truncate(MAX_ALIKE - 1);
-            alike.insert(0, Known { slots, id });
+        if !slots.is_empty() && slots.iter().all(|(address, place)| read(*place) == Some(*address)) {
+            self.remember(root, &slots, id);
         }
         Some(id)
+    }
+
+    fn remember(&mut self, mut key: (usize, usize), slots: &[(usize, usize)], id: u32) {
+        if self.steps.len() >= MAX_STEPS {
+            self.forget();
+        }
+        for &(address, place) in slots {
+            let node = match self.steps.get(&key) {
+                Some(&Step::Read { place: known, node }) if known == place => node,
+                _ => {
+                    self.nodes += 1;
+                    self.steps.insert(key, Step::Read { place, node: self.nodes });
+                    self.nodes
+                }
+            };
+            key = (node, address);
+        }
+        self.steps.insert(key, Step::Done { id });
     }
 }
 

@@ -1,0 +1,36 @@
+"""Measures cltrace against its targets, and beside Intel's cliloader when given its path."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import reading
+import recording
+from harness import Bench
+
+GROUPS = {group.__name__: group for group in (recording.calls, recording.footprint, reading.readers)}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)} (default: all)")
+    parser.add_argument("--cltrace", type=Path, required=True, help="the command to measure")
+    parser.add_argument("--cliloader", type=Path, help="the peer's launcher")
+    parser.add_argument("--rounds", type=int, default=7, help="runs of each workload under each tracer")
+    args = parser.parse_args()
+    if unknown := set(args.groups) - set(GROUPS):
+        parser.error(f"no such group: {', '.join(sorted(unknown))}")
+
+    with tempfile.TemporaryDirectory() as scratch:
+        cliloader = args.cliloader and args.cliloader.resolve()
+        bench = Bench(args.cltrace.resolve(), cliloader, args.rounds, Path(scratch))
+        for name in args.groups or GROUPS:
+            print(GROUPS[name].__doc__)
+            GROUPS[name](bench)
+    print(f"{len(bench.misses)} missed" + "".join(f"\n  {miss}" for miss in bench.misses))
+    return 1 if bench.misses else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

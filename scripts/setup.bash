@@ -1,0 +1,50 @@
+# Shared by the scripts: installs what is missing.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+target=${CARGO_TARGET_DIR:-$root/target}
+
+# Installs those of these Debian packages that are not there.
+need_packages() {
+    local missing=() package sudo=()
+    if ! command -v dpkg-query >/dev/null; then
+        echo "note: this is not Debian or Ubuntu, so install the equivalents of: $*" >&2
+        return
+    fi
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    ((EUID == 0)) || sudo=(sudo)
+    echo "installing ${missing[*]}" >&2
+    "${sudo[@]}" apt-get update -qq >&2
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+need_rust() {
+    PATH=$PATH:$HOME/.cargo/bin
+    command -v cargo >/dev/null && return
+    echo "installing Rust with rustup" >&2
+    need_packages curl ca-certificates
+    curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- -y --no-modify-path >&2
+}
+
+# A compiler, OpenCL's headers and loader, and PoCL where the machine has no driver.
+need_opencl() {
+    need_packages gcc libc6-dev ocl-icd-opencl-dev
+    compgen -G '/etc/OpenCL/vendors/*.icd' >/dev/null || need_packages pocl-opencl-icd
+}
+
+# Makes the Python environment $target/$1 hold the packages that the file $2 lists.
+need_python_environment() {
+    local folder=$target/$1
+    cmp -s "$2" "$folder/installed.txt" && return
+    need_packages python3-venv
+    /usr/bin/python3 -m venv --clear "$folder"
+    "$folder/bin/pip" install -q --disable-pip-version-check -r "$2" >&2
+    cp "$2" "$folder/installed.txt"
+}
+
+build_release() {
+    need_rust
+    cargo build --release --locked --manifest-path "$root/Cargo.toml" >&2
+}
