@@ -83,6 +83,10 @@ extern "C" fn on_thread_end(_: *mut c_void) {
     if unsafe { libc::gettid() == libc::getpid() } {
         errand::main_has_ended();
     }
+    retire_writer();
+}
+
+fn retire_writer() {
     if let Some(writer) = Thread::current().take_writer() {
         contained(|| writer.retire());
     }
@@ -112,6 +116,7 @@ extern "C" fn on_unload() {
 extern "C" fn on_process_exit(status: c_int, _: *mut c_void) {
     let Some(process) = Process::attached() else { return };
     contained(|| process.state(&Fact::Exited { status }));
+    retire_writer();
     if let Some(export) = &process.export {
         let own = loaded::containing(on_unload as *const () as usize).map(|own| own.name).unwrap_or_default();
         let library = OPTIONS.started_in.join(std::ffi::OsStr::from_bytes(own.to_bytes()));

@@ -8,6 +8,7 @@ use zerocopy::{FromBytes, IntoBytes};
 use super::Target;
 use super::layer::{self, Table};
 use super::library::{self, Library};
+use crate::inside::sys::keep;
 use crate::inside::thread::{Thread, Token};
 use crate::inside::wrap::{WRAPPERS, slot};
 
@@ -21,7 +22,7 @@ impl Driver {
     /// the object that it is given, so the first that is found serves the whole process.
     pub fn beside(target: Target) -> Option<Driver> {
         static FIRST: AtomicPtr<Table> = AtomicPtr::new(std::ptr::null_mut());
-        // SAFETY: the pointer is null or a leaked table.
+        // SAFETY: the pointer is null or a kept table.
         if let Some(table) = unsafe { FIRST.load(Acquire).as_ref() } {
             return Some(Driver(table));
         }
@@ -43,7 +44,7 @@ impl Driver {
         if let Some(library) = library {
             library.pin();
         }
-        let table = Box::leak(Box::new(table));
+        let table = keep(table);
         FIRST.store(table, Release);
         Some(Driver(table))
     }

@@ -9,6 +9,7 @@ use super::Target;
 use super::library::{self, Library};
 use crate::inside::stacks::loaded;
 use crate::inside::sys::guard::Quiet;
+use crate::inside::sys::keep;
 use crate::inside::wrap::{Plan, slot};
 
 /// Where the calls from one range of addresses go. Entries are never freed.
@@ -32,7 +33,7 @@ pub enum Destination {
 #[inline(always)]
 pub fn destination(plan: &Plan, site: usize, first_arg: u64) -> Destination {
     let Some(slot) = plan.slot else { return Destination::Nowhere };
-    // SAFETY: the pointer is null or a leaked entry.
+    // SAFETY: the pointer is null or a kept entry.
     let mut entry = unsafe { RESOLVED[slot].load(Acquire).as_ref() };
     while let Some(resolved) = entry {
         if resolved.callers.contains(&site) {
@@ -70,10 +71,10 @@ fn resolve(name: &CStr, slot: usize, site: usize, first_arg: u64) -> Destination
     if let Some(loader) = Library::containing(target) {
         loader.pin();
     }
-    // SAFETY: the pointer is null or a leaked entry.
+    // SAFETY: the pointer is null or a kept entry.
     let next = unsafe { RESOLVED[slot].load(Acquire).as_ref() };
     // An entry that a racing thread overwrites here is only found again.
-    RESOLVED[slot].store(Box::leak(Box::new(Resolved { callers, target, next })), Release);
+    RESOLVED[slot].store(keep(Resolved { callers, target, next }), Release);
     Destination::Traced(Target(target as u64))
 }
 

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::bindings;
 use crate::inside::sys::answer;
+use crate::inside::sys::keep;
 use crate::inside::wrap::{WRAPPERS, slot};
 
 const CL_INVALID_VALUE: i32 = -30;
@@ -21,7 +22,7 @@ pub type Table = [usize; slot::COUNT];
 static BELOW: AtomicPtr<Table> = AtomicPtr::new(std::ptr::null_mut());
 
 pub fn below() -> Option<&'static Table> {
-    // SAFETY: the pointer is null or a leaked table.
+    // SAFETY: the pointer is null or a kept table.
     unsafe { BELOW.load(Acquire).as_ref() }
 }
 
@@ -75,13 +76,13 @@ unsafe fn init(count: u32, below: *const usize, count_ret: *mut u32, table_ret: 
     let mut table = [0; slot::COUNT];
     // SAFETY: the caller's promise.
     table[..count].copy_from_slice(unsafe { std::slice::from_raw_parts(below, count) });
-    BELOW.store(Box::leak(Box::new(table)), Release);
+    BELOW.store(keep(table), Release);
     for wrapper in &WRAPPERS {
         if let Some(entry) = wrapper.plan.slot.map(|slot| &mut table[slot]).filter(|entry| **entry != 0) {
             *entry = bindings::bind(wrapper.layer as usize, *entry).unwrap_or(*entry);
         }
     }
     // SAFETY: the caller's promise.
-    unsafe { (*count_ret, *table_ret) = (count as u32, Box::leak(Box::new(table))) };
+    unsafe { (*count_ret, *table_ret) = (count as u32, keep(table)) };
     0
 }

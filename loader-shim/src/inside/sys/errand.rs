@@ -7,6 +7,7 @@
 
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::ptr::NonNull;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::Result;
@@ -22,48 +23,60 @@ pub fn main_has_ended() {
 }
 
 /// It must be finished before the thread that started it ends, for the same reason.
-pub enum Errand<T> {
-    Running(libc::pthread_t),
-    Done(T),
+pub struct Errand<T> {
+    thread: Option<libc::pthread_t>,
+    /// A box, which belongs to the thread while there is one.
+    task: NonNull<Task<T>>,
 }
 
-impl<T: Send> Errand<T> {
+struct Task<T> {
+    job: Option<Box<dyn FnOnce() -> T + Send>>,
+    result: Option<Result<T>>,
+}
+
+impl<T> Task<T> {
+    fn run(&mut self) {
+        self.result = self.job.take().map(|job| catch_unwind(AssertUnwindSafe(job)));
+    }
+}
+
+impl<T: Send + 'static> Errand<T> {
     /// The new thread inherits the blocked signals of `_quiet`.
-    pub fn start<F: FnOnce() -> T + Send + 'static>(_quiet: &Quiet, job: F) -> Errand<T> {
-        extern "C" fn main<T, F: FnOnce() -> T>(job: *mut c_void) -> *mut c_void {
+    pub fn start(_quiet: &Quiet, job: impl FnOnce() -> T + Send + 'static) -> Errand<T> {
+        extern "C" fn main<T>(task: *mut c_void) -> *mut c_void {
             // SAFETY: closing descriptors in a private copy of the table affects no other thread.
             // Where the kernel lacks the call, the job briefly uses the shared table.
             unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_UNSHARE) };
-            // SAFETY: `start` passes a boxed `F`, and gives it up.
-            let job = unsafe { Box::from_raw(job.cast::<F>()) };
-            Box::into_raw(Box::new(catch_unwind(AssertUnwindSafe(job)))).cast()
+            // SAFETY: `start` passes the task, and nothing else touches it until the join.
+            unsafe { &mut *task.cast::<Task<T>>() }.run();
+            std::ptr::null_mut()
         }
-        let (job, mut thread) = (Box::into_raw(Box::new(job)), 0);
-        // SAFETY: the job is `Send`, and exactly one of the two branches takes it back.
-        unsafe {
-            if !MAIN_HAS_ENDED.load(Relaxed)
-                && libc::pthread_create(&mut thread, std::ptr::null(), main::<T, F>, job.cast()) == 0
-            {
-                Errand::Running(thread)
-            } else {
-                Errand::Done(Box::from_raw(job)())
-            }
+        let mut task = NonNull::from(Box::leak(Box::new(Task { job: Some(Box::new(job)), result: None })));
+        let mut thread = 0;
+        // SAFETY: the job is `Send`, and the task outlives the thread.
+        let started = !MAIN_HAS_ENDED.load(Relaxed)
+            && unsafe {
+                libc::pthread_create(&mut thread, std::ptr::null(), main::<T>, task.as_ptr().cast())
+            } == 0;
+        if !started {
+            // SAFETY: no thread has the task.
+            unsafe { task.as_mut() }.run();
+        }
+        Errand { thread: started.then_some(thread), task }
+    }
+
+    pub fn wait(&mut self, _quiet: &Quiet) {
+        if let Some(thread) = self.thread.take() {
+            // SAFETY: the thread is joined once.
+            unsafe { libc::pthread_join(thread, std::ptr::null_mut()) };
         }
     }
 
-    pub fn finish(self, _quiet: &Quiet) -> T {
-        match self {
-            Errand::Done(result) => result,
-            Errand::Running(thread) => {
-                let mut result = std::ptr::null_mut();
-                // SAFETY: the thread is joined once, and `main` returns a boxed result.
-                let result = unsafe {
-                    libc::pthread_join(thread, &mut result);
-                    Box::from_raw(result.cast::<Result<T>>())
-                };
-                result.unwrap_or_else(|panic| resume_unwind(panic))
-            }
-        }
+    pub fn finish(mut self, quiet: &Quiet) -> T {
+        self.wait(quiet);
+        // SAFETY: the pointer was made from a box, and the thread has ended.
+        let task = unsafe { Box::from_raw(self.task.as_ptr()) };
+        task.result.expect("the task has run").unwrap_or_else(|panic| resume_unwind(panic))
     }
 
     pub fn run(quiet: &Quiet, job: impl FnOnce() -> T + Send + 'static) -> T {

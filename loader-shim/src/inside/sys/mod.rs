@@ -3,7 +3,10 @@
 pub mod clock;
 pub mod errand;
 pub mod guard;
+mod keep;
 pub mod message;
+
+pub use keep::keep;
 
 /// Answers a `clGet*Info` query with `bytes`, and returns its status.
 ///

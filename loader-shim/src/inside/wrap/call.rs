@@ -193,7 +193,7 @@ fn enter<R: Row>(call: &Call) -> Option<Entered> {
 #[inline(always)]
 unsafe fn leave<R: Row>(call: &Call, entered: &Entered, returned: Returned) -> Option<()> {
     let plan = R::PLAN;
-    if !R::IS_PLAIN || returned.failed(plan) || entered.site.wants_stack || !entered.is_latest(call.thread) {
+    if !R::IS_PLAIN || returned.failed(plan) || entered.site.wants_stack {
         return None;
     }
     let mut cells = [Cell::Absent; MAX_POINTEES];
@@ -210,6 +210,10 @@ unsafe fn leave<R: Row>(call: &Call, entered: &Entered, returned: Returned) -> O
         }
     });
     let writer = call.thread.take_writer()?;
+    if !entered.is_latest(call.thread) {
+        call.thread.put_writer(writer);
+        return None;
+    }
     let outcome = Outcome { status: 0, result: returned.result, stack: 0 };
     writer.exit(
         plan,

@@ -40,7 +40,6 @@ pub fn enter_with_inputs(call: &Call, kept: &mut Option<Box<Inputs>>) -> Option<
 #[inline(never)]
 pub unsafe fn leave(call: &Call, entered: Entered, returned: Returned, inputs: Option<Box<Inputs>>) {
     let (plan, failed) = (call.plan, returned.failed(call.plan));
-    let is_latest = entered.is_latest(call.thread);
     let mut held = contained(|| inputs.map(|inputs| *inputs)).unwrap_or_default();
     Writer::with(call.thread, |writer| {
         let mut capture = Capture { call, writer, filled: returned.filled };
@@ -61,7 +60,7 @@ pub unsafe fn leave(call: &Call, entered: Entered, returned: Returned, inputs: O
         let stack = if failed || entered.site.wants_stack { writer.stack(call)? } else { 0 };
         let cells = cells(&held);
         let tail = tail_bound(&cells);
-        let site = if is_latest && writer.has_room_for_exit(plan, tail) {
+        let site = if entered.is_latest(call.thread) && writer.has_room_for_exit(plan, tail) {
             entered.site
         } else {
             writer.enter(call, tail, Some(entered.start))?.site

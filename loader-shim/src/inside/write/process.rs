@@ -24,6 +24,7 @@ use crate::inside::stacks::modules::Modules;
 use crate::inside::sys::clock::Clock;
 use crate::inside::sys::errand::Errand;
 use crate::inside::sys::guard::Quiet;
+use crate::inside::sys::keep;
 use crate::inside::sys::message;
 use crate::machine;
 use crate::trace_file::TraceFile;
@@ -64,8 +65,7 @@ impl Process {
     /// The process, attached to its trace now if it was not. `None` when it cannot record.
     pub fn current() -> Option<&'static Process> {
         if ATTACHMENT.load(Acquire).is_null() {
-            let _ =
-                ATTACHMENT.compare_exchange(std::ptr::null_mut(), Box::leak(Box::default()), AcqRel, Acquire);
+            let _ = ATTACHMENT.compare_exchange(std::ptr::null_mut(), keep(OnceLock::new()), AcqRel, Acquire);
         }
         let attachment = attachment()?;
         if attachment.get().is_none() {
@@ -142,7 +142,7 @@ impl Process {
         let quiet = Quiet::new();
         self.lock(&quiet).and_then(|mut shared| shared.idle.pop()).unwrap_or_else(|| {
             let stream = Stream::new(Content::Calls, self.id, self.streams.fetch_add(1, Relaxed));
-            Box::leak(Box::new(Writer::new(self, stream)))
+            keep(Writer::new(self, stream))
         })
     }
 
@@ -229,7 +229,7 @@ impl Process {
 }
 
 fn attachment() -> Option<&'static Attachment> {
-    // SAFETY: the pointer is null or a leaked value.
+    // SAFETY: the pointer is null or a kept value.
     unsafe { ATTACHMENT.load(Acquire).as_ref() }
 }
 

@@ -91,16 +91,15 @@ impl Stream {
             })
         };
         let need = need + BLOCK_HEADER_SIZE;
-        let claimed = match self.ahead.take().map(|ahead| ahead.finish(quiet)) {
+        // An extent that is too small for one large record stays blank.
+        let ready = self.ahead.take().map(|ahead| ahead.finish(quiet));
+        let claimed = match ready {
             Some(Ok(ready)) if ready.size() >= need => Ok(ready),
-            unfit => {
-                self.ahead = unfit.filter(Result::is_ok).map(Errand::Done);
-                errand(need.max(self.next_size())).finish(quiet)
-            }
+            _ => errand(need.max(self.next_size())).finish(quiet),
         };
         let mut extent = claimed.inspect_err(|error| process.stop(error)).ok()?;
         self.total += extent.size();
-        if self.position.content == Content::Calls && self.position.sequence > 0 && self.ahead.is_none() {
+        if self.position.content == Content::Calls && self.position.sequence > 0 {
             self.ahead = Some(errand(self.next_size()));
         }
 
@@ -118,7 +117,7 @@ impl Stream {
 
     /// Waits for the errand, which must not outlive the thread that started it.
     pub fn settle(&mut self, quiet: &Quiet) {
-        self.ahead = self.ahead.take().map(|ahead| Errand::Done(ahead.finish(quiet)));
+        self.ahead.iter_mut().for_each(|ahead| ahead.wait(quiet));
     }
 }
 

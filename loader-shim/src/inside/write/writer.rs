@@ -45,7 +45,8 @@ pub struct Entered {
 }
 
 impl Entered {
-    /// Whether the thread has written nothing since.
+    /// Whether the thread has written nothing since. Ask with the writer in hand: until then a signal
+    /// handler may write.
     #[inline(always)]
     pub fn is_latest(&self, thread: &Thread) -> bool {
         thread.uses.get() == self.uses
@@ -106,7 +107,7 @@ impl Writer {
     #[inline]
     pub fn with<T>(thread: &Thread, work: impl FnOnce(&mut Writer) -> Option<T>) -> Option<T> {
         contained(|| {
-            let writer = thread.take_writer().or_else(Writer::adopt)?;
+            let writer = thread.take_writer().or_else(|| Writer::adopt(thread))?;
             let result = if writer.process.is_stopped() { None } else { work(writer) };
             thread.put_writer(writer);
             result
@@ -114,9 +115,11 @@ impl Writer {
     }
 
     #[cold]
-    fn adopt() -> Option<&'static mut Writer> {
+    fn adopt(thread: &Thread) -> Option<&'static mut Writer> {
         let writer = Process::current()?.idle_writer();
         life::watch_thread_end();
+        // A call that is in flight was entered with another writer.
+        thread.uses.set(thread.uses.get() + 1);
         writer.deadline = 0;
         writer.unwinder.forget();
         Some(writer)

@@ -1,0 +1,15 @@
+//! End-to-end tests: the built command, real programs, and PoCL. `scripts/test` installs what they need.
+
+mod api_table;
+mod attach;
+mod damage;
+mod doctor;
+mod endings;
+mod export;
+mod invisible;
+mod passthrough;
+mod reading;
+mod real_programs;
+mod record;
+mod support;
+mod trees;
