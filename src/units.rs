@@ -140,8 +140,7 @@ mod tests {
 
     #[test]
     fn times_and_sizes_have_three_digits() {
-        let times =
-            [999, 1000, 12_345, 999_600, 1_500_000_000, 7_200_000_000_000].map(|n| Nanos(n).to_string());
+        let times = [999, 1000, 12_345, 999_600, 1_500_000_000, 7_200_000_000_000].map(|n| Nanos(n).to_string());
         assert_eq!(times, ["999 ns", "1.00 us", "12.3 us", "1.00 ms", "1.50 s", "7200 s"]);
         assert_eq!([1023, 1536, 64 << 20].map(|n| Bytes(n).to_string()), ["1023 B", "1.50 KiB", "64.0 MiB"]);
     }

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use cltrace_schema::api::{Effect, Element, Function, Kind, Returns, Row, Shape, rows};
+use cltrace_schema::api::{Function, Returns, Row, Shape, notes, rows};
 
 pub fn generate() -> String {
     let mut code = String::new();
@@ -12,7 +12,15 @@ pub fn generate() -> String {
     let all: Vec<_> = (0..rows().len()).map(|id| format!("row{id}::wrapper()")).collect();
     writeln!(code, "pub static WRAPPERS: [Wrapper; {}] = [{}];", all.len(), all.join(", ")).unwrap();
 
-    code.push_str("/// Places in a loader's dispatch table.\n#[allow(non_upper_case_globals, dead_code)]\npub mod slot {\n");
+    code.push_str("pub mod note {\nuse super::*;\n");
+    for (note, id) in notes().iter().zip(rows().len()..) {
+        writeln!(code, "pub const {}: &Plan = &{};", note.function.name.to_uppercase(), plan(id, note)).unwrap();
+    }
+    code.push_str("}\n");
+
+    code.push_str(
+        "/// Places in a loader's dispatch table.\n#[allow(non_upper_case_globals, dead_code)]\npub mod slot {\n",
+    );
     for row in rows() {
         if let Some(slot) = row.slot {
             writeln!(code, "pub const {}: usize = {slot};", row.function.name).unwrap();
@@ -24,33 +32,34 @@ pub fn generate() -> String {
 }
 
 fn write_wrapper(code: &mut String, id: usize, row: &Row) {
-    let Row { signature, function, slot, early, before, .. } = row;
-    let Function { name, params, returns, pointees } = function;
+    let name = row.function.name;
     // Every row of one name forwards as many arguments as the longest, in case a driver reports one
     // version of its extension and implements another.
-    let namesakes = rows().iter().filter(|other| other.function.name == *name);
+    let namesakes = rows().iter().filter(|other| other.function.name == name);
     let forwarded = namesakes.map(|other| other.function.params.len()).max().unwrap_or(0);
     let args: Vec<_> = (0..forwarded).map(|index| format!("a{index}")).collect();
-
-    let is_narrow =
-        |index: &usize| params[*index].ty.shape == Shape::Value && params[*index].ty.element.size() == 4;
-    let narrow: u16 = (0..params.len()).filter(is_narrow).map(|index| 1 << index).sum();
-    let blocking = params.iter().position(|param| param.ty.element == Element::Blocking);
-    let event = params.iter().position(|param| {
-        param.effect == Some(Effect::New) && param.ty.element == Element::Handle(Kind::Event)
-    });
-    let returns = if matches!(returns, Returns::New(_)) { &Returns::Pointer } else { returns };
     let hook: String = row.hook.unwrap_or("no_hook").split('_').map(capitalised).collect();
-    let (args, count, error_code) = (args.join(" "), params.len(), function.error_code());
-    let export = if slot.is_some() { name } else { "" };
-    writeln!(
-        code,
-        "wrapper!(row{id}, {hook}, [{export}], ({args}), Plan {{ id: {id}, name: c{name:?}, \
-         signature: {signature:?}, slot: {slot:?}, before: {before:?}, params: {count}, narrow: {narrow:#b}, \
-         pointees: &{pointees:?}, returns: Returns::{returns:?}, error_code: {error_code:?}, \
-         blocking: {blocking:?}, event: {event:?}, early: {early} }});"
+    let export = if row.slot.is_some() { name } else { "" };
+    writeln!(code, "wrapper!(row{id}, {hook}, [{export}], ({}), {});", args.join(" "), plan(id, row)).unwrap();
+}
+
+fn plan(id: usize, row: &Row) -> String {
+    let Row { signature, function, slot, early, before, .. } = row;
+    let Function { name, params, returns, pointees } = function;
+    let is_narrow = |index: &usize| params[*index].ty.shape == Shape::Value && params[*index].ty.element.size() == 4;
+    let narrow: u16 = (0..params.len()).filter(is_narrow).map(|index| 1 << index).sum();
+    let returns = if matches!(returns, Returns::New(_)) { &Returns::Pointer } else { returns };
+    let (count, error_code, blocking, event) =
+        (params.len(), function.error_code(), function.blocking(), function.event());
+    let [kernel, notify, options] = ["kernel", "pfn_notify", "options"].map(|name| function.param(name));
+    let [evidence, on_failure] = [row.evidence, row.evidence.or(row.on_failure)]
+        .map(|gather| gather.map_or("None".to_owned(), |gather| format!("Some(evidence::{gather})")));
+    format!(
+        "Plan {{ id: {id}, name: c{name:?}, signature: {signature:?}, slot: {slot:?}, before: {before:?}, \
+         params: {count}, narrow: {narrow:#b}, pointees: &{pointees:?}, returns: Returns::{returns:?}, \
+         error_code: {error_code:?}, blocking: {blocking:?}, event: {event:?}, kernel: {kernel:?}, \
+         notify: {notify:?}, options: {options:?}, early: {early}, on_success: {evidence}, on_failure: {on_failure} }}"
     )
-    .unwrap();
 }
 
 fn capitalised(word: &str) -> String {

@@ -10,6 +10,7 @@ compile_error!("cltrace needs 64-bit little-endian Linux");
 mod inside;
 pub mod machine;
 pub mod trace_file;
+pub mod vendors;
 
 /// The cdylib.
 #[cfg(not(feature = "inside"))]

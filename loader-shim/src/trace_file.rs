@@ -41,13 +41,7 @@ impl TraceFile {
     pub fn join(path: &Path, run: u64, foreign: Foreign) -> io::Result<TraceFile> {
         let machine = machine::id();
         loop {
-            let file = OpenOptions::new()
-                .read(true)
-                .write(true)
-                .create(true)
-                .truncate(false)
-                .mode(0o600)
-                .open(path)?;
+            let file = OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)?;
             if !file.metadata()?.is_file() {
                 return Err(io::Error::other("not a regular file"));
             }
@@ -97,8 +91,7 @@ impl TraceFile {
         let size = (size as u64).next_multiple_of(page);
         let file = self.reopen()?;
         let step = |next: u64| Some(next.next_multiple_of(page) + size);
-        let (Ok(next) | Err(next)) =
-            self.field(offset_of!(FileHeader, next)).fetch_update(Relaxed, Relaxed, step);
+        let (Ok(next) | Err(next)) = self.field(offset_of!(FileHeader, next)).fetch_update(Relaxed, Relaxed, step);
         let offset = next.next_multiple_of(page);
         check_size_limit(offset + size)?;
         loop {
@@ -164,11 +157,9 @@ fn identity(metadata: &fs::Metadata) -> (u64, u64) {
 
 fn begin(file: &File, path: &Path, header: FileHeader) -> io::Result<()> {
     let _ = file.set_permissions(Permissions::from_mode(0o600));
-    check_size_limit(HEADER_SIZE as u64).and_then(|()| file.write_all_at(header.as_bytes(), 0)).inspect_err(
-        |_| {
-            let _ = fs::remove_file(path);
-        },
-    )
+    check_size_limit(HEADER_SIZE as u64).and_then(|()| file.write_all_at(header.as_bytes(), 0)).inspect_err(|_| {
+        let _ = fs::remove_file(path);
+    })
 }
 
 fn set_aside(path: &Path) -> io::Result<()> {
@@ -204,9 +195,8 @@ impl Mapping {
     fn new(file: &File, offset: u64, len: usize) -> io::Result<Mapping> {
         let access = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: the kernel chooses the address, so nothing in use is replaced.
-        let start = unsafe {
-            libc::mmap(ptr::null_mut(), len, access, libc::MAP_SHARED, file.as_raw_fd(), offset as i64)
-        };
+        let start =
+            unsafe { libc::mmap(ptr::null_mut(), len, access, libc::MAP_SHARED, file.as_raw_fd(), offset as i64) };
         match NonNull::new(start.cast()) {
             Some(start) if start.as_ptr() != libc::MAP_FAILED.cast() => Ok(Mapping { start, len }),
             _ => Err(io::Error::last_os_error()),

@@ -8,3 +8,9 @@ pub mod format;
 pub mod names;
 pub mod properties;
 pub mod settings;
+
+/// OpenCL's constants, under the names that the specification gives them.
+#[allow(non_upper_case_globals)]
+pub mod cl {
+    include!(concat!(env!("OUT_DIR"), "/constants.rs"));
+}

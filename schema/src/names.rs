@@ -37,8 +37,7 @@ static GROUPS: LazyLock<FxHashMap<&str, Group>> = LazyLock::new(|| {
 pub fn group(name: &str) -> &'static [Constant] {
     let Some(group) = GROUPS.get(name) else { return &[] };
     group.constants.get_or_init(|| {
-        let mut constants: Vec<_> =
-            group.lines.lines().filter(|line| !line.starts_with('#')).map(parse).collect();
+        let mut constants: Vec<_> = group.lines.lines().filter(|line| !line.starts_with('#')).map(parse).collect();
         constants.sort_by_key(|constant| constant.value);
         constants
     })

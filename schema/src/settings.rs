@@ -9,6 +9,7 @@ use wildmatch::WildMatch;
 
 pub const OUTPUT: &str = "CLTRACE_OUTPUT";
 pub const BACKTRACE: &str = "CLTRACE_BACKTRACE";
+pub const DEVICE_TIMING: &str = "CLTRACE_DEVICE_TIMING";
 pub const QUIET: &str = "CLTRACE_QUIET";
 pub const LOG: &str = "CLTRACE_LOG";
 pub const TIMEOUT: &str = "CLTRACE_TIMEOUT";
@@ -49,19 +50,23 @@ impl Run {
     }
 }
 
+/// Reads `on`, `off` or `1/N`. One command in the result is timed, or none if it is 0.
+pub fn device_timing(value: &str) -> Result<u32, String> {
+    match (value, value.strip_prefix("1/").map(str::parse)) {
+        ("on" | "", _) => Ok(1),
+        ("off", _) => Ok(0),
+        (_, Some(Ok(one_in @ 1..))) => Ok(one_in),
+        _ => Err("write on, off, or a fraction such as 1/16".to_owned()),
+    }
+}
+
 /// Names with `*` and `?`, separated by commas.
 #[derive(Debug, Clone, Default)]
 pub struct Patterns(Vec<WildMatch>);
 
 impl Patterns {
     pub fn new(list: &str) -> Patterns {
-        Patterns(
-            list.split(',')
-                .map(str::trim)
-                .filter(|pattern| !pattern.is_empty())
-                .map(WildMatch::new)
-                .collect(),
-        )
+        Patterns(list.split(',').map(str::trim).filter(|pattern| !pattern.is_empty()).map(WildMatch::new).collect())
     }
 
     pub fn matches(&self, name: &str) -> bool {
@@ -74,11 +79,12 @@ impl Patterns {
 pub enum Export {
     Chrome,
     ChromeGzip,
+    Perfetto,
 }
 
 impl Export {
-    pub const ALL: [(Export, &'static str); 2] =
-        [(Export::Chrome, ".json"), (Export::ChromeGzip, ".json.gz")];
+    pub const ALL: [(Export, &'static str); 3] =
+        [(Export::Chrome, ".json"), (Export::ChromeGzip, ".json.gz"), (Export::Perfetto, ".pftrace")];
 
     /// The format that `output` asks for by its ending, and the trace that it is made from.
     pub fn of(output: &Path) -> Option<(Export, PathBuf)> {

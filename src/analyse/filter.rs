@@ -2,8 +2,8 @@
 
 use cltrace_schema::settings::Patterns;
 
-use super::objects::Objects;
-use crate::read::Call;
+use super::walk::Step;
+use crate::read::{Call, Site, Trace};
 use crate::units::Nanos;
 
 #[derive(clap::Args, Default, Clone)]
@@ -40,9 +40,7 @@ fn patterns(list: &str) -> Result<Patterns, std::convert::Infallible> {
 pub fn time(text: &str) -> Result<Nanos, String> {
     let duration = match text.parse() {
         Ok(seconds) => std::time::Duration::try_from_secs_f64(seconds).map_err(|error| error.to_string()),
-        Err(_) => {
-            humantime::parse_duration(text).map_err(|error| format!("{error}; write 1.5, 200ms or 2min"))
-        }
+        Err(_) => humantime::parse_duration(text).map_err(|error| format!("{error}; write 1.5, 200ms or 2min")),
     };
     duration.map(|duration| Nanos(duration.as_nanos().try_into().unwrap_or(u64::MAX)))
 }
@@ -59,20 +57,33 @@ impl Filter {
     }
 
     /// The part of the filter that is the same for all calls from one site.
-    pub fn admits_site(&self, call: &Call) -> bool {
-        self.function.as_ref().is_none_or(|patterns| patterns.matches(call.function().name))
-            && (self.process.is_empty() || self.process.contains(&call.process().info.pid))
+    pub fn admits_site(&self, trace: &Trace, site: &Site) -> bool {
+        self.function.as_ref().is_none_or(|patterns| patterns.matches(site.function.name))
+            && (self.process.is_empty() || self.process.contains(&trace.processes[site.process].info.pid))
+    }
+
+    /// A note has a time and a process, and is about no function, kernel or thread.
+    pub fn admits_note(&self, note: &Call) -> bool {
+        self.function.is_none()
+            && self.kernel.is_none()
+            && self.admits_site(note.trace, note.site)
+            && self.admits_time(note.start)
     }
 
     #[inline]
-    pub fn admits(&self, call: &Call, objects: &Objects) -> bool {
-        (self.thread.is_empty() || self.thread.contains(&call.thread.tid))
-            && self.from.is_none_or(|from| call.start >= from)
-            && self.to.is_none_or(|to| call.start < to)
-            && !(self.failed && call.succeeded())
-            && self
-                .kernel
-                .as_ref()
-                .is_none_or(|patterns| objects.kernel_of(call).is_some_and(|name| patterns.matches(&name)))
+    pub fn admits_time(&self, start: Nanos) -> bool {
+        self.from.is_none_or(|from| start >= from) && self.to.is_none_or(|to| start < to)
+    }
+
+    #[inline]
+    pub fn admits(&self, step: &Step) -> bool {
+        let admits_kernel = |patterns: &Patterns| match step.model.kernel_of(step) {
+            Some(kernel) => patterns.matches(&kernel.entry.name) || patterns.matches(&kernel.entry.symbol),
+            None => step.text("kernel_name").is_some_and(|name| patterns.matches(&name)),
+        };
+        (self.thread.is_empty() || self.thread.contains(&step.thread.tid))
+            && self.admits_time(step.start)
+            && !(self.failed && step.succeeded())
+            && self.kernel.as_ref().is_none_or(admits_kernel)
     }
 }

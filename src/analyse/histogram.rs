@@ -71,23 +71,30 @@ impl Histogram {
         }
     }
 
+    /// Each bar's upper end and count. There are four bars to each doubling, and empty ones are left out.
+    pub fn bars(&self) -> Vec<(Nanos, u64)> {
+        let bucketed = self
+            .buckets
+            .iter()
+            .flat_map(|buckets| buckets.iter_recorded())
+            .map(|step| (step.value_iterated_to(), step.count_at_value()));
+        let mut bars = std::collections::BTreeMap::new();
+        for (duration, count) in self.exact.iter().map(|duration| (*duration, 1)).chain(bucketed) {
+            let step = 1 << (duration.max(4).ilog2() - 2);
+            *bars.entry(Nanos((duration / step + 1).saturating_mul(step))).or_default() += count;
+        }
+        bars.into_iter().collect()
+    }
+
     pub fn spread(&self) -> Spread {
         let mut sorted = self.exact.clone();
         sorted.sort_unstable();
         let percentile = |percent: usize| match &self.buckets {
             Some(buckets) => Nanos(buckets.value_at_percentile(percent as f64)).min(self.max),
-            None => Nanos(
-                sorted.get((sorted.len() * percent).div_ceil(100).saturating_sub(1)).copied().unwrap_or(0),
-            ),
+            None => Nanos(sorted.get((sorted.len() * percent).div_ceil(100).saturating_sub(1)).copied().unwrap_or(0)),
         };
         let mean_ns = Nanos(self.total.0 / self.count.max(1));
-        Spread {
-            total_ns: self.total,
-            mean_ns,
-            median_ns: percentile(50),
-            p99_ns: percentile(99),
-            max_ns: self.max,
-        }
+        Spread { total_ns: self.total, mean_ns, median_ns: percentile(50), p99_ns: percentile(99), max_ns: self.max }
     }
 }
 
@@ -115,10 +122,7 @@ mod tests {
         let mut all = of(1..=500);
         all.merge(&of(501..=100_000));
         let spread = all.spread();
-        assert!(
-            spread.median_ns.0.abs_diff(50_000) <= 500 && spread.p99_ns.0.abs_diff(99_000) <= 990,
-            "{spread:?}"
-        );
+        assert!(spread.median_ns.0.abs_diff(50_000) <= 500 && spread.p99_ns.0.abs_diff(99_000) <= 990, "{spread:?}");
         assert_eq!((all.count(), spread.max_ns), (100_000, Nanos(100_000)));
     }
 }

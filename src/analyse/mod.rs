@@ -1,9 +1,17 @@
 //! Folds over the calls of a trace. Each yields plain data, which `present` shows in several forms.
+//!
+//! [`walk`] leads an analysis through a trace, and keeps the [`model`] of each process up to date.
 
-pub mod failures;
+pub mod arguments;
+mod edges;
 pub mod filter;
+pub mod findings;
 pub mod histogram;
-pub mod objects;
-pub mod profile;
+pub mod leaks;
+pub mod model;
+pub mod report;
+pub mod rules;
+pub mod source;
+pub mod timeline;
 pub mod value;
 pub mod walk;

@@ -1,14 +1,12 @@
 //! Decodes a call's arguments and result by what the API table says they mean.
 
-use std::borrow::Cow;
-
 use cltrace_schema::api::layout::Extent;
 use cltrace_schema::api::{Element, Kind, Length, Returns, Shape, Type};
 use cltrace_schema::format::bytes::word;
 use cltrace_schema::format::calls::Cell;
 use cltrace_schema::{names, properties};
 
-use super::objects::{ObjectId, Objects, answer_type};
+use super::model::objects::{ObjectId, Objects};
 use crate::read::Call;
 use crate::units::Text;
 
@@ -18,6 +16,12 @@ pub enum Value {
     Unsigned(u64),
     Signed(i64),
     Float(f64),
+    /// A `float`, which has fewer digits.
+    Single(f32),
+    /// A value, and more about it: an object's size, or the bits of a number that looks wrong.
+    Noted(Box<(Value, Value)>),
+    /// A number of bytes.
+    Size(u64),
     /// An address, or a number that has no name.
     Hex(u64),
     Bool(bool),
@@ -35,7 +39,7 @@ pub enum Value {
     },
     Bytes(Vec<u8>),
     List(Vec<Value>),
-    Fields(Vec<(Cow<'static, str>, Value)>),
+    Fields(Vec<(Text, Value)>),
     /// A pointee that the trace does not hold, and why.
     Missing {
         address: u64,
@@ -45,16 +49,13 @@ pub enum Value {
     More(u64),
 }
 
-pub type Arguments = Vec<(&'static str, Value)>;
-
-/// The bytes behind a pointer parameter, wherever they are stored.
-pub fn bytes<'a>(call: &Call<'a>, index: usize) -> Option<Cow<'a, [u8]>> {
-    match call.cell(index) {
-        Cell::Bytes(bytes) => Some(bytes.into()),
-        Cell::Blob { key, .. } => Some(call.trace.blob(key)?.to_vec().into()),
-        Cell::Absent | Cell::Unreadable => None,
+impl From<Text> for Value {
+    fn from(text: Text) -> Value {
+        Value::Text { len: text.len(), text }
     }
 }
+
+pub type Arguments = Vec<(&'static str, Value)>;
 
 #[derive(Clone, Copy)]
 pub struct Decoder<'a> {
@@ -70,12 +71,7 @@ impl Decoder<'_> {
     }
 
     pub fn each_argument(&self) -> impl Iterator<Item = (&'static str, Value)> {
-        self.call
-            .function()
-            .params
-            .iter()
-            .enumerate()
-            .map(|(index, param)| (param.name, self.argument(index)))
+        self.call.function().params.iter().enumerate().map(|(index, param)| (param.name, self.argument(index)))
     }
 
     /// The handle or pointer that the call returned.
@@ -93,9 +89,7 @@ impl Decoder<'_> {
         let param = &call.function().params[index];
         let missing = |why| Value::Missing { address: raw, why };
         match (param.ty.shape, call.cell(index)) {
-            (Shape::Value, _) => {
-                self.element(param.ty.element, &raw.to_le_bytes()[..param.ty.element.size()], false)
-            }
+            (Shape::Value, _) => self.element(param.ty.element, &raw.to_le_bytes()[..param.ty.element.size()], false),
             _ if raw == 0 => Value::Null,
             (Shape::ErrorCode, _) => {
                 call.status().map_or(missing("not written"), |status| named("status", status.into()))
@@ -119,17 +113,14 @@ impl Decoder<'_> {
         let unread = stated.saturating_sub((bytes.len() / param.ty.element.size()) as u64);
         match param.ty.element {
             Element::Text => Value::List(
-                bytes
-                    .chunks_exact(16)
-                    .map(|entry| self.listed_text(word(entry), word(&entry[8..])))
-                    .collect(),
+                bytes.chunks_exact(16).map(|entry| self.listed_text(word(entry), word(&entry[8..]))).collect(),
             ),
             _ if unread > 0 => match self.typed(param.ty, bytes, false) {
                 Value::List(items) => Value::List([items, vec![Value::More(unread)]].concat()),
                 start => Value::List(vec![start, Value::More(unread)]),
             },
             Element::KernelArg => self.kernel_arg(bytes),
-            Element::Info => self.answer(answer_type(self.call), bytes),
+            Element::Info => self.answer(self.call.answer_type(), bytes),
             _ => self.typed(param.ty, bytes, param.effect.is_some()),
         }
     }
@@ -170,7 +161,7 @@ impl Decoder<'_> {
         match element {
             Element::U32 | Element::U64 | Element::Size => Value::Unsigned(raw),
             Element::I32 => Value::Signed((raw as i32).into()),
-            Element::F32 => Value::Float(f32::from_bits(raw as u32).into()),
+            Element::F32 => Value::Single(f32::from_bits(raw as u32)),
             Element::Hex => Value::Hex(raw),
             Element::Pointer | Element::Text => pointer(raw),
             Element::Bool | Element::Blocking if raw <= 1 => Value::Bool(raw == 1),
@@ -219,8 +210,7 @@ impl Decoder<'_> {
 
     /// Without the kernel's signature, only a handle can be told from plain bytes.
     fn kernel_arg(&self, bytes: &[u8]) -> Value {
-        let can_be_passed =
-            |id: &ObjectId| matches!(id.kind.family(), Kind::Mem | Kind::Sampler | Kind::Queue);
+        let can_be_passed = |id: &ObjectId| matches!(id.kind.family(), Kind::Mem | Kind::Sampler | Kind::Queue);
         match bytes.len() {
             8 => self
                 .objects
@@ -237,9 +227,8 @@ impl Decoder<'_> {
         let words: Vec<_> = bytes.chunks_exact(8).map(word).collect();
         let entry = |(key, values): (u64, Vec<u64>)| {
             let known = names::find(group, key as i64);
-            let Type { element, shape } = known
-                .and_then(|known| known.ty)
-                .unwrap_or(Type { element: Element::U64, shape: Shape::Value });
+            let Type { element, shape } =
+                known.and_then(|known| known.ty).unwrap_or(Type { element: Element::U64, shape: Shape::Value });
             let mut values: Vec<_> = values
                 .iter()
                 .map(|value| self.element(element, &value.to_le_bytes()[..element.size()], false))
@@ -258,11 +247,7 @@ impl Decoder<'_> {
         match (key, len) {
             (0, 0) => Value::Null,
             (0, address) => Value::Missing { address, why: "unreadable" },
-            _ => self
-                .call
-                .trace
-                .blob(key)
-                .map_or(Value::Missing { address: 0, why: "lost" }, |blob| self.text(&blob)),
+            _ => self.call.trace.blob(key).map_or(Value::Missing { address: 0, why: "lost" }, |blob| self.text(&blob)),
         }
     }
 
@@ -271,10 +256,7 @@ impl Decoder<'_> {
         let is_boundary = |end: &usize| bytes.get(*end).is_none_or(|byte| byte & 0xc0 != 0x80);
         let end = (0..=bytes.len().min(self.limit)).rfind(is_boundary).unwrap_or(0);
         let text = Text::from_bytes(&bytes[..end]);
-        Value::Text {
-            len: if end < bytes.len() { bytes.len().max(text.len() + 1) } else { text.len() },
-            text,
-        }
+        Value::Text { len: if end < bytes.len() { bytes.len().max(text.len() + 1) } else { text.len() }, text }
     }
 
     fn run_of_bytes(&self, bytes: &[u8]) -> Value {
@@ -291,7 +273,7 @@ fn pointer(address: u64) -> Value {
     if address == 0 { Value::Null } else { Value::Hex(address) }
 }
 
-fn named(group: &str, value: i64) -> Value {
+pub fn named(group: &str, value: i64) -> Value {
     // A command's execution status is an error when it is negative.
     let group = if group == "execution_status" && value < 0 { "status" } else { group };
     match names::find(group, value) {

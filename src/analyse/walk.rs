@@ -1,37 +1,134 @@
-//! Leads an analysis through the calls that pass a filter, with the objects as they were at each.
+//! Leads an analysis through the calls and commands that pass a filter, with the model as it was at each.
 
+use std::ops::Deref;
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::filter::Filter;
-use super::objects::Objects;
-use crate::read::{Call, Calls, Catalog, Trace};
+use super::model::Model;
+use super::model::command::Command;
+use super::model::role::Role;
+use super::source::Sources;
+use crate::read::symbols::Location;
+use crate::read::{Call, Calls, Catalog, Origin, Trace};
+use crate::units::Nanos;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// How many records lie between two calls of [`Analysis::settle`].
+const SETTLE_INTERVAL: u64 = 1 << 13;
+
+/// A call or a note, and its process's model with the call's effects applied.
+#[derive(Clone, Copy)]
+pub struct Step<'a> {
+    pub call: &'a Call<'a>,
+    pub model: &'a Model,
+    pub role: Role,
+}
+
+impl<'a> Deref for Step<'a> {
+    type Target = Call<'a>;
+    #[inline]
+    fn deref(&self) -> &Call<'a> {
+        self.call
+    }
+}
+
+/// A fold over a trace. Calls come in order of their starts. Commands come once their times are known.
+pub trait Analysis {
+    fn call(&mut self, step: &Step) -> Result<()>;
+
+    /// One of the tracer's own notes.
+    fn note(&mut self, _step: &Step) -> Result<()> {
+        Ok(())
+    }
+
+    fn command(&mut self, _command: &Command) -> Result<()> {
+        Ok(())
+    }
+
+    /// Nothing that is still to come from this process began before `time`.
+    fn settle(&mut self, _process: usize, _time: Nanos) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// An analysis of calls alone.
+pub struct EachCall<F>(pub F);
+
+impl<F: FnMut(&Step) -> Result<()>> Analysis for EachCall<F> {
+    #[inline]
+    fn call(&mut self, step: &Step) -> Result<()> {
+        self.0(step)
+    }
+}
+
+/// Two analyses in one pass.
+impl<A: Analysis, B: Analysis> Analysis for (A, B) {
+    #[inline]
+    fn call(&mut self, step: &Step) -> Result<()> {
+        self.0.call(step).and_then(|()| self.1.call(step))
+    }
+
+    #[inline]
+    fn note(&mut self, step: &Step) -> Result<()> {
+        self.0.note(step).and_then(|()| self.1.note(step))
+    }
+
+    #[inline]
+    fn command(&mut self, command: &Command) -> Result<()> {
+        self.0.command(command).and_then(|()| self.1.command(command))
+    }
+
+    fn settle(&mut self, process: usize, time: Nanos) -> Result<()> {
+        self.0.settle(process, time).and_then(|()| self.1.settle(process, time))
+    }
+}
+
+/// The state of things when a walk has ended.
+pub struct Walked<'a> {
+    pub trace: &'a Trace,
+    pub catalog: Catalog,
+    /// By the place of the process in the trace.
+    pub models: Vec<Model>,
+}
+
+impl Walked<'_> {
+    pub fn backtrace(&self, origin: Origin) -> Vec<Location> {
+        self.trace.backtrace(self.catalog.site(origin), origin.stack)
+    }
+}
 
 #[derive(Clone, Copy)]
 struct SiteTraits {
     is_admitted: bool,
-    touches_objects: bool,
+    role: Role,
 }
 
 pub struct Walk<'a> {
     filter: &'a Filter,
     calls: Calls,
     sites: Vec<Option<SiteTraits>>,
-    objects: Vec<Option<Objects>>,
+    models: Vec<Option<Model>>,
+    sources: Sources,
+    records: u64,
 }
 
 impl<'a> Walk<'a> {
     pub fn new(filter: &'a Filter) -> Walk<'a> {
-        Walk { filter, calls: Calls::default(), sites: Vec::new(), objects: Vec::new() }
+        let (calls, sites, models, sources) = Default::default();
+        Walk { filter, calls, sites, models, sources, records: 0 }
     }
 
-    /// Visits the whole trace, and returns the sites and threads that it has.
-    pub fn all(mut self, trace: &Trace, visit: impl FnMut(&Call, &Objects) -> Result<()>) -> Result<Catalog> {
-        self.step(trace, false, visit)?;
-        Ok(self.calls.catalog)
+    pub fn all<'t>(mut self, trace: &'t Trace, analysis: &mut impl Analysis) -> Result<Walked<'t>> {
+        self.advance(trace, false, analysis)?;
+        let mut models: Vec<_> = self.models.into_iter().map(Option::unwrap_or_default).collect();
+        for (process, model) in models.iter_mut().enumerate() {
+            model.backlog.close();
+            deliver(model, analysis)?;
+            analysis.settle(process, Nanos::MAX)?;
+        }
+        Ok(Walked { trace, catalog: self.calls.catalog, models })
     }
 
     /// Visits calls as they return. `goes_on` runs before each look, and says whether more may come.
@@ -39,43 +136,66 @@ impl<'a> Walk<'a> {
         mut self,
         trace: &mut Trace,
         mut goes_on: impl FnMut(&mut Trace) -> Result<bool>,
-        mut visit: impl FnMut(&Call, &Objects) -> Result<()>,
+        analysis: &mut impl Analysis,
     ) -> Result<()> {
         while goes_on(trace)? {
             trace.refresh()?;
-            self.step(trace, true, &mut visit)?;
+            self.advance(trace, true, analysis)?;
             std::thread::sleep(POLL_INTERVAL);
         }
         trace.refresh()?;
-        self.step(trace, false, visit)
+        self.all(trace, analysis).map(drop)
     }
 
-    fn step(
-        &mut self,
-        trace: &Trace,
-        is_growing: bool,
-        mut visit: impl FnMut(&Call, &Objects) -> Result<()>,
-    ) -> Result<()> {
-        let Walk { filter, calls, sites, objects } = self;
+    fn advance(&mut self, trace: &Trace, is_growing: bool, analysis: &mut impl Analysis) -> Result<()> {
+        let Walk { filter, calls, sites, models, sources, records } = self;
         let is_filtered = !filter.is_empty();
-        objects.resize(trace.processes.len(), None);
+        models.resize(trace.processes.len(), None);
         calls.visit(trace, is_growing, |call| {
-            let traits = match sites.get(call.site.number) {
+            *records += 1;
+            if *records % SETTLE_INTERVAL == 0 {
+                settle(models, call.start, analysis)?;
+            }
+            let SiteTraits { is_admitted, role } = match sites.get(call.site.number) {
                 Some(Some(traits)) => *traits,
-                _ => meet_site(filter, call, sites, objects),
+                _ => meet_site(filter, call, sites, models, sources),
             };
-            let objects = objects[call.site.process].get_or_insert_default();
-            objects.advance(call.start);
-            if traits.touches_objects {
-                objects.observe(call);
+            let model = models[call.site.process].get_or_insert_default();
+            model.observe(call, role);
+            let step = Step { call, model, role };
+            match role {
+                Role::Note(_) if is_filtered && !filter.admits_note(call) => {}
+                Role::Note(_) => analysis.note(&step)?,
+                _ if !is_filtered || is_admitted && filter.admits(&step) => analysis.call(&step)?,
+                _ => model.leave_out_enqueued(),
             }
-            if !is_filtered || traits.is_admitted && filter.admits(call, objects) {
-                visit(call, objects)
-            } else {
-                Ok(())
-            }
+            if model.backlog.done.is_empty() { Ok(()) } else { deliver(model, analysis) }
         })
     }
+}
+
+#[inline(never)]
+fn deliver(model: &mut Model, analysis: &mut impl Analysis) -> Result<()> {
+    model
+        .backlog
+        .done
+        .iter()
+        .filter(|command| command.is_admitted)
+        .try_for_each(|command| analysis.command(command))?;
+    model.backlog.done.clear();
+    Ok(())
+}
+
+#[cold]
+fn settle(models: &mut [Option<Model>], now: Nanos, analysis: &mut impl Analysis) -> Result<()> {
+    for (process, model) in models.iter_mut().enumerate() {
+        if let Some(model) = model {
+            let earliest = model.backlog.settle().unwrap_or(now);
+            deliver(model, analysis)?;
+            analysis.settle(process, earliest)?;
+        }
+    }
+    Ok(())
 }
 
 #[cold]
@@ -83,16 +203,15 @@ fn meet_site(
     filter: &Filter,
     call: &Call,
     sites: &mut Vec<Option<SiteTraits>>,
-    objects: &mut [Option<Objects>],
+    models: &mut [Option<Model>],
+    sources: &Sources,
 ) -> SiteTraits {
-    if objects[call.site.process].is_none() {
+    if models[call.site.process].is_none() {
         let parent = call.process().info.forked_from.and_then(|parent| call.trace.find_process(parent));
-        objects[call.site.process] = parent.and_then(|parent| objects[parent].clone());
+        let inherited = parent.and_then(|parent| models[parent].as_ref()).map(Model::forked);
+        models[call.site.process] = Some(inherited.unwrap_or_else(|| Model::with_sources(sources.clone())));
     }
-    let traits = SiteTraits {
-        is_admitted: filter.admits_site(call),
-        touches_objects: Objects::are_touched_by(call.function()),
-    };
+    let traits = SiteTraits { is_admitted: filter.admits_site(call.trace, call.site), role: Role::of(call.function()) };
     sites.resize(sites.len().max(call.site.number + 1), None);
     *sites[call.site.number].insert(traits)
 }

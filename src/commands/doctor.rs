@@ -10,7 +10,7 @@ use anyhow::Result;
 use cltrace_schema::settings;
 
 use crate::analyse::filter::Filter;
-use crate::analyse::walk::Walk;
+use crate::analyse::walk::{EachCall, Step, Walk};
 use crate::launch::environment::{self, Route};
 use crate::launch::{library, probe};
 use crate::present::style::{ERROR, GOOD, STRONG, Styled};
@@ -58,9 +58,7 @@ fn check_loader(list: &mut Checklist) -> io::Result<bool> {
             list.note("help: install an ICD loader (Debian: ocl-icd-libopencl1)")?;
         }
     }
-    for (name, value) in
-        settings::LOADER_VARIABLES.into_iter().filter_map(|name| Some((name, env::var(name).ok()?)))
-    {
+    for (name, value) in settings::LOADER_VARIABLES.into_iter().filter_map(|name| Some((name, env::var(name).ok()?))) {
         list.note(format!("{name}={value}"))?;
     }
     Ok(loader.is_ok())
@@ -68,15 +66,14 @@ fn check_loader(list: &mut Checklist) -> io::Result<bool> {
 
 fn check_vendors(list: &mut Checklist) -> io::Result<()> {
     list.heading("Vendor files")?;
-    let variable = |name: &str| env::var(name).ok();
-    let vendors = probe::vendors(variable);
-    if vendors.is_empty() {
-        list.bad(format!("no .icd file in {}", probe::vendor_folder(variable).display()))?;
+    let vendors = probe::vendors(|name| env::var(name).ok());
+    if vendors.files.is_empty() {
+        list.bad(format!("no .icd file in {}", vendors.folder))?;
         list.note("help: install your device's driver, or one for the CPU (Debian: pocl-opencl-icd)")?;
     }
-    vendors.iter().try_for_each(|vendor| match &vendor.problem {
-        None => list.good(format!("{}: {} loads", vendor.file.display(), vendor.library)),
-        Some(problem) => list.bad(format!("{}: {:?}: {problem}", vendor.file.display(), vendor.library)),
+    vendors.files.iter().try_for_each(|vendor| match &vendor.problem {
+        None => list.good(format!("{}: {} loads", vendor.file, vendor.library)),
+        Some(problem) => list.bad(format!("{}: {:?}: {problem}", vendor.file, vendor.library)),
     })
 }
 
@@ -86,9 +83,7 @@ fn check_platforms(list: &mut Checklist) -> io::Result<bool> {
         Ok(platforms) => platforms,
         Err(error) => {
             list.bad(error)?;
-            if env::var("OCL_ICD_VENDORS")
-                .is_ok_and(|folder| !folder.ends_with('/') && Path::new(&folder).is_dir())
-            {
+            if env::var("OCL_ICD_VENDORS").is_ok_and(|folder| !folder.ends_with('/') && Path::new(&folder).is_dir()) {
                 list.note("help: NVIDIA's loader needs a slash at the end of OCL_ICD_VENDORS")?;
             }
             return Ok(false);
@@ -107,9 +102,8 @@ fn check_platforms(list: &mut Checklist) -> io::Result<bool> {
 fn check_tracing(list: &mut Checklist) -> Result<bool> {
     list.heading("Self-test")?;
     let library = library::path()?;
-    let [preloaded, layered, both] =
-        [&[Route::Preload][..], &[Route::Layer], &[Route::Preload, Route::Layer]]
-            .map(|routes| traced_calls(&library, routes));
+    let [preloaded, layered, both] = [&[Route::Preload][..], &[Route::Layer], &[Route::Preload, Route::Layer]]
+        .map(|routes| traced_calls(&library, routes));
     let (preloaded, layered, both) = (preloaded?, layered?, both?);
     match preloaded {
         0 => list.note("LD_PRELOAD: no call recorded from a program that opens the loader at run time")?,
@@ -117,10 +111,9 @@ fn check_tracing(list: &mut Checklist) -> Result<bool> {
     }
     match layered {
         0 => list.note("OPENCL_LAYERS: this loader loaded no layer; `cltrace record` does not need one")?,
-        calls => list.good(format!(
-            "OPENCL_LAYERS: this loader supports layers; {} recorded",
-            counted(calls, "call")
-        ))?,
+        calls => {
+            list.good(format!("OPENCL_LAYERS: this loader supports layers; {} recorded", counted(calls, "call")))?
+        }
     }
     let works = both > 0 && both == preloaded.max(layered);
     let line = format!("cltrace record: {} recorded, with {}", counted(both, "call"), library.display());
@@ -139,10 +132,13 @@ fn traced_calls(library: &Path, routes: &[Route]) -> Result<u64> {
     });
     let mut calls = 0;
     if path.exists() {
-        Walk::new(&Filter::default()).all(&Trace::open(&[path])?, |_, _| {
-            calls += 1;
-            Ok(())
-        })?;
+        Walk::new(&Filter::default()).all(
+            &Trace::open(&[path])?,
+            &mut EachCall(|_: &Step| {
+                calls += 1;
+                Ok(())
+            }),
+        )?;
     }
     Ok(calls)
 }

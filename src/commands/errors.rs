@@ -7,19 +7,21 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{Input, print};
-use crate::analyse::failures::{Failure, Failures};
+use crate::analyse::findings::{Findings, Inspector};
 use crate::analyse::walk::Walk;
-use crate::present::failures::write_failure;
+use crate::present::findings::{probes_line, tally, write_finding};
 use crate::present::json;
 use crate::present::run::Run;
-use crate::units::counted;
 
-/// Show the calls that failed or never returned, with their arguments and backtraces
+/// Explain failures, crashes, hangs and misuse: the broken rule, the values, the line and the fix
 #[derive(clap::Args)]
 pub struct Errors {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Show each harmless probe too, such as a query for another vendor's parameter
+    #[arg(long)]
+    probes: bool,
     #[command(flatten)]
     input: Input,
 }
@@ -27,27 +29,26 @@ pub struct Errors {
 #[derive(Serialize)]
 struct Json<'a> {
     run: &'a Run,
-    errors: &'a [Failure],
+    #[serde(flatten)]
+    findings: &'a Findings,
 }
 
 impl Errors {
     pub fn run(self) -> Result<ExitCode> {
         self.input.read(|trace, filter| {
-            let mut failures = Failures::default();
-            Walk::new(filter).all(trace, |call, objects| {
-                failures.add(call, objects);
-                Ok(())
-            })?;
-            let (run, errors) = (&Run::of(trace), &failures.finish(trace));
+            let mut inspector = Inspector::new(trace);
+            let walked = Walk::new(filter).all(trace, &mut inspector)?;
+            let (run, findings) = (&Run::of(trace), &inspector.finish(&walked));
             print(|out| {
                 if self.json {
-                    return json::write_line(out, &Json { run, errors });
+                    return json::write_line(out, &Json { run, findings });
                 }
-                for failure in errors {
-                    write_failure(out, failure)?;
-                    writeln!(out)?;
+                for list in [&findings.errors].into_iter().chain(self.probes.then_some(&findings.probes)) {
+                    list.iter()
+                        .try_for_each(|finding| write_finding(out, finding, list, run).and_then(|()| writeln!(out)))?;
                 }
-                writeln!(out, "{}; {} {}", counted(errors.len(), "error"), run.command, run.ending)?;
+                probes_line(&findings.probes).iter().try_for_each(|line| writeln!(out, "{line}"))?;
+                writeln!(out, "{}; {} {}", tally(&findings.errors), run.command, run.ending)?;
                 run.write_findings(out)
             })
         })

@@ -1,7 +1,7 @@
 //! `cltrace log`
 
 use std::cell::RefCell;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anstream::{AutoStream, ColorChoice};
@@ -9,8 +9,9 @@ use anyhow::Result;
 
 use super::Input;
 use crate::analyse::filter::Filter;
-use crate::analyse::walk::Walk;
+use crate::analyse::walk::{EachCall, Step, Walk};
 use crate::present::log;
+use crate::present::pipe::Pipe;
 use crate::read::Trace;
 
 /// Print one line for each call, with its arguments decoded
@@ -30,26 +31,30 @@ impl Log {
     pub fn run(self) -> Result<ExitCode> {
         let log = log::Log::new(self.json, AutoStream::choice(&io::stdout()) != ColorChoice::Never);
         let goes_on = |trace: &mut Trace| Ok(self.follow && trace.has_writers());
-        self.input.read(|trace, filter| print_calls(io::stdout().lock(), log, trace, filter, goes_on))?;
+        self.input.read(|trace, filter| print_calls(io::stdout(), log, trace, filter, goes_on))?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
 /// Prints calls for as long as `goes_on` says that more may come.
 pub fn print_calls(
-    out: impl Write,
+    out: impl Write + Send,
     mut log: log::Log,
     trace: &mut Trace,
     filter: &Filter,
     mut goes_on: impl FnMut(&mut Trace) -> Result<bool>,
 ) -> Result<()> {
-    let out = RefCell::new(BufWriter::with_capacity(1 << 16, out));
-    let flush_and_ask = |trace: &mut Trace| {
-        out.borrow_mut().flush()?;
-        goes_on(trace)
-    };
-    Walk::new(filter).follow(trace, flush_and_ask, |call, objects| {
-        Ok(log.write(&mut *out.borrow_mut(), call, objects)?)
-    })?;
-    Ok(out.into_inner().flush()?)
+    Pipe::run(out, |pipe| {
+        let pipe = RefCell::new(pipe);
+        let flush_and_ask = |trace: &mut Trace| {
+            pipe.borrow_mut().flush()?;
+            goes_on(trace)
+        };
+        let print = |step: &Step| {
+            let mut pipe = pipe.borrow_mut();
+            log.write(&mut pipe.buffer, step)?;
+            Ok(pipe.pass_on()?)
+        };
+        Walk::new(filter).follow(trace, flush_and_ask, &mut EachCall(print))
+    })
 }

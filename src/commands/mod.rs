@@ -2,7 +2,9 @@
 
 mod doctor;
 mod errors;
+mod explain;
 mod export;
+mod leaks;
 mod library_path;
 mod log;
 mod record;
@@ -26,17 +28,14 @@ const UNUSABLE: u8 = 2;
 
 /// Traces an unmodified OpenCL program: what it called, why a call failed, and where the time went
 #[derive(Parser)]
-#[command(
-    name = "cltrace",
-    version,
-    max_term_width = 100,
-    after_help = "Start with: cltrace record -- ./your-program"
-)]
+#[command(name = "cltrace", version, max_term_width = 100, after_help = "Start with: cltrace record -- ./your-program")]
 pub enum Cli {
     Record(record::Record),
     Report(report::Report),
     Log(log::Log),
     Errors(errors::Errors),
+    Leaks(leaks::Leaks),
+    Explain(explain::Explain),
     Export(export::Export),
     /// Check this machine's OpenCL loader, drivers and devices, and try tracing them
     Doctor,
@@ -79,6 +78,8 @@ pub fn main() -> ExitCode {
         Cli::Report(report) => report.run(),
         Cli::Log(log) => log.run(),
         Cli::Errors(errors) => errors.run(),
+        Cli::Leaks(leaks) => leaks.run(),
+        Cli::Explain(explain) => explain.run(),
         Cli::Export(export) => export.run(),
         Cli::Doctor => doctor::run(),
         Cli::LibraryPath => library_path::run(),

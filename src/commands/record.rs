@@ -18,19 +18,20 @@ use cltrace_schema::settings::{self, Patterns};
 
 use super::export::export;
 use super::log::print_calls;
-use crate::analyse::failures::Failures;
 use crate::analyse::filter::{self, Filter};
-use crate::analyse::profile::Profiler;
+use crate::analyse::findings::Inspector;
+use crate::analyse::leaks;
+use crate::analyse::report::Reporter;
 use crate::analyse::walk::Walk;
 use crate::launch::child::{self, Running};
 use crate::launch::environment::{self, Route};
 use crate::launch::output::{Output, Unwritable};
-use crate::launch::{diagnose, finish, library};
+use crate::launch::{diagnose, finish, library, probe};
 use crate::present::log::Log;
 use crate::present::run::Run;
 use crate::present::style::{ERROR, tell, warn};
 use crate::present::summary::write_summary;
-use crate::read::{Notice, Trace};
+use crate::read::{Catalog, Notice, Trace};
 use crate::units::Nanos;
 
 /// The statuses with which a shell says that it could not run a program.
@@ -56,6 +57,9 @@ pub struct Record {
     /// Take backtraces of these functions too, such as 'clCreate*'. Failing calls always get one
     #[arg(long, value_name = "NAMES", env = settings::BACKTRACE, value_parser = known_functions, value_delimiter = ',')]
     backtrace: Vec<String>,
+    /// Which commands to time on the device: on, off, or a sample such as 1/16 of each kernel
+    #[arg(long, value_name = "WHICH", env = settings::DEVICE_TIMING, default_value = "on", value_parser = |text: &str| settings::device_timing(text).map(|_| text.to_owned()))]
+    device_timing: String,
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -77,9 +81,7 @@ impl Record {
         // An old trace is replaced only for a program that exists.
         let Ok(program) = which::which(name) else {
             let (problem, status) = match (name.is_file(), name.components().count()) {
-                (true, 1) => {
-                    (format!("not found on the PATH; did you mean ./{}?", name.display()), NOT_FOUND)
-                }
+                (true, 1) => (format!("not found on the PATH; did you mean ./{}?", name.display()), NOT_FOUND),
                 (true, _) => ("it is not executable".to_owned(), NOT_EXECUTABLE),
                 (false, _) => ("not found".to_owned(), NOT_FOUND),
             };
@@ -90,8 +92,7 @@ impl Record {
         let mut output = self.prepare(&mut command, name)?;
 
         let began = machine::monotonic_nanos();
-        let timeout =
-            self.timeout.filter(|timeout| timeout.0 > 0).map(|timeout| Duration::from_nanos(timeout.0));
+        let timeout = self.timeout.filter(|timeout| timeout.0 > 0).map(|timeout| Duration::from_nanos(timeout.0));
         let running = match Running::start(&mut command, timeout) {
             Ok(running) => running,
             Err(error) => return Ok(cannot_run(name, error.to_string(), NOT_EXECUTABLE)),
@@ -99,8 +100,15 @@ impl Record {
         let pid = running.pid();
         let ending = wait(running, output.as_ref().filter(|_| self.log))?;
         let command = self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let launch =
-            Launch { command, pid, began, ended: machine::monotonic_nanos(), ending, findings: Vec::new() };
+        let launch = Launch {
+            command,
+            pid,
+            began,
+            ended: machine::monotonic_nanos(),
+            ending,
+            findings: Vec::new(),
+            vendors: None,
+        };
         if let Some(Err(error)) = output.as_mut().map(|output| self.conclude(output, launch, &program)) {
             warn(format!("{error:#}"));
         }
@@ -109,14 +117,10 @@ impl Record {
 
     /// Sets the command up to be traced. Where the tracer cannot work, the program runs untraced.
     fn prepare(&self, command: &mut Command, program: &Path) -> Result<Option<Output>> {
-        let Ok(library) = library::path().inspect_err(|error| warn(format!("nothing is recorded: {error}")))
-        else {
+        let Ok(library) = library::path().inspect_err(|error| warn(format!("nothing is recorded: {error}"))) else {
             return Ok(None);
         };
-        let run = settings::Run {
-            id: machine::unique_id(),
-            directory: std::env::current_dir().unwrap_or_default(),
-        };
+        let run = settings::Run { id: machine::unique_id(), directory: std::env::current_dir().unwrap_or_default() };
         let output = match Output::create(self.output.as_deref(), program, run.id) {
             Err(error) if error.is::<Unwritable>() => {
                 warn(error);
@@ -128,6 +132,7 @@ impl Record {
         command
             .env(settings::RUN, run.to_value())
             .env(settings::OUTPUT, &output.name)
+            .env(settings::DEVICE_TIMING, &self.device_timing)
             .env(settings::BACKTRACE, self.backtrace.join(","));
         Ok(Some(output))
     }
@@ -139,30 +144,27 @@ impl Record {
         if trace.processes.is_empty() && trace.notices().is_empty() {
             launch.findings = diagnose::findings(program);
         }
+        if diagnose::died_loading_drivers(&trace, &launch) {
+            launch.vendors = Some(probe::vendors(|name| diagnose::loader_variable(&trace, name)));
+        }
         trace.launches.push(launch.clone());
 
-        let (everything, mut profiler, mut failures) =
-            (Filter::default(), Profiler::default(), Failures::default());
-        let catalog = Walk::new(&everything).all(&trace, |call, objects| {
-            profiler.add(call);
-            failures.add(call, objects);
-            Ok(())
-        })?;
+        let everything = Filter::default();
+        let mut summary = Vec::new();
+        let catalog = if self.quiet {
+            Catalog::of_whole(&trace)
+        } else {
+            let mut analyses = (Reporter::default(), Inspector::new(&trace));
+            let walked = Walk::new(&everything).all(&trace, &mut analyses)?;
+            let (report, findings, leaks) =
+                (analyses.0.finish(&walked), analyses.1.finish(&walked), leaks::find(&walked, &everything));
+            write_summary(&mut summary, &Run::of(&trace), &report, &findings, &leaks, &files)?;
+            walked.catalog
+        };
         let notices = trace.notices();
         let facts = finish::closing_facts(&trace, &catalog, launch);
         let completed: Vec<_> = files.iter().map(|path| finish::complete(path, output.run, &facts)).collect();
-
-        if !self.quiet {
-            let mut text = Vec::new();
-            write_summary(
-                &mut text,
-                &Run::of(&trace),
-                &profiler.finish(&trace, &catalog),
-                &failures.finish(&trace),
-                &files,
-            )?;
-            let _ = anstream::stderr().write_all(&text);
-        }
+        let _ = anstream::stderr().write_all(&summary);
         // Without a supervisor, the process that stopped has said so itself.
         let is_news = |notice: &&Notice| if notice.is_loss() { is_supervised } else { !self.quiet };
         notices.iter().filter(is_news).for_each(warn);
@@ -197,9 +199,7 @@ fn wait(running: Running, logged: Option<&Output>) -> io::Result<Ending> {
                 output.files().iter().try_for_each(|path| trace.add_file(path)).map(|()| goes_on)
             };
             let log = Log::new(false, AutoStream::choice(&io::stderr()) != ColorChoice::Never);
-            scope.spawn(move || {
-                print_calls(io::stderr(), log, &mut Trace::default(), &Filter::default(), goes_on)
-            });
+            scope.spawn(move || print_calls(io::stderr(), log, &mut Trace::default(), &Filter::default(), goes_on));
         }
         let ending = running.wait();
         has_ended.store(true, SeqCst);

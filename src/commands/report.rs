@@ -6,12 +6,12 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{Input, print};
-use crate::analyse::profile::{Profile, Profiler};
+use crate::analyse::report::Reporter;
 use crate::analyse::walk::Walk;
 use crate::present::run::Run;
 use crate::present::{json, report};
 
-/// Show where the time went, by function and by call site
+/// Show where the time went, on the host and on the device, and what would save some
 #[derive(clap::Args)]
 pub struct Report {
     /// Print JSON
@@ -20,6 +20,9 @@ pub struct Report {
     /// Print CSV
     #[arg(long, conflicts_with = "json")]
     csv: bool,
+    /// Give each work size of a kernel a row of its own
+    #[arg(long)]
+    by_size: bool,
     /// The most rows in each long table of the text report
     #[arg(long, value_name = "ROWS", default_value_t = 20)]
     top: usize,
@@ -31,22 +34,19 @@ pub struct Report {
 struct Json<'a> {
     run: &'a Run,
     #[serde(flatten)]
-    profile: &'a Profile,
+    report: &'a crate::analyse::report::Report,
 }
 
 impl Report {
     pub fn run(self) -> Result<ExitCode> {
         self.input.read(|trace, filter| {
-            let mut profiler = Profiler::default();
-            let catalog = Walk::new(filter).all(trace, |call, _| {
-                profiler.add(call);
-                Ok(())
-            })?;
-            let (run, profile) = (&Run::of(trace), &profiler.finish(trace, &catalog));
+            let mut reporter = Reporter::new(self.by_size);
+            let walked = Walk::new(filter).all(trace, &mut reporter)?;
+            let (run, report) = (&Run::of(trace), &reporter.finish(&walked));
             print(|out| match (self.json, self.csv) {
-                (true, _) => json::write_line(out, &Json { run, profile }),
-                (_, true) => report::write_as_csv(out, profile),
-                _ => report::write_text(out, run, profile, self.top),
+                (true, _) => json::write_line(out, &Json { run, report }),
+                (_, true) => report::write_as_csv(out, report),
+                _ => report::write_text(out, run, report, self.top),
             })
         })
     }

@@ -31,11 +31,7 @@ impl Running {
         }
         let child = command.spawn()?;
         signals.start_witness();
-        Ok(Running {
-            child,
-            signals,
-            deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
-        })
+        Ok(Running { child, signals, deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)) })
     }
 
     pub fn pid(&self) -> u32 {
@@ -45,13 +41,10 @@ impl Running {
     pub fn wait(mut self) -> io::Result<Ending> {
         loop {
             if let Some(status) = self.child.try_wait()? {
-                return Ok(status
-                    .signal()
-                    .map_or(Ending::Exited(status.code().unwrap_or(1)), Ending::Signalled));
+                return Ok(status.signal().map_or(Ending::Exited(status.code().unwrap_or(1)), Ending::Signalled));
             }
-            let left = self
-                .deadline
-                .map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
+            let left =
+                self.deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
             if left.is_zero() {
                 return self.end_tree().map(|()| Ending::TimedOut);
             }

@@ -53,8 +53,7 @@ pub fn compact(path: &Path, last: (BlockHeader, &[u8])) -> Result<bool> {
     }
     write(pack(last.0, last.1)?)?;
     out.into_inner().map_err(|error| error.into_error())?;
-    new.as_file()
-        .write_all_at(FileHeader { next: length, length, supervised: 0, ..old.header }.as_bytes(), 0)?;
+    new.as_file().write_all_at(FileHeader { next: length, length, supervised: 0, ..old.header }.as_bytes(), 0)?;
     new.persist(&path)?;
     Ok(true)
 }

@@ -4,11 +4,13 @@ use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use cltrace_schema::format::facts::{Ending, Launch};
 use object::elf::{FileHeader64, PT_INTERP};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{Endianness, FileKind, ReadCache};
 
 use super::probe;
+use crate::read::{Call, Calls, Trace};
 
 pub fn findings(program: &Path) -> Vec<String> {
     if let Some(obstacle) = obstacle(program) {
@@ -33,9 +35,7 @@ pub fn findings(program: &Path) -> Vec<String> {
 fn obstacle(program: &Path) -> Option<&'static str> {
     let file = File::open(program).ok()?;
     if file.metadata().ok()?.mode() & (libc::S_ISUID | libc::S_ISGID) != 0 {
-        return Some(
-            "is set-user-id or set-group-id, so the system ignores preloads; trace a copy without that bit",
-        );
+        return Some("is set-user-id or set-group-id, so the system ignores preloads; trace a copy without that bit");
     }
     let data = &ReadCache::new(file);
     if FileKind::parse(data).ok()? == FileKind::Elf32 {
@@ -46,4 +46,17 @@ fn obstacle(program: &Path) -> Option<&'static str> {
     let is_dynamic =
         header.program_headers(endian, data).ok()?.iter().any(|segment| segment.p_type(endian) == PT_INTERP);
     (!is_dynamic).then_some("is statically linked, so no library can be preloaded; link it dynamically")
+}
+
+/// Whether the program ended inside its first call, in which a loader loads every driver.
+pub fn died_loading_drivers(trace: &Trace, launch: &Launch) -> bool {
+    let is_first_call = |call: &Call| {
+        if call.end.is_none() && call.function().name == "clGetPlatformIDs" { Err(true) } else { Err(false) }
+    };
+    launch.ending != Ending::Exited(0) && Calls::default().visit(trace, false, is_first_call) == Err(true)
+}
+
+/// One of the loader's variables, as the program had it.
+pub fn loader_variable(trace: &Trace, name: &str) -> Option<String> {
+    trace.processes.first()?.info.environment.iter().find(|(own, _)| own == name).map(|(_, value)| value.clone())
 }

@@ -7,6 +7,7 @@ use cltrace_loader_shim::trace_file::{Foreign, TraceFile};
 use cltrace_schema::format::ClockPair;
 use cltrace_schema::format::block::{BLOCK_HEADER_SIZE, BlockHeader, Content, Position};
 use cltrace_schema::format::facts::{Fact, Launch};
+use cltrace_schema::format::record;
 
 use super::compact::compact;
 use crate::read::{Catalog, Trace};
@@ -24,7 +25,7 @@ pub fn closing_facts(trace: &Trace, catalog: &Catalog, launch: Launch) -> Vec<Fa
 
 /// Returns false if the file was left uncompacted, because a process is still writing to it.
 pub fn complete(path: &Path, run: u64, facts: &[Fact]) -> Result<bool> {
-    let payload: Vec<u8> = facts.iter().flat_map(Fact::encode).collect();
+    let payload: Vec<u8> = facts.iter().flat_map(record::encode).collect();
     let position = Position { content: Content::Facts, process: 0, stream: 0, sequence: 0 };
     let mut header = BlockHeader::new(position, 0, 0, ClockPair::default());
     header.committed = payload.len() as u32;

@@ -55,8 +55,7 @@ fn extract(base: &Path, user: u32) -> Result<PathBuf> {
     if !fs::read(&path).is_ok_and(|present| present == LIBRARY) {
         check_size_limit(LIBRARY.len() as u64)?;
         DirBuilder::new().recursive(true).mode(0o755).create(&folder)?;
-        let mut file =
-            tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o644)).tempfile_in(&folder)?;
+        let mut file = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o644)).tempfile_in(&folder)?;
         file.write_all(LIBRARY)?;
         file.persist(&path)?;
     }
@@ -68,22 +67,17 @@ fn extract(base: &Path, user: u32) -> Result<PathBuf> {
 fn link_command(folder: &Path) -> Result<()> {
     let (command, link) = (env::current_exe()?, folder.join("cltrace"));
     if !link.read_link().is_ok_and(|target| target == command) {
-        tempfile::Builder::new()
-            .make_in(folder, |name| std::os::unix::fs::symlink(&command, name))?
-            .persist(link)?;
+        tempfile::Builder::new().make_in(folder, |name| std::os::unix::fs::symlink(&command, name))?.persist(link)?;
     }
     Ok(())
 }
 
 fn allows_code(folder: &Path) -> bool {
-    let (Ok(name), mut status) =
-        (CString::new(folder.as_os_str().as_bytes()), std::mem::MaybeUninit::uninit())
-    else {
+    let (Ok(name), mut status) = (CString::new(folder.as_os_str().as_bytes()), std::mem::MaybeUninit::uninit()) else {
         return false;
     };
     // SAFETY: `status` is read only after `statvfs` has filled it.
     unsafe {
-        libc::statvfs(name.as_ptr(), status.as_mut_ptr()) != 0
-            || status.assume_init().f_flag & libc::ST_NOEXEC == 0
+        libc::statvfs(name.as_ptr(), status.as_mut_ptr()) != 0 || status.assume_init().f_flag & libc::ST_NOEXEC == 0
     }
 }

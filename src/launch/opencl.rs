@@ -32,10 +32,8 @@ impl OpenCl {
     /// # Safety
     /// `args` are valid arguments of the function.
     pub unsafe fn call(&self, name: &str, args: &[u64]) -> Result<u64> {
-        type Function =
-            unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u64;
-        let [a, b, c, d, e, f, g, h, i, j, k, l] =
-            std::array::from_fn(|index| args.get(index).copied().unwrap_or(0));
+        type Function = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u64;
+        let [a, b, c, d, e, f, g, h, i, j, k, l] = std::array::from_fn(|index| args.get(index).copied().unwrap_or(0));
         // SAFETY: the caller's promise. The function takes integers, and ignores those past its own.
         unsafe { Ok(self.library.get::<Function>(name.as_bytes())?(a, b, c, d, e, f, g, h, i, j, k, l)) }
     }

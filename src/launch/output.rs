@@ -46,10 +46,7 @@ impl Output {
         // A process may still have an old trace mapped, so it is replaced and never truncated.
         if path.metadata().is_ok_and(|old| old.is_file() && old.len() > 0) {
             if !read::file::is_trace(&path) {
-                bail!(
-                    "{} is not a trace, so it is not overwritten; remove it, or choose another name",
-                    path.display()
-                );
+                bail!("{} is not a trace, so it is not overwritten; remove it, or choose another name", path.display());
             }
             fs::remove_file(&path).map_err(|error| Unwritable { path: path.clone(), error })?;
         }
@@ -59,8 +56,7 @@ impl Output {
     fn unused_name(program: &Path, run: u64) -> Result<Output, Unwritable> {
         let mut names = (0..).map(|attempt| PathBuf::from(settings::default_output(program, attempt)));
         loop {
-            match Output::single(names.find(|name| name.symlink_metadata().is_err()).unwrap_or_default(), run)
-            {
+            match Output::single(names.find(|name| name.symlink_metadata().is_err()).unwrap_or_default(), run) {
                 Err(taken) if taken.error.kind() == ErrorKind::AlreadyExists => {}
                 created => return created,
             }
@@ -68,8 +64,8 @@ impl Output {
     }
 
     fn single(path: PathBuf, run: u64) -> Result<Output, Unwritable> {
-        let file = TraceFile::join(&path, run, Foreign::Refuse)
-            .map_err(|error| Unwritable { path: path.clone(), error })?;
+        let file =
+            TraceFile::join(&path, run, Foreign::Refuse).map_err(|error| Unwritable { path: path.clone(), error })?;
         file.set_supervised(true);
         Ok(Output { name: settings::escape(&path), export: None, file: Some(file), run })
     }

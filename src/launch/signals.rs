@@ -44,12 +44,7 @@ impl Signals {
             }
             libc::pthread_sigmask(libc::SIG_BLOCK, held.as_ptr(), original.as_mut_ptr());
             let original_sigchld = libc::signal(SIGCHLD, libc::SIG_DFL);
-            Signals {
-                held: held.assume_init(),
-                original: original.assume_init(),
-                original_sigchld,
-                witness: None,
-            }
+            Signals { held: held.assume_init(), original: original.assume_init(), original_sigchld, witness: None }
         }
     }
 
@@ -72,11 +67,7 @@ impl Signals {
         let (mut idle, mask) = (Command::new("/bin/cat"), self.held);
         idle.env_clear().stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         // SAFETY: the closure makes only an async-signal-safe call.
-        unsafe {
-            idle.pre_exec(move || {
-                Ok(_ = libc::pthread_sigmask(libc::SIG_SETMASK, &mask, std::ptr::null_mut()))
-            })
-        };
+        unsafe { idle.pre_exec(move || Ok(_ = libc::pthread_sigmask(libc::SIG_SETMASK, &mask, std::ptr::null_mut()))) };
         if let Some(mut old) = std::mem::replace(&mut self.witness, idle.spawn().ok()) {
             let _ = old.wait();
         }
@@ -88,23 +79,18 @@ impl Signals {
 
     /// The next signal, unless `patience` runs out first.
     pub fn next(&self, patience: Duration) -> Option<c_int> {
-        let limit = libc::timespec {
-            tv_sec: patience.as_secs().min(3600) as _,
-            tv_nsec: patience.subsec_nanos().into(),
-        };
+        let limit =
+            libc::timespec { tv_sec: patience.as_secs().min(3600) as _, tv_nsec: patience.subsec_nanos().into() };
         // SAFETY: the set and the time are valid.
-        Some(unsafe { libc::sigtimedwait(&self.held, std::ptr::null_mut(), &limit) })
-            .filter(|signal| *signal > 0)
+        Some(unsafe { libc::sigtimedwait(&self.held, std::ptr::null_mut(), &limit) }).filter(|signal| *signal > 0)
     }
 
     /// Sends `signal` to the program, unless it was sent to a group that the program is in.
     pub fn pass_on(&mut self, signal: c_int, program: u32) {
         // Tools such as `timeout` signal the process and then its group, which makes one signal.
         std::thread::sleep(Duration::from_millis(2));
-        let status =
-            self.witness_pid().and_then(|pid| std::fs::read_to_string(format!("/proc/{pid}/status")).ok());
-        let pending =
-            status.as_deref().and_then(|status| status.lines().find_map(|line| line.strip_prefix("ShdPnd:")));
+        let status = self.witness_pid().and_then(|pid| std::fs::read_to_string(format!("/proc/{pid}/status")).ok());
+        let pending = status.as_deref().and_then(|status| status.lines().find_map(|line| line.strip_prefix("ShdPnd:")));
         let pending = pending.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0);
         let mut signals = vec![signal];
         signals.extend(

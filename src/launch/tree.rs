@@ -16,8 +16,7 @@ pub fn signal_descendants(signal: i32, spared: Option<u32>) -> usize {
         // The name before this may hold anything. A zombie's threads may live on, so it counts while it has any.
         let fields: Vec<_> =
             str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?.split_whitespace().collect();
-        (*fields.first()? != "Z" || *fields.get(17)? != "1")
-            .then_some((pid, fields.get(1)?.parse::<u32>().ok()?))
+        (*fields.first()? != "Z" || *fields.get(17)? != "1").then_some((pid, fields.get(1)?.parse::<u32>().ok()?))
     };
     let pids = fs::read_dir("/proc")
         .into_iter()
@@ -26,8 +25,7 @@ pub fn signal_descendants(signal: i32, spared: Option<u32>) -> usize {
         .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     let processes: Vec<_> = pids.filter(|pid| Some(*pid) != spared).filter_map(parent_of).collect();
     let mut family = BTreeSet::from([std::process::id()]);
-    while let Some((child, _)) =
-        processes.iter().find(|(pid, parent)| family.contains(parent) && !family.contains(pid))
+    while let Some((child, _)) = processes.iter().find(|(pid, parent)| family.contains(parent) && !family.contains(pid))
     {
         family.insert(*child);
         // SAFETY: the call takes plain numbers.

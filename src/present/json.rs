@@ -31,3 +31,18 @@ pub fn write_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()
     write(out, value)?;
     out.write_all(b"\n")
 }
+
+/// Appends `"name":value,`.
+pub fn member(out: &mut Vec<u8>, name: &str, value: &(impl Serialize + ?Sized)) {
+    out.push(b'"');
+    out.extend(name.as_bytes());
+    out.extend(b"\":");
+    write(out, &value).expect("a vector takes any bytes");
+    out.push(b',');
+}
+
+/// Ends an object whose members [`member`] has written.
+pub fn close(out: &mut Vec<u8>) {
+    out.pop_if(|last| *last == b',');
+    out.push(b'}');
+}

@@ -43,15 +43,10 @@ impl Display for Location {
 pub fn write_backtrace(out: &mut impl Write, indent: &str, backtrace: &[Location]) -> io::Result<()> {
     let names: Vec<_> =
         backtrace.iter().map(|at| at.function.as_ref().map_or("??".to_owned(), Text::to_string)).collect();
-    let width = names
-        .iter()
-        .map(|name| name.chars().count())
-        .filter(|width| *width <= MAX_NAME_COLUMN)
-        .max()
-        .unwrap_or(0);
+    let width =
+        names.iter().map(|name| name.chars().count()).filter(|width| *width <= MAX_NAME_COLUMN).max().unwrap_or(0);
     for (index, (name, location)) in names.iter().zip(backtrace).enumerate() {
-        let (lead, note) =
-            (if index == 0 { "at" } else { "  " }, if location.inlined { " (inlined)" } else { "" });
+        let (lead, note) = (if index == 0 { "at" } else { "  " }, if location.inlined { " (inlined)" } else { "" });
         writeln!(out, "{indent}{lead} {name:width$}  {}{note}", location.place())?;
     }
     Ok(())

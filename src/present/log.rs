@@ -1,148 +1,120 @@
 //! One line for each call, as text or as JSON.
 
-use std::fmt::{self, Display};
 use std::io::{self, Write};
 
 use cltrace_schema::names::status_name;
-use rustc_hash::FxHashMap;
-use serde::{Serialize, Serializer};
 
-use super::json;
+use super::fields::{self, Memo, Places};
+use super::json::{self, member};
 use super::location::write_backtrace;
-use super::style::{ERROR, Styled};
+use super::style::ERROR;
 use super::value::{Status, write_fields};
-use crate::analyse::objects::Objects;
+use crate::analyse::model::role::Role;
 use crate::analyse::value::{Decoder, Value};
-use crate::read::Call;
-use crate::read::symbols::Location;
-use crate::units::{Nanos, Text};
+use crate::analyse::walk::Step;
 
 /// The most that a line of text shows of one string.
 const TEXT_LIMIT: usize = 200;
 
-/// The call sites and backtraces that have been looked up.
-#[derive(Default)]
-pub struct Places {
-    sites: FxHashMap<usize, Text>,
-    backtraces: FxHashMap<(usize, u32), Vec<Location>>,
-}
-
-impl Places {
-    /// The call's site, and its backtrace if it has one.
-    pub fn of(&mut self, call: &Call) -> (&Text, Option<&[Location]>) {
-        let symbols = &call.trace.symbols;
-        let site = self
-            .sites
-            .entry(call.site.number)
-            .or_insert_with(|| symbols.call_site(call.process(), call.site.frame).to_string().into());
-        let backtrace = match call.outcome().stack {
-            0 => None,
-            stack => Some(
-                self.backtraces
-                    .entry((call.site.process, stack))
-                    .or_insert_with(|| symbols.backtrace(call.process(), call.frames())),
-            ),
-        };
-        (site, backtrace.map(|backtrace| &backtrace[..]))
-    }
-}
-
 #[derive(Default)]
 pub struct Log {
-    pub as_json: bool,
+    as_json: bool,
     /// The text has styles.
-    pub is_styled: bool,
+    is_styled: bool,
     places: Places,
-}
-
-#[derive(Serialize)]
-struct JsonLine<'a> {
-    name: &'static str,
-    status: Option<i32>,
-    status_name: Option<&'static str>,
-    pid: u32,
-    tid: u32,
-    start_ns: Nanos,
-    duration_ns: Option<Nanos>,
-    args: JsonArguments<'a>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    result: Option<Value>,
-    site: &'a Text,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    backtrace: Option<&'a [Location]>,
-}
-
-pub struct JsonArguments<'a>(pub Decoder<'a>);
-
-impl Serialize for JsonArguments<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.each_argument())
-    }
+    memo: Memo,
 }
 
 impl Log {
     pub fn new(as_json: bool, is_styled: bool) -> Log {
-        Log { as_json, is_styled, places: Places::default() }
+        Log { as_json, is_styled, ..Log::default() }
     }
 
-    pub fn write(&mut self, out: &mut impl Write, call: &Call, objects: &Objects) -> io::Result<()> {
-        let (pid, tid) = (call.process().info.pid, call.thread.tid);
-        let (site, backtrace) = self.places.of(call);
-        if self.as_json {
-            let decoder = Decoder { call, objects, limit: usize::MAX };
-            let (name, status, start_ns, duration_ns) =
-                (call.function().name, call.status(), call.start, call.duration());
-            let status_name = status.filter(|_| call.function().has_status()).and_then(status_name);
-            let (args, result) = (JsonArguments(decoder), decoder.result());
-            return json::write_line(
-                out,
-                &JsonLine {
-                    name,
-                    status,
-                    status_name,
-                    pid,
-                    tid,
-                    start_ns,
-                    duration_ns,
-                    args,
-                    result,
-                    site,
-                    backtrace,
-                },
-            );
+    pub fn write(&mut self, out: &mut Vec<u8>, step: &Step) -> io::Result<()> {
+        if self.as_json { self.write_json(out, step) } else { self.write_text(out, step) }
+    }
+
+    fn write_json(&mut self, out: &mut Vec<u8>, step: &Step) -> io::Result<()> {
+        let decoder = Decoder { call: step.call, objects: &step.model.objects, limit: usize::MAX };
+        let mut memo = self.memo.at(step.site.number);
+        let mut field = |out: &mut Vec<u8>, name, value| {
+            out.extend(memo.next(name, value, |out, name, value| member(out, name, value)))
+        };
+        let status = step.status();
+        out.push(b'{');
+        field(out, "name", Value::Name(step.function().name));
+        field(out, "status", status.map_or(Value::Null, |status| Value::Signed(status.into())));
+        field(
+            out,
+            "status_name",
+            status.filter(|_| step.function().has_status()).and_then(status_name).map_or(Value::Null, Value::Name),
+        );
+        field(out, "pid", Value::Unsigned(step.process().info.pid.into()));
+        field(out, "tid", Value::Unsigned(step.thread.tid.into()));
+        member(out, "start_ns", &step.start);
+        member(out, "duration_ns", &step.duration());
+        out.extend(br#""args":{"#);
+        decoder.each_argument().for_each(|(name, value)| field(out, name, value));
+        json::close(out);
+        out.push(b',');
+        field(out, "site", self.places.site(step).clone().into());
+        decoder.result().into_iter().for_each(|result| field(out, "result", result));
+        if let Some((name, arguments)) = fields::launch(step) {
+            field(out, "kernel_name", name);
+            field(out, "kernel_args", arguments);
         }
-        let (seconds, micros) = (call.start.0 / 1_000_000_000, call.start.0 / 1000 % 1_000_000);
-        write!(out, "{seconds:3}.{micros:06} {pid}/{tid} ")?;
-        match call.duration() {
+        if step.is_injected() {
+            member(out, "injected", &true);
+        }
+        self.places.backtrace(step).into_iter().for_each(|backtrace| member(out, "backtrace", backtrace));
+        json::close(out);
+        out.write_all(b"\n")
+    }
+
+    fn write_text(&mut self, out: &mut Vec<u8>, step: &Step) -> io::Result<()> {
+        let (seconds, micros) = (step.start.0 / 1_000_000_000, step.start.0 / 1000 % 1_000_000);
+        write!(out, "{seconds:3}.{micros:06} {}/{} ", step.process().info.pid, step.thread.tid)?;
+        match step.duration() {
             Some(duration) => write!(out, "{duration:>7} ")?,
             None => write!(out, "{:>7} ", "-")?,
         }
-        let decoder = Decoder { call, objects, limit: TEXT_LIMIT };
-        match self.is_styled && !call.succeeded() {
-            true => writeln!(out, "{}", Styled(ERROR, CallText(decoder)))?,
-            false => writeln!(out, "{}", CallText(decoder))?,
+        if self.is_styled && !step.succeeded() {
+            write!(out, "{ERROR}")?;
+            self.write_call(out, step)?;
+            write!(out, "{ERROR:#}")?;
+        } else {
+            self.write_call(out, step)?;
         }
-        // A failure's stack is in `errors`; this one is here because `--backtrace` asked for it.
-        backtrace
-            .filter(|_| call.succeeded())
+        out.push(b'\n');
+        // A failure's stack is in `errors`, and so is a build's. This one is here because `--backtrace` asked for it.
+        let is_asked_for = step.succeeded() && step.role != Role::Builds;
+        self.places
+            .backtrace(step)
+            .filter(|_| is_asked_for)
             .map_or(Ok(()), |backtrace| write_backtrace(out, "      ", backtrace))
     }
-}
 
-struct CallText<'a>(Decoder<'a>);
-
-impl Display for CallText<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let call = self.0.call;
-        f.write_str(call.function().name)?;
-        f.write_str("(")?;
-        write_fields(f, self.0.each_argument().filter(|(name, _)| *name != "errcode_ret"))?;
-        match (call.status(), self.0.result()) {
-            (None, _) => f.write_str(") did not return"),
-            (Some(0), Some(result)) => write!(f, ") = {result}"),
-            (Some(status), Some(result)) => write!(f, ") = {result}, {}", Status(status)),
-            (Some(status), None) if call.function().has_status() => write!(f, ") = {}", Status(status)),
-            (Some(_), None) => f.write_str(")"),
+    /// The function, its arguments and what came of it.
+    pub fn write_call(&mut self, out: &mut Vec<u8>, step: &Step) -> io::Result<()> {
+        let decoder = Decoder { call: step.call, objects: &step.model.objects, limit: TEXT_LIMIT };
+        let mut memo = self.memo.at(step.site.number);
+        out.extend(step.function().name.as_bytes());
+        out.push(b'(');
+        for (index, (name, value)) in decoder.each_argument().filter(|(name, _)| *name != "errcode_ret").enumerate() {
+            out.extend(if index > 0 { &b", "[..] } else { b"" });
+            out.extend(memo.next(name, value, |out, name, value| _ = write!(out, "{name}={value}")));
         }
+        match (step.status(), decoder.result()) {
+            (None, _) => out.extend(b") did not return"),
+            (Some(0), Some(result)) => write!(out, ") = {result}")?,
+            (Some(status), Some(result)) => write!(out, ") = {result}, {}", Status(status))?,
+            (Some(_), None) if !step.function().has_status() => out.push(b')'),
+            (Some(0), None) => out.extend(b") = CL_SUCCESS"),
+            (Some(status), None) => write!(out, ") = {}", Status(status))?,
+        }
+        if let Some((Value::Text { text: name, .. }, Value::Fields(arguments))) = fields::launch(step) {
+            write!(out, "  {name}({})", std::fmt::from_fn(|f| write_fields(f, &arguments)))?;
+        }
+        out.write_all(if step.is_injected() { b" (injected)" } else { b"" })
     }
 }

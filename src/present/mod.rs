@@ -1,10 +1,14 @@
 //! Shows what the analyses found: as text, JSON, CSV and exports.
 
-pub mod chrome;
-pub mod failures;
+pub mod builds;
+pub mod export;
+pub mod fields;
+pub mod findings;
 pub mod json;
+pub mod leaks;
 pub mod location;
 pub mod log;
+pub mod pipe;
 pub mod report;
 pub mod run;
 pub mod style;

@@ -24,13 +24,9 @@ pub struct Run {
 impl Run {
     pub fn of(trace: &Trace) -> Run {
         let of_launch = trace.launches.first().map(|launch| &launch.command);
-        let words =
-            of_launch.or(trace.processes.first().map(|process| &process.info.command)).into_iter().flatten();
-        let command = words
-            .map(|word| shlex::try_quote(word).unwrap_or(word.into()))
-            .collect::<Vec<_>>()
-            .join(" ")
-            .into();
+        let words = of_launch.or(trace.processes.first().map(|process| &process.info.command)).into_iter().flatten();
+        let command =
+            words.map(|word| shlex::try_quote(word).unwrap_or(word.into())).collect::<Vec<_>>().join(" ").into();
         // Of a job's several launches, the one that went wrong matters.
         let launch = trace.launches.iter().max_by_key(|launch| launch.ending != Ending::Exited(0));
         let exits: Option<Vec<_>> = trace.processes.iter().map(|process| process.exited).collect();
@@ -45,10 +41,7 @@ impl Run {
                 }
                 _ if trace.has_writers() => ("is still running".to_owned(), false),
                 (_, Some(exits)) if !exits.is_empty() => (
-                    format!(
-                        "exited with status {}",
-                        exits.into_iter().find(|status| *status != 0).unwrap_or(0)
-                    ),
+                    format!("exited with status {}", exits.into_iter().find(|status| *status != 0).unwrap_or(0)),
                     false,
                 ),
                 _ => ("ended without calling exit, as far as the trace shows".to_owned(), true),
@@ -60,10 +53,7 @@ impl Run {
 
     /// Says why a run may have recorded no call, if it recorded none.
     pub fn write_findings(&self, out: &mut impl Write) -> io::Result<()> {
-        self.findings
-            .iter()
-            .filter(|_| self.processes == 0)
-            .try_for_each(|finding| writeln!(out, "  {finding}"))
+        self.findings.iter().filter(|_| self.processes == 0).try_for_each(|finding| writeln!(out, "  {finding}"))
     }
 }
 

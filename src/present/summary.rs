@@ -4,13 +4,15 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use super::failures::write_failure;
-use super::report::totals;
+use super::findings::{probes_line, write_finding};
+use super::report::{totals, write_advice};
 use super::run::Run;
 use super::style::{STRONG, Styled};
 use super::table::{percent, write_table};
-use crate::analyse::failures::Failure;
-use crate::analyse::profile::{Profile, Row};
+use crate::analyse::findings::Findings;
+use crate::analyse::leaks::Leak;
+use crate::analyse::report::Report;
+use crate::analyse::report::functions::Row;
 use crate::units::counted;
 
 const TOP: usize = 5;
@@ -18,21 +20,39 @@ const TOP: usize = 5;
 pub fn write_summary(
     out: &mut impl Write,
     run: &Run,
-    profile: &Profile,
-    failures: &[Failure],
+    report: &Report,
+    findings: &Findings,
+    leaks: &[Leak],
     files: &[PathBuf],
 ) -> io::Result<()> {
+    let (profile, failures) = (&report.profile, &findings.errors);
     writeln!(out, "\n{} {} {}", Styled(STRONG, "cltrace:"), run.command, run.ending)?;
     writeln!(out, "{}", totals(run, profile))?;
     if profile.calls == 0 {
         return run.write_findings(out);
     }
-    for failure in failures.iter().take(TOP) {
+    probes_line(&findings.probes).iter().try_for_each(|line| writeln!(out, "{line}"))?;
+    // How the run ended is shown even behind many failures.
+    let shown: Vec<_> = failures
+        .iter()
+        .enumerate()
+        .filter(|(place, finding)| *place < TOP || finding.fate.is_some() && place + 1 == failures.len())
+        .collect();
+    for (_, finding) in &shown {
         writeln!(out)?;
-        write_failure(out, failure)?;
+        write_finding(out, finding, failures, run)?;
     }
-    if failures.len() > TOP {
-        writeln!(out, "\nand {}", counted(failures.len() - TOP, "more error"))?;
+    if failures.len() > shown.len() {
+        writeln!(out, "\nand {}", counted(failures.len() - shown.len(), "more finding"))?;
+    }
+    let growth = leaks.first().filter(|leak| leak.is_growth && !run.is_abrupt);
+    if let Some(leak) = growth {
+        writeln!(out)?;
+        super::leaks::write_leak(out, leak)?;
+    }
+    if let Some(advice) = report.advice.first() {
+        writeln!(out)?;
+        write_advice(out, advice)?;
     }
 
     let mut by_count: Vec<_> = profile.functions.iter().collect();
@@ -45,12 +65,11 @@ pub fn write_summary(
     let rows = profile.functions.iter().zip(by_count).take(TOP).map(cells);
     write_table(out, &["<by time", "total", "share", "<  by count", "calls"], rows)?;
 
-    let quoted =
-        |file: &PathBuf| shlex::try_quote(&file.to_string_lossy()).map(Into::into).unwrap_or_default();
+    let quoted = |file: &PathBuf| shlex::try_quote(&file.to_string_lossy()).map(Into::into).unwrap_or_default();
     let traces = files.iter().map(quoted).collect::<Vec<String>>().join(" ");
-    let errors =
-        (!failures.is_empty()).then(|| (format!("errors {traces}"), "every failure, with its backtrace"));
-    let steps = errors.into_iter().chain([
+    let errors = (!failures.is_empty()).then(|| (format!("errors {traces}"), "every failure, explained"));
+    let leaks = growth.map(|_| (format!("leaks {traces}"), "every object that was never released"));
+    let steps = errors.into_iter().chain(leaks).chain([
         (format!("report {traces}"), "where the time went"),
         (format!("log {traces}"), "every call, with its arguments"),
         (format!("export {traces} -o trace.json"), "a timeline for ui.perfetto.dev"),

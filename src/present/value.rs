@@ -1,12 +1,12 @@
 //! A decoded value as text and as JSON.
 
-use std::borrow::Borrow;
 use std::fmt::{self, Display};
 
 use cltrace_schema::names;
 use serde::ser::{Serialize, Serializer};
 
 use crate::analyse::value::Value;
+use crate::units::Text;
 
 impl Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -15,6 +15,11 @@ impl Display for Value {
             Value::Unsigned(number) => f.write_str(itoa::Buffer::new().format(*number)),
             Value::Signed(number) => f.write_str(itoa::Buffer::new().format(*number)),
             Value::Float(number) => write!(f, "{number:?}"),
+            // A denormal's shortest digits are coarse: 3e-45 for 2.8e-45.
+            Value::Single(number) if number.is_subnormal() => write!(f, "{number:.1e}"),
+            Value::Single(number) => write!(f, "{number:?}"),
+            Value::Noted(both) => write!(f, "{} ({})", both.0, both.1),
+            Value::Size(bytes) => write!(f, "{bytes} B"),
             Value::Hex(number) => write!(f, "{number:#x}"),
             Value::Bool(truth) => f.write_str(if *truth { "CL_TRUE" } else { "CL_FALSE" }),
             Value::Name(name) => f.write_str(name),
@@ -43,7 +48,7 @@ impl Display for Value {
             }
             Value::Fields(fields) => {
                 f.write_str("{")?;
-                write_fields(f, fields.iter().map(|(name, value)| (name, value)))?;
+                write_fields(f, fields)?;
                 f.write_str("}")
             }
             Value::Missing { address: 0, why } => write!(f, "({why})"),
@@ -54,15 +59,12 @@ impl Display for Value {
 }
 
 /// Writes `name=value, name=value`.
-pub fn write_fields(
-    f: &mut fmt::Formatter,
-    fields: impl Iterator<Item = (impl AsRef<str>, impl Borrow<Value>)>,
-) -> fmt::Result {
-    for (index, (name, value)) in fields.enumerate() {
+pub fn write_fields(f: &mut fmt::Formatter, fields: &[(Text, Value)]) -> fmt::Result {
+    for (index, (name, value)) in fields.iter().enumerate() {
         f.write_str(if index > 0 { ", " } else { "" })?;
-        f.write_str(name.as_ref())?;
+        name.fmt(f)?;
         f.write_str("=")?;
-        value.borrow().fmt(f)?;
+        value.fmt(f)?;
     }
     Ok(())
 }
@@ -72,9 +74,7 @@ fn write_flags(f: &mut fmt::Formatter, group: &str, bits: u64) -> fmt::Result {
         return f.write_str(whole.name);
     }
     let (mut rest, mut separator) = (bits, "");
-    for flag in names::group(group)
-        .iter()
-        .filter(|flag| flag.value.count_ones() == 1 && bits & flag.value as u64 != 0)
+    for flag in names::group(group).iter().filter(|flag| flag.value.count_ones() == 1 && bits & flag.value as u64 != 0)
     {
         write!(f, "{separator}{}", flag.name)?;
         (rest, separator) = (rest & !flag.value as u64, "|");
@@ -93,6 +93,7 @@ impl Serialize for Value {
             Value::Unsigned(number) => serializer.serialize_u64(*number),
             Value::Signed(number) => serializer.serialize_i64(*number),
             Value::Float(number) if number.is_finite() => serializer.serialize_f64(*number),
+            Value::Single(number) if number.is_finite() => serializer.serialize_f32(*number),
             Value::Bool(truth) => serializer.serialize_bool(*truth),
             Value::Name(name) => serializer.serialize_str(name),
             Value::Text { text, len } if *len > text.len() => {
@@ -106,10 +107,7 @@ impl Serialize for Value {
     }
 }
 
-pub fn serialize_fields<S: Serializer>(
-    fields: &[(impl Serialize, Value)],
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
+pub fn serialize_fields<S: Serializer>(fields: &[(impl Serialize, Value)], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_map(fields.iter().map(|(name, value)| (name, value)))
 }
 
@@ -133,10 +131,7 @@ mod tests {
     #[test]
     fn flags_keep_bits_that_have_no_name() {
         let shown = |group, bits| Value::Flags { group, bits }.to_string();
-        assert_eq!(
-            shown("mem_flags", 0x21 | 1 << 60),
-            "CL_MEM_READ_WRITE|CL_MEM_COPY_HOST_PTR|0x1000000000000000"
-        );
+        assert_eq!(shown("mem_flags", 0x21 | 1 << 60), "CL_MEM_READ_WRITE|CL_MEM_COPY_HOST_PTR|0x1000000000000000");
         assert_eq!(shown("device_type", 0xFFFF_FFFF), "CL_DEVICE_TYPE_ALL");
         assert_eq!(shown("mem_flags", 0), "0");
     }

@@ -4,6 +4,8 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use cltrace_schema::format::bytes::{In, word};
+use cltrace_schema::format::evidence::Evidence;
+use cltrace_schema::format::record;
 use rustc_hash::FxHashMap;
 
 use super::Trace;
@@ -11,11 +13,14 @@ use super::file::Block;
 
 /// How many bytes of blocks are kept for the next request.
 const CACHE_SIZE: usize = 32 << 20;
+const CACHED_EVIDENCE: usize = 1024;
 
 #[derive(Default)]
 pub struct Blobs {
     pub blocks: Vec<Block>,
     state: Mutex<State>,
+    /// Programs make the same kernel or fail the same way again and again.
+    evidence: Mutex<FxHashMap<u64, Arc<[Evidence]>>>,
 }
 
 #[derive(Default)]
@@ -41,6 +46,19 @@ impl std::ops::Deref for Blob {
 }
 
 impl Blobs {
+    pub fn evidence(&self, trace: &Trace, key: u64) -> Arc<[Evidence]> {
+        let (1.., Ok(mut known)) = (key, self.evidence.lock()) else { return Arc::default() };
+        if known.len() >= CACHED_EVIDENCE {
+            known.clear();
+        }
+        let decode = || {
+            let blob = self.get(trace, key);
+            let mut input = In(blob.as_deref().unwrap_or_default());
+            std::iter::from_fn(|| record::decode(&mut input).ok()).flatten().collect()
+        };
+        known.entry(key).or_insert_with(decode).clone()
+    }
+
     pub fn get(&self, trace: &Trace, key: u64) -> Option<Blob> {
         let state = &mut *self.state.lock().ok()?;
         state.indexed.resize(self.blocks.len(), 0);
@@ -48,8 +66,7 @@ impl Blobs {
             if state.places.contains_key(&key) {
                 break;
             }
-            if std::mem::replace(&mut state.indexed[number], block.header.committed) != block.header.committed
-            {
+            if std::mem::replace(&mut state.indexed[number], block.header.committed) != block.header.committed {
                 state.cache.remove(&number);
                 let payload = state.load(trace, number, block);
                 state.index(number, &payload);

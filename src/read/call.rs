@@ -1,15 +1,31 @@
 //! One call, as analyses see it.
 
-use cltrace_schema::api::{Function, Returns};
-use cltrace_schema::format::Frame;
-use cltrace_schema::format::calls::{Cell, Outcome};
+use std::borrow::Cow;
+use std::sync::Arc;
 
-use super::{Process, Site, Thread, Trace};
-use crate::units::Nanos;
+use cltrace_schema::api::{Element, Function, Kind, Returns, Shape, Type};
+use cltrace_schema::format::bytes::word;
+use cltrace_schema::format::calls::{Cell, INJECTED, Outcome};
+use cltrace_schema::format::evidence::Evidence;
+use cltrace_schema::names;
+
+use super::{Catalog, Process, Site, Thread, Trace};
+use crate::units::{Nanos, Text};
+
+/// Where and when a call was made, in little room.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Origin {
+    /// Its place in [`Catalog::sites`].
+    pub site: u32,
+    /// The id of its stack in its process, or 0.
+    pub stack: u32,
+    pub time: Nanos,
+}
 
 #[derive(Clone, Copy)]
 pub struct Call<'a> {
     pub trace: &'a Trace,
+    pub catalog: &'a Catalog,
     pub site: &'a Site,
     pub thread: &'a Thread,
     pub start: Nanos,
@@ -65,9 +81,7 @@ impl<'a> Call<'a> {
     pub fn cell(&self, index: usize) -> Cell<'a> {
         let function = self.function();
         let pointee = function.params.get(index).and_then(|param| param.pointee);
-        pointee.map_or(Cell::Absent, |pointee| {
-            Cell::from_fields(&function.pointees, pointee, self.fields, self.tail)
-        })
+        pointee.map_or(Cell::Absent, |pointee| Cell::from_fields(&function.pointees, pointee, self.fields, self.tail))
     }
 
     /// The argument with this name, if the function has one.
@@ -75,11 +89,77 @@ impl<'a> Call<'a> {
         self.function().param(name).map(|index| self.args[index])
     }
 
-    /// The backtrace where one was taken, and else just the call site.
-    pub fn frames(&self) -> &'a [Frame] {
-        match self.process().stack(self.outcome().stack) {
-            [] => std::slice::from_ref(&self.site.frame),
-            stack => stack,
+    /// The argument at a place, or 0. A trace brings its own signatures, which may have fewer parameters.
+    #[inline]
+    pub fn at(&self, index: usize) -> u64 {
+        self.args.get(index).copied().unwrap_or(0)
+    }
+
+    /// The bytes behind the pointer parameter with this name, wherever they are stored.
+    pub fn bytes(&self, name: &str) -> Option<Cow<'a, [u8]>> {
+        match self.cell(self.function().param(name)?) {
+            Cell::Bytes(bytes) => Some(bytes.into()),
+            Cell::Blob { key, .. } => Some(self.trace.blob(key)?.to_vec().into()),
+            Cell::Absent | Cell::Unreadable => None,
         }
+    }
+
+    pub fn text(&self, name: &str) -> Option<Text> {
+        self.bytes(name).map(|bytes| Text::from_bytes(&bytes))
+    }
+
+    pub fn words(&self, name: &str) -> Option<Vec<u64>> {
+        self.bytes(name).map(|bytes| bytes.chunks_exact(8).map(word).collect())
+    }
+
+    /// The blob of each string in an array of strings, or 0 where one could not be read.
+    pub fn texts(&self, name: &str) -> Option<Vec<u64>> {
+        self.words(name).map(|words| words.into_iter().skip(1).step_by(2).collect())
+    }
+
+    /// The handles that a pointer parameter leads to, without NULLs.
+    #[inline]
+    pub fn handles(&self, index: usize) -> impl Iterator<Item = u64> + use<'a> {
+        let bytes = if let Cell::Bytes(bytes) = self.cell(index) { bytes } else { &[] };
+        bytes.chunks_exact(8).map(word).filter(|address| *address != 0)
+    }
+
+    /// The program that a build works on: its first argument, or the result of a link.
+    pub fn program(&self) -> u64 {
+        if self.function().returns == Returns::New(Kind::Program) { self.outcome().result } else { self.at(0) }
+    }
+
+    /// The call's `param_name`, if it is a known constant.
+    pub fn query(&self) -> Option<&'static names::Constant> {
+        let index = self.function().param("param_name")?;
+        match self.function().params[index].ty {
+            Type { element: Element::Enum(group), shape: Shape::Value } => names::find(group, self.args[index] as i64),
+            _ => None,
+        }
+    }
+
+    /// The type of the value that the call's `param_name` stands for.
+    pub fn answer_type(&self) -> Option<Type> {
+        self.query()?.ty
+    }
+
+    /// What the tracer found out for this call. Commands have none.
+    pub fn evidence(&self) -> Arc<[Evidence]> {
+        self.trace.evidence(self.outcome().attachment)
+    }
+
+    /// The fields of its exit: its outcome, and its pointees or their lengths.
+    pub fn recorded(&self) -> &'a [u64] {
+        self.fields
+    }
+
+    /// `--fail` answered in the driver's place.
+    pub fn is_injected(&self) -> bool {
+        self.failed() && self.outcome().attachment == INJECTED
+    }
+
+    #[inline]
+    pub fn origin(&self) -> Origin {
+        Origin { site: self.site.number as u32, stack: self.outcome().stack, time: self.start }
     }
 }

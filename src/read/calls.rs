@@ -24,12 +24,8 @@ impl Calls {
     ) -> Result<(), E> {
         self.cursors.extend((self.cursors.len()..trace.streams.len()).map(Cursor::new));
         // A stream is not decoded before its time has come, so only those that overlap take memory.
-        let mut waiting: BinaryHeap<_> = self
-            .cursors
-            .iter()
-            .enumerate()
-            .map(|(number, cursor)| Reverse((cursor.earliest(trace), number)))
-            .collect();
+        let mut waiting: BinaryHeap<_> =
+            self.cursors.iter().enumerate().map(|(number, cursor)| Reverse((cursor.earliest(trace), number))).collect();
         while let Some(Reverse((_, number))) = waiting.pop() {
             let limit = waiting.peek().map_or(Nanos::MAX, |Reverse((start, _))| *start);
             let cursor = &mut self.cursors[number];

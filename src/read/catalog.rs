@@ -6,6 +6,7 @@ use cltrace_schema::api::Function;
 use cltrace_schema::format::{Frame, Malformed, decode};
 use rustc_hash::FxHashMap;
 
+use super::{Calls, Origin, Trace};
 use crate::units::Text;
 
 /// The most distinct signatures in the traces that one command reads.
@@ -37,6 +38,17 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    /// All the sites and threads of a trace.
+    pub fn of_whole(trace: &Trace) -> Catalog {
+        let mut calls = Calls::default();
+        let Ok(()) = calls.visit(trace, false, |_| Ok::<_, std::convert::Infallible>(()));
+        calls.catalog
+    }
+
+    pub fn site(&self, origin: Origin) -> &Site {
+        &self.sites[origin.site as usize]
+    }
+
     /// A thread goes by the last name that it had.
     pub(super) fn thread(&mut self, process: usize, tid: u32, name: &[u8]) -> u32 {
         let number = *self.thread_numbers.entry((process, tid)).or_insert_with(|| {
@@ -57,10 +69,7 @@ impl decode::Catalog for ForProcess<'_> {
         let mut known = KNOWN.lock().map_err(|_| Malformed)?;
         if !known.contains_key(signature) && known.len() < MAX_FUNCTIONS {
             let signature = &*signature.to_owned().leak();
-            known.insert(
-                signature,
-                Function::parse(signature).ok().map(|function| &*Box::leak(Box::new(function))),
-            );
+            known.insert(signature, Function::parse(signature).ok().map(|function| &*Box::leak(Box::new(function))));
         }
         known.get(signature).copied().flatten().ok_or(Malformed)
     }

@@ -98,8 +98,7 @@ mod tests {
         }
         clock.settle(-500_000);
         let mut segment = Segment::default();
-        let times =
-            [4_000_000, 8_000_000, 18_000_000, 1_000_000].map(|ticks| clock.convert(&mut segment, ticks).0);
+        let times = [4_000_000, 8_000_000, 18_000_000, 1_000_000].map(|ticks| clock.convert(&mut segment, ticks).0);
         assert_eq!(times, [1_500_000, 3_000_000, 6_500_000, 125_000]);
     }
 }

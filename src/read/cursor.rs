@@ -98,7 +98,7 @@ impl Cursor {
         };
         let (thread, args, tail) =
             (&catalog.threads[call.thread as usize], &words[call.args.clone()], &bytes[call.tail.clone()]);
-        Call { trace, site, thread, start: call.start, end: call.end, args, fields, tail }
+        Call { trace, catalog, site, thread, start: call.start, end: call.end, args, fields, tail }
     }
 
     /// Starts a new batch. False when the stream has no more calls to give for now.
@@ -152,9 +152,8 @@ impl Cursor {
             Some(_) => {
                 // Until a block is sealed, the scan may have missed its last records.
                 let is_whole = !is_growing || block.header.is_sealed();
-                let follows = |next: &Block| {
-                    !is_growing || next.header.sequence == block.header.sequence.wrapping_add(1)
-                };
+                let follows =
+                    |next: &Block| !is_growing || next.header.sequence == block.header.sequence.wrapping_add(1);
                 if !is_whole || !blocks.get(self.block + 1).is_some_and(follows) {
                     return false;
                 }
@@ -180,8 +179,7 @@ impl Cursor {
             match (decoder.next(&self.payload, &mut ForProcess(catalog, stream.process)), self.thread) {
                 (Ok(None), _) => return false,
                 (Ok(Some(Record::Entry { site, start, resumed, args })), Some(thread)) => {
-                    let is_same =
-                        |place: &usize| (calls[*place].site, calls[*place].start_ticks) == (site, start);
+                    let is_same = |place: &usize| (calls[*place].site, calls[*place].start_ticks) == (site, start);
                     if let Some(earlier) = if resumed { self.open.iter().rposition(is_same) } else { None } {
                         let place = self.open.remove(earlier);
                         self.open.push(place);
@@ -209,8 +207,7 @@ impl Cursor {
                     let call = &mut calls[self.open[self.open.len() - 1]];
                     (call.fields, call.tail) = (keep(words, fields), keep(bytes, tail));
                     if let Some(end) = end {
-                        (call.end, call.is_open) =
-                            (Some(clock.convert(&mut self.segment, end).max(call.start)), false);
+                        (call.end, call.is_open) = (Some(clock.convert(&mut self.segment, end).max(call.start)), false);
                         self.open.pop();
                         if calls.len() >= if self.open.is_empty() { BATCH } else { MAX_NESTED } {
                             return true;
@@ -223,7 +220,6 @@ impl Cursor {
                         self.give_up(self.open.len());
                     }
                 }
-                (Ok(Some(Record::Extra(_))), _) => {}
                 _ => {
                     trace.note_damage(&stream.blocks[self.block]);
                     (*decoder, *loaded) = (Decoder::new(0), u32::MAX);

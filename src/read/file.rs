@@ -43,15 +43,7 @@ impl TraceFile {
             let file = File::open(path)?;
             let header = read_header(&file)?;
             let (damage, unused) = Default::default();
-            Ok(TraceFile {
-                path: path.to_owned(),
-                header,
-                len: 0,
-                damage,
-                file,
-                unused,
-                scanned: HEADER_SIZE as u64,
-            })
+            Ok(TraceFile { path: path.to_owned(), header, len: 0, damage, file, unused, scanned: HEADER_SIZE as u64 })
         };
         open().with_context(|| format!("cannot read {}", path.display()))
     }
@@ -101,8 +93,8 @@ impl TraceFile {
         while at < range.end {
             let len = self.file.read_at(&mut buffer, at)?;
             let bytes = &buffer[..len];
-            let next = memchr::memmem::find_iter(bytes, &MARKER)
-                .find(|start| BlockHeader::parse(&bytes[*start..]).is_some());
+            let next =
+                memchr::memmem::find_iter(bytes, &MARKER).find(|start| BlockHeader::parse(&bytes[*start..]).is_some());
             let gap = &bytes[..next.unwrap_or(SEARCH_STEP).min(len).min((range.end - at) as usize)];
             is_blank &= is_unused(gap);
             at = if len == 0 { range.end } else { at + gap.len() as u64 };
@@ -111,8 +103,7 @@ impl TraceFile {
             }
         }
         // While a writer is alive, what was read may be a block that it was just then publishing.
-        if is_blank || self.has_writers() { &mut self.unused } else { &mut self.damage }
-            .push(range.start..at);
+        if is_blank || self.has_writers() { &mut self.unused } else { &mut self.damage }.push(range.start..at);
         Ok(at)
     }
 
@@ -143,8 +134,8 @@ impl TraceFile {
             return Err(Damaged);
         }
         if header.expanded != 0 {
-            *payload = zstd::bulk::decompress(payload, MAX_PAYLOAD.min(header.expanded as usize))
-                .map_err(|_| Damaged)?;
+            *payload =
+                zstd::bulk::decompress(payload, MAX_PAYLOAD.min(header.expanded as usize)).map_err(|_| Damaged)?;
         }
         Ok(())
     }
@@ -155,8 +146,7 @@ fn is_unused(bytes: &[u8]) -> bool {
     let is_zero = |bytes: &[u8]| bytes.iter().fold(0, |bits, byte| bits | byte) == 0;
     is_zero(bytes) || {
         let first = bytes.iter().position(|byte| *byte != 0).unwrap_or(0);
-        first >= MARKER.len()
-            && is_zero(bytes.get(first + BLOCK_HEADER_SIZE - MARKER.len()..).unwrap_or_default())
+        first >= MARKER.len() && is_zero(bytes.get(first + BLOCK_HEADER_SIZE - MARKER.len()..).unwrap_or_default())
     }
 }
 

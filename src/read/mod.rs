@@ -15,7 +15,7 @@ mod process;
 pub mod symbols;
 mod trace;
 
-pub use call::Call;
+pub use call::{Call, Origin};
 pub use calls::Calls;
 pub use catalog::{Catalog, Site, Thread};
 pub use notice::Notice;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use cltrace_schema::format::facts::{self, Module};
+use cltrace_schema::format::facts::{self, Module, Symbol};
 use cltrace_schema::format::{Frame, ProcessId};
 use rustc_hash::FxHashMap;
 
@@ -17,6 +17,8 @@ pub struct Process {
     pub clock: Clock,
     pub modules: FxHashMap<u32, Module>,
     pub stacks: FxHashMap<u32, Vec<Frame>>,
+    /// For a stack below an interpreter, the id of the native one and the script's frames.
+    pub scripts: FxHashMap<u32, (u32, Vec<Symbol>)>,
     pub untraced: BTreeSet<Text>,
     /// The status that it passed to `exit`.
     pub exited: Option<i32>,
@@ -29,9 +31,5 @@ impl Process {
     pub fn name(&self) -> Text {
         let program = self.info.command.first().and_then(|path| path.rsplit('/').next()).unwrap_or("unknown");
         self.info.rank.map_or_else(|| program.into(), |rank| format!("{program} (rank {rank})").into())
-    }
-
-    pub fn stack(&self, id: u32) -> &[Frame] {
-        self.stacks.get(&id).map_or(&[], Vec::as_slice)
     }
 }

@@ -64,9 +64,8 @@ impl Symbols {
 
     /// The lines of a backtrace, without the C library's start-up code below the program.
     pub fn backtrace(&self, process: &Process, frames: &[Frame]) -> Vec<Location> {
-        let is_in = |test: fn(&Module) -> bool| {
-            move |frame: &&Frame| process.modules.get(&frame.module).is_some_and(test)
-        };
+        let is_in =
+            |test: fn(&Module) -> bool| move |frame: &&Frame| process.modules.get(&frame.module).is_some_and(test);
         // A layer sees the loader's frames, or its address in place of the call site.
         let frames = &frames[frames.iter().take_while(is_in(is_loader)).count()..];
         let below = match frames {
@@ -93,11 +92,10 @@ impl Symbols {
         if !known.contains_key(module) {
             known.insert(module.clone(), BTreeMap::new());
         }
-        let symbols = known.get_mut(module).and_then(|offsets| {
-            offsets.entry(frame.offset).or_insert_with(|| look_up(module, frame.offset)).as_ref()
-        });
-        let bare =
-            Location { module: Some(Text::from_bytes(&module.path)), stale: symbols.is_none(), ..bare };
+        let symbols = known
+            .get_mut(module)
+            .and_then(|offsets| offsets.entry(frame.offset).or_insert_with(|| look_up(module, frame.offset)).as_ref());
+        let bare = Location { module: Some(Text::from_bytes(&module.path)), stale: symbols.is_none(), ..bare };
         let Some(symbols) = symbols.filter(|symbols| !symbols.is_empty()) else { return vec![bare] };
         let located = |(index, symbol): (usize, &Symbol)| Location {
             function: Some(Text::from(&symbol.function)),
@@ -108,6 +106,27 @@ impl Symbols {
         };
         symbols.iter().enumerate().map(located).collect()
     }
+}
+
+/// A script's frames take the place of the interpreter's, and of those of its bindings that have no lines.
+pub(super) fn below_script(native: Vec<Location>, script: &[Symbol]) -> Vec<Location> {
+    if script.is_empty() {
+        return native;
+    }
+    let is_interpreter = |module: &Text| {
+        module.rsplit('/').next().is_some_and(|name| name.trim_start_matches("lib").starts_with("python"))
+    };
+    let inner = native
+        .into_iter()
+        .take_while(|at| !at.module.as_ref().is_some_and(is_interpreter))
+        .filter(|at| at.line.is_some());
+    let located = |Symbol { function, file, line }: &Symbol| Location {
+        function: Some(function.into()),
+        file: file.as_ref().map(Text::from),
+        line: *line,
+        ..Location::default()
+    };
+    inner.chain(script.iter().map(located)).collect()
 }
 
 fn path_of(module: &Module) -> &Path {
@@ -132,8 +151,9 @@ fn is_unchanged(module: &Module) -> bool {
         return false;
     };
     match &module.build {
-        Build::Id(id) => blazesym::helper::read_elf_build_id(path_of(module))
-            .is_ok_and(|now| now.is_some_and(|now| *now == **id)),
+        Build::Id(id) => {
+            blazesym::helper::read_elf_build_id(path_of(module)).is_ok_and(|now| now.is_some_and(|now| *now == **id))
+        }
         build => *build == Build::of_file(&metadata),
     }
 }
@@ -153,8 +173,7 @@ fn look_up(module: &Module, offset: u64) -> Option<Vec<Symbol>> {
     elf.debug_syms = !is_c_library(module);
     Some(SYMBOLIZER.with(|symbolizer| {
         // A return address lies just past its call.
-        let found =
-            symbolizer.symbolize_single(&Source::Elf(elf), Input::VirtOffset(offset.saturating_sub(1)));
+        let found = symbolizer.symbolize_single(&Source::Elf(elf), Input::VirtOffset(offset.saturating_sub(1)));
         let Ok(Symbolized::Sym(outer)) = found else { return Vec::new() };
         let inlined = outer.inlined.iter().rev().map(|inner| symbol(&inner.name, inner.code_info.as_ref()));
         inlined.chain([symbol(&outer.name, outer.code_info.as_deref())]).collect()

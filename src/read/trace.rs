@@ -2,19 +2,21 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use cltrace_schema::format::ProcessId;
 use cltrace_schema::format::block::Content;
 use cltrace_schema::format::bytes::In;
+use cltrace_schema::format::evidence::Evidence;
 use cltrace_schema::format::facts::{Fact, Launch};
+use cltrace_schema::format::record;
 use rustc_hash::FxHashMap;
 
 use super::blobs::{Blob, Blobs};
 use super::file::{Block, TraceFile};
-use super::symbols::Symbols;
-use super::{Notice, Process};
+use super::symbols::{Location, Symbols};
+use super::{Notice, Process, Site};
 use crate::units::Bytes;
 
 #[derive(Default)]
@@ -91,11 +93,10 @@ impl Trace {
         }
         match (header.content(), process) {
             (Some(Content::Calls), Some(process)) => {
-                let number =
-                    *self.stream_numbers.entry((header.process, header.stream)).or_insert_with(|| {
-                        self.streams.push(Stream { process, blocks: Vec::new() });
-                        self.streams.len() - 1
-                    });
+                let number = *self.stream_numbers.entry((header.process, header.stream)).or_insert_with(|| {
+                    self.streams.push(Stream { process, blocks: Vec::new() });
+                    self.streams.len() - 1
+                });
                 self.streams[number].blocks.push(block);
             }
             (Some(Content::Facts), _) => self.open_facts.push((block, 0)),
@@ -123,7 +124,7 @@ impl Trace {
             self.load(&block, &mut payload);
             let mut input = In(payload.get(done..).unwrap_or_default());
             while !input.0.is_empty() {
-                match Fact::decode(&mut input) {
+                match record::decode(&mut input) {
                     Ok(Some(fact)) => self.add_fact(block.header.process, fact),
                     Ok(None) => _ = self.newer.insert(block.file),
                     Err(_) => {
@@ -147,6 +148,9 @@ impl Trace {
             (Fact::Clock(pair), Some(process)) => process.clock.add(pair),
             (Fact::Module { id, module }, Some(process)) => _ = process.modules.insert(id, module),
             (Fact::Stack { id, frames }, Some(process)) => _ = process.stacks.insert(id, frames),
+            (Fact::ScriptStack { id, native, frames }, Some(process)) => {
+                _ = process.scripts.insert(id, (native, frames))
+            }
             (Fact::Untraced { function }, Some(process)) => _ = process.untraced.insert(function.into()),
             (Fact::Exited { status }, Some(process)) => process.exited = Some(status),
         }
@@ -160,11 +164,8 @@ impl Trace {
         for process in self.processes.iter().filter(|process| process.info.pid != 0) {
             offsets.entry(machine(process)).or_insert(i128::from(process.info.realtime_offset));
         }
-        let offsets: Vec<_> = self
-            .processes
-            .iter()
-            .map(|process| offsets.get(&machine(process)).copied().unwrap_or(0))
-            .collect();
+        let offsets: Vec<_> =
+            self.processes.iter().map(|process| offsets.get(&machine(process)).copied().unwrap_or(0)).collect();
         let starts = self
             .processes
             .iter()
@@ -186,14 +187,26 @@ impl Trace {
 
     pub(super) fn note_damage(&self, block: &Block) {
         let is_the_cut = block.offset + u64::from(block.header.span) > self.files[block.file].len;
-        if let (Ok(mut damaged), false) = (self.damaged.lock(), is_the_cut && self.files[block.file].is_cut())
-        {
+        if let (Ok(mut damaged), false) = (self.damaged.lock(), is_the_cut && self.files[block.file].is_cut()) {
             damaged.insert((block.file, block.offset));
         }
     }
 
     pub fn blob(&self, key: u64) -> Option<Blob> {
         self.blobs.get(self, key)
+    }
+
+    pub fn evidence(&self, key: u64) -> Arc<[Evidence]> {
+        self.blobs.evidence(self, key)
+    }
+
+    /// The stack with this id where one was taken, and else just the call site.
+    pub fn backtrace(&self, site: &Site, stack: u32) -> Vec<Location> {
+        let process = &self.processes[site.process];
+        let (native, script) =
+            process.scripts.get(&stack).map_or((stack, &[][..]), |(native, script)| (*native, script));
+        let frames = process.stacks.get(&native).map_or(std::slice::from_ref(&site.frame), Vec::as_slice);
+        super::symbols::below_script(self.symbols.backtrace(process, frames), script)
     }
 
     pub fn has_writers(&self) -> bool {
@@ -228,14 +241,11 @@ impl Trace {
     fn damaged_places(&self, index: usize) -> usize {
         let file = &self.files[index];
         let between = file.damage.iter().filter(|range| range.end < file.len || !file.is_cut()).count();
-        let within =
-            self.damaged.lock().map_or(0, |damaged| damaged.range((index, 0)..(index + 1, 0)).count());
+        let within = self.damaged.lock().map_or(0, |damaged| damaged.range((index, 0)..(index + 1, 0)).count());
         // Zeroed blocks look like unused space, but leave a gap in their stream.
-        let has_gap = |stream: &&Stream| {
-            stream.blocks.iter().zip(0..).any(|(block, place)| block.header.sequence != place)
-        };
-        let gaps =
-            self.streams.iter().filter(|stream| self.processes[stream.process].file == index).filter(has_gap);
+        let has_gap =
+            |stream: &&Stream| stream.blocks.iter().zip(0..).any(|(block, place)| block.header.sequence != place);
+        let gaps = self.streams.iter().filter(|stream| self.processes[stream.process].file == index).filter(has_gap);
         (between + within).max(if file.is_cut() || file.has_writers() { 0 } else { gaps.count() })
     }
 }

@@ -12,10 +12,8 @@ use crate::support::*;
 fn the_library_exports_all_that_loaders_export() {
     let lab = Lab::new();
     let exports = |library: &str| -> BTreeSet<_> {
-        let symbols = lab
-            .run(Route::Untraced, &["nm", "-D", "--defined-only", "--format=just-symbols", library])
-            .ok()
-            .out;
+        let symbols =
+            lab.run(Route::Untraced, &["nm", "-D", "--defined-only", "--format=just-symbols", library]).ok().out;
         symbols
             .lines()
             .filter(|name| name.starts_with("cl"))

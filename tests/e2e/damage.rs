@@ -22,12 +22,9 @@ fn recorded(route: Route, words: &[&str]) -> (Lab, Vec<u8>) {
 fn what_is_no_trace_gets_one_line_and_status_2() {
     let (lab, mut newer) = recorded(Route::Record, &["true"]);
     newer[8] = 99;
-    for (name, bytes) in [
-        ("empty", &b""[..]),
-        ("foreign", b"{\"traceEvents\": []}"),
-        ("newer", &newer),
-        ("stub", &newer[..20]),
-    ] {
+    for (name, bytes) in
+        [("empty", &b""[..]), ("foreign", b"{\"traceEvents\": []}"), ("newer", &newer), ("stub", &newer[..20])]
+    {
         fs::write(lab.file(name), bytes).unwrap();
     }
     let cases = [
@@ -41,11 +38,7 @@ fn what_is_no_trace_gets_one_line_and_status_2() {
     for (name, cause) in cases {
         for command in [&["log"][..], &["report"], &["errors"], &["export", "-o", "x.json"]] {
             let ran = lab.cltrace(&[command, &[name]].concat());
-            assert_eq!(
-                (ran.status.code(), ran.out.as_str(), ran.err.lines().count()),
-                (Some(2), "", 1),
-                "{ran:?}"
-            );
+            assert_eq!((ran.status.code(), ran.out.as_str(), ran.err.lines().count()), (Some(2), "", 1), "{ran:?}");
             assert_has(&ran.err, &[name, cause]);
         }
     }
@@ -65,11 +58,7 @@ fn a_cut_trace_gives_all_that_is_left() {
     for route in [Route::Record, Route::Preload] {
         let (lab, bytes) = recorded(route, &[&program("pings"), "100000"]);
         let (numbers, notices) = pings_in(&lab, &bytes[..bytes.len() / 2]);
-        assert!(
-            numbers.len() > 20_000 && numbers.iter().copied().eq(0..numbers.len() as u64),
-            "{}",
-            numbers.len()
-        );
+        assert!(numbers.len() > 20_000 && numbers.iter().copied().eq(0..numbers.len() as u64), "{}", numbers.len());
         assert_has(&notices, &["is cut"]);
         assert_eq!(notices.lines().count(), 1);
     }
@@ -79,8 +68,7 @@ fn a_cut_trace_gives_all_that_is_left() {
 fn damage_costs_only_the_block_that_it_is_in() {
     for route in [Route::Record, Route::Preload] {
         let (lab, bytes) = recorded(route, &[&program("pings"), "100000"]);
-        let blocks: Vec<_> =
-            memchr::memmem::find_iter(&bytes, &cltrace_schema::format::block::MARKER).collect();
+        let blocks: Vec<_> = memchr::memmem::find_iter(&bytes, &cltrace_schema::format::block::MARKER).collect();
         let (start, end) = (blocks[5], blocks[6]);
         let spoil = |range: std::ops::Range<usize>, change: fn(u8) -> u8| {
             let mut bytes = bytes.clone();
@@ -94,9 +82,7 @@ fn damage_costs_only_the_block_that_it_is_in() {
         ] {
             let (numbers, notices) = pings_in(&lab, &spoilt);
             assert!(
-                (90_000..100_000).contains(&numbers.len())
-                    && numbers.is_sorted()
-                    && numbers.last() == Some(&99_999)
+                (90_000..100_000).contains(&numbers.len()) && numbers.is_sorted() && numbers.last() == Some(&99_999)
             );
             assert_has(&notices, &["is damaged in 1 place"]);
         }
@@ -109,12 +95,7 @@ fn no_change_of_bytes_upsets_the_reader() {
         let (lab, bytes) = recorded(route, &["clinfo"]);
         let used: Vec<_> = (0..bytes.len()).filter(|at| bytes[*at] != 0).collect();
         let changes = prop::collection::vec((prop::sample::select(used), any::<u8>()), 1..4);
-        let config = Config {
-            cases: 500,
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..Config::default()
-        };
+        let config = Config { cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
         let outcome = TestRunner::new(config).run(&(changes, 0..4 * bytes.len()), |(changes, len)| {
             let mut spoilt = bytes.clone();
             changes.into_iter().for_each(|(at, byte)| spoilt[at] = byte);
@@ -127,9 +108,7 @@ fn no_change_of_bytes_upsets_the_reader() {
                 .unwrap();
             // Every block of a finished trace has a checksum.
             let is_past_header = spoilt[..64] == bytes[..64];
-            prop_assert!(
-                route != Route::Record || spoilt == bytes || !is_past_header || !trace.notices().is_empty()
-            );
+            prop_assert!(route != Route::Record || spoilt == bytes || !is_past_header || !trace.notices().is_empty());
             Ok(())
         });
         outcome.unwrap();

@@ -30,20 +30,12 @@ fn a_loader_without_layers() {
 #[test]
 fn each_broken_vendor_file_has_its_cause() {
     let lab = Lab::new();
-    fs::write(lab.file("crash.c"), "__attribute__((constructor)) void crash(void) { __builtin_trap(); }")
-        .unwrap();
+    fs::write(lab.file("crash.c"), "__attribute__((constructor)) void crash(void) { __builtin_trap(); }").unwrap();
     let crashing = compile(lab.file("crash.c").to_str().unwrap(), "libcrash.so", &["-shared", "-fPIC"]);
-    let ran =
-        lab.with_drivers(&["libgone.so", "libm.so.6", &crashing, "libpocl.so.2\r", ""]).cltrace(&["doctor"]);
+    let ran = lab.with_drivers(&["libgone.so", "libm.so.6", &crashing, "libpocl.so.2\r", ""]).cltrace(&["doctor"]);
     assert_eq!(ran.status.code(), Some(1));
     assert_has(
         &ran.out,
-        &[
-            "libgone.so: cannot open",
-            "not an OpenCL driver",
-            "it crashes",
-            "carriage return",
-            "the file is empty",
-        ],
+        &["libgone.so: cannot open", "not an OpenCL driver", "it crashes", "carriage return", "the file is empty"],
     );
 }

@@ -74,10 +74,7 @@ fn a_crash_in_the_driver_names_the_call() {
     let ran = lab.on_routes(&ROUTES, &[&program("segfault")], |_| {
         assert_eq!(lab.pings(), 5000);
         let error = &lab.errors()[0];
-        assert_eq!(
-            (&error["kind"], &error["name"]),
-            (&json!("in_flight"), &json!("clCreateProgramWithSource"))
-        );
+        assert_eq!((&error["kind"], &error["name"]), (&json!("in_flight"), &json!("clCreateProgramWithSource")));
         assert_eq!(error["args"]["strings"], json!(["0x76206c656e72656b (unreadable)"]));
         assert_eq!(error["backtrace"][0]["line"], marked_line("programs/segfault.c", "HERE"));
     });
@@ -88,10 +85,7 @@ fn a_crash_in_the_driver_names_the_call() {
 fn assert_hung_in_the_wait(lab: &Lab) {
     assert_eq!(lab.pings(), 5000);
     let error = &lab.errors()[0];
-    assert_eq!(
-        (&error["name"], &error["args"]["event_list"]),
-        (&json!("clWaitForEvents"), &json!(["event#1"]))
-    );
+    assert_eq!((&error["name"], &error["args"]["event_list"]), (&json!("clWaitForEvents"), &json!(["event#1"])));
     assert_eq!(error["backtrace"][0]["line"], marked_line("programs/hang.c", "HERE"));
 }
 
@@ -178,8 +172,7 @@ fn assert_cut_short(setup: &str, reason: &str) {
     let both = format!("sh -c '{pings} 900000 && {pings} 900000 7'");
     let preload = format!("LD_PRELOAD={} CLTRACE_OUTPUT=small/t.cltrace", lab.library());
     for launcher in [format!("{CLTRACE} record -q -o small/t.cltrace --"), preload] {
-        let script =
-            format!("rm -rf small; mkdir small; {setup}; {launcher} {both}; echo $?; cp small/t.cltrace .");
+        let script = format!("rm -rf small; mkdir small; {setup}; {launcher} {both}; echo $?; cp small/t.cltrace .");
         let ran = lab.run(Route::Untraced, &["unshare", "-rm", "bash", "-c", &script]);
         assert_eq!((ran.out.as_str(), ran.err.lines().count()), ("done\ndone\n7\n", 1), "{ran:?}");
         assert_has(&ran.err, &["cut short", reason]);

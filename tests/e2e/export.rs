@@ -24,12 +24,7 @@ fn perfetto_finds_every_call_with_names_arguments_and_stacks() {
         let rows = lab.perfetto(file, &[CALLS, IMPORT_ERRORS, flush, size]);
         assert_eq!(
             json!(rows),
-            json!([
-                [[lab.count("*")]],
-                [],
-                [["CL_INVALID_COMMAND_QUEUE (-36)", 1, 1, "inlined", "inlined"]],
-                [[64]]
-            ])
+            json!([[[lab.count("*")]], [], [["CL_INVALID_COMMAND_QUEUE (-36)", 1, 1, "inlined", "inlined"]], [[64]]])
         );
     }
 }
@@ -39,10 +34,7 @@ fn an_output_named_json_is_recorded_and_exported_in_one_step() {
     let (lab, at_exit) = (Lab::new(), program("at_exit"));
     lab.cltrace(&["record", "-o", "a.json", "--", &at_exit]).ok();
     let script = format!("{at_exit} & {at_exit}; wait");
-    assert_eq!(
-        lab.command(Route::Preload, &["sh", "-c", &script]).env("CLTRACE_OUTPUT", "b.json").run().ok().err,
-        ""
-    );
+    assert_eq!(lab.command(Route::Preload, &["sh", "-c", &script]).env("CLTRACE_OUTPUT", "b.json").run().ok().err, "");
     assert_eq!(lab.files(), ["a.cltrace", "a.json", "b.cltrace", "b.json"]);
     assert_eq!(
         json!([lab.perfetto("a.json", &[CALLS]), lab.perfetto("b.json", &[CALLS])]),

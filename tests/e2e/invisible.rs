@@ -47,9 +47,8 @@ fn calls_from_callbacks_nest() {
         assert_eq!((lab.pings(), lab.count("clReleaseMemObject"), lab.errors().len()), (100_003, 4, 0));
         let calls = lab.calls(&["--function", "clReleaseMemObject"]);
         assert_eq!([0, 1].map(|index| &calls[index]["args"]["memobj"]), ["buffer#1", "buffer#2"]);
-        let end = |index: usize| {
-            calls[index]["start_ns"].as_u64().unwrap() + calls[index]["duration_ns"].as_u64().unwrap()
-        };
+        let end =
+            |index: usize| calls[index]["start_ns"].as_u64().unwrap() + calls[index]["duration_ns"].as_u64().unwrap();
         assert!(end(1) <= end(0));
     });
 }
@@ -60,10 +59,7 @@ fn callbacks_may_leave_by_longjmp_or_an_exception() {
     for program in [program("long_jump"), compile("programs/throw.cpp", "throw", &["-lOpenCL"])] {
         let ran = lab.on_routes(&ROUTES, &[&program], |_| {
             assert_eq!(lab.pings(), 5000);
-            assert_has(
-                &lab.read(&["log", "--failed"]).out,
-                &["clReleaseMemObject(memobj=buffer#1) did not return"],
-            );
+            assert_has(&lab.read(&["log", "--failed"]).out, &["clReleaseMemObject(memobj=buffer#1) did not return"]);
         });
         ran.ok();
     }
@@ -90,9 +86,8 @@ fn address_sanitizer_starts_and_finds_no_leak() {
 fn signal_dispositions_masks_and_descriptors_are_inherited_as_they_were() {
     let lab = Lab::new();
     let show = "sh -c 'grep ^Sig[BI] /proc/self/status; ls /proc/self/fd'";
-    let script = |launcher: &str| {
-        format!("exec env --ignore-signal=PIPE,HUP --block-signal=USR1 {launcher} {show} 7</dev/null")
-    };
+    let script =
+        |launcher: &str| format!("exec env --ignore-signal=PIPE,HUP --block-signal=USR1 {launcher} {show} 7</dev/null");
     let [untraced, traced] = ["", &format!("{CLTRACE} record -q --")]
         .map(|launcher| lab.run(Route::Untraced, &["sh", "-c", &script(launcher)]));
     assert_eq!(traced.seen(), untraced.ok().seen());

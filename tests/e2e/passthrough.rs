@@ -39,8 +39,7 @@ impl Script {
     }
 
     fn memory(&mut self, verb: &str, bytes: &[u8]) -> u64 {
-        let (address, hex) =
-            (self.fresh(), bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>());
+        let (address, hex) = (self.fresh(), bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>());
         writeln!(self.text, "{verb} {address:x} {hex}").unwrap();
         address
     }
@@ -63,18 +62,13 @@ impl Script {
             // The tracer adds profiling to a queue that lacks it.
             Element::Flags("command_queue_properties") => (2, json!("CL_QUEUE_PROFILING_ENABLE")),
             Element::Enum(group) | Element::Flags(group) => {
-                let constant = names::group(group)
-                    .iter()
-                    .find(|constant| constant.value > 0)
-                    .unwrap_or(&names::group(group)[0]);
+                let constant =
+                    names::group(group).iter().find(|constant| constant.value > 0).unwrap_or(&names::group(group)[0]);
                 (constant.value as u64, json!(constant.name))
             }
             Element::Handle(kind) => {
                 let address = self.handle();
-                (
-                    address,
-                    json!(if is_named { format!("{}{NAMED}", kind.name()) } else { format!("{address:#x}") }),
-                )
+                (address, json!(if is_named { format!("{}{NAMED}", kind.name()) } else { format!("{address:#x}") }))
             }
             Element::Text => (self.memory("in", b"text\0"), json!("text")),
             Element::ImageFormat => (
@@ -123,8 +117,7 @@ impl Script {
             Element::Byte | Element::Blob if count == COUNT => (vec![0xab, 0xcd], json!("<abcd>")),
             Element::Byte => (vec![0xef; 16], json!("<efefefef efefefef efefefef efefefef>")),
             _ => {
-                let (bytes, shown): (Vec<_>, Vec<_>) =
-                    (0..count).map(|_| self.element(element, param.out)).unzip();
+                let (bytes, shown): (Vec<_>, Vec<_>) = (0..count).map(|_| self.element(element, param.out)).unzip();
                 (bytes.concat(), json!(shown))
             }
         }
@@ -152,18 +145,14 @@ impl Script {
                 // The lengths of a program's strings.
                 (_, true) => ([4u64, 0].map(u64::to_le_bytes).concat(), json!([4, 0])),
                 (Shape::ErrorCode, _) => (status.to_le_bytes().to_vec(), json!(names::status_name(status))),
-                (Shape::Value, _) if param.name == "param_name" => {
-                    (0x7777u32.to_le_bytes().to_vec(), json!("0x7777"))
-                }
+                (Shape::Value, _) if param.name == "param_name" => (0x7777u32.to_le_bytes().to_vec(), json!("0x7777")),
                 (Shape::Value, _) => self.element(param.ty.element, false),
                 _ => self.pointee(param),
             };
             let is_written = param.out || param.ty.shape == Shape::ErrorCode;
             passed.push(match param.ty.shape {
                 // The upper half of a 32-bit argument's register holds garbage.
-                Shape::Value => {
-                    cltrace_schema::format::bytes::word(&bytes) | if size == 4 { 0xbad << 32 } else { 0 }
-                }
+                Shape::Value => cltrace_schema::format::bytes::word(&bytes) | if size == 4 { 0xbad << 32 } else { 0 },
                 _ => self.memory(if is_written { "out" } else { "in" }, &bytes),
             });
             if param.out && status != 0 && param.name != "binary_status" {
@@ -188,9 +177,7 @@ fn unnumbered(value: &Value) -> Value {
     match value {
         Value::String(text) => json!(text.split_inclusive(NAMED).next().unwrap_or("")),
         Value::Array(items) => items.iter().map(unnumbered).collect(),
-        Value::Object(fields) => {
-            fields.iter().map(|(name, value)| (name.clone(), unnumbered(value))).collect()
-        }
+        Value::Object(fields) => fields.iter().map(|(name, value)| (name.clone(), unnumbered(value))).collect(),
         other => other.clone(),
     }
 }
@@ -204,9 +191,11 @@ fn check_rows(lab: &Lab, rows: impl Iterator<Item = &'static Row>) -> usize {
     let line = format!("exec {caller} {} < script", scripted_driver());
     let ran = lab.on_routes(&ROUTES, &["sh", "-c", &line], |route| {
         let calls = lab.calls(&[]);
-        let calls: Vec<_> = calls.iter().filter(|call| !OF_THE_LOADER.iter().any(|name| call["name"] == *name)).collect();
+        let calls: Vec<_> =
+            calls.iter().filter(|call| !OF_THE_LOADER.iter().any(|name| call["name"] == *name)).collect();
         for (call, expected) in calls.iter().zip(&script.expected) {
-            let found = json!({"name": call["name"], "status": call["status"], "args": call["args"], "result": call["result"]});
+            let found =
+                json!({"name": call["name"], "status": call["status"], "args": call["args"], "result": call["result"]});
             assert_eq!(unnumbered(&found), *expected, "{route:?}");
         }
         assert_eq!(calls.len(), script.expected.len());
@@ -217,8 +206,7 @@ fn check_rows(lab: &Lab, rows: impl Iterator<Item = &'static Row>) -> usize {
 
 #[test]
 fn every_function_passes_through_and_is_recorded() {
-    let current =
-        rows().iter().filter(|row| row.before.is_none() && !OF_THE_LOADER.contains(&row.function.name));
+    let current = rows().iter().filter(|row| row.before.is_none() && !OF_THE_LOADER.contains(&row.function.name));
     assert!(check_rows(&Lab::scripted(), current) > 210);
 }
 

@@ -55,12 +55,7 @@ fn a_wait_list_is_recorded_as_it_was_before_the_driver_overwrote_it() {
         .collect();
     assert_eq!(
         json!(pairs),
-        json!([
-            [null, "event#1"],
-            [["event#1"], "event#2"],
-            [["event#2"], "event#3"],
-            [["event#3"], "event#4"]
-        ])
+        json!([[null, "event#1"], [["event#1"], "event#2"], [["event#2"], "event#3"], [["event#3"], "event#4"]])
     );
 }
 
@@ -96,10 +91,8 @@ fn a_source_is_stored_once() {
 fn the_report_agrees_with_the_log_in_every_form() {
     let lab = Lab::new();
     lab.record(&[&program("pings"), "200"]).ok();
-    let mut times: Vec<_> = named(&lab.calls(&[]), "clGetPlatformInfo")
-        .iter()
-        .map(|call| call["duration_ns"].as_u64().unwrap())
-        .collect();
+    let mut times: Vec<_> =
+        named(&lab.calls(&[]), "clGetPlatformInfo").iter().map(|call| call["duration_ns"].as_u64().unwrap()).collect();
     times.sort();
     let total: u64 = times.iter().sum();
     let report = lab.read(&["report", "--json"]).json();
@@ -123,15 +116,11 @@ fn times_agree_with_the_wall_clock() {
     let script = format!("(sleep 1; echo 1; sleep 0.5; echo 1) | {}", program("stepwise"));
     lab.run(Route::Preload, &["sh", "-c", &script]).ok();
     let (elapsed, calls) = (began.elapsed().as_nanos() as u64, lab.calls(&[]));
-    let [.., middle, last] =
-        &calls.iter().map(|call| call["start_ns"].as_u64().unwrap()).collect::<Vec<_>>()[..]
+    let [.., middle, last] = &calls.iter().map(|call| call["start_ns"].as_u64().unwrap()).collect::<Vec<_>>()[..]
     else {
         panic!()
     };
-    assert!(
-        last - middle > 450_000_000 && (1_300_000_000..elapsed).contains(last),
-        "{middle} {last} {elapsed}"
-    );
+    assert!(last - middle > 450_000_000 && (1_300_000_000..elapsed).contains(last), "{middle} {last} {elapsed}");
 }
 
 #[test]
@@ -148,12 +137,7 @@ fn filters_narrow_the_calls() {
         (all.len(), 0, 0)
     );
     assert_eq!(
-        count(&[
-            "--from",
-            &format!("{}ns", all[2]["start_ns"]),
-            "--to",
-            &format!("{}ns", all[4]["start_ns"])
-        ]),
+        count(&["--from", &format!("{}ns", all[2]["start_ns"]), "--to", &format!("{}ns", all[4]["start_ns"])]),
         2
     );
 }
@@ -198,13 +182,7 @@ fn text_from_the_program_stays_text() {
         ] {
             text = text.replace(own_style, "");
         }
-        assert!(
-            !text.contains(|character: char| character.is_control() && character != '\n'),
-            "{command:?}: {text:?}"
-        );
-        assert!(
-            !command.contains(&"--csv") || !text.contains(",=") && !text.contains(",\"="),
-            "{command:?}: {text}"
-        );
+        assert!(!text.contains(|character: char| character.is_control() && character != '\n'), "{command:?}: {text:?}");
+        assert!(!command.contains(&"--csv") || !text.contains(",=") && !text.contains(",\"="), "{command:?}: {text}");
     }
 }

@@ -10,8 +10,7 @@ fn traces(words: &[&str], function: &str, steady: fn(&str) -> String) -> String 
     // NVIDIA's wheel lacks the name that a development package adds, and that some programs open.
     let links = tempfile::tempdir().unwrap();
     for name in ["libOpenCL.so", "libOpenCL.so.1"] {
-        std::os::unix::fs::symlink(format!("{}/libOpenCL.so.1", nvidia_loader()), links.path().join(name))
-            .unwrap();
+        std::os::unix::fs::symlink(format!("{}/libOpenCL.so.1", nvidia_loader()), links.path().join(name)).unwrap();
     }
     let outputs = ["", links.path().to_str().unwrap()].map(|loader| {
         let lab = Lab::new().with("LD_LIBRARY_PATH", loader).with("OPENCV_OPENCL_DEVICE", ":CPU:");
@@ -53,10 +52,7 @@ fn clpeak() {
 
 #[test]
 fn clblast() {
-    assert_has(
-        &traces(&["clblast_test_xaxpy"], "clEnqueueNDRangeKernel", str::to_owned),
-        &["0 test(s) failed"],
-    );
+    assert_has(&traces(&["clblast_test_xaxpy"], "clEnqueueNDRangeKernel", str::to_owned), &["0 test(s) failed"]);
 }
 
 #[test]
@@ -69,19 +65,13 @@ fn ffmpeg() {
 #[test]
 fn hashcat() {
     let words = "hashcat -m0 -a3 --potfile-disable --quiet --force 098f6bcd4621d373cade4e832627b4f6 ?l?l?l?l";
-    assert_has(
-        &traces(&words.split(' ').collect::<Vec<_>>(), "clEnqueueNDRangeKernel", str::to_owned),
-        &[":test"],
-    );
+    assert_has(&traces(&words.split(' ').collect::<Vec<_>>(), "clEnqueueNDRangeKernel", str::to_owned), &[":test"]);
 }
 
 #[test]
 fn opencv() {
     let (python, script) = (in_python_environment("bin/python"), in_tests("programs/blur.py"));
-    assert_has(
-        &traces(&[&python, script.to_str().unwrap()], "clEnqueueNDRangeKernel", str::to_owned),
-        &["True"],
-    );
+    assert_has(&traces(&[&python, script.to_str().unwrap()], "clEnqueueNDRangeKernel", str::to_owned), &["True"]);
 }
 
 #[test]
@@ -99,14 +89,12 @@ fn pyopencl_from_debian_and_from_its_wheel() {
 fn piglit_gives_the_same_results() {
     let folder = format!("/usr/lib/{}-linux-gnu/piglit/bin", std::env::consts::ARCH);
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path().to_str().unwrap().to_owned());
-    let tests: Vec<_> =
-        paths.filter(|path| path.contains("/cl-api-") || path.contains("/cl-custom-")).collect();
+    let tests: Vec<_> = paths.filter(|path| path.contains("/cl-api-") || path.contains("/cl-custom-")).collect();
     assert!(tests.len() >= 40);
     let lab = Lab::new();
     for test in &tests {
-        let result = |ran: Ran| {
-            (ran.status, ran.out.lines().filter(|line| line.starts_with("PIGLIT:")).collect::<String>())
-        };
+        let result =
+            |ran: Ran| (ran.status, ran.out.lines().filter(|line| line.starts_with("PIGLIT:")).collect::<String>());
         assert_eq!(result(lab.record(&[test])), result(lab.run(Route::Untraced, &[test])), "{test}");
         assert!(lab.count("*") > 0, "{test}");
     }

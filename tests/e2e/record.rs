@@ -32,11 +32,7 @@ fn default_names_never_overwrite_and_traces_are_private() {
     }
     lab.run(Route::Preload, &[&program("pings")]).ok();
     assert_eq!(lab.files(), ["pings.1.cltrace", "pings.cltrace", Lab::TRACE]);
-    assert!(
-        lab.files()
-            .iter()
-            .all(|name| lab.file(name).metadata().unwrap().permissions().mode() & 0o777 == 0o600)
-    );
+    assert!(lab.files().iter().all(|name| lab.file(name).metadata().unwrap().permissions().mode() & 0o777 == 0o600));
     assert!(memchr::memmem::find(&fs::read(lab.file(Lab::TRACE)).unwrap(), b"hunter2").is_none());
 }
 
@@ -54,10 +50,7 @@ fn an_output_replaces_only_a_trace_and_only_for_a_program_that_exists() {
 
     fs::write(lab.file("main.c"), "precious").unwrap();
     let refused = lab.cltrace(&["record", "-o", "main.c", "--", &pings]);
-    assert_eq!(
-        (refused.status.code(), fs::read(lab.file("main.c")).unwrap()),
-        (Some(2), b"precious".to_vec())
-    );
+    assert_eq!((refused.status.code(), fs::read(lab.file("main.c")).unwrap()), (Some(2), b"precious".to_vec()));
     assert_eq!(lab.record(&["./main.c"]).status.code(), Some(126));
 }
 

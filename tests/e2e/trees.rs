@@ -42,10 +42,7 @@ fn forked_children_record_apart_and_know_their_parents_objects() {
 #[test]
 fn spawn_and_exec_after_a_change_of_directory() {
     let lab = Lab::new();
-    lab.on_routes(&PRELOADS, &[&program("exec")], |_| {
-        assert_eq!((lab.pings(), processes(&lab)), (23_000, 3))
-    })
-    .ok();
+    lab.on_routes(&PRELOADS, &[&program("exec")], |_| assert_eq!((lab.pings(), processes(&lab)), (23_000, 3))).ok();
 }
 
 #[test]
@@ -75,8 +72,7 @@ fn processes_without_calls_leave_nothing_behind() {
     let lab = Lab::new();
     let cache = lab.path("empty-cache");
     let lab = lab.with("POCL_CACHE_DIR", cache.to_str().unwrap());
-    let script =
-        format!("ls >/dev/null; {} launch 1", compile("../bench/callbench.c", "callbench", &["-lOpenCL"]));
+    let script = format!("ls >/dev/null; {} launch 1", compile("../bench/callbench.c", "callbench", &["-lOpenCL"]));
     lab.command(Route::Preload, &["sh", "-c", &script]).env_remove("CLTRACE_OUTPUT").run().ok();
     assert_eq!(lab.files(), ["callbench.cltrace"]);
     fs::remove_dir_all(cache).unwrap();
@@ -92,26 +88,19 @@ fn a_plain_preload_overwrites_nothing() {
         lab.run(Route::Preload, &[&pings, count]).ok();
         lab.command(Route::Preload, &[&pings, count]).env_remove("CLTRACE_OUTPUT").run().ok();
     }
-    assert_eq!(
-        lab.files(),
-        ["pings.1.cltrace", "pings.cltrace", "t.cltrace", "t.cltrace.~1~", "t.cltrace.~2~"]
-    );
+    assert_eq!(lab.files(), ["pings.1.cltrace", "pings.cltrace", "t.cltrace", "t.cltrace.~1~", "t.cltrace.~2~"]);
     assert_eq!((lab.pings(), fs::read(lab.file("t.cltrace.~1~")).unwrap()), (2, b"precious".to_vec()));
 }
 
 #[test]
 fn placeholders_split_a_job_and_readers_merge_it() {
     let pings = program("pings");
-    let mpirun =
-        ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "plm_rsh_agent", "true", "-n", "3"];
+    let mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "plm_rsh_agent", "true", "-n", "3"];
     let record = [CLTRACE, "record", "-q", "-o", "job.%r.%h.%p.cltrace", "--"];
     for launcher in [[&mpirun[..], &record].concat(), [&record[..], &mpirun].concat()] {
         // mpirun itself lists OpenCL devices, through hwloc.
         let lab = Lab::new().with("HWLOC_COMPONENTS", "-opencl");
-        assert_eq!(
-            lab.run(Route::Untraced, &[&launcher[..], &[&pings]].concat()).ok().out,
-            "done\n".repeat(3)
-        );
+        assert_eq!(lab.run(Route::Untraced, &[&launcher[..], &[&pings]].concat()).ok().out, "done\n".repeat(3));
         let files = lab.files();
         let host = cltrace_loader_shim::machine::host_name();
         assert!(
@@ -121,8 +110,7 @@ fn placeholders_split_a_job_and_readers_merge_it() {
 
         let files: Vec<_> = files.iter().map(String::as_str).collect();
         let log = lab.cltrace(&[&["log", "--json"], &files[..]].concat()).ok();
-        let calls: Vec<serde_json::Value> =
-            log.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        let calls: Vec<serde_json::Value> = log.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         assert_eq!(
             (calls.len(), calls.iter().map(|call| call["pid"].as_u64()).collect::<BTreeSet<_>>().len()),
             (15_003, 3)
@@ -149,8 +137,7 @@ fn separate_files_share_one_time_axis() {
 fn a_process_on_another_machine_gets_a_file_of_its_own() {
     let (lab, pings) = (Lab::scripted(), program("pings"));
     fs::write(lab.path("boot_id"), "another machine").unwrap();
-    let elsewhere =
-        format!("mount --bind ../boot_id /proc/sys/kernel/random/boot_id && hostname far && {pings} 20");
+    let elsewhere = format!("mount --bind ../boot_id /proc/sys/kernel/random/boot_id && hostname far && {pings} 20");
     let ran = lab
         .cltrace(&[
             "record",

@@ -51,8 +51,7 @@ extern "C" fn on_load() {
     let _quiet = Quiet::new();
     prepare();
     // A layer loads while other threads may be reading the environment.
-    let is_preloaded =
-        env::var_os("LD_PRELOAD").is_some_and(|list| list.to_string_lossy().contains("cltrace"));
+    let is_preloaded = env::var_os("LD_PRELOAD").is_some_and(|list| list.to_string_lossy().contains("cltrace"));
     if OPTIONS.is_root && is_preloaded {
         share_run();
     }
@@ -61,8 +60,7 @@ extern "C" fn on_load() {
 /// Tells the process's descendants which run they belong to.
 fn share_run() -> Option<()> {
     type Setenv = unsafe extern "C" fn(*const c_char, *const c_char, c_int) -> c_int;
-    let (name, value) =
-        (CString::new(settings::RUN).ok()?, CString::new(OPTIONS.run.to_value().into_vec()).ok()?);
+    let (name, value) = (CString::new(settings::RUN).ok()?, CString::new(OPTIONS.run.to_value().into_vec()).ok()?);
     // SAFETY: this is the C library's `setenv` (bash has its own, which cannot run yet), and a
     // preloaded library's constructor runs before the program has started a thread.
     unsafe {

@@ -3,6 +3,8 @@
 
 mod arch;
 mod attach;
+mod device;
+mod evidence;
 mod hooks;
 mod life;
 mod options;

@@ -20,8 +20,17 @@ pub struct Options {
     pub is_root: bool,
     pub output: Option<OsString>,
     pub backtrace: Patterns,
+    pub device_timing: Result<u32, String>,
     pub rank: Option<u32>,
     pub started_in: PathBuf,
+}
+
+impl Options {
+    /// One command in this many is timed, or none if it is 0.
+    #[inline]
+    pub fn device_timing(&self) -> u32 {
+        *self.device_timing.as_ref().unwrap_or(&1)
+    }
 }
 
 pub static OPTIONS: LazyLock<Options> = LazyLock::new(|| {
@@ -32,6 +41,7 @@ pub static OPTIONS: LazyLock<Options> = LazyLock::new(|| {
         run: inherited.unwrap_or_else(|| Run { id: machine::unique_id(), directory: started_in.clone() }),
         output: env::var_os(settings::OUTPUT).filter(|output| !output.is_empty()),
         backtrace: Patterns::new(&env::var(settings::BACKTRACE).unwrap_or_default()),
+        device_timing: settings::device_timing(&env::var(settings::DEVICE_TIMING).unwrap_or_default()),
         rank: RANK_VARIABLES.into_iter().find_map(|name| env::var(name).ok()?.parse().ok()),
         started_in,
     }

@@ -19,8 +19,6 @@ pub struct Token(u32);
 
 impl Token {
     pub const NONE: Token = Token(0);
-    /// The tracer's own call.
-    pub const OWN: Token = Token(u32::MAX);
 
     pub const fn of_slot(slot: usize) -> Token {
         Token(slot as u32 + 1)
@@ -79,8 +77,7 @@ impl Thread {
         let thread = unsafe { libc::pthread_self() };
         // For the main thread, glibc opens a file.
         let bounds = Errand::run(&quiet, move || {
-            let (mut attributes, mut low, mut size) =
-                (std::mem::MaybeUninit::uninit(), std::ptr::null_mut(), 0);
+            let (mut attributes, mut low, mut size) = (std::mem::MaybeUninit::uninit(), std::ptr::null_mut(), 0);
             // SAFETY: the thread is waiting for this errand, and the attributes are used only once filled.
             unsafe {
                 if libc::pthread_getattr_np(thread, attributes.as_mut_ptr()) == 0 {

@@ -81,8 +81,8 @@ impl Pointee {
             (Element::Info, _) => 8,
             _ => 1,
         };
-        let repeats = ty.shape == Shape::String
-            || matches!(ty.element, Element::Info | Element::Blob | Element::ImageFormat);
+        let repeats =
+            ty.shape == Shape::String || matches!(ty.element, Element::Info | Element::Blob | Element::ImageFormat);
         let alias = params.iter().position(|other| !out && other.out && other.ty.element == ty.element);
         Some(Pointee {
             param: index as u8,

@@ -7,7 +7,7 @@ mod table;
 mod types;
 
 pub use parse::{NotationError, parse_type};
-pub use table::{Row, rows};
+pub use table::{Row, notes, rows};
 pub use types::{Effect, Element, Kind, Length, Returns, Shape, Type};
 
 /// The most parameters that a row may have.
@@ -41,9 +41,32 @@ impl Function {
         self.params.iter().position(|param| param.name == name)
     }
 
+    /// The place of the first parameter that is a handle of this kind.
+    pub fn handle(&self, kind: Kind) -> Option<usize> {
+        self.params.iter().position(|param| param.ty == Type { element: Element::Handle(kind), shape: Shape::Value })
+    }
+
     /// The place of `errcode_ret`.
     pub fn error_code(&self) -> Option<usize> {
         self.params.iter().position(|param| param.ty.shape == Shape::ErrorCode)
+    }
+
+    /// Whether it is one of the tracer's [`notes`], and no OpenCL function.
+    #[inline]
+    pub fn is_note(&self) -> bool {
+        !self.name.starts_with("cl")
+    }
+
+    /// The place of the output for the event, in a function that enqueues a command.
+    pub fn event(&self) -> Option<usize> {
+        self.params
+            .iter()
+            .position(|param| param.effect == Some(Effect::New) && param.ty.element == Element::Handle(Kind::Event))
+    }
+
+    /// The place of the flag that makes the call wait for its command.
+    pub fn blocking(&self) -> Option<usize> {
+        self.params.iter().position(|param| param.ty.element == Element::Blocking)
     }
 
     pub fn has_status(&self) -> bool {

@@ -51,11 +51,7 @@ fn identifier(text: &'static str) -> Result<&'static str, NotationError> {
     if valid { Ok(text) } else { Err(expected("a name", text)) }
 }
 
-fn parse_param(
-    name: &'static str,
-    text: &'static str,
-    names: &[&str],
-) -> Result<(Param, Reading), NotationError> {
+fn parse_param(name: &'static str, text: &'static str, names: &[&str]) -> Result<(Param, Reading), NotationError> {
     let (qualifiers, ty) = text.rsplit_once(' ').unwrap_or(("", text));
     let mut param = Param { name, ty: parse_type(ty, names)?, out: false, effect: None, pointee: None };
     let mut reading = Reading::Plain;
@@ -85,9 +81,7 @@ pub fn parse_type(text: &'static str, params: &[&str]) -> Result<Type, NotationE
         ("props", group) => (Element::U64, Shape::Properties(group)),
         _ => match (text.strip_suffix('*'), text.strip_suffix(']').and_then(|text| text.split_once('['))) {
             (Some(element), _) => (parse_element(element)?, Shape::One),
-            (_, Some((element, length))) => {
-                (parse_element(element)?, Shape::Array(parse_length(length, params)?))
-            }
+            (_, Some((element, length))) => (parse_element(element)?, Shape::Array(parse_length(length, params)?)),
             _ => (parse_element(text)?, Shape::Value),
         },
     };
@@ -158,8 +152,7 @@ mod tests {
 
     #[test]
     fn lengths_refer_to_parameters_by_place() {
-        let function =
-            Function::parse("f(n: u32, ids: out new kernel[n/got], got: out u32*) -> status").unwrap();
+        let function = Function::parse("f(n: u32, ids: out new kernel[n/got], got: out u32*) -> status").unwrap();
         let ids = &function.params[1];
         assert_eq!(ids.ty.shape, Shape::Array(Length::Paired(0, 2)));
         assert_eq!((ids.out, ids.effect, ids.pointee), (true, Some(Effect::New), Some(0)));

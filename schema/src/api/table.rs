@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use super::Function;
 
 const SHORTHAND: &str = include_str!("../../api/shorthand.api");
+const NOTES: &str = include_str!("../../api/notes.api");
 const FILES: [&str; 2] = [include_str!("../../api/core.api"), include_str!("../../api/extensions.api")];
 
 /// A function, and what the shim must know besides its signature.
@@ -19,6 +20,9 @@ pub struct Row {
     pub early: bool,
     /// The type in the shim's `hooks` module that runs around the driver, in snake case.
     pub hook: Option<&'static str>,
+    /// The function in the shim's `evidence` module that runs after each call, and after each failure.
+    pub evidence: Option<&'static str>,
+    pub on_failure: Option<&'static str>,
     /// The row holds for drivers with a version of this extension below this `cl_version`.
     pub before: Option<(&'static str, u32)>,
 }
@@ -30,13 +34,17 @@ pub fn rows() -> &'static [Row] {
         let shorthand: Vec<_> = shorthand.iter().filter_map(|entry| entry.split_once(" = ")).collect();
         let expand = |entry: String| {
             let (name, rest) = entry.split_once('(').expect("a row has parameters");
-            let rest =
-                shorthand.iter().fold(rest.to_owned(), |text, (short, long)| text.replace(short, long));
+            let rest = shorthand.iter().fold(rest.to_owned(), |text, (short, long)| text.replace(short, long));
             &*format!("{name}({rest}").leak()
         };
         FILES.into_iter().flat_map(entries).map(expand).map(row).collect()
     });
     &ROWS
+}
+
+/// The kinds of note that the tracer writes among the calls.
+pub fn notes() -> Vec<Row> {
+    entries(NOTES).into_iter().map(|entry| row(entry.leak())).collect()
 }
 
 /// The entries of a file, without comments and with indented lines joined to the one above.
@@ -48,12 +56,23 @@ fn entries(file: &str) -> Vec<String> {
 fn row(entry: &'static str) -> Row {
     let (signature, attributes) = entry.split_once(" | ").unwrap_or((entry, ""));
     let function = Function::parse(signature).unwrap_or_else(|error| panic!("{entry}: {error}"));
-    let mut row = Row { signature, function, slot: None, early: false, hook: None, before: None };
+    let mut row = Row {
+        signature,
+        function,
+        slot: None,
+        early: false,
+        hook: None,
+        evidence: None,
+        on_failure: None,
+        before: None,
+    };
     for attribute in attributes.split_whitespace() {
         match attribute.split_once('=').unwrap_or((attribute, "")) {
             ("slot", slot) => row.slot = Some(slot.parse().expect("a slot is a number")),
             ("early", "") => row.early = true,
             ("hook", hook) => row.hook = Some(hook),
+            ("evidence", gather) => row.evidence = Some(gather),
+            ("on_failure", gather) => row.on_failure = Some(gather),
             ("before", limit) => row.before = Some(version_limit(limit).expect("`extension@1.2.3`")),
             _ => panic!("{entry}: unknown attribute {attribute}"),
         }

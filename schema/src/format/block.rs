@@ -96,9 +96,7 @@ impl BlockHeader {
     }
 
     pub fn content(&self) -> Option<Content> {
-        [Content::Calls, Content::Facts, Content::Blobs]
-            .into_iter()
-            .find(|known| *known as u32 == self.content)
+        [Content::Calls, Content::Facts, Content::Blobs].into_iter().find(|known| *known as u32 == self.content)
     }
 
     pub fn pair(&self) -> ClockPair {

@@ -17,8 +17,6 @@ pub mod tag {
     pub const INPUTS: u8 = 4;
     /// The entry that follows repeats an earlier one, so that its exit can come right after it.
     pub const RESUME: u8 = 5;
-    /// A length, then a record of a kind that a reader may skip.
-    pub const EXTRA: u8 = 6;
     /// An entry whose code follows as a varint.
     pub const LONG_ENTRY: u8 = 7;
     /// From here up to `EXIT`, an entry with its code added to the tag.
@@ -35,21 +33,27 @@ pub struct Outcome {
     pub result: u64,
     /// The id of the call's stack, or 0.
     pub stack: u32,
+    /// For a call that enqueued a command, the number that its `command_ended` note will have. For any
+    /// other, the key of its evidence. It is 0 when there is neither.
+    pub attachment: u64,
 }
 
-pub const OUTCOME_FIELDS: usize = 3;
+/// The attachment of a failure that the tracer was asked to inject. No blob has this key.
+pub const INJECTED: u64 = 1;
+
+pub const OUTCOME_FIELDS: usize = 4;
 /// An exit's mask and its tag bit fit in 64 bits.
 pub const MAX_EXIT_FIELDS: usize = 63;
 
 impl Outcome {
     #[inline(always)]
     pub(super) fn to_fields(self) -> [u64; OUTCOME_FIELDS] {
-        [i64::from(self.status) as u64, self.result, self.stack.into()]
+        [i64::from(self.status) as u64, self.result, self.stack.into(), self.attachment]
     }
 
     #[inline(always)]
     pub fn from_fields(fields: &[u64]) -> Outcome {
-        Outcome { status: fields[0] as i32, result: fields[1], stack: fields[2] as u32 }
+        Outcome { status: fields[0] as i32, result: fields[1], stack: fields[2] as u32, attachment: fields[3] }
     }
 }
 

@@ -35,7 +35,6 @@ pub enum Record<'a> {
         fields: &'a [u64],
         tail: &'a [u8],
     },
-    Extra(&'a [u8]),
 }
 
 struct Site {
@@ -61,11 +60,6 @@ impl Decoder {
     pub fn new(first_ticks: Ticks) -> Decoder {
         let (functions, sites, words) = Default::default();
         Decoder { functions, sites, words, ticks: first_ticks, entered: None, position: 0 }
-    }
-
-    /// The time of the latest record.
-    pub fn ticks(&self) -> Ticks {
-        self.ticks
     }
 
     /// The next record of `payload`, which may have grown since the last call.
@@ -94,8 +88,7 @@ impl Decoder {
                     break Record::Exit { end: returned.then_some(self.ticks), fields, tail };
                 }
                 tag::LONG_ENTRY.. => {
-                    let code =
-                        if first == tag::LONG_ENTRY { input.varint()? } else { (first - tag::ENTRY).into() };
+                    let code = if first == tag::LONG_ENTRY { input.varint()? } else { (first - tag::ENTRY).into() };
                     let site = self.sites.get((code >> 1) as usize).ok_or(Malformed)?;
                     let args = &mut self.words[site.args..site.fields];
                     self.ticks = self.ticks.checked_add(input.varint()?).ok_or(Malformed)?;
@@ -110,7 +103,6 @@ impl Decoder {
                 tag::RESUME => earlier = Some(input.varint()?),
                 tag::INPUTS => returned = false,
                 tag::THREAD => break Record::Thread { tid: input.small()?, name: input.counted()? },
-                tag::EXTRA => break Record::Extra(input.counted()?),
                 _ => input = self.define(first, input, catalog)?,
             }
         };
@@ -119,17 +111,11 @@ impl Decoder {
     }
 
     #[cold]
-    fn define<'a>(
-        &mut self,
-        first: u8,
-        mut input: In<'a>,
-        catalog: &mut impl Catalog,
-    ) -> Result<In<'a>, Malformed> {
+    fn define<'a>(&mut self, first: u8, mut input: In<'a>, catalog: &mut impl Catalog) -> Result<In<'a>, Malformed> {
         match first {
             _ if self.functions.len() + self.sites.len() >= MAX_DEFINITIONS => return Err(Malformed),
             tag::FUNCTION => {
-                let signature =
-                    str::from_utf8(input.counted()?).ok().filter(|text| text.len() <= MAX_SIGNATURE);
+                let signature = str::from_utf8(input.counted()?).ok().filter(|text| text.len() <= MAX_SIGNATURE);
                 self.functions.push(catalog.function(signature.ok_or(Malformed)?)?);
             }
             tag::SITE => {

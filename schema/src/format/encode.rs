@@ -71,22 +71,16 @@ pub fn entry(out: &mut Out, site: u32, elapsed: u64, last: &mut [u64], args: &[u
 }
 
 #[inline(always)]
-pub fn exit(
-    out: &mut Out,
-    elapsed: u64,
-    last: &mut [u64],
-    outcome: Outcome,
-    pointees: &[Pointee],
-    cells: &[Cell],
-) {
+pub fn exit(out: &mut Out, elapsed: u64, last: &mut [u64], outcome: Outcome, pointees: &[Pointee], cells: &[Cell]) {
     let mask_len = (last.len() + 1).div_ceil(8);
     let mask_at = out.gap(mask_len);
     out.varint(elapsed);
     let mut changes = Changes { out, last, mask: 0 };
-    let [status, result, stack] = outcome.to_fields();
+    let [status, result, stack, attachment] = outcome.to_fields();
     changes.set(0, status);
     changes.set(1, result);
     changes.set(2, stack);
+    changes.set(3, attachment);
     let mut next = OUTCOME_FIELDS;
     for_each_pointee!(index in pointees.len() => {
         let (pointee, at) = (&pointees[index], next);

@@ -1,12 +1,12 @@
-//! Facts: what a trace holds besides calls. Each is a length and a value in postcard's encoding.
+//! Facts: what a trace holds besides calls. Each is a [`super::record`].
 //!
 //! Old traces must stay readable, so variants and fields keep their order and their types. A new
 //! fact is a new variant at the end, which older readers skip.
 
 use serde::{Deserialize, Serialize};
 
-use super::bytes::{In, MAX_VARINT, Out};
-use super::{ClockPair, Frame, Malformed, ProcessId};
+use super::evidence::Vendors;
+use super::{ClockPair, Frame, ProcessId};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Fact {
@@ -35,6 +35,12 @@ pub enum Fact {
         module: Module,
         offsets: Vec<(u64, Vec<Symbol>)>,
     },
+    /// The stack `native`, below these frames of an interpreter, innermost first.
+    ScriptStack {
+        id: u32,
+        native: u32,
+        frames: Vec<Symbol>,
+    },
 }
 
 /// The first fact of each process that made a call.
@@ -53,6 +59,8 @@ pub struct Process {
     pub command: Vec<String>,
     /// Those of [`crate::settings::LOADER_VARIABLES`] that were set.
     pub environment: Vec<(String, String)>,
+    /// One command in this many is timed on the device, or none if it is 0.
+    pub device_timing: u32,
 }
 
 /// An executable or a shared library.
@@ -101,6 +109,8 @@ pub struct Launch {
     pub ending: Ending,
     /// What the launcher found out about a run that recorded no call.
     pub findings: Vec<String>,
+    /// The drivers, each tried in a process of its own, when the program died while a loader loaded them.
+    pub vendors: Option<Vendors>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -108,21 +118,4 @@ pub enum Ending {
     Exited(i32),
     Signalled(i32),
     TimedOut,
-}
-
-impl Fact {
-    /// The fact as a record.
-    pub fn encode(&self) -> Vec<u8> {
-        let body = postcard::to_stdvec(self).expect("postcard encodes every fact");
-        let mut length = [0; MAX_VARINT];
-        let mut out = Out::new(&mut length);
-        out.varint(body.len() as u64);
-        let written = out.written();
-        [&length[..written], &body].concat()
-    }
-
-    /// Reads one record. It is `None` for a fact that this version does not know.
-    pub fn decode(input: &mut In) -> Result<Option<Fact>, Malformed> {
-        Ok(postcard::from_bytes(input.counted()?).ok())
-    }
 }

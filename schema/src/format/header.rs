@@ -45,17 +45,7 @@ impl FileHeader {
     pub fn new(run: u64, machine: u64) -> FileHeader {
         let length = HEADER_SIZE as u64;
         let (magic, version) = (MAGIC, VERSION);
-        FileHeader {
-            magic,
-            version,
-            stopped: 0,
-            run,
-            machine,
-            next: length,
-            length,
-            supervised: 0,
-            reserved: 0,
-        }
+        FileHeader { magic, version, stopped: 0, run, machine, next: length, length, supervised: 0, reserved: 0 }
     }
 
     pub fn parse(file: &[u8]) -> Result<FileHeader, NotATrace> {

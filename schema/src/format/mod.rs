@@ -6,8 +6,10 @@ pub mod bytes;
 pub mod calls;
 pub mod decode;
 pub mod encode;
+pub mod evidence;
 pub mod facts;
 pub mod header;
+pub mod record;
 
 use serde::{Deserialize, Serialize};
 
@@ -34,9 +36,9 @@ pub struct Frame {
     pub offset: u64,
 }
 
-/// The key of a blob. It is never 0.
+/// The key of a blob. It is never 0 or [`calls::INJECTED`].
 pub fn blob_key(bytes: &[u8]) -> u64 {
-    xxhash_rust::xxh3::xxh3_64(bytes).max(1)
+    xxhash_rust::xxh3::xxh3_64(bytes).max(2)
 }
 
 /// The bytes do not follow the format.

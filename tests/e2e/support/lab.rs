@@ -71,8 +71,7 @@ impl Lab {
 
     pub fn files(&self) -> Vec<String> {
         let entries = fs::read_dir(self.file("")).unwrap();
-        let mut names: Vec<_> =
-            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
         names.sort();
         names
     }
@@ -163,9 +162,8 @@ impl Lab {
     /// The rows of each statement, from Perfetto's own trace processor.
     pub fn perfetto(&self, file: &str, statements: &[&str]) -> Vec<Value> {
         let (python, query) = (in_python_environment("bin/python"), in_tests("perfetto/query.py"));
-        let ran = self
-            .run(Route::Untraced, &[&[&python, "-B", query.to_str().unwrap(), file], statements].concat())
-            .ok();
+        let ran =
+            self.run(Route::Untraced, &[&[&python, "-B", query.to_str().unwrap(), file], statements].concat()).ok();
         ran.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 }

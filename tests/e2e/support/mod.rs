@@ -20,8 +20,7 @@ pub fn in_tests(path: &str) -> PathBuf {
 /// A file of the Python environment that `scripts/test` makes.
 pub fn in_python_environment(pattern: &str) -> String {
     let pattern = format!("{}/../test-python/{pattern}", env!("CARGO_TARGET_TMPDIR"));
-    let found =
-        glob::glob(&pattern).unwrap().next().unwrap_or_else(|| panic!("no {pattern}: run scripts/test"));
+    let found = glob::glob(&pattern).unwrap().next().unwrap_or_else(|| panic!("no {pattern}: run scripts/test"));
     found.unwrap().to_str().unwrap().to_owned()
 }
 

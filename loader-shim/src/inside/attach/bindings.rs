@@ -6,8 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::inside::arch::{self, STUB_COUNT};
 
 /// The body and the target of each stub. An entry never changes once it is set.
-pub static BINDINGS: [[AtomicUsize; 2]; STUB_COUNT] =
-    [const { [const { AtomicUsize::new(0) }; 2] }; STUB_COUNT];
+pub static BINDINGS: [[AtomicUsize; 2]; STUB_COUNT] = [const { [const { AtomicUsize::new(0) }; 2] }; STUB_COUNT];
 static USED: AtomicUsize = AtomicUsize::new(0);
 
 /// The stub for this pair, which is the same each time. `None` when all stubs are taken.
@@ -16,8 +15,7 @@ pub fn bind(body: usize, target: usize) -> Option<usize> {
         known_body.load(Acquire) == body && known_target.load(Relaxed) == target
     };
     let index = BINDINGS[..USED.load(Relaxed)].iter().position(is_pair).or_else(|| {
-        let index =
-            USED.fetch_update(Relaxed, Relaxed, |used| (used < STUB_COUNT).then_some(used + 1)).ok()?;
+        let index = USED.fetch_update(Relaxed, Relaxed, |used| (used < STUB_COUNT).then_some(used + 1)).ok()?;
         BINDINGS[index][1].store(target, Relaxed);
         BINDINGS[index][0].store(body, Release);
         Some(index)

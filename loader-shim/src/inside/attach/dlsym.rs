@@ -43,8 +43,7 @@ pub unsafe extern "C" fn route(handle: *mut c_void, name: *const c_char, caller:
 
 fn wrapper_of(name: &CStr) -> Option<&'static Wrapper> {
     let is_opencl = matches!(name.to_bytes(), [b'c', b'l', b'A'..=b'Z', ..]);
-    is_opencl
-        .then(|| WRAPPERS.iter().find(|wrapper| wrapper.plan.slot.is_some() && wrapper.plan.name == name))?
+    is_opencl.then(|| WRAPPERS.iter().find(|wrapper| wrapper.plan.slot.is_some() && wrapper.plan.name == name))?
 }
 
 /// A program that probes for OpenCL must not find the shim's exports where there is no loader.
@@ -60,11 +59,7 @@ unsafe extern "C" fn find_and_wrap(handle: *mut c_void, name: *const c_char, cal
     let _quiet = Quiet::new();
     if library::is_own(found as usize) {
         // SAFETY: as above.
-        return if unsafe { find_past_exports(handle, name) }.is_null() {
-            std::ptr::null_mut()
-        } else {
-            found
-        };
+        return if unsafe { find_past_exports(handle, name) }.is_null() { std::ptr::null_mut() } else { found };
     }
     if is_plumbing(wrapper.plan.name, found as usize, caller) {
         return found;

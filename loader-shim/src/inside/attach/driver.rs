@@ -3,29 +3,46 @@
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+use cltrace_schema::cl::{CL_DEVICE_TYPE_ALL, CL_INVALID_OPERATION};
+use cltrace_schema::format::evidence::Answers;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::Target;
 use super::layer::{self, Table};
 use super::library::{self, Library};
+use crate::inside::sys::guard::Quiet;
 use crate::inside::sys::keep;
 use crate::inside::thread::{Thread, Token};
-use crate::inside::wrap::{WRAPPERS, slot};
+use crate::inside::wrap::{Call, WRAPPERS, slot};
 
-const CL_INVALID_OPERATION: i32 = -59;
+struct Functions {
+    table: Table,
+    /// They lie below the layer, which then never sees these calls.
+    is_below_layer: bool,
+}
 
 #[derive(Clone, Copy)]
-pub struct Driver(&'static Table);
+pub struct Driver(&'static Functions);
+
+/// Every loader dispatches on the object that it is given, so the first serves the whole process.
+static FIRST: AtomicPtr<Functions> = AtomicPtr::new(std::ptr::null_mut());
 
 impl Driver {
-    /// The functions that lie beside `target`, which is one of a loader's. Every loader dispatches on
-    /// the object that it is given, so the first that is found serves the whole process.
-    pub fn beside(target: Target) -> Option<Driver> {
-        static FIRST: AtomicPtr<Table> = AtomicPtr::new(std::ptr::null_mut());
-        // SAFETY: the pointer is null or a kept table.
-        if let Some(table) = unsafe { FIRST.load(Acquire).as_ref() } {
-            return Some(Driver(table));
-        }
+    /// The driver, once some call has found it.
+    #[inline]
+    pub fn known() -> Option<Driver> {
+        // SAFETY: the pointer is null or a kept value.
+        unsafe { FIRST.load(Acquire).as_ref() }.map(Driver)
+    }
+
+    /// The functions that lie beside the call's own, if that is one of a loader's.
+    pub fn beside(call: &Call) -> Option<Driver> {
+        Driver::known().or_else(|| call.plan.slot.and_then(|_| Driver::find(call.target)))
+    }
+
+    #[cold]
+    fn find(target: Target) -> Option<Driver> {
+        let _quiet = Quiet::new();
         let library = Library::containing(target.address());
         let table = if target.is_layer() {
             *layer::below()?
@@ -34,8 +51,7 @@ impl Driver {
             for plan in WRAPPERS.iter().map(|wrapper| wrapper.plan) {
                 if let Some(slot) = plan.slot {
                     // The target may belong to an interposer that defines only a few functions.
-                    let found =
-                        library.find(plan.name).or_else(|| library::symbol(libc::RTLD_NEXT, plan.name));
+                    let found = library.find(plan.name).or_else(|| library::symbol(libc::RTLD_NEXT, plan.name));
                     table[slot] = found.unwrap_or(0);
                 }
             }
@@ -44,9 +60,8 @@ impl Driver {
         if let Some(library) = library {
             library.pin();
         }
-        let table = keep(table);
-        FIRST.store(table, Release);
-        Some(Driver(table))
+        FIRST.store(keep(Functions { table, is_below_layer: target.is_layer() }), Release);
+        Driver::known()
     }
 
     /// Calls a function that returns a status.
@@ -57,12 +72,12 @@ impl Driver {
     pub unsafe fn call(self, slot: usize, args: &[u64]) -> i32 {
         type Function = Option<unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64) -> i32>;
         // SAFETY: an entry is null or a function that takes integers and ignores those past its own.
-        let Some(function) = (unsafe { std::mem::transmute::<usize, Function>(self.0[slot]) }) else {
+        let Some(function) = (unsafe { std::mem::transmute::<usize, Function>(self.0.table[slot]) }) else {
             return CL_INVALID_OPERATION;
         };
         let [a, b, c, d, e, f, g, h] = std::array::from_fn(|index| args.get(index).copied().unwrap_or(0));
         let token = &Thread::current().token;
-        let outer = token.replace(Token::OWN);
+        let outer = token.replace(if self.0.is_below_layer { Token::NONE } else { Token::of_slot(slot) });
         // SAFETY: the caller's promise.
         let status = unsafe { function(a, b, c, d, e, f, g, h) };
         token.set(outer);
@@ -96,23 +111,35 @@ impl Driver {
         (unsafe { self.call(slot, &args) } == 0).then_some(value)
     }
 
+    /// Asks each of `queries`, and keeps the answers that the driver has.
+    ///
+    /// # Safety
+    /// `leading` are valid arguments of the query in `slot`, up to `param_name`.
+    pub unsafe fn answers(self, slot: usize, leading: &[u64], queries: &[u32]) -> Answers {
+        // SAFETY: the caller's promise.
+        let ask = |query: &u32| Some((*query, unsafe { self.query(slot, &[leading, &[(*query).into()]].concat()) }?));
+        Answers(queries.iter().filter_map(ask).collect())
+    }
+
+    /// Calls a function that lists 64-bit values, such as `clGetPlatformIDs`.
+    ///
+    /// # Safety
+    /// `leading` are valid arguments of the function in `slot`, up to `num_entries`.
+    pub unsafe fn list(self, slot: usize, leading: &[u64]) -> Option<Vec<u64>> {
+        let (mut items, mut count) = (vec![0u64; 512], 0u32);
+        let outputs = [items.len() as u64, items.as_mut_ptr() as u64, &raw mut count as u64];
+        // SAFETY: the caller's promise, and the outputs are as large as is stated.
+        (unsafe { self.call(slot, &[leading, &outputs].concat()) } == 0).then_some(())?;
+        items.truncate(count as usize);
+        Some(items)
+    }
+
     /// The devices of a platform, of every type.
     ///
     /// # Safety
     /// `platform` is a valid platform.
     pub unsafe fn devices(self, platform: u64) -> Vec<u64> {
-        const CL_DEVICE_TYPE_ALL: u64 = 0xFFFF_FFFF;
-        let (mut devices, mut count) = (vec![0u64; 256], 0u32);
-        let args = [
-            platform,
-            CL_DEVICE_TYPE_ALL,
-            devices.len() as u64,
-            devices.as_mut_ptr() as u64,
-            &raw mut count as u64,
-        ];
-        // SAFETY: the caller's promise, and the outputs are as large as is stated.
-        let status = unsafe { self.call(slot::clGetDeviceIDs, &args) };
-        devices.truncate(if status == 0 { count as usize } else { 0 });
-        devices
+        // SAFETY: the caller's promise.
+        unsafe { self.list(slot::clGetDeviceIDs, &[platform, CL_DEVICE_TYPE_ALL]) }.unwrap_or_default()
     }
 }

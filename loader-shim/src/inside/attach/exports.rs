@@ -19,8 +19,7 @@ struct Resolved {
     next: Option<&'static Resolved>,
 }
 
-static RESOLVED: [AtomicPtr<Resolved>; slot::COUNT] =
-    [const { AtomicPtr::new(std::ptr::null_mut()) }; slot::COUNT];
+static RESOLVED: [AtomicPtr<Resolved>; slot::COUNT] = [const { AtomicPtr::new(std::ptr::null_mut()) }; slot::COUNT];
 
 pub enum Destination {
     Traced(Target),

@@ -7,12 +7,13 @@ use std::ffi::c_void;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+use cltrace_schema::cl::CL_INVALID_VALUE;
+
 use super::bindings;
 use crate::inside::sys::answer;
 use crate::inside::sys::keep;
 use crate::inside::wrap::{WRAPPERS, slot};
 
-const CL_INVALID_VALUE: i32 = -30;
 const CL_LAYER_API_VERSION: u32 = 0x4240;
 const CL_LAYER_NAME: u32 = 0x4241;
 

@@ -59,8 +59,7 @@ impl Library {
     /// Whether this is a vendor's driver, which a loader opens.
     pub fn is_driver(&self) -> bool {
         self.defines(c"clIcdGetPlatformIDsKHR").is_some()
-            || self.defines(c"clGetExtensionFunctionAddress").is_some()
-                && self.defines(c"clGetPlatformIDs").is_none()
+            || self.defines(c"clGetExtensionFunctionAddress").is_some() && self.defines(c"clGetPlatformIDs").is_none()
     }
 
     /// Keeps the library loaded, because the shim holds addresses in it.

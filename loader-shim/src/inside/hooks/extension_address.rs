@@ -4,6 +4,7 @@
 use std::ffi::CStr;
 
 use cltrace_schema::api::Element;
+use cltrace_schema::cl::CL_DEVICE_EXTENSIONS_WITH_VERSION;
 use cltrace_schema::format::bytes::word;
 use cltrace_schema::format::facts::Fact;
 
@@ -13,8 +14,6 @@ use crate::inside::attach::{bindings, library};
 use crate::inside::sys::guard::{Quiet, contained};
 use crate::inside::wrap::{Call, Returned, WRAPPERS, Wrapper, slot};
 use crate::inside::write::process::Process;
-
-const CL_DEVICE_EXTENSIONS_WITH_VERSION: u64 = 0x1060;
 
 #[derive(Default)]
 pub struct ExtensionAddress;
@@ -43,14 +42,13 @@ impl Hook for ExtensionAddress {
 /// Of the rows with this name, the one for the platform's version of the extension.
 fn wrapper_for(call: &Call, name: &CStr) -> Option<&'static Wrapper> {
     let mut named = WRAPPERS.iter().filter(|wrapper| wrapper.plan.name == name);
-    let is_older =
-        |(extension, limit)| extension_version(call, extension).is_some_and(|version| version < limit);
+    let is_older = |(extension, limit)| extension_version(call, extension).is_some_and(|version| version < limit);
     let older = named.clone().find(|wrapper| wrapper.plan.before.is_some_and(is_older));
     older.or_else(|| named.find(|wrapper| wrapper.plan.before.is_none()))
 }
 
 fn extension_version(call: &Call, extension: &str) -> Option<u32> {
-    let driver = Driver::beside(call.target)?;
+    let driver = Driver::beside(call)?;
     let mut platform = if let [platform, _] = *call.args { platform } else { 0 };
     // SAFETY: the platform has just answered for the program, or comes from the loader, and the
     // devices come from the platform.
@@ -59,9 +57,8 @@ fn extension_version(call: &Call, extension: &str) -> Option<u32> {
             return None;
         }
         driver.devices(platform).into_iter().find_map(|device| {
-            let list = driver.query(slot::clGetDeviceInfo, &[device, CL_DEVICE_EXTENSIONS_WITH_VERSION])?;
-            let is_it =
-                |entry: &&[u8]| entry[4..].split(|byte| *byte == 0).next() == Some(extension.as_bytes());
+            let list = driver.query(slot::clGetDeviceInfo, &[device, CL_DEVICE_EXTENSIONS_WITH_VERSION.into()])?;
+            let is_it = |entry: &&[u8]| entry[4..].split(|byte| *byte == 0).next() == Some(extension.as_bytes());
             list.chunks_exact(Element::NameVersion.size()).find(is_it).map(|entry| word(&entry[..4]) as u32)
         })
     }

@@ -1,8 +1,16 @@
 //! What a row of the API table can ask for with `hook=`: work around the driver's function.
 
+mod callbacks;
+mod commands;
 mod extension_address;
+mod hiding;
+mod queues;
 
+pub use callbacks::{BuildCallback, ContextCallback};
+pub use commands::{Command, Finish, WaitForEvents};
 pub use extension_address::ExtensionAddress;
+pub use hiding::{CountQuery, EventInfo, LetGo, ProfilingInfo, QueueInfo};
+pub use queues::{CreateQueue, ReleaseQueue, RetainQueue, SetQueueProperty};
 
 use crate::inside::wrap::{Call, Returned};
 
@@ -28,6 +36,10 @@ pub trait Hook: Default {
 
     #[inline(always)]
     unsafe fn after(&mut self, _call: &Call, _returned: &mut Returned) {}
+
+    /// Runs once the call is in the trace, and so may write notes.
+    #[inline(always)]
+    unsafe fn finally(&mut self, _call: &Call, _returned: &Returned) {}
 }
 
 #[derive(Default)]

@@ -90,13 +90,11 @@ pub fn unloads() -> u64 {
 }
 
 pub fn containing(address: usize) -> Option<Loaded> {
-    walk(|info| {
-        if range(info).contains(&address) {
-            ControlFlow::Break(describe(info))
-        } else {
-            ControlFlow::Continue(())
-        }
-    })
+    walk(
+        |info| {
+            if range(info).contains(&address) { ControlFlow::Break(describe(info)) } else { ControlFlow::Continue(()) }
+        },
+    )
 }
 
 pub fn all() -> Vec<Loaded> {
@@ -119,9 +117,7 @@ fn segments(info: &libc::dl_phdr_info, kind: u32) -> impl Iterator<Item = Range<
 }
 
 fn range(info: &libc::dl_phdr_info) -> Range<usize> {
-    segments(info, libc::PT_LOAD)
-        .reduce(|all, next| all.start.min(next.start)..all.end.max(next.end))
-        .unwrap_or(0..0)
+    segments(info, libc::PT_LOAD).reduce(|all, next| all.start.min(next.start)..all.end.max(next.end)).unwrap_or(0..0)
 }
 
 fn describe(info: &libc::dl_phdr_info) -> Loaded {
@@ -140,8 +136,7 @@ fn describe(info: &libc::dl_phdr_info) -> Loaded {
 fn build_id(mut notes: &[u8]) -> Option<Vec<u8>> {
     const NT_GNU_BUILD_ID: usize = 3;
     loop {
-        let [name_len, len, kind] =
-            [0, 4, 8].map(|at| notes.get(at..at + 4).map(|field| word(field) as usize));
+        let [name_len, len, kind] = [0, 4, 8].map(|at| notes.get(at..at + 4).map(|field| word(field) as usize));
         let (name, rest) = notes.get(12..)?.split_at_checked(name_len?.next_multiple_of(4))?;
         if name == b"GNU\0" && kind? == NT_GNU_BUILD_ID {
             return rest.get(..len?).map(<[u8]>::to_vec);

@@ -2,4 +2,5 @@
 
 pub mod loaded;
 pub mod modules;
+pub mod python;
 pub mod unwind;

@@ -22,8 +22,7 @@ pub struct Clock {
 
 impl Clock {
     pub fn choose() -> Clock {
-        let source =
-            std::fs::read_to_string("/sys/devices/system/clocksource/clocksource0/current_clocksource");
+        let source = std::fs::read_to_string("/sys/devices/system/clocksource/clocksource0/current_clocksource");
         Clock { uses_counter: source.is_ok_and(|source| Some(source.trim()) == arch::COUNTER_SOURCE) }
     }
 

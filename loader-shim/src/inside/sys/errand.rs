@@ -55,9 +55,7 @@ impl<T: Send + 'static> Errand<T> {
         let mut thread = 0;
         // SAFETY: the job is `Send`, and the task outlives the thread.
         let started = !MAIN_HAS_ENDED.load(Relaxed)
-            && unsafe {
-                libc::pthread_create(&mut thread, std::ptr::null(), main::<T>, task.as_ptr().cast())
-            } == 0;
+            && unsafe { libc::pthread_create(&mut thread, std::ptr::null(), main::<T>, task.as_ptr().cast()) } == 0;
         if !started {
             // SAFETY: no thread has the task.
             unsafe { task.as_mut() }.run();

@@ -13,9 +13,8 @@ pub use keep::keep;
 /// # Safety
 /// `value` is null or has room for `size` bytes, and `size_ret` is null or writable.
 pub unsafe fn answer(bytes: &[u8], size: usize, value: *mut u8, size_ret: *mut usize) -> i32 {
-    const CL_INVALID_VALUE: i32 = -30;
     if !value.is_null() && size < bytes.len() {
-        return CL_INVALID_VALUE;
+        return cltrace_schema::cl::CL_INVALID_VALUE;
     }
     // SAFETY: the caller's promise.
     unsafe {

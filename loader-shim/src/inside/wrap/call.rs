@@ -3,6 +3,7 @@
 
 use cltrace_schema::api::layout::Extent;
 use cltrace_schema::api::{MAX_POINTEES, Returns};
+use cltrace_schema::cl::{CL_INVALID_OPERATION, CL_PLATFORM_NOT_FOUND_KHR};
 use cltrace_schema::for_each_pointee;
 use cltrace_schema::format::Ticks;
 use cltrace_schema::format::calls::{Cell, Outcome};
@@ -14,9 +15,6 @@ use crate::inside::attach::exports::{self, Destination};
 use crate::inside::hooks::Hook;
 use crate::inside::thread::{Thread, Token};
 use crate::inside::write::writer::Entered;
-
-const CL_INVALID_OPERATION: i32 = -59;
-const CL_PLATFORM_NOT_FOUND_KHR: i32 = -1001;
 
 /// A call as the program made it.
 #[derive(Clone, Copy)]
@@ -37,6 +35,8 @@ pub struct Returned {
     /// How many elements the driver had for an output array.
     pub filled: u64,
     pub end: Ticks,
+    /// The number of the command that it enqueued, if that is being timed.
+    pub command: u64,
 }
 
 impl Returned {
@@ -47,7 +47,7 @@ impl Returned {
 }
 
 /// For the layer: whether an outer wrapper has this call in hand. While its token is out, any other
-/// call comes from the loader, a layer above or the tracer, and is not the program's.
+/// call comes from the loader or a layer above, and is not the program's.
 #[inline(always)]
 pub fn is_recorded_above(plan: &Plan) -> bool {
     let token = &Thread::current().token;
@@ -78,9 +78,7 @@ pub unsafe fn traced<R: Row, const N: usize>(
         }
     }
     let args: [u64; N] =
-        std::array::from_fn(
-            |at| if plan.narrow >> at & 1 != 0 { passed[at] as u32 as u64 } else { passed[at] },
-        );
+        std::array::from_fn(|at| if plan.narrow >> at & 1 != 0 { passed[at] as u32 as u64 } else { passed[at] });
     let thread = Thread::current();
     let call = Call { plan, args: &args[..plan.params], site, target, thread };
     // The slow paths get a copy, which leaves the arguments of a fast call in registers.
@@ -92,8 +90,7 @@ pub unsafe fn traced<R: Row, const N: usize>(
     }
 
     let (mut spare_status, mut spare_count) = (0i32, 0u64);
-    let (status_at, count_at) =
-        supply_outputs(plan, &mut passed, &raw mut spare_status, &raw mut spare_count);
+    let (status_at, count_at) = supply_outputs(plan, &mut passed, &raw mut spare_status, &raw mut spare_count);
     let mut hook = R::Hook::default();
     // SAFETY: the row names this hook.
     unsafe { hook.before(&call, &mut passed) };
@@ -130,6 +127,8 @@ pub unsafe fn traced<R: Row, const N: usize>(
         // SAFETY: as above.
         unsafe { slowly!(slow::leave, entered, returned, inputs) };
     }
+    // SAFETY: the row names this hook.
+    unsafe { hook.finally(&call, &returned) };
     match plan.returns {
         Returns::Status => returned.status as u32 as u64,
         _ => returned.result,
@@ -214,14 +213,8 @@ unsafe fn leave<R: Row>(call: &Call, entered: &Entered, returned: Returned) -> O
         call.thread.put_writer(writer);
         return None;
     }
-    let outcome = Outcome { status: 0, result: returned.result, stack: 0 };
-    writer.exit(
-        plan,
-        entered.site.words + plan.params..entered.site.words + R::WORDS,
-        returned.end,
-        outcome,
-        &cells,
-    );
+    let outcome = Outcome { status: 0, result: returned.result, stack: 0, attachment: returned.command };
+    writer.exit(plan, entered.site.words + plan.params..entered.site.words + R::WORDS, returned.end, outcome, &cells);
     call.thread.put_writer(writer);
     Some(())
 }
@@ -244,7 +237,7 @@ unsafe fn returned(plan: &Plan, raw: u64, status_at: *const i32, count_at: Count
             (address as *const u64).read_unaligned()
         }
     });
-    Returned { status, result, filled, end }
+    Returned { status, result, filled, end, command: 0 }
 }
 
 /// The answer where no loader has the function.

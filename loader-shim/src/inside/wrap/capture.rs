@@ -136,7 +136,7 @@ impl Capture<'_> {
 }
 
 /// A property list with its terminator.
-fn properties(memory: &Memory, address: u64) -> Option<Cow<'static, [u8]>> {
+pub fn properties(memory: &Memory, address: u64) -> Option<Cow<'static, [u8]>> {
     let mut words: Vec<u64> = Vec::new();
     let mut awaited = Awaited::Key;
     while words.len() < MAX_PROPERTIES && awaited != Awaited::Nothing {

@@ -2,9 +2,9 @@
 //! [`call::traced`], which the compiler specialises for the row's [`Plan`].
 
 pub mod call;
-mod capture;
+pub mod capture;
 pub mod memory;
-mod slow;
+pub mod slow;
 
 use std::ffi::CStr;
 
@@ -13,7 +13,9 @@ use cltrace_schema::api::layout::{Extent, Pointee};
 use cltrace_schema::format::calls::{exit_fields, record_bound};
 
 pub use call::{Call, Returned};
-pub use derived::{WRAPPERS, slot};
+pub use derived::{WRAPPERS, note, slot};
+
+use super::evidence::Gather;
 
 /// A pointee longer than this takes the slow path.
 const SHORT: usize = 256;
@@ -33,9 +35,14 @@ pub struct Plan {
     pub error_code: Option<usize>,
     pub blocking: Option<usize>,
     /// The output for the command's event.
-    #[allow(dead_code)]
     pub event: Option<usize>,
+    pub kernel: Option<usize>,
+    /// `pfn_notify`, which `user_data` follows.
+    pub notify: Option<usize>,
+    pub options: Option<usize>,
     pub early: bool,
+    pub on_success: Option<Gather>,
+    pub on_failure: Option<Gather>,
 }
 
 impl Plan {
@@ -49,7 +56,8 @@ impl Plan {
         record_bound(self.params) + record_bound(exit_fields(self.pointees)) + SHORT * self.pointees.len()
     }
 
-    /// Whether the arguments alone give the length of every pointee, and success vouches for it.
+    /// Whether the arguments alone give the length of every pointee, success vouches for it, and no
+    /// evidence is wanted.
     const fn is_plain(&self) -> bool {
         let mut index = 0;
         while index < self.pointees.len() {
@@ -61,7 +69,7 @@ impl Plan {
             }
             index += 1;
         }
-        true
+        self.on_success.is_none()
     }
 }
 
@@ -147,7 +155,7 @@ mod derived {
 
     use super::{Plan, Row, Wrapper, call};
     use crate::inside::attach::Target;
-    use crate::inside::{arch, hooks};
+    use crate::inside::{arch, evidence, hooks};
 
     include!(concat!(env!("OUT_DIR"), "/wrappers.rs"));
 }

@@ -7,8 +7,12 @@ use cltrace_schema::format::calls::{Cell, Outcome};
 
 use super::capture::{Capture, Held, Inputs};
 use super::memory::Memory;
-use super::{Call, Returned};
+use super::{Call, Plan, Returned};
+use crate::inside::attach::Target;
+use crate::inside::evidence;
+use crate::inside::stacks::python;
 use crate::inside::sys::guard::contained;
+use crate::inside::thread::Thread;
 use crate::inside::write::writer::{Entered, Writer};
 
 #[cold]
@@ -23,8 +27,7 @@ pub fn enter_with_inputs(call: &Call, kept: &mut Option<Box<Inputs>>) -> Option<
     Writer::with(call.thread, |writer| {
         let mut inputs = Box::<Inputs>::default();
         let mut capture = Capture { call, writer, filled: 0 };
-        for (input, pointee) in inputs.iter_mut().zip(call.plan.pointees).filter(|(_, pointee)| !pointee.out)
-        {
+        for (input, pointee) in inputs.iter_mut().zip(call.plan.pointees).filter(|(_, pointee)| !pointee.out) {
             *input = capture.read(pointee, Memory::unproven(call.thread))?.into_owned();
         }
         let cells = cells(&inputs);
@@ -41,6 +44,11 @@ pub fn enter_with_inputs(call: &Call, kept: &mut Option<Box<Inputs>>) -> Option<
 pub unsafe fn leave(call: &Call, entered: Entered, returned: Returned, inputs: Option<Box<Inputs>>) {
     let (plan, failed) = (call.plan, returned.failed(call.plan));
     let mut held = contained(|| inputs.map(|inputs| *inputs)).unwrap_or_default();
+    // Both can lead to calls of the program's, which need the writer.
+    // SAFETY: the caller's promise.
+    let attachment = unsafe { evidence::of(call, &returned) }.unwrap_or(returned.command);
+    let wants_stack = failed || entered.site.wants_stack;
+    let script = wants_stack.then(python::frames).flatten();
     Writer::with(call.thread, |writer| {
         let mut capture = Capture { call, writer, filled: returned.filled };
         for (held, pointee) in held.iter_mut().zip(plan.pointees) {
@@ -52,12 +60,11 @@ pub unsafe fn leave(call: &Call, entered: Entered, returned: Returned, inputs: O
             };
             if is_wanted {
                 // SAFETY: a driver that succeeds has read or written its pointees.
-                let memory =
-                    if is_proven { unsafe { Memory::proven() } } else { Memory::unproven(call.thread) };
+                let memory = if is_proven { unsafe { Memory::proven() } } else { Memory::unproven(call.thread) };
                 *held = capture.read(pointee, memory)?;
             }
         }
-        let stack = if failed || entered.site.wants_stack { writer.stack(call)? } else { 0 };
+        let stack = if wants_stack { writer.stack(call, script)? } else { 0 };
         let cells = cells(&held);
         let tail = tail_bound(&cells);
         let site = if entered.is_latest(call.thread) && writer.has_room_for_exit(plan, tail) {
@@ -65,8 +72,19 @@ pub unsafe fn leave(call: &Call, entered: Entered, returned: Returned, inputs: O
         } else {
             writer.enter(call, tail, Some(entered.start))?.site
         };
-        let outcome = Outcome { status: returned.status, result: returned.result, stack };
+        let outcome = Outcome { status: returned.status, result: returned.result, stack, attachment };
         writer.exit(plan, site.words + plan.params..site.words + plan.words(), returned.end, outcome, &cells);
+        Some(())
+    });
+}
+
+/// Writes one of the tracer's notes, with the cell of each of its pointees.
+pub fn note(plan: &'static Plan, args: &[u64], cells: &[Cell], attachment: u64) {
+    let call = Call { plan, args, site: 0, target: Target::from_register(0.0), thread: Thread::current() };
+    Writer::with(call.thread, |writer| {
+        let Entered { site, start, .. } = writer.enter(&call, tail_bound(cells), None)?;
+        let outcome = Outcome { attachment, ..Outcome::default() };
+        writer.exit(plan, site.words + plan.params..site.words + plan.words(), start, outcome, cells);
         Some(())
     });
 }

@@ -23,8 +23,7 @@ pub fn open() -> Result<(TraceFile, Option<PathBuf>), String> {
         }
         joined => joined,
     };
-    let problem =
-        |path: &Path, error| format!("cannot write {}, so nothing is recorded: {error}", path.display());
+    let problem = |path: &Path, error| format!("cannot write {}, so nothing is recorded: {error}", path.display());
 
     if let Some(output) = &OPTIONS.output {
         let output = run.directory.join(settings::expand(output, placeholder));
@@ -32,9 +31,7 @@ pub fn open() -> Result<(TraceFile, Option<PathBuf>), String> {
             Some((_, trace)) => (trace, Some(output)),
             None => (output, None),
         };
-        return join(&trace, Foreign::SetAside)
-            .map(|file| (file, export))
-            .map_err(|error| problem(&trace, error));
+        return join(&trace, Foreign::SetAside).map(|file| (file, export)).map_err(|error| problem(&trace, error));
     }
     let program = std::env::args_os().next().map_or_else(executable, PathBuf::from);
     let mut names = (0..).map(|attempt| run.directory.join(settings::default_output(&program, attempt)));

@@ -1,6 +1,7 @@
 //! What the threads of one process share: the file, and the facts and blobs that their calls refer to.
 //! It comes into being with the first call, so a process that makes none leaves nothing behind.
 
+use std::hash::Hash;
 use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
@@ -9,14 +10,16 @@ use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use cltrace_schema::format::block::Content;
 use cltrace_schema::format::bytes::{MAX_VARINT, Out};
-use cltrace_schema::format::facts::{self, Fact};
+use cltrace_schema::format::facts::{self, Fact, Symbol};
+use cltrace_schema::format::record;
 use cltrace_schema::format::{Frame, ProcessId, Ticks};
-use cltrace_schema::settings::LOADER_VARIABLES;
+use cltrace_schema::settings::{DEVICE_TIMING, LOADER_VARIABLES};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::output;
 use super::stream::Stream;
 use super::writer::Writer;
+use crate::inside::device::Queues;
 use crate::inside::life;
 use crate::inside::options::OPTIONS;
 use crate::inside::stacks::loaded::GENERATION;
@@ -45,6 +48,7 @@ pub struct Process {
     /// Where to export the trace at exit.
     pub export: Option<PathBuf>,
     pub clock: Clock,
+    pub queues: Queues,
     stopped: AtomicBool,
     streams: AtomicU32,
     next_pair: AtomicU64,
@@ -57,6 +61,7 @@ struct Shared {
     blob_keys: FxHashSet<u64>,
     modules: Modules,
     stacks: FxHashMap<Vec<Frame>, u32>,
+    script_stacks: FxHashMap<(u32, Vec<Symbol>), u32>,
     stack_count: u32,
     idle: Vec<&'static mut Writer>,
 }
@@ -83,6 +88,7 @@ impl Process {
         Process::attached().filter(|process| !process.is_stopped())
     }
 
+    #[inline]
     pub fn attached() -> Option<&'static Process> {
         attachment()?.get()?.as_ref()
     }
@@ -102,15 +108,19 @@ impl Process {
         life::prepare();
         let (opened, clock) = Errand::run(quiet, || (output::open(), Clock::choose()));
         let (file, export) = opened.inspect_err(|problem| message::say(quiet, problem)).ok()?;
+        if let (Err(problem), true) = (&OPTIONS.device_timing, OPTIONS.is_root) {
+            message::say(quiet, &format!("{DEVICE_TIMING} is ignored: {problem}"));
+        }
         let id = machine::unique_id();
         let (facts, blobs) = (Stream::new(Content::Facts, id, 0), Stream::new(Content::Blobs, id, 1));
-        let (blob_keys, modules, stacks, stack_count, idle) = Default::default();
-        let shared = Mutex::new(Shared { facts, blobs, blob_keys, modules, stacks, stack_count, idle });
+        let (blob_keys, modules, stacks, script_stacks, stack_count, idle) = Default::default();
+        let shared = Mutex::new(Shared { facts, blobs, blob_keys, modules, stacks, script_stacks, stack_count, idle });
         Some(Process {
             id,
             file,
             export,
             clock,
+            queues: Queues::default(),
             stopped: false.into(),
             streams: 2.into(),
             next_pair: 0.into(),
@@ -179,15 +189,20 @@ impl Process {
     pub fn stack(&'static self, quiet: &Quiet, addresses: &[usize]) -> Option<u32> {
         let (mut shared, mut news) = (self.lock(quiet)?, Vec::new());
         let Shared { facts, modules, stacks, stack_count, .. } = &mut *shared;
-        if stacks.len() >= MAX_REMEMBERED / 8 {
-            stacks.clear();
-        }
-        let id = *stacks.entry(modules.frames(addresses, &mut news)).or_insert_with_key(|frames| {
-            *stack_count += 1;
-            news.push(Fact::Stack { id: *stack_count, frames: frames.clone() });
-            *stack_count
-        });
+        let frames = modules.frames(addresses, &mut news);
+        let id =
+            intern(stacks, frames, stack_count, |id, frames| news.push(Fact::Stack { id, frames: frames.clone() }));
         self.append_facts(quiet, facts, &news).map(|()| id)
+    }
+
+    pub fn script_stack(&'static self, native: u32, frames: Vec<Symbol>) -> Option<u32> {
+        let quiet = Quiet::new();
+        let (mut shared, mut news) = (self.lock(&quiet)?, Vec::new());
+        let Shared { facts, script_stacks, stack_count, .. } = &mut *shared;
+        let id = intern(script_stacks, (native, frames), stack_count, |id, (_, frames)| {
+            news.push(Fact::ScriptStack { id, native, frames: frames.clone() });
+        });
+        self.append_facts(&quiet, facts, &news).map(|()| id)
     }
 
     pub fn blob(&'static self, key: u64, bytes: &[u8]) -> Option<()> {
@@ -208,7 +223,7 @@ impl Process {
     fn append_facts(&'static self, quiet: &Quiet, stream: &mut Stream, facts: &[Fact]) -> Option<()> {
         facts
             .iter()
-            .map(Fact::encode)
+            .map(record::encode)
             .try_for_each(|record| self.append(quiet, stream, record.len(), |out| out.bytes(&record)))
     }
 
@@ -228,6 +243,19 @@ impl Process {
     }
 }
 
+/// The id of a stack. One that is new gets the next id after `count`, and is announced.
+fn intern<K: Hash + Eq>(known: &mut FxHashMap<K, u32>, key: K, count: &mut u32, announce: impl FnOnce(u32, &K)) -> u32 {
+    if known.len() >= MAX_REMEMBERED / 8 {
+        known.clear();
+    }
+    *known.entry(key).or_insert_with_key(|key| {
+        *count += 1;
+        announce(*count, key);
+        *count
+    })
+}
+
+#[inline]
 fn attachment() -> Option<&'static Attachment> {
     // SAFETY: the pointer is null or a kept value.
     unsafe { ATTACHMENT.load(Acquire).as_ref() }
@@ -242,9 +270,9 @@ fn describe(quiet: &Quiet) -> facts::Process {
         forked_from: Some(FORKED_FROM.load(Relaxed)).filter(|id| *id != 0),
         host: machine::host_name(),
         machine: Errand::run(quiet, machine::id),
-        realtime_offset: machine::clock_nanos(libc::CLOCK_REALTIME).wrapping_sub(machine::monotonic_nanos())
-            as i64,
+        realtime_offset: machine::clock_nanos(libc::CLOCK_REALTIME).wrapping_sub(machine::monotonic_nanos()) as i64,
         rank: OPTIONS.rank,
+        device_timing: OPTIONS.device_timing(),
         command: std::env::args_os().map(text).collect(),
         environment: LOADER_VARIABLES.into_iter().filter_map(variable).collect(),
     }

@@ -58,9 +58,8 @@ impl Stream {
     #[inline(always)]
     pub fn append(&mut self, write: impl FnOnce(&mut Out)) {
         // SAFETY: this is the unwritten part of the extent, which only this stream touches.
-        let mut out = Out::new(unsafe {
-            std::slice::from_raw_parts_mut(self.payload.add(self.committed), self.room())
-        });
+        let mut out =
+            Out::new(unsafe { std::slice::from_raw_parts_mut(self.payload.add(self.committed), self.room()) });
         write(&mut out);
         if out.written() > 0 {
             self.committed += out.written();
@@ -72,13 +71,7 @@ impl Stream {
 
     /// Ends the block, and begins one with room for `need` bytes. `ticks` is the time of the last
     /// record, from which the new block counts.
-    pub fn advance(
-        &mut self,
-        quiet: &Quiet,
-        process: &'static Process,
-        need: usize,
-        ticks: Ticks,
-    ) -> Option<()> {
+    pub fn advance(&mut self, quiet: &Quiet, process: &'static Process, need: usize, ticks: Ticks) -> Option<()> {
         (self.committed, self.capacity) = (0, 0);
         let mut full = self.extent.take();
         let mut errand = |size: usize| {

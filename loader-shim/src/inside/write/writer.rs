@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use cltrace_schema::format::calls::{Cell, Outcome, record_bound, tag};
+use cltrace_schema::format::facts::Symbol;
 use cltrace_schema::format::{Frame, Ticks, blob_key, encode};
 use rustc_hash::FxHashMap;
 
@@ -211,8 +212,10 @@ impl Writer {
         elapsed
     }
 
-    pub fn stack(&mut self, call: &Call) -> Option<u32> {
-        self.unwinder.stack(self.process, call.site, call.thread.live_stack())
+    /// The id of the call's stack, below the frames of a `script` if one made the call.
+    pub fn stack(&mut self, call: &Call, script: Option<Vec<Symbol>>) -> Option<u32> {
+        let native = self.unwinder.stack(self.process, call.site, call.thread.live_stack())?;
+        script.map_or(Some(native), |frames| self.process.script_stack(native, frames))
     }
 
     /// Stores a blob unless the trace has it, and returns its key.
@@ -262,13 +265,14 @@ impl Writer {
         let plan = call.plan;
         if !std::mem::replace(&mut self.is_introduced, true) {
             let (tid, name) = &self.owner;
-            self.stream.append(|out| {
-                encode::thread(out, *tid, name.split(|byte| *byte == 0).next().unwrap_or(name))
-            });
+            self.stream.append(|out| encode::thread(out, *tid, name.split(|byte| *byte == 0).next().unwrap_or(name)));
         }
         if !self.sites.contains_key(&key(call)) {
             let quiet = Quiet::new();
-            let wants_stack = OPTIONS.backtrace.matches(plan.name.to_str().ok()?);
+            // A build with a callback can fail after its call has succeeded.
+            let is_build = plan.options.is_some();
+            let wants_stack =
+                is_build || call.target.address() != 0 && OPTIONS.backtrace.matches(plan.name.to_str().ok()?);
             let site = Site { id: UNDEFINED, wants_stack, words: self.words.len() };
             self.sites.insert(key(call), (site, self.process.frame(&quiet, call.site)?));
             self.words.resize(site.words + plan.words(), 0);

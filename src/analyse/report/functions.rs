@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::histogram::{Histogram, Spread};
+use crate::analyse::histogram::{Histogram, Spread};
 use crate::read::symbols::Location;
 use crate::read::{Call, Catalog, Trace};
 use crate::units::Nanos;
@@ -87,14 +87,9 @@ impl Profiler {
             failures: whole.failures,
             span_ns: self.span.map_or(Nanos(0), |(first, last)| last - first),
             total_ns,
-            functions: sorted(
-                functions.into_iter().map(|(name, tally)| tally.row(name, None, total_ns)).collect(),
-            ),
+            functions: sorted(functions.into_iter().map(|(name, tally)| tally.row(name, None, total_ns)).collect()),
             sites: sorted(
-                sites
-                    .into_iter()
-                    .map(|((name, _), (at, tally))| tally.row(name, Some(at), total_ns))
-                    .collect(),
+                sites.into_iter().map(|((name, _), (at, tally))| tally.row(name, Some(at), total_ns)).collect(),
             ),
         }
     }
@@ -109,13 +104,6 @@ impl Tally {
 
     fn row(&self, name: &'static str, site: Option<Location>, whole: Nanos) -> Row {
         let time = self.durations.spread();
-        Row {
-            name,
-            site,
-            count: self.calls,
-            failures: self.failures,
-            share: time.total_ns.share_of(whole),
-            time,
-        }
+        Row { name, site, count: self.calls, failures: self.failures, share: time.total_ns.share_of(whole), time }
     }
 }

@@ -1,0 +1,138 @@
+//! Turns profiling on for each queue, and follows the program's references to it.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use cltrace_schema::cl::*;
+use cltrace_schema::format::bytes::word;
+use cltrace_schema::properties;
+
+use super::Hook;
+use crate::inside::attach::driver::Driver;
+use crate::inside::device::{Queue, Queues};
+use crate::inside::options::OPTIONS;
+use crate::inside::sys::guard::contained;
+use crate::inside::wrap::memory::Memory;
+use crate::inside::wrap::{Call, Returned, capture, slot};
+use crate::inside::write::process::Process;
+
+const PROPERTIES: usize = 2;
+
+#[derive(Default)]
+pub struct CreateQueue {
+    /// The queue's state, if it comes to have profiling.
+    queue: Option<Queue>,
+    /// The property list that the driver gets.
+    list: Vec<u64>,
+}
+
+impl CreateQueue {
+    /// Returns the properties to pass.
+    fn plan(&mut self, call: &Call) -> Option<u64> {
+        let driver = Process::current().filter(|_| OPTIONS.device_timing() > 0).and_then(|_| Driver::beside(call))?;
+        let given = call.args[PROPERTIES];
+        if call.plan.slot == Some(slot::clCreateCommandQueue) {
+            self.queue = Some(Queue::new(driver, given, None));
+            return Some(given | CL_QUEUE_PROFILING_ENABLE);
+        }
+        let asked = if given == 0 {
+            Vec::new()
+        } else {
+            capture::properties(&Memory::unproven(call.thread), given)?.into_owned()
+        };
+        let mut entries = properties::entries(&asked.chunks(8).map(word).collect::<Vec<_>>());
+        let key = CL_QUEUE_PROPERTIES.into();
+        if entries.iter().all(|(other, _)| *other != key) {
+            entries.push((key, vec![0]));
+        }
+        let bits = entries.iter_mut().find(|(other, _)| *other == key)?.1.first_mut()?;
+        (*bits & CL_QUEUE_ON_DEVICE == 0).then_some(())?;
+        let lacks_profiling = *bits & CL_QUEUE_PROFILING_ENABLE == 0;
+        self.queue = Some(Queue::new(driver, *bits, lacks_profiling.then_some(asked)));
+        *bits |= CL_QUEUE_PROFILING_ENABLE;
+        self.list = entries.into_iter().flat_map(|(key, values)| [key].into_iter().chain(values)).chain([0]).collect();
+        lacks_profiling.then_some(self.list.as_ptr() as u64)
+    }
+}
+
+impl Hook for CreateQueue {
+    unsafe fn before(&mut self, call: &Call, passed: &mut [u64]) {
+        passed[PROPERTIES] = contained(|| self.plan(call)).unwrap_or(passed[PROPERTIES]);
+    }
+
+    unsafe fn around<const N: usize>(
+        &mut self,
+        call: &Call,
+        mut passed: [u64; N],
+        driver: impl Fn([u64; N]) -> u64,
+    ) -> u64 {
+        let handle = driver(passed);
+        if handle != 0 || passed[PROPERTIES] == call.args[PROPERTIES] {
+            return handle;
+        }
+        (passed[PROPERTIES], self.queue) = (call.args[PROPERTIES], None);
+        driver(passed)
+    }
+
+    unsafe fn after(&mut self, _call: &Call, returned: &mut Returned) {
+        if let (Some(queues), handle @ 1..) = (Queues::of_process(), returned.result) {
+            contained(|| queues.add(handle, self.queue.take()));
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct RetainQueue;
+
+impl Hook for RetainQueue {
+    #[inline(always)]
+    unsafe fn after(&mut self, call: &Call, returned: &mut Returned) {
+        if let (Some(queues), CL_SUCCESS) = (Queues::of_process(), returned.status) {
+            queues.with(call.args[0], |queue| queue.references.fetch_add(1, Relaxed));
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct ReleaseQueue;
+
+impl Hook for ReleaseQueue {
+    #[inline(always)]
+    unsafe fn before(&mut self, call: &Call, _passed: &mut [u64]) {
+        let Some(queues) = Queues::of_process() else { return };
+        let last =
+            queues.with(call.args[0], |queue| (queue.references.fetch_sub(1, Relaxed) == 1).then(|| queue.clone()));
+        if let Some(queue) = last.flatten() {
+            contained(|| queues.retire(&queue));
+        }
+    }
+}
+
+/// OpenCL 1.0 lets a program turn profiling on and off. It stays on, and is hidden or not.
+#[derive(Default)]
+pub struct SetQueueProperty;
+
+impl Hook for SetQueueProperty {
+    unsafe fn before(&mut self, call: &Call, passed: &mut [u64]) {
+        if let ([queue, _, 0, _], Some(queues)) = (call.args, Queues::of_process())
+            && queues.get(*queue).is_some()
+        {
+            passed[1] &= !CL_QUEUE_PROFILING_ENABLE;
+        }
+    }
+
+    unsafe fn after(&mut self, call: &Call, returned: &mut Returned) {
+        let (&[queue, bits, enable, old], Some(queues), CL_SUCCESS) =
+            (call.args, Queues::of_process(), returned.status)
+        else {
+            return;
+        };
+        let Some(queue) = queues.get(queue) else { return };
+        if old != 0 && queue.hides_profiling() {
+            // SAFETY: the driver has just written there.
+            unsafe { super::hiding::change::<u64>(old, |bits| bits & !CL_QUEUE_PROFILING_ENABLE) };
+        }
+        if bits & CL_QUEUE_PROFILING_ENABLE != 0 {
+            queues.set_hidden(&queue, enable == 0);
+        }
+    }
+}

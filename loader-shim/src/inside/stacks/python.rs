@@ -1,0 +1,142 @@
+//! The Python frames of the calling thread. The GIL is never taken.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::sync::OnceLock;
+
+use cltrace_schema::format::facts::Symbol;
+
+use crate::inside::attach::library;
+use crate::inside::sys::errand::Errand;
+use crate::inside::sys::guard::{Quiet, contained};
+
+const MAX_FRAMES: usize = 64;
+
+type Object = *mut c_void;
+
+/// What CPython 3.9 and later export.
+struct Python {
+    is_initialized: unsafe extern "C" fn() -> c_int,
+    this_thread: unsafe extern "C" fn() -> Object,
+    holds_gil: unsafe extern "C" fn() -> c_int,
+    top_frame: unsafe extern "C" fn(Object) -> Object,
+    frame_back: unsafe extern "C" fn(Object) -> Object,
+    frame_code: unsafe extern "C" fn(Object) -> Object,
+    frame_line: unsafe extern "C" fn(Object) -> c_int,
+    attribute: unsafe extern "C" fn(Object, *const c_char) -> Object,
+    utf8: unsafe extern "C" fn(Object) -> *const c_char,
+    release: unsafe extern "C" fn(Object),
+    take_error: unsafe extern "C" fn(*mut Object, *mut Object, *mut Object),
+    restore_error: unsafe extern "C" fn(Object, Object, Object),
+    /// What `faulthandler` prints a stack with. It allocates nothing and needs no GIL.
+    dump: Option<unsafe extern "C" fn(c_int, usize)>,
+}
+
+/// `None` unless Python code made the call.
+#[inline]
+pub fn frames() -> Option<Vec<Symbol>> {
+    static PYTHON: OnceLock<Option<Python>> = OnceLock::new();
+    if PYTHON.get().is_none() {
+        // Not `get_or_init`: a thread that holds the dynamic linker's lock must not wait for one that wants it.
+        let _quiet = Quiet::new();
+        let _ = PYTHON.set(Python::find());
+    }
+    let python = PYTHON.get()?.as_ref()?;
+    // SAFETY: the first three calls need no GIL. Without it, the thread's own frames cannot change
+    // while it is here.
+    contained(|| unsafe {
+        let thread =
+            ((python.is_initialized)() != 0).then(|| (python.this_thread)()).filter(|thread| !thread.is_null())?;
+        let frames = if (python.holds_gil)() != 0 { python.walk(thread) } else { python.read_dump(thread)? };
+        (!frames.is_empty()).then_some(frames)
+    })
+}
+
+impl Python {
+    fn find() -> Option<Python> {
+        /// # Safety
+        /// `F` is the function's type.
+        unsafe fn function<F>(name: &CStr) -> Option<F> {
+            // SAFETY: the caller's promise.
+            library::symbol(libc::RTLD_DEFAULT, name).map(|address| unsafe { std::mem::transmute_copy(&address) })
+        }
+        // SAFETY: the types are those of CPython's headers.
+        unsafe {
+            Some(Python {
+                is_initialized: function(c"Py_IsInitialized")?,
+                this_thread: function(c"PyGILState_GetThisThreadState")?,
+                holds_gil: function(c"PyGILState_Check")?,
+                top_frame: function(c"PyThreadState_GetFrame")?,
+                frame_back: function(c"PyFrame_GetBack")?,
+                frame_code: function(c"PyFrame_GetCode")?,
+                frame_line: function(c"PyFrame_GetLineNumber")?,
+                attribute: function(c"PyObject_GetAttrString")?,
+                utf8: function(c"PyUnicode_AsUTF8")?,
+                release: function(c"Py_DecRef")?,
+                take_error: function(c"PyErr_Fetch")?,
+                restore_error: function(c"PyErr_Restore")?,
+                dump: function(c"_Py_DumpTraceback"),
+            })
+        }
+    }
+
+    /// # Safety
+    /// `thread` is this thread's state, and it holds the GIL.
+    unsafe fn walk(&self, thread: Object) -> Vec<Symbol> {
+        let (mut frames, [mut kind, mut value, mut traceback]) = (Vec::new(), [std::ptr::null_mut(); 3]);
+        // SAFETY: the caller's promise. Each new reference is released, and a pending exception is put back.
+        unsafe {
+            (self.take_error)(&mut kind, &mut value, &mut traceback);
+            let mut frame = (self.top_frame)(thread);
+            while !frame.is_null() && frames.len() < MAX_FRAMES {
+                let code = (self.frame_code)(frame);
+                let text = |name: &CStr| {
+                    let object = Some((self.attribute)(code, name.as_ptr())).filter(|object| !object.is_null())?;
+                    let text = Some((self.utf8)(object))
+                        .filter(|text| !text.is_null())
+                        .map(|text| CStr::from_ptr(text).to_string_lossy().into_owned());
+                    (self.release)(object);
+                    text
+                };
+                let line = (self.frame_line)(frame).try_into().ok();
+                frames.push(Symbol {
+                    function: text(c"co_name").unwrap_or_default(),
+                    file: text(c"co_filename"),
+                    line,
+                });
+                (self.release)(code);
+                let back = (self.frame_back)(frame);
+                (self.release)(std::mem::replace(&mut frame, back));
+            }
+            (self.release)(frame);
+            (self.restore_error)(kind, value, traceback);
+        }
+        frames
+    }
+
+    /// # Safety
+    /// `thread` is this thread's state.
+    unsafe fn read_dump(&self, thread: Object) -> Option<Vec<Symbol>> {
+        let (dump, thread) = (self.dump?, thread as usize);
+        let text = Errand::run(&Quiet::new(), move || {
+            // SAFETY: the descriptor is new, and the thread whose frames are read is waiting for this.
+            let mut file = unsafe {
+                let file = File::from_raw_fd(
+                    Some(libc::memfd_create(c"cltrace".as_ptr(), libc::MFD_CLOEXEC)).filter(|fd| *fd >= 0)?,
+                );
+                dump(file.as_raw_fd(), thread);
+                file
+            };
+            let mut text = String::new();
+            file.rewind().and_then(|()| file.read_to_string(&mut text)).ok().map(|_| text)
+        })?;
+        let frame = |line: &str| {
+            let (file, rest) = line.strip_prefix("  File \"")?.rsplit_once("\", line ")?;
+            let (number, function) = rest.split_once(" in ")?;
+            Some(Symbol { function: function.to_owned(), file: Some(file.to_owned()), line: number.parse().ok() })
+        };
+        Some(text.lines().filter_map(frame).take(MAX_FRAMES).collect())
+    }
+}

@@ -1,0 +1,21 @@
+//! The encoding of facts and evidence: a length, then a value in postcard's wire format.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Malformed;
+use super::bytes::{In, MAX_VARINT, Out};
+
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    let body = postcard::to_stdvec(value).expect("postcard encodes every record");
+    let mut length = [0; MAX_VARINT];
+    let mut out = Out::new(&mut length);
+    out.varint(body.len() as u64);
+    let written = out.written();
+    [&length[..written], &body].concat()
+}
+
+/// Reads one record. It is `None` for a variant that this version does not know.
+pub fn decode<T: DeserializeOwned>(input: &mut In) -> Result<Option<T>, Malformed> {
+    Ok(postcard::from_bytes(input.counted()?).ok())
+}

@@ -1,0 +1,181 @@
+//! One thing that went wrong, as plain data.
+
+use cltrace_schema::names::status_name;
+use serde::Serialize;
+
+use crate::analyse::rules::resources::Notes;
+use crate::analyse::rules::{BuildLog, Cause, catalogue};
+use crate::analyse::value::Arguments;
+use crate::analyse::walk::Walked;
+use crate::read::Origin;
+use crate::read::symbols::Location;
+use crate::units::{Nanos, Text};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Failed,
+    /// The process ended inside the call, or the trace did.
+    InFlight,
+    /// The process crashed with no call in flight.
+    Crash,
+    /// The driver accepted a call that the specification forbids.
+    Misuse,
+    /// A command, or a build with a callback, failed after its call had succeeded.
+    FailedLater,
+    /// The driver called the context's callback.
+    Message,
+}
+
+/// What became of the process of a call in flight.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fate {
+    Crash,
+    /// It was stopped from outside.
+    Hang,
+    /// It ended without calling `exit`, for a reason that the trace does not hold.
+    Vanished,
+    Exited,
+    Running,
+}
+
+#[derive(Serialize, Clone)]
+pub struct Finding {
+    pub kind: Kind,
+    /// The function. It is empty for a crash between calls, and for a message.
+    pub name: &'static str,
+    /// `None` unless it failed, and for a function that fails by returning NULL.
+    pub status: Option<i32>,
+    pub status_name: Option<&'static str>,
+    pub fate: Option<Fate>,
+    /// The kernel or the query that it is about.
+    pub subject: Option<Text>,
+    pub is_injected: bool,
+    pub count: u64,
+    /// The rest describes the first of them.
+    pub pid: u32,
+    pub tid: u32,
+    pub start_ns: Nanos,
+    #[serde(serialize_with = "crate::present::value::serialize_fields")]
+    pub args: Arguments,
+    /// The rules that recorded values prove to be broken.
+    pub causes: Vec<Explanation>,
+    /// Where none is proven, what the specification allows for this function and status.
+    pub possible_causes: Vec<&'static str>,
+    pub notes: Vec<Note>,
+    pub builds: Vec<BuildLog>,
+    /// The place among the findings of the one that led to this one.
+    pub follows: Option<usize>,
+    pub backtrace: Vec<Location>,
+}
+
+#[derive(Serialize, Clone)]
+pub struct Explanation {
+    pub text: Text,
+    pub help: Option<Text>,
+}
+
+#[derive(Serialize, Clone)]
+pub struct Note {
+    pub text: Text,
+    /// The call that the text leads up to.
+    pub call: Option<Place>,
+}
+
+#[derive(Serialize, Clone)]
+pub struct Place {
+    pub name: &'static str,
+    pub site: Location,
+    pub start_ns: Nanos,
+}
+
+impl Finding {
+    /// Whether it is the program's fault beyond doubt, and no mere warning.
+    pub fn is_error(&self) -> bool {
+        match self.kind {
+            Kind::Failed | Kind::Crash | Kind::FailedLater => true,
+            Kind::InFlight => !matches!(self.fate, Some(Fate::Exited | Fate::Running)),
+            Kind::Misuse | Kind::Message => false,
+        }
+    }
+}
+
+/// A finding whose places are not looked up yet.
+#[derive(Clone)]
+pub struct Draft {
+    pub kind: Kind,
+    pub origin: Origin,
+    pub process: usize,
+    pub thread: usize,
+    pub status: Option<i32>,
+    pub fate: Option<Fate>,
+    pub subject: Option<Text>,
+    pub is_injected: bool,
+    pub count: u64,
+    pub args: Arguments,
+    /// Which rules are broken, and how.
+    pub rules: Vec<usize>,
+    pub causes: Vec<Cause>,
+    pub notes: Notes,
+    pub builds: Vec<BuildLog>,
+}
+
+impl Draft {
+    pub fn new(kind: Kind, origin: Origin, process: usize, thread: usize) -> Draft {
+        let (status, fate, subject, is_injected, args, rules, causes, notes, builds) = Default::default();
+        Draft {
+            kind,
+            origin,
+            process,
+            thread,
+            status,
+            fate,
+            subject,
+            is_injected,
+            count: 0,
+            args,
+            rules,
+            causes,
+            notes,
+            builds,
+        }
+    }
+
+    pub fn finish(self, walked: &Walked) -> Finding {
+        let function = walked.catalog.site(self.origin).function;
+        let has_place = !matches!(self.kind, Kind::Crash | Kind::Message);
+        let status_name = self.status.and_then(status_name);
+        let possible = status_name.and_then(catalogue::entry).filter(|_| self.causes.is_empty() && !self.is_injected);
+        let place = |origin: Origin| Place {
+            name: walked.catalog.site(origin).function.name,
+            site: walked.backtrace(origin).swap_remove(0),
+            start_ns: origin.time,
+        };
+        let notes = self.causes.iter().flat_map(|cause| &cause.notes).chain(&self.notes);
+        Finding {
+            kind: self.kind,
+            name: if has_place { function.name } else { "" },
+            status: self.status,
+            status_name,
+            fate: self.fate,
+            subject: self.subject,
+            is_injected: self.is_injected,
+            count: self.count,
+            pid: walked.trace.processes[self.process].info.pid,
+            tid: walked.catalog.threads[self.thread].tid,
+            start_ns: self.origin.time,
+            args: self.args,
+            notes: notes.map(|(text, origin)| Note { text: text.into(), call: origin.map(place) }).collect(),
+            causes: self
+                .causes
+                .iter()
+                .map(|cause| Explanation { text: (&cause.text).into(), help: cause.help.as_ref().map(Text::from) })
+                .collect(),
+            possible_causes: possible.map(|entry| entry.causes_in(function.name)).unwrap_or_default(),
+            builds: self.builds,
+            follows: None,
+            backtrace: if has_place { walked.backtrace(self.origin) } else { Vec::new() },
+        }
+    }
+}

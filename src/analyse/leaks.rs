@@ -1,0 +1,167 @@
+//! The objects that a program never released, by kind and by the place that made them.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use cltrace_schema::api::Kind;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::filter::Filter;
+use super::walk::Walked;
+use crate::read::Origin;
+use crate::read::symbols::Location;
+use crate::units::{Bytes, Nanos};
+
+/// This many objects from one place are growth if commands ran between them, and this many always are.
+const GROWTH_AMONG_COMMANDS: u64 = 8;
+const GROWTH: u64 = 100;
+
+#[derive(Serialize)]
+pub struct Leak {
+    pub kind: &'static str,
+    /// The function that made them.
+    pub name: &'static str,
+    pub count: u64,
+    pub bytes: Bytes,
+    /// They piled up as the program ran, and were not just left at its end.
+    pub is_growth: bool,
+    /// The first of them, and when the first and the last were made.
+    pub first: String,
+    pub start_ns: Nanos,
+    pub end_ns: Nanos,
+    pub backtrace: Vec<Location>,
+    /// The references that they still have, and the places that added to them.
+    pub references: u64,
+    pub retains: Vec<Retain>,
+}
+
+#[derive(Serialize)]
+pub struct Retain {
+    pub name: &'static str,
+    pub count: u64,
+    pub site: Location,
+}
+
+/// The leaked objects from one origin.
+struct Pile {
+    first: (Origin, String),
+    last: Nanos,
+    count: u64,
+    bytes: u64,
+    references: u64,
+    /// The least and the most commands that came before one.
+    commands: (u64, u64),
+    retains: Vec<(Origin, u64)>,
+}
+
+impl Pile {
+    fn merge(&mut self, other: Pile) {
+        if other.first.0.time < self.first.0.time {
+            self.first = other.first;
+        }
+        self.last = self.last.max(other.last);
+        self.count += other.count;
+        self.bytes = self.bytes.saturating_add(other.bytes);
+        self.references += other.references;
+        self.commands = (self.commands.0.min(other.commands.0), self.commands.1.max(other.commands.1));
+        for (origin, count) in other.retains {
+            match self.retains.iter_mut().find(|(known, _)| known.site == origin.site) {
+                Some((_, known)) => *known += count,
+                None => self.retains.push((origin, count)),
+            }
+        }
+    }
+
+    fn is_growth(&self) -> bool {
+        self.count >= if self.commands.0 < self.commands.1 { GROWTH_AMONG_COMMANDS } else { GROWTH }
+    }
+}
+
+/// Growth comes first, then the most bytes. The filter chooses by the call that made an object.
+pub fn find(walked: &Walked, filter: &Filter) -> Vec<Leak> {
+    let mut piles: FxHashMap<_, Pile> = FxHashMap::default();
+    for (process, model) in walked.models.iter().enumerate() {
+        let pile = |made: Origin, name: String, bytes, references, commands, retains| Pile {
+            first: (made, name),
+            last: made.time,
+            count: 1,
+            bytes,
+            references,
+            commands: (commands, commands),
+            retains,
+        };
+        let objects = model
+            .objects
+            .all()
+            .filter(|object| object.references > 0 && object.id.kind != Kind::MutableCommand)
+            .filter_map(|object| {
+                let bytes = object.memory().map_or(0, |memory| memory.footprint());
+                Some((
+                    object.id.kind.name(),
+                    pile(
+                        object.made?,
+                        object.id.to_string(),
+                        bytes,
+                        object.references as u64,
+                        object.commands_before,
+                        object.retains.clone(),
+                    ),
+                ))
+            });
+        let allocations = (model.allocations.iter()).map(|(address, held)| {
+            ("allocation", pile(held.made, format!("{address:#x}"), held.size, 1, held.commands_before, Vec::new()))
+        });
+        for (kind, pile) in objects.chain(allocations) {
+            let (made, site) = (pile.first.0, walked.catalog.site(pile.first.0));
+            // What a forked child has inherited is its parent's to release.
+            if site.process == process && filter.admits_site(walked.trace, site) && filter.admits_time(made.time) {
+                match piles.entry((kind, made.site, made.stack)) {
+                    std::collections::hash_map::Entry::Occupied(known) => known.into_mut().merge(pile),
+                    vacant => _ = vacant.or_insert(pile),
+                }
+            }
+        }
+    }
+
+    let mut merged = BTreeMap::new();
+    for ((kind, ..), pile) in piles {
+        let (name, backtrace) = (walked.catalog.site(pile.first.0).function.name, walked.backtrace(pile.first.0));
+        let lines: Vec<_> = backtrace.iter().map(Location::source_line).collect();
+        // One object from each of many processes is no growth.
+        let is_growth = pile.is_growth();
+        match merged.get_mut(&(kind, name, lines.clone())) {
+            None => _ = merged.insert((kind, name, lines), (pile, backtrace, is_growth)),
+            Some((known, _, grows)) => {
+                *grows |= is_growth;
+                Pile::merge(known, pile);
+            }
+        }
+    }
+    let retain = |(origin, count): (Origin, u64)| Retain {
+        name: walked.catalog.site(origin).function.name,
+        count,
+        site: walked.backtrace(origin).swap_remove(0),
+    };
+    let leak = |((kind, name, _), (pile, backtrace, is_growth)): (_, (Pile, _, _))| {
+        let Pile { first: (origin, first), last, count, bytes, references, mut retains, .. } = pile;
+        retains.sort_by_key(|(origin, _)| origin.time);
+        let retains = retains.into_iter().map(retain).collect();
+        Leak {
+            kind,
+            name,
+            count,
+            bytes: Bytes(bytes),
+            is_growth,
+            first,
+            start_ns: origin.time,
+            end_ns: last,
+            backtrace,
+            references,
+            retains,
+        }
+    };
+    let mut leaks: Vec<_> = merged.into_iter().map(leak).collect();
+    leaks.sort_by_key(|leak| (Reverse((leak.is_growth, leak.bytes, leak.count)), leak.start_ns));
+    leaks
+}

@@ -1,0 +1,162 @@
+//! Follows each command from its enqueue until it is known to be over.
+
+use std::collections::VecDeque;
+
+use cltrace_schema::cl::CL_COMPLETE;
+use rustc_hash::FxHashMap;
+
+use super::clock_fit::{DeviceClock, Stamps};
+use super::command::{Command, CommandId, Timing};
+use crate::units::Nanos;
+
+/// Past this many commands in one queue, the oldest are given up. The tracer holds no more than half.
+const MAX_PENDING: usize = 1 << 19;
+
+#[derive(Default, Clone)]
+pub struct Backlog {
+    /// By the number of the queue, oldest first.
+    lines: FxHashMap<u64, VecDeque<Command>>,
+    /// The command that each awaited `command_ended` note is about.
+    awaited: FxHashMap<u64, CommandId>,
+    /// By the number of the device.
+    clocks: FxHashMap<u64, DeviceClock>,
+    /// Commands of which no more will be learnt.
+    pub(in crate::analyse) done: Vec<Command>,
+}
+
+impl Backlog {
+    /// `number` is that of its note, or 0 if it will get none.
+    #[inline]
+    pub(super) fn add(&mut self, mut command: Command, number: u64) {
+        if number != 0 {
+            command.timing = Timing::Unread;
+            self.awaited.insert(number, command.id);
+        }
+        let line = self.lines.entry(command.id.queue).or_default();
+        // The untimed commands stay until the next is added, since their wait may still be visited.
+        while let Some(oldest) = line.front()
+            && (line.len() >= MAX_PENDING || oldest.timing == Timing::Skipped && oldest.deadline.is_some())
+        {
+            self.done.extend(line.pop_front());
+        }
+        line.push_back(command);
+    }
+
+    pub fn get(&self, id: CommandId) -> Option<&Command> {
+        let line = self.lines.get(&id.queue)?;
+        line.get(place(line, id.serial)?)
+    }
+
+    pub(in crate::analyse) fn get_mut(&mut self, id: CommandId) -> Option<&mut Command> {
+        let line = self.lines.get_mut(&id.queue)?;
+        place(line, id.serial).map(|place| &mut line[place])
+    }
+
+    /// The commands that are not known to be over, oldest first.
+    pub fn unfinished(&self) -> Vec<&Command> {
+        let mut commands: Vec<_> = self.lines.values().flatten().filter(|command| command.deadline.is_none()).collect();
+        commands.sort_by_key(|command| command.id.serial);
+        commands
+    }
+
+    pub fn count(&self) -> usize {
+        self.lines.values().map(VecDeque::len).sum::<usize>()
+            + self.clocks.values().map(DeviceClock::count).sum::<usize>()
+    }
+
+    /// A `clFinish` that began at `start` has returned at `end`.
+    pub(super) fn finish(&mut self, queue: u64, start: Nanos, end: Nanos) {
+        let mut awaited = Vec::new();
+        for command in
+            self.lines.get_mut(&queue).into_iter().flatten().rev().filter(|command| command.returned <= start)
+        {
+            if !meet_deadline(command, end, &mut awaited) && command.queue.is_in_order() {
+                break;
+            }
+        }
+        awaited.into_iter().for_each(|id| self.cover(id, end));
+    }
+
+    /// The command was over by `end`, and so was all that it had to wait for.
+    pub(super) fn cover(&mut self, id: CommandId, end: Nanos) {
+        let (mut next, mut awaited) = (Some(id), Vec::new());
+        while let Some(id) = next {
+            if let Some(line) = self.lines.get_mut(&id.queue)
+                && let Some(place) = place(line, id.serial)
+                && meet_deadline(&mut line[place], end, &mut awaited)
+                && line[place].queue.is_in_order()
+            {
+                // Of two calls that overlap, either may have been enqueued first.
+                let start = line[place].origin.time;
+                let earlier = line.range_mut(..place).rev().filter(|command| command.returned <= start);
+                earlier.map(|command| meet_deadline(command, end, &mut awaited)).take_while(|is_news| *is_news).count();
+            }
+            next = awaited.pop();
+        }
+    }
+
+    /// Takes in a `command_ended` note that was written at `now`.
+    pub(super) fn end(&mut self, number: u64, status: i32, stamps: Stamps, now: Nanos) -> Option<()> {
+        let id = self.awaited.remove(&number)?;
+        let line = self.lines.get_mut(&id.queue)?;
+        let mut command = line.remove(place(line, id.serial)?)?;
+        let deadline = *command.deadline.insert(command.deadline.map_or(now, |known| known.min(now)));
+        while command.queue.is_in_order()
+            && line
+                .front()
+                .is_some_and(|oldest| oldest.timing == Timing::Skipped && oldest.returned <= command.origin.time)
+        {
+            self.done.extend(
+                line.pop_front().map(|oldest| Command { deadline: oldest.deadline.or(Some(deadline)), ..oldest }),
+            );
+        }
+        if status == CL_COMPLETE && stamps.make_sense(deadline - command.origin.time) {
+            let device = command.queue.device.as_ref().map_or(0, |device| device.id.number);
+            self.clocks.entry(device).or_default().add(command, stamps, &mut self.done);
+        } else {
+            command.timing = if status < 0 { Timing::Failed(status) } else { Timing::Unread };
+            self.done.push(command);
+        }
+        Some(())
+    }
+
+    /// Places the commands that have their stamps, and returns the earliest enqueue of those that are left.
+    pub(in crate::analyse) fn settle(&mut self) -> Option<Nanos> {
+        self.clocks.values_mut().for_each(|clock| clock.place(&mut self.done));
+        self.lines.retain(|_, line| {
+            let over = line
+                .iter()
+                .take_while(|command| command.timing == Timing::Skipped && command.deadline.is_some())
+                .count();
+            self.done.extend(line.drain(..over));
+            !line.is_empty()
+        });
+        self.lines.values().filter_map(|line| Some(line.front()?.origin.time)).min()
+    }
+
+    /// The trace has ended.
+    pub(in crate::analyse) fn close(&mut self) {
+        self.settle();
+        self.done.extend(self.lines.values().flatten().cloned());
+    }
+}
+
+#[inline]
+fn place(line: &VecDeque<Command>, serial: u64) -> Option<usize> {
+    match (line.front()?.id.serial, line.back()?.id.serial) {
+        (first, _) if first == serial => Some(0),
+        (_, last) if last == serial => Some(line.len() - 1),
+        _ => line.binary_search_by_key(&serial, |command| command.id.serial).ok(),
+    }
+}
+
+/// Whether `end` is earlier than what was known. If so, what the command waited for goes to `awaited`.
+#[inline]
+fn meet_deadline(command: &mut Command, end: Nanos, awaited: &mut Vec<CommandId>) -> bool {
+    let is_news = command.deadline.is_none_or(|known| end < known);
+    if is_news {
+        command.deadline = Some(end);
+        awaited.extend(command.waits.iter().filter_map(|wait| wait.command));
+    }
+    is_news
+}

@@ -1,0 +1,132 @@
+//! Adds the objects that a call has made or handed out, and the outcome of each build.
+
+use std::rc::Rc;
+
+use cltrace_schema::api::{Effect, Element, Kind, Returns};
+use cltrace_schema::cl::*;
+use cltrace_schema::format::evidence::Evidence;
+use cltrace_schema::properties;
+
+use super::Model;
+use super::detail::{Context, Detail, Device, Event, Queue};
+use super::kernel::Kernel;
+use super::memory::Memory;
+use super::objects::{Object, ObjectId};
+use super::program::{Build, Program};
+use crate::read::Call;
+
+impl Model {
+    pub(super) fn new_object(&mut self, call: &Call, kind: Kind) -> Object {
+        Object { commands_before: self.commands, ..Object::new(self.objects.next_id(kind), Some(call.origin())) }
+    }
+
+    pub(super) fn make(&mut self, call: &Call) {
+        if let (Returns::New(kind), address @ 1..) = (call.function().returns, call.outcome().result) {
+            self.create(call, kind, address, 0);
+        }
+        for (index, param) in
+            call.function().params.iter().enumerate().filter(|(index, param)| param.out && call.args[*index] != 0)
+        {
+            let element = if param.ty.element == Element::Info {
+                call.answer_type().map(|ty| ty.element)
+            } else {
+                Some(param.ty.element)
+            };
+            let Some(Element::Handle(kind)) = element else { continue };
+            for (place, address) in call.handles(index).enumerate() {
+                match param.effect {
+                    Some(Effect::New) => self.create(call, kind, address, place),
+                    _ => _ = self.objects.find(address, kind),
+                }
+            }
+        }
+    }
+
+    /// `place` counts the objects that one call makes.
+    fn create(&mut self, call: &Call, kind: Kind, address: u64, place: usize) {
+        let mut object = self.new_object(call, kind);
+        let id = object.id;
+        // The first argument is the context, or an object that lies in it.
+        let source = self.objects.get(call.at(0));
+        object.context = source.and_then(|source| source.context.clone());
+        object.detail = match kind {
+            Kind::Context => {
+                object.context = Some(Rc::new(self.context(call, id)));
+                Detail::None
+            }
+            Kind::Queue => {
+                let device = self.objects.get(call.at(1)).and_then(Object::device).cloned();
+                Detail::Queue(Rc::new(Queue {
+                    id,
+                    device,
+                    properties: queue_properties(call).unwrap_or(0),
+                    made: object.made,
+                }))
+            }
+            Kind::CommandBuffer => {
+                let queue = call.handles(1).find_map(|address| self.objects.get(address));
+                object.context = queue.and_then(|queue| queue.context.clone());
+                queue.map_or(Detail::None, |queue| queue.detail.clone())
+            }
+            Kind::Buffer | Kind::Image | Kind::Pipe => {
+                let memory = Memory::made_by(call, id, &self.objects);
+                self.bytes = self.bytes.saturating_add(memory.footprint());
+                Detail::Memory(Rc::new(memory))
+            }
+            Kind::Program => Detail::Program(Rc::new(Program::made_by(call, id, &self.objects, &self.sources))),
+            Kind::Kernel => Detail::Kernel(source.and_then(Object::kernel).cloned().unwrap_or_else(|| {
+                Kernel::new(
+                    call.text("kernel_name"),
+                    source.and_then(Object::program).cloned(),
+                    call.evidence().get(place),
+                )
+            })),
+            Kind::Event if call.function().name == "clCreateUserEvent" => Detail::Event(Event::User(None)),
+            _ => Detail::None,
+        };
+        self.objects.create(call.end.unwrap_or(call.start), address, object);
+    }
+
+    fn context(&mut self, call: &Call, id: ObjectId) -> Context {
+        let describe = |evidence: &Evidence| {
+            let Evidence::Device { handle, answers } = evidence else { return None };
+            let device = Rc::new(Device::new(self.objects.find(*handle, Kind::Device), *handle, answers));
+            self.objects.get_mut(*handle)?.detail = Detail::Device(device.clone());
+            Some(device)
+        };
+        Context { id, made: call.origin(), devices: call.evidence().iter().filter_map(describe).collect() }
+    }
+
+    pub(super) fn build(&mut self, call: &Call) -> Option<()> {
+        // A link that fails can still return a program, for its log.
+        self.make(call);
+        let evidence = call.evidence();
+        // A call that was refused before the compiler ran leaves the earlier build as it was.
+        (call.succeeded() || !evidence.is_empty()).then_some(())?;
+        let mut build = Build::begun_by(call, &self.objects, &self.sources);
+        build.learn(call.trace, evidence, &self.objects, &self.sources);
+        self.set_build(call.program(), build)
+    }
+
+    pub(super) fn end_build(&mut self, note: &Call) -> Option<()> {
+        let mut build = Build::clone(self.objects.get(note.at(0))?.program()?.build.as_ref()?);
+        build.learn(note.trace, note.evidence(), &self.objects, &self.sources);
+        self.set_build(note.at(0), build)
+    }
+
+    fn set_build(&mut self, program: u64, build: Build) -> Option<()> {
+        if let Detail::Program(program) = &mut self.objects.get_mut(program)?.detail {
+            Rc::make_mut(program).build = Some(Rc::new(build));
+        }
+        Some(())
+    }
+}
+
+/// The bitfield that a call of either `clCreateCommandQueue*` asks for.
+pub fn queue_properties(call: &Call) -> Option<u64> {
+    if call.function().params.get(2)?.pointee.is_none() {
+        return Some(call.at(2));
+    }
+    let entries = properties::entries(&call.words("properties")?);
+    entries.into_iter().find(|(key, _)| *key == u64::from(CL_QUEUE_PROPERTIES))?.1.first().copied()
+}

@@ -1,0 +1,128 @@
+//! What is known of an object besides its name, for each kind of object.
+
+use std::rc::Rc;
+
+use cltrace_schema::api::Kind;
+use cltrace_schema::cl::*;
+use cltrace_schema::format::evidence::Answers;
+
+use super::command::CommandId;
+use super::kernel::Kernel;
+use super::memory::Memory;
+use super::objects::{Object, ObjectId};
+use super::program::Program;
+use crate::read::Origin;
+use crate::units::Text;
+
+#[derive(Clone)]
+pub enum Detail {
+    None,
+    Device(Rc<Device>),
+    Queue(Rc<Queue>),
+    Memory(Rc<Memory>),
+    Program(Rc<Program>),
+    Kernel(Kernel),
+    Event(Event),
+}
+
+pub struct Device {
+    pub id: ObjectId,
+    pub address: u64,
+    pub name: Text,
+    pub answers: Answers,
+}
+
+impl Device {
+    pub fn new(id: ObjectId, address: u64, answers: &Answers) -> Device {
+        let name = answers.text(CL_DEVICE_NAME).map_or_else(|| id.to_string().into(), |name| name.trim().into());
+        Device { id, address, name, answers: answers.clone() }
+    }
+
+    /// The OpenCL version, as in `(1, 2)`.
+    pub fn version(&self) -> Option<(u32, u32)> {
+        let version = self.answers.text(CL_DEVICE_VERSION)?;
+        let (major, minor) = version.split(' ').nth(1)?.split_once('.')?;
+        major.parse().ok().zip(minor.parse().ok())
+    }
+
+    pub fn has_extension(&self, name: &str) -> Option<bool> {
+        Some(self.answers.text(CL_DEVICE_EXTENSIONS)?.split(' ').any(|extension| extension == name))
+    }
+}
+
+pub struct Context {
+    pub id: ObjectId,
+    pub made: Origin,
+    /// Empty when the driver would not tell.
+    pub devices: Vec<Rc<Device>>,
+}
+
+#[derive(Clone)]
+pub struct Queue {
+    pub id: ObjectId,
+    pub device: Option<Rc<Device>>,
+    /// As the program asked for them.
+    pub properties: u64,
+    pub made: Option<Origin>,
+}
+
+impl Queue {
+    /// Stands for a queue whose creation is not in the trace. Nothing is assumed of its order.
+    pub fn unknown() -> Queue {
+        let id = ObjectId { kind: Kind::Queue, number: 0 };
+        Queue { id, device: None, properties: CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, made: None }
+    }
+
+    pub fn is_in_order(&self) -> bool {
+        self.properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0
+    }
+}
+
+#[derive(Clone)]
+pub enum Event {
+    /// Once it has a callback, the driver keeps it alive for that.
+    Command { id: CommandId, queue: Rc<Queue>, has_callback: bool },
+    /// The status that the program has given it, and where.
+    User(Option<(i32, Origin)>),
+}
+
+impl Object {
+    pub fn device(&self) -> Option<&Rc<Device>> {
+        if let Detail::Device(device) = &self.detail { Some(device) } else { None }
+    }
+
+    #[inline]
+    pub fn queue(&self) -> Option<&Rc<Queue>> {
+        if let Detail::Queue(queue) = &self.detail { Some(queue) } else { None }
+    }
+
+    #[inline]
+    pub fn memory(&self) -> Option<&Rc<Memory>> {
+        if let Detail::Memory(memory) = &self.detail { Some(memory) } else { None }
+    }
+
+    pub fn program(&self) -> Option<&Rc<Program>> {
+        if let Detail::Program(program) = &self.detail { Some(program) } else { None }
+    }
+
+    #[inline]
+    pub fn kernel(&self) -> Option<&Kernel> {
+        if let Detail::Kernel(kernel) = &self.detail { Some(kernel) } else { None }
+    }
+
+    #[inline]
+    pub fn event(&self) -> Option<&Event> {
+        if let Detail::Event(event) = &self.detail { Some(event) } else { None }
+    }
+
+    /// Whether the driver keeps `other` alive for the sake of this object.
+    pub fn holds(&self, other: ObjectId) -> bool {
+        let held = match &self.detail {
+            Detail::Memory(memory) => memory.parent.as_ref().map(|parent| parent.id),
+            Detail::Kernel(kernel) => kernel.entry.program.as_ref().map(|program| program.id),
+            Detail::Event(Event::Command { queue, .. }) => Some(queue.id),
+            _ => None,
+        };
+        self.references > 0 && (held == Some(other) || self.context.as_ref().is_some_and(|context| context.id == other))
+    }
+}

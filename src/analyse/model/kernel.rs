@@ -1,0 +1,185 @@
+//! Kernels, their parameters, and the arguments that they have been given.
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use cltrace_schema::api::Kind;
+use cltrace_schema::cl::*;
+use cltrace_schema::format::bytes::word;
+use cltrace_schema::format::calls::Cell;
+use cltrace_schema::format::evidence::{Answers, Evidence};
+
+use super::detail::Device;
+use super::objects::{ObjectId, Objects};
+use super::program::Program;
+use crate::analyse::source::parameter::{self, Parameter};
+use crate::read::Call;
+use crate::units::Text;
+
+/// No device takes this many arguments.
+const MAX_ARGUMENTS: u64 = 4096;
+
+#[derive(Clone)]
+pub struct Kernel {
+    pub entry: Rc<Entry>,
+    /// Launches share these until one changes.
+    pub arguments: Rc<[Argument]>,
+}
+
+/// A kernel's function in a program.
+pub struct Entry {
+    /// Demangled.
+    pub name: Text,
+    pub symbol: Text,
+    pub program: Option<Rc<Program>>,
+    /// How many parameters the driver says that it has.
+    pub count: Option<usize>,
+    /// The driver's answers about each parameter, and about the kernel on each device.
+    described: Vec<Answers>,
+    on_devices: Vec<(u64, Answers)>,
+    parameters: OnceCell<Option<Vec<Parameter>>>,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Argument {
+    Unset,
+    /// A NULL `arg_value`: local memory of this size, or a null buffer.
+    Size(u64),
+    Short {
+        len: u8,
+        bytes: [u8; 16],
+    },
+    Long(Rc<[u8]>),
+    /// Eight bytes that are the handle of an object, with the object's size.
+    Object {
+        address: u64,
+        id: ObjectId,
+        size: u64,
+    },
+    /// A pointer to shared memory.
+    Pointer(u64),
+}
+
+impl Kernel {
+    pub(super) fn new(symbol: Option<Text>, program: Option<Rc<Program>>, evidence: Option<&Evidence>) -> Kernel {
+        let (answers, described, on_devices) = match evidence {
+            Some(Evidence::Kernel { answers, arguments, on_devices }) => {
+                (Some(answers), arguments.clone(), on_devices.clone())
+            }
+            _ => Default::default(),
+        };
+        let symbol =
+            symbol.or_else(|| Some(answers?.text(CL_KERNEL_FUNCTION_NAME)?.into())).unwrap_or_else(|| "unknown".into());
+        let count = answers
+            .and_then(|answers| answers.number(CL_KERNEL_NUM_ARGS))
+            .map(|count| count.min(MAX_ARGUMENTS) as usize);
+        let entry = Entry {
+            name: demangled(&symbol),
+            symbol,
+            program,
+            count,
+            described,
+            on_devices,
+            parameters: OnceCell::new(),
+        };
+        Kernel { entry: Rc::new(entry), arguments: vec![Argument::Unset; count.unwrap_or(0)].into() }
+    }
+
+    #[inline]
+    pub(super) fn set(&mut self, index: u64, argument: Argument) {
+        if (self.arguments.len() as u64..MAX_ARGUMENTS).contains(&index) {
+            let unset = std::iter::repeat(Argument::Unset);
+            self.arguments = self.arguments.iter().cloned().chain(unset).take(index as usize + 1).collect();
+        }
+        if self.arguments.get(index as usize).is_some_and(|old| *old != argument) {
+            Rc::make_mut(&mut self.arguments)[index as usize] = argument;
+        }
+    }
+}
+
+impl Entry {
+    /// From the driver or, where it has none, from the source.
+    pub fn parameters(&self) -> Option<&[Parameter]> {
+        let find = || {
+            let files = self.program.as_ref().map(|program| program.files()).unwrap_or_default();
+            let options =
+                self.program.as_ref().and_then(|program| program.build.as_ref()).map_or("", |build| &build.options);
+            parameter::of_kernel(&self.symbol, self.count?, &self.described, &files, options)
+        };
+        self.parameters.get_or_init(find).as_deref()
+    }
+
+    pub fn parameter(&self, index: usize) -> Option<&Parameter> {
+        self.parameters()?.get(index)
+    }
+
+    /// The answers of `clGetKernelWorkGroupInfo`, from before any argument was set.
+    pub fn on(&self, device: &Device) -> Option<&Answers> {
+        self.on_devices.iter().find(|(address, _)| *address == device.address).map(|(_, answers)| answers)
+    }
+
+    /// The local memory that each of `arguments` asks for. Eight bytes may also be a null buffer.
+    pub fn local_arguments(&self, arguments: &[Argument]) -> impl Iterator<Item = (usize, u64)> {
+        arguments.iter().enumerate().filter_map(move |(index, argument)| match argument {
+            Argument::Size(size) if *size != 8 || self.parameter(index).is_some_and(Parameter::is_local) => {
+                Some((index, *size))
+            }
+            _ => None,
+        })
+    }
+}
+
+impl Argument {
+    /// What a call of `clSetKernelArg` passes. `None` when its bytes could not be read.
+    #[inline]
+    pub fn passed_by(call: &Call, objects: &Objects) -> Option<Argument> {
+        Some(match call.cell(3) {
+            _ if call.at(3) == 0 => Argument::Size(call.at(2)),
+            Cell::Bytes(bytes) if bytes.len() > 16 => Argument::Long(bytes.into()),
+            Cell::Bytes(bytes) => {
+                let (address, rest) = (word(bytes), bytes.get(8..).map_or(0, word));
+                let object = (bytes.len() == 8).then(|| objects.get(address)).flatten();
+                match object.filter(|object| matches!(object.id.kind.family(), Kind::Mem | Kind::Sampler | Kind::Queue))
+                {
+                    Some(object) => Argument::Object {
+                        address,
+                        id: object.id,
+                        size: object.memory().map_or(0, |memory| memory.size),
+                    },
+                    None => Argument::Short {
+                        len: bytes.len() as u8,
+                        bytes: (u128::from(rest) << 64 | u128::from(address)).to_le_bytes(),
+                    },
+                }
+            }
+            _ => return None,
+        })
+    }
+
+    pub fn bytes(&self) -> Option<&[u8]> {
+        match self {
+            Argument::Short { len, bytes } => Some(&bytes[..usize::from(*len)]),
+            Argument::Long(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+}
+
+/// SYCL names a kernel by the mangled name of a type.
+fn demangled(symbol: &Text) -> Text {
+    let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol.as_bytes()).ok()).flatten();
+    let name = parsed.and_then(|parsed| parsed.demangle(&Default::default()).ok());
+    name.map_or_else(|| symbol.clone(), |name| name.trim_start_matches("typeinfo name for ").into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mangled_names_are_shown_as_written() {
+        let names =
+            ["_ZTSZ4mainE9VectorAdd", "_Z3addPfi", "_Zebra", "plain"].map(|name| demangled(&name.into()).to_string());
+        assert_eq!(names, ["main::VectorAdd", "add(float*, int)", "_Zebra", "plain"]);
+    }
+}

@@ -1,0 +1,164 @@
+//! Buffers, images and shared allocations, and the bytes that they take.
+
+use std::rc::Rc;
+
+use cltrace_schema::api::Kind;
+use cltrace_schema::cl::*;
+use cltrace_schema::format::bytes::word;
+
+use super::objects::{ObjectId, Objects};
+use crate::read::{Call, Origin};
+
+pub struct Memory {
+    pub id: ObjectId,
+    /// 0 when it is unknown, as for an object that is shared with OpenGL.
+    pub size: u64,
+    pub flags: u64,
+    /// The object whose storage a sub-buffer or an image uses, from the byte `origin` on.
+    pub parent: Option<Rc<Memory>>,
+    pub origin: u64,
+    pub image: Option<Image>,
+}
+
+/// Memory from `clSVMAlloc` or one of its kin.
+#[derive(Clone)]
+pub struct Allocation {
+    pub size: u64,
+    pub made: Origin,
+    pub commands_before: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Format {
+    pub order: u32,
+    pub data_type: u32,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Image {
+    pub kind: u32,
+    pub format: Format,
+    pub width: u64,
+    pub height: u64,
+    pub depth: u64,
+    pub array_size: u64,
+    pub row_pitch: u64,
+    pub slice_pitch: u64,
+    /// The buffer or image that holds its data, or 0.
+    pub backing: u64,
+}
+
+impl Memory {
+    /// The object that a successful call has made.
+    pub(super) fn made_by(call: &Call, id: ObjectId, objects: &Objects) -> Memory {
+        let (flags, image) = (call.arg("flags").unwrap_or(0), Image::asked_by(call));
+        let region = call.words("buffer_create_info").filter(|region| region.len() == 2);
+        let parent = region.as_ref().and(call.arg("buffer")).or(image.map(|image| image.backing));
+        let parent = parent.and_then(|address| objects.get(address)?.memory().cloned());
+        let size = match (id.kind, &region, image) {
+            (_, Some(region), _) => Some(region[1]),
+            (_, _, Some(image)) => image.size(),
+            (Kind::Pipe, ..) => call
+                .arg("pipe_packet_size")
+                .zip(call.arg("pipe_max_packets"))
+                .map(|(size, count)| size.saturating_mul(count)),
+            _ => call.arg("size"),
+        };
+        // What a sub-buffer does not say of access, it takes from its parent.
+        let inherited = [KERNEL_ACCESS, HOST_ACCESS].into_iter().filter(|group| flags & group == 0).sum::<u64>();
+        let flags = flags | parent.as_ref().map_or(0, |parent| parent.flags & inherited);
+        Memory { id, size: size.unwrap_or(0), flags, parent, origin: region.map_or(0, |region| region[0]), image }
+    }
+
+    /// The bytes that are its own.
+    pub fn footprint(&self) -> u64 {
+        if self.parent.is_some() { 0 } else { self.size }
+    }
+
+    /// The object that owns its storage.
+    pub fn root(&self) -> ObjectId {
+        self.parent.as_ref().map_or(self.id, |parent| parent.id)
+    }
+}
+
+pub const KERNEL_ACCESS: u64 = CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY;
+pub const HOST_ACCESS: u64 = CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS;
+
+impl Format {
+    pub fn asked_by(call: &Call) -> Option<Format> {
+        let format = word(&call.bytes("image_format")?);
+        Some(Format { order: format as u32, data_type: (format >> 32) as u32 })
+    }
+
+    #[allow(non_upper_case_globals)]
+    pub fn channels(self) -> Option<u64> {
+        match self.order {
+            CL_R | CL_A | CL_DEPTH | CL_LUMINANCE | CL_INTENSITY => Some(1),
+            CL_RG | CL_RA | CL_Rx => Some(2),
+            CL_RGB | CL_RGx | CL_sRGB => Some(3),
+            CL_RGBA | CL_BGRA | CL_ARGB | CL_ABGR | CL_RGBx | CL_sRGBx | CL_sRGBA | CL_sBGRA => Some(4),
+            _ => None,
+        }
+    }
+
+    /// The bytes of one pixel.
+    pub fn size(self) -> Option<u64> {
+        match self.data_type {
+            CL_UNORM_SHORT_565 | CL_UNORM_SHORT_555 => Some(2),
+            CL_UNORM_INT_101010 | CL_UNORM_INT_101010_2 => Some(4),
+            CL_SNORM_INT8 | CL_UNORM_INT8 | CL_SIGNED_INT8 | CL_UNSIGNED_INT8 => self.channels(),
+            CL_SNORM_INT16 | CL_UNORM_INT16 | CL_SIGNED_INT16 | CL_UNSIGNED_INT16 | CL_HALF_FLOAT => {
+                Some(2 * self.channels()?)
+            }
+            CL_SIGNED_INT32 | CL_UNSIGNED_INT32 | CL_FLOAT => Some(4 * self.channels()?),
+            _ => None,
+        }
+    }
+}
+
+impl Image {
+    /// The image that a call of any `clCreateImage*` describes.
+    pub fn asked_by(call: &Call) -> Option<Image> {
+        let format = Format::asked_by(call)?;
+        let arg = |name| call.arg(name).unwrap_or(0);
+        let [kind, width, height, depth, array_size, row_pitch, slice_pitch, _, backing] = match call.arg("image_width")
+        {
+            Some(width) => {
+                let kind =
+                    if call.arg("image_depth").is_some() { CL_MEM_OBJECT_IMAGE3D } else { CL_MEM_OBJECT_IMAGE2D };
+                [
+                    kind.into(),
+                    width,
+                    arg("image_height"),
+                    arg("image_depth"),
+                    0,
+                    arg("image_row_pitch"),
+                    arg("image_slice_pitch"),
+                    0,
+                    0,
+                ]
+            }
+            None => call.words("image_desc")?.try_into().ok()?,
+        };
+        Some(Image { kind: kind as u32, format, width, height, depth, array_size, row_pitch, slice_pitch, backing })
+    }
+
+    /// Its size along the three coordinates of an origin or a region.
+    pub fn extent(&self) -> [u64; 3] {
+        match self.kind {
+            CL_MEM_OBJECT_IMAGE2D => [self.width, self.height, 1],
+            CL_MEM_OBJECT_IMAGE3D => [self.width, self.height, self.depth],
+            CL_MEM_OBJECT_IMAGE2D_ARRAY => [self.width, self.height, self.array_size],
+            CL_MEM_OBJECT_IMAGE1D_ARRAY => [self.width, self.array_size, 1],
+            _ => [self.width, 1, 1],
+        }
+    }
+
+    pub fn size(&self) -> Option<u64> {
+        Some(product(&self.extent()).saturating_mul(self.format.size()?))
+    }
+}
+
+pub fn product(sizes: &[u64]) -> u64 {
+    sizes.iter().fold(1, |product, size| product.saturating_mul(*size))
+}

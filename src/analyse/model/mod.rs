@@ -1,0 +1,215 @@
+//! A process's OpenCL state as it was at each call: its objects, its memory and its commands.
+
+mod backlog;
+mod clock_fit;
+pub mod command;
+mod creation;
+pub mod detail;
+pub mod kernel;
+pub mod memory;
+pub mod objects;
+pub mod program;
+pub mod role;
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use backlog::Backlog;
+use clock_fit::Stamps;
+use cltrace_schema::api::{Kind, Returns};
+use cltrace_schema::cl::{CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS};
+use cltrace_schema::format::calls::Cell;
+use command::{Command, CommandId, Dependency};
+pub use creation::queue_properties;
+use detail::{Detail, Event, Queue};
+use kernel::{Argument, Kernel};
+use memory::Allocation;
+use objects::{Object, Objects};
+use role::{Enqueue, Note, Role, Task};
+
+use super::source::Sources;
+use crate::read::Call;
+
+#[derive(Default, Clone)]
+pub struct Model {
+    pub objects: Objects,
+    /// By address.
+    pub allocations: BTreeMap<u64, Allocation>,
+    /// The bytes in live buffers, images and allocations.
+    pub bytes: u64,
+    pub backlog: Backlog,
+    /// How many commands have been enqueued.
+    pub commands: u64,
+    /// The command of the current call.
+    enqueued: Option<CommandId>,
+    sources: Sources,
+}
+
+impl Model {
+    /// A forked child has its parent's objects, but none of its commands.
+    pub fn forked(&self) -> Model {
+        Model { backlog: Backlog::default(), ..self.clone() }
+    }
+
+    pub fn with_sources(sources: Sources) -> Model {
+        Model { sources, ..Model::default() }
+    }
+
+    /// The allocation that an address lies in, and where that starts.
+    pub fn allocation_at(&self, address: u64) -> Option<(u64, &Allocation)> {
+        let (start, allocation) = self.allocations.range(..=address).next_back()?;
+        (address - start < allocation.size).then_some((*start, allocation))
+    }
+
+    /// The command that the current call has enqueued.
+    #[inline]
+    pub fn enqueued(&self) -> Option<&Command> {
+        self.backlog.get(self.enqueued?)
+    }
+
+    pub(super) fn leave_out_enqueued(&mut self) {
+        self.enqueued
+            .and_then(|id| self.backlog.get_mut(id))
+            .into_iter()
+            .for_each(|command| command.is_admitted = false);
+    }
+
+    /// The kernel that a call is given, or has made.
+    pub fn kernel_of(&self, call: &Call) -> Option<&Kernel> {
+        match call.function().handle(Kind::Kernel) {
+            Some(index) => self.objects.get(call.args[index])?.kernel(),
+            None if call.function().returns == Returns::New(Kind::Kernel) => {
+                self.objects.created(call.outcome().result)?.kernel()
+            }
+            None => None,
+        }
+    }
+
+    #[inline]
+    pub(super) fn observe(&mut self, call: &Call, role: Role) -> Option<()> {
+        self.objects.advance(call.start);
+        self.enqueued = None;
+        let end = call.end?;
+        match role {
+            Role::None => {}
+            Role::Builds => self.build(call)?,
+            _ if call.failed() => {}
+            Role::SetsArgument => self.set_argument(call, Argument::passed_by(call, &self.objects)?)?,
+            Role::SetsPointerArgument => self.set_argument(call, Argument::Pointer(call.at(2)))?,
+            Role::Makes => self.make(call),
+            Role::Retains => self.retain(call)?,
+            Role::Releases => self.release(call)?,
+            Role::Enqueues(enqueue) => self.enqueue(call, enqueue),
+            Role::Finishes => self.backlog.finish(self.objects.get(call.at(0))?.id.number, call.start, end),
+            Role::WaitsForEvents => Dependency::listed(call, 1, self)
+                .into_iter()
+                .filter_map(|wait| wait.command)
+                .for_each(|id| self.backlog.cover(id, end)),
+            Role::QueriesEvent if call.at(1) != u64::from(CL_EVENT_COMMAND_EXECUTION_STATUS) => self.make(call),
+            Role::QueriesEvent => {
+                if let Event::Command { id, .. } = *self.objects.get(call.at(0))?.event()?
+                    && call.cell(3) == Cell::Bytes(&CL_COMPLETE.to_le_bytes())
+                {
+                    self.backlog.cover(id, end);
+                }
+            }
+            Role::SetsUserEvent | Role::SetsEventCallback | Role::SetsQueueProperty => self.change(call, role)?,
+            Role::Allocates => {
+                let size = call.arg("size")?;
+                self.free(call.outcome().result);
+                self.bytes = self.bytes.saturating_add(size);
+                self.allocations.insert(
+                    call.outcome().result,
+                    Allocation { size, made: call.origin(), commands_before: self.commands },
+                );
+            }
+            Role::Frees => self.free(call.at(call.args.len().checked_sub(1)?)),
+            Role::Note(Note::CommandEnded) => {
+                let stamps = Stamps { queued: call.at(2), submitted: call.at(3), start: call.at(4), end: call.at(5) };
+                self.backlog.end(call.at(0), call.at(1) as i32, stamps, call.start)?;
+            }
+            Role::Note(Note::BuildEnded) => self.end_build(call)?,
+            Role::Note(_) => {}
+        }
+        Some(())
+    }
+
+    #[inline]
+    fn set_argument(&mut self, call: &Call, argument: Argument) -> Option<()> {
+        if let Detail::Kernel(kernel) = &mut self.objects.get_mut(call.at(0))?.detail {
+            kernel.set(call.at(1), argument);
+        }
+        Some(())
+    }
+
+    fn retain(&mut self, call: &Call) -> Option<()> {
+        let object = self.objects.get_mut(call.at(0))?;
+        if object.released.take().is_some() {
+            self.bytes = self.bytes.saturating_add(object.memory().map_or(0, |memory| memory.footprint()));
+        }
+        object.references += 1;
+        let origin = call.origin();
+        match object.retains.iter_mut().find(|(other, _)| (other.site, other.stack) == (origin.site, origin.stack)) {
+            Some((_, count)) => *count += 1,
+            None => object.retains.push((origin, 1)),
+        }
+        Some(())
+    }
+
+    fn release(&mut self, call: &Call) -> Option<()> {
+        let object = self.objects.get_mut(call.at(0)).filter(|object| object.references > 0)?;
+        object.references -= 1;
+        if object.references == 0 && object.made.is_some() {
+            object.released = Some(call.origin());
+            self.bytes = self.bytes.saturating_sub(object.memory().map_or(0, |memory| memory.footprint()));
+        }
+        Some(())
+    }
+
+    fn free(&mut self, address: u64) {
+        self.bytes =
+            self.bytes.saturating_sub(self.allocations.remove(&address).map_or(0, |allocation| allocation.size));
+    }
+
+    fn enqueue(&mut self, call: &Call, enqueue: Enqueue) {
+        // `clEnqueueCommandBufferKHR` has a list of queues, or else the command buffer's own.
+        let candidates =
+            std::iter::once(call.at(0)).chain(std::iter::once_with(|| call.handles(1).next().unwrap_or(call.at(2))));
+        let found = candidates
+            .filter_map(|address| self.objects.get(address))
+            .find_map(|object| Some((object.queue()?, &object.context)));
+        let queue = found.map_or_else(|| Rc::new(Queue::unknown()), |(queue, _)| queue.clone());
+        let context = found.and_then(|(_, context)| context.clone());
+        self.commands += 1;
+        let command = Command::enqueued_by(call, enqueue, queue, self);
+        let (id, is_blocking, end) = (command.id, command.is_blocking, command.returned);
+        if let Some(address) = command.has_event.then(|| call.handles(enqueue.event.into()).next()).flatten() {
+            let detail = Detail::Event(Event::Command { id, queue: command.queue.clone(), has_callback: false });
+            let event = Object { context, detail, ..self.new_object(call, Kind::Event) };
+            self.objects.create(end, address, event);
+        }
+        if enqueue.task == Task::FreesPointers && call.arg("pfn_free_func") == Some(0) {
+            call.handles(2).for_each(|address| self.free(address));
+        }
+        self.backlog.add(command, call.outcome().attachment);
+        self.enqueued = Some(id);
+        if is_blocking {
+            self.backlog.cover(id, end);
+        }
+    }
+
+    fn change(&mut self, call: &Call, role: Role) -> Option<()> {
+        match (&mut self.objects.get_mut(call.at(0))?.detail, role) {
+            (Detail::Event(Event::User(status)), Role::SetsUserEvent) => {
+                *status = Some((call.at(1) as i32, call.origin()))
+            }
+            (Detail::Event(Event::Command { has_callback, .. }), Role::SetsEventCallback) => *has_callback = true,
+            (Detail::Queue(queue), Role::SetsQueueProperty) => {
+                let properties = &mut Rc::make_mut(queue).properties;
+                *properties = if call.at(2) != 0 { *properties | call.at(1) } else { *properties & !call.at(1) };
+            }
+            _ => {}
+        }
+        Some(())
+    }
+}

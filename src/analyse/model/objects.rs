@@ -1,0 +1,166 @@
+//! Gives objects stable names such as `buffer#3`, also when the driver reuses an address.
+//!
+//! A release takes effect when its call begins, and a creation when its call returns: in between,
+//! another thread may still be using an older object at the same address.
+
+use std::fmt::{self, Display};
+use std::rc::Rc;
+
+use cltrace_schema::api::Kind;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::detail::{Context, Detail};
+use crate::read::Origin;
+use crate::units::Nanos;
+
+/// Of the released objects whose addresses have not been reused, at least this many are remembered.
+const REMEMBERED: usize = 1 << 16;
+
+/// Numbers count from 1 for each kind, in each process.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ObjectId {
+    pub kind: Kind,
+    pub number: u64,
+}
+
+impl Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.kind.name())?;
+        f.write_str("#")?;
+        f.write_str(itoa::Buffer::new().format(self.number))
+    }
+}
+
+impl Serialize for ObjectId {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+#[derive(Clone)]
+pub struct Object {
+    pub id: ObjectId,
+    /// The references that the program holds.
+    pub references: i64,
+    /// `None` for an object that a query handed out, such as a device.
+    pub made: Option<Origin>,
+    /// The release of the program's last reference.
+    pub released: Option<Origin>,
+    /// Each place that retained it, and how often.
+    pub retains: Vec<(Origin, u64)>,
+    /// How many commands the process had enqueued before it.
+    pub commands_before: u64,
+    pub context: Option<Rc<Context>>,
+    pub detail: Detail,
+}
+
+impl Object {
+    pub fn new(id: ObjectId, made: Option<Origin>) -> Object {
+        let (references, retains, detail) = (made.is_some().into(), Vec::new(), Detail::None);
+        Object { id, references, made, released: None, retains, commands_before: 0, context: None, detail }
+    }
+}
+
+/// The objects of one process, by address. A clone shares them until they change.
+#[derive(Default, Clone)]
+pub struct Objects {
+    known: FxHashMap<u64, Rc<Object>>,
+    /// Those whose creating calls have not returned yet, with the time when they do, earliest first.
+    arriving: Vec<(Nanos, u64, Rc<Object>)>,
+    counts: [u64; Kind::ALL.len()],
+    /// The size at which the oldest released objects are forgotten.
+    next_pruning: usize,
+}
+
+impl Objects {
+    /// The object that an argument refers to.
+    #[inline]
+    pub fn get(&self, address: u64) -> Option<&Object> {
+        match self.known.get(&address) {
+            Some(live) if live.references > 0 => Some(live),
+            // A callback can be given an object before its creation has returned.
+            _ => self.created(address),
+        }
+    }
+
+    /// The object that the current call's output refers to.
+    pub fn created(&self, address: u64) -> Option<&Object> {
+        let arriving = self.arriving.iter().rfind(|(_, at, _)| *at == address);
+        arriving.map(|(_, _, object)| object).or_else(|| self.known.get(&address)).map(|object| &**object)
+    }
+
+    #[inline]
+    pub(super) fn get_mut(&mut self, address: u64) -> Option<&mut Object> {
+        let object = match self.known.get_mut(&address) {
+            Some(live) if live.references > 0 => Some(live),
+            released => {
+                self.arriving.iter_mut().rfind(|(_, at, _)| *at == address).map(|(_, _, object)| object).or(released)
+            }
+        };
+        object.map(Rc::make_mut)
+    }
+
+    /// Every object that is remembered, in no order.
+    pub fn all(&self) -> impl Iterator<Item = &Object> {
+        self.known.values().chain(self.arriving.iter().map(|(_, _, object)| object)).map(|object| &**object)
+    }
+
+    pub fn count(&self) -> usize {
+        self.known.len()
+    }
+
+    /// Moves on to the time `now`.
+    #[inline]
+    pub(super) fn advance(&mut self, now: Nanos) {
+        while self.arriving.first().is_some_and(|(end, ..)| *end <= now) {
+            let (_, address, object) = self.arriving.remove(0);
+            self.known.insert(address, object);
+            if self.known.len() > self.next_pruning {
+                self.prune();
+            }
+        }
+    }
+
+    #[cold]
+    fn prune(&mut self) {
+        let mut times: Vec<_> = self.known.values().filter_map(|object| Some(object.released?.time)).collect();
+        if let Some(excess) = times.len().checked_sub(REMEMBERED) {
+            let oldest_kept = *times.select_nth_unstable(excess).1;
+            self.known.retain(|_, object| object.released.is_none_or(|release| release.time >= oldest_kept));
+        }
+        self.next_pruning = 2 * self.known.len().max(REMEMBERED);
+    }
+
+    pub(super) fn next_id(&mut self, kind: Kind) -> ObjectId {
+        self.counts[kind as usize] += 1;
+        ObjectId { kind, number: self.counts[kind as usize] }
+    }
+
+    /// Adds an object whose creating call returns at `end`.
+    pub(super) fn create(&mut self, end: Nanos, address: u64, object: Object) {
+        let place = self.arriving.partition_point(|(other, ..)| *other <= end);
+        self.arriving.insert(place, (end, address, Rc::new(object)));
+    }
+
+    /// Names an object that a query has handed out, unless it has a name. The driver has shown that it
+    /// is alive, even if the program has released it.
+    pub(super) fn find(&mut self, address: u64, kind: Kind) -> ObjectId {
+        match self
+            .get(address)
+            .filter(|object| object.id.kind.family() == kind)
+            .map(|object| (object.id, object.released))
+        {
+            Some((id, None)) => id,
+            Some((id, Some(_))) => {
+                self.get_mut(address).into_iter().for_each(|object| object.released = None);
+                id
+            }
+            None => {
+                let id = self.next_id(kind);
+                self.known.insert(address, Rc::new(Object::new(id, None)));
+                id
+            }
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Programs, with their sources and how their builds went.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use cltrace_schema::cl::*;
+use cltrace_schema::format::evidence::Evidence;
+
+use super::objects::{ObjectId, Objects};
+use crate::analyse::source::{SourceFile, Sources};
+use crate::read::{Call, Origin, Trace};
+use crate::units::Text;
+
+#[derive(Clone)]
+pub struct Program {
+    pub id: ObjectId,
+    pub made: Origin,
+    pub code: Code,
+    /// The latest build, compile or link.
+    pub build: Option<Rc<Build>>,
+}
+
+#[derive(Clone)]
+pub enum Code {
+    Source(Rc<SourceFile>),
+    /// An intermediate language, such as SPIR-V.
+    Il(Rc<[u8]>),
+    /// The bytes in all its binaries.
+    Binary(u64),
+    BuiltIn,
+    Linked(Vec<Rc<Program>>),
+}
+
+#[derive(Clone)]
+pub struct Build {
+    pub origin: Origin,
+    pub options: Text,
+    /// What the call returned.
+    pub status: i32,
+    /// It was `clCompileProgram`, which makes no executable.
+    pub only_compiles: bool,
+    /// Empty while a build with a callback is running.
+    pub logs: Vec<Log>,
+    pub kernel_names: Option<Vec<Text>>,
+    /// Each included name, with the file if it was found.
+    pub includes: Vec<(Text, Option<Rc<SourceFile>>)>,
+}
+
+/// How a build went on one device.
+#[derive(Clone)]
+pub struct Log {
+    pub device: u64,
+    pub device_name: Text,
+    pub status: i32,
+    pub text: Text,
+}
+
+impl Program {
+    pub(super) fn made_by(call: &Call, id: ObjectId, objects: &Objects, sources: &Sources) -> Program {
+        let program = |address| objects.get(address)?.program().cloned();
+        let code = match (call.texts("strings"), call.bytes("il"), call.words("input_programs"), call.words("lengths"))
+        {
+            (Some(keys), ..) => Code::Source(sources.file(call.trace, None, &keys)),
+            (_, Some(il), ..) => Code::Il(il.into()),
+            (_, _, Some(inputs), _) => Code::Linked(inputs.into_iter().filter_map(program).collect()),
+            _ if call.arg("kernel_names").is_some() => Code::BuiltIn,
+            (.., lengths) => Code::Binary(lengths.into_iter().flatten().fold(0, u64::saturating_add)),
+        };
+        Program { id, made: call.origin(), code, build: None }
+    }
+
+    pub fn source(&self) -> Option<&Rc<SourceFile>> {
+        if let Code::Source(source) = &self.code { Some(source) } else { None }
+    }
+
+    /// Its source and the files that it includes, or those of the programs that it was linked from.
+    pub fn files(&self) -> Vec<&Rc<SourceFile>> {
+        let inputs = if let Code::Linked(inputs) = &self.code { &inputs[..] } else { &[] };
+        inputs
+            .iter()
+            .map(|input| &**input)
+            .chain([self])
+            .flat_map(|program| {
+                let includes =
+                    program.build.iter().flat_map(|build| &build.includes).filter_map(|(_, file)| file.as_ref());
+                program.source().into_iter().chain(includes)
+            })
+            .collect()
+    }
+
+    /// The same for programs made from the same code. `None` where the trace does not hold the code.
+    pub fn fingerprint(&self) -> Option<u64> {
+        match &self.code {
+            Code::Source(source) => Some(source.hash),
+            Code::Il(il) => Some(xxhash_rust::xxh3::xxh3_64(il)),
+            Code::Linked(inputs) => {
+                inputs.iter().try_fold(1u64, |all, input| Some(all.rotate_left(7) ^ input.source()?.hash))
+            }
+            Code::Binary(_) | Code::BuiltIn => None,
+        }
+    }
+}
+
+impl Build {
+    pub(super) fn begun_by(call: &Call, objects: &Objects, sources: &Sources) -> Build {
+        let header = |(address, key): (u64, u64)| {
+            let name = Text::from_bytes(&call.trace.blob(key)?);
+            let file = sources.file(call.trace, Some(name.clone()), &objects.get(address)?.program()?.source()?.keys);
+            Some((name, Some(file)))
+        };
+        let headers = call
+            .words("input_headers")
+            .into_iter()
+            .flatten()
+            .zip(call.texts("header_include_names").into_iter().flatten());
+        Build {
+            origin: call.origin(),
+            options: call.text("options").unwrap_or_default(),
+            status: call.outcome().status,
+            only_compiles: call.arg("input_headers").is_some(),
+            logs: Vec::new(),
+            kernel_names: None,
+            includes: headers.filter_map(header).collect(),
+        }
+    }
+
+    pub(super) fn learn(&mut self, trace: &Trace, evidence: Arc<[Evidence]>, objects: &Objects, sources: &Sources) {
+        for evidence in &*evidence {
+            match evidence {
+                Evidence::Build { device, answers } => {
+                    self.logs.retain(|log| log.device != *device);
+                    let known = objects.get(*device).and_then(|object| object.device());
+                    self.logs.push(Log {
+                        device: *device,
+                        device_name: known.map_or_else(|| "an unknown device".into(), |device| device.name.clone()),
+                        status: answers.number(CL_PROGRAM_BUILD_STATUS).map_or(CL_BUILD_NONE, |status| status as i32),
+                        text: answers.text(CL_PROGRAM_BUILD_LOG).unwrap_or_default().trim().into(),
+                    });
+                }
+                Evidence::KernelNames(names) => {
+                    self.kernel_names = Some(names.split_terminator(';').map(Text::from).collect())
+                }
+                Evidence::Include { name, found }
+                    if found.is_some() || self.includes.iter().all(|(known, _)| **known != **name) =>
+                {
+                    let file = found.as_ref().map(|(path, key)| sources.file(trace, Some(path.into()), &[*key]));
+                    self.includes.push((name.into(), file));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.status != CL_SUCCESS || self.logs.iter().any(|log| log.status == CL_BUILD_ERROR)
+    }
+}

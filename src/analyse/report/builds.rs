@@ -1,0 +1,85 @@
+//! The time that each program took to build. Builds of the same code with the same options share a row.
+
+use std::cmp::Reverse;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::Serialize;
+
+use super::advice::{Habit, Suspects};
+use crate::analyse::model::objects::ObjectId;
+use crate::analyse::walk::{Step, Walked};
+use crate::read::Origin;
+use crate::read::symbols::Location;
+use crate::units::{Nanos, Text};
+
+#[derive(Serialize)]
+pub struct BuildRow {
+    /// The first of them.
+    pub program: ObjectId,
+    pub kernels: Vec<Text>,
+    pub options: Text,
+    pub count: u64,
+    pub failures: u64,
+    pub total_ns: Nanos,
+    pub start_ns: Nanos,
+    pub site: Location,
+}
+
+#[derive(Default)]
+pub struct Builds {
+    rows: Vec<(BuildRow, Origin)>,
+    numbers: FxHashMap<(&'static str, u64, Text), usize>,
+    /// Each row that has succeeded in a process, with the devices that it was for.
+    done: FxHashSet<(usize, usize, Vec<u64>)>,
+}
+
+impl Builds {
+    pub fn add(&mut self, step: &Step, suspects: &mut Suspects) -> Option<()> {
+        let object = step.model.objects.created(step.program())?;
+        let (program, duration) = (object.program()?, step.duration()?);
+        let options = step.text("options").unwrap_or_default();
+        let code = program.fingerprint().unwrap_or(program.made.time.0);
+        let number = *self.numbers.entry((step.function().name, code, options.clone())).or_insert_with(|| {
+            let (kernels, count, failures, total_ns, site) = Default::default();
+            self.rows.push((
+                BuildRow {
+                    program: program.id,
+                    kernels,
+                    options,
+                    count,
+                    failures,
+                    total_ns,
+                    start_ns: step.start,
+                    site,
+                },
+                step.origin(),
+            ));
+            self.rows.len() - 1
+        });
+        let row = &mut self.rows[number].0;
+        row.count += 1;
+        row.failures += u64::from(step.failed());
+        row.total_ns += duration;
+        if let Some(names) = program.build.as_ref().and_then(|build| build.kernel_names.as_ref()) {
+            row.kernels.clone_from(names);
+        }
+        let devices = step
+            .words("device_list")
+            .or_else(|| Some(object.context.as_ref()?.devices.iter().map(|device| device.address).collect()));
+        if step.succeeded() && !self.done.insert((step.site.process, number, devices.unwrap_or_default())) {
+            let subject = || {
+                row.kernels.first().map_or(row.program.to_string(), |name| format!("the program of kernel \"{name}\""))
+            };
+            let id = suspects.find(Habit::RepeatedBuild, step.origin(), number as u64, subject);
+            suspects.charge(id, duration);
+        }
+        Some(())
+    }
+
+    pub fn rows(self, walked: &Walked) -> Vec<BuildRow> {
+        let locate = |(row, origin)| BuildRow { site: walked.backtrace(origin).swap_remove(0), ..row };
+        let mut rows: Vec<_> = self.rows.into_iter().map(locate).collect();
+        rows.sort_by_key(|row| Reverse(row.total_ns));
+        rows
+    }
+}

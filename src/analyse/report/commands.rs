@@ -1,0 +1,211 @@
+//! The device's time, by kernel and by kind of transfer.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use cltrace_schema::cl::{CL_KERNEL_LOCAL_MEM_SIZE, CL_KERNEL_PRIVATE_MEM_SIZE};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use crate::analyse::histogram::{Histogram, Spread};
+use crate::analyse::model::command::{Command, Direction, Launch, Range, Timing};
+use crate::units::{Bytes, Nanos, Text};
+
+/// The largest transfer of each class of size. The last class has no limit.
+const SIZE_CLASSES: [u64; 4] = [4 << 10, 64 << 10, 1 << 20, 16 << 20];
+
+#[derive(Debug, Default, Clone, Copy, Serialize)]
+pub struct Counts {
+    pub total: u64,
+    pub timed: u64,
+    /// Left out by `--device-timing`.
+    pub skipped: u64,
+    /// Their times could not be read, or made no sense.
+    pub unread: u64,
+    pub failed: u64,
+}
+
+#[derive(Serialize)]
+pub struct DeviceTime {
+    pub count: u64,
+    pub timed: u64,
+    /// Only a sample was timed, and the total is scaled up from it.
+    pub is_estimate: bool,
+    #[serde(flatten)]
+    pub time: Spread,
+    /// The upper end and the count of each bar of a histogram.
+    pub histogram: Vec<(Nanos, u64)>,
+    pub first_start_ns: Nanos,
+}
+
+#[derive(Serialize)]
+pub struct KernelRow {
+    pub name: Text,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub work_size: Option<Range>,
+    #[serde(flatten)]
+    pub device: DeviceTime,
+    /// Of the time of all kernels.
+    pub share: f64,
+    /// The median time from being queued to starting.
+    pub queue_wait_ns: Nanos,
+    /// The most that a work-group or a work-item used.
+    pub local_bytes: Option<Bytes>,
+    pub private_bytes: Option<Bytes>,
+}
+
+#[derive(Serialize)]
+pub struct TransferRow {
+    pub direction: Direction,
+    pub size: String,
+    pub bytes: Bytes,
+    #[serde(flatten)]
+    pub device: DeviceTime,
+    pub bytes_per_second: Option<f64>,
+}
+
+#[derive(Default)]
+struct Tally {
+    counts: Counts,
+    durations: Histogram,
+    /// The first of each is always in a sample, and is often unlike the rest.
+    first: Option<(Nanos, Option<Nanos>)>,
+}
+
+#[derive(Default)]
+struct KernelTally {
+    tally: Tally,
+    waits: Histogram,
+    local: Option<u64>,
+    private: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct Tallies {
+    pub counts: Counts,
+    kernels: Vec<KernelTally>,
+    kernel_numbers: FxHashMap<(Text, Option<Range>), usize>,
+    /// With all their bytes, and the bytes of those that were timed.
+    transfers: BTreeMap<(Direction, usize), (Tally, u64, u64)>,
+}
+
+impl Counts {
+    #[inline]
+    pub fn add(&mut self, timing: &Timing) {
+        self.total += 1;
+        *match timing {
+            Timing::Timed(_) => &mut self.timed,
+            Timing::Skipped => &mut self.skipped,
+            Timing::Unread => &mut self.unread,
+            Timing::Failed(_) => &mut self.failed,
+        } += 1;
+    }
+}
+
+impl Tally {
+    #[inline]
+    fn add(&mut self, command: &Command) {
+        let duration = command.times().map(|times| times.duration);
+        self.counts.add(&command.timing);
+        if self.first.is_none_or(|(start, _)| command.origin.time < start) {
+            self.first = Some((command.origin.time, duration));
+        }
+        duration.into_iter().for_each(|duration| self.durations.add(duration));
+    }
+
+    fn summary(&self) -> DeviceTime {
+        let (Counts { total, timed, skipped, .. }, mut time) = (self.counts, self.durations.spread());
+        let (first_start_ns, first) = self.first.unwrap_or_default();
+        let typical = match first {
+            Some(first) if timed > 1 => (time.total_ns - first).0 / (timed - 1),
+            _ => time.mean_ns.0,
+        };
+        time.total_ns += Nanos(typical.saturating_mul(skipped));
+        DeviceTime {
+            count: total,
+            timed,
+            is_estimate: skipped > 0 && timed > 0,
+            time,
+            histogram: self.durations.bars(),
+            first_start_ns,
+        }
+    }
+}
+
+impl Tallies {
+    /// Returns a number that stands for the kernel's row.
+    #[inline]
+    pub fn add_launch(&mut self, command: &Command, launch: &Launch, by_size: bool) -> usize {
+        let entry = &launch.kernel.entry;
+        let number =
+            *self.kernel_numbers.entry((entry.name.clone(), by_size.then_some(launch.range))).or_insert_with(|| {
+                self.kernels.push(KernelTally::default());
+                self.kernels.len() - 1
+            });
+        let kernel = &mut self.kernels[number];
+        kernel.tally.add(command);
+        command.times().into_iter().for_each(|times| kernel.waits.add(times.start - times.queued));
+        if let Some(answers) = command.queue.device.as_ref().and_then(|device| entry.on(device)) {
+            let passed =
+                entry.local_arguments(&launch.kernel.arguments).fold(0, |sum: u64, (_, size)| sum.saturating_add(size));
+            kernel.local =
+                kernel.local.max(answers.number(CL_KERNEL_LOCAL_MEM_SIZE).map(|own| own.saturating_add(passed)));
+            kernel.private = kernel.private.max(answers.number(CL_KERNEL_PRIVATE_MEM_SIZE));
+        }
+        number
+    }
+
+    #[inline]
+    pub fn add_transfer(&mut self, command: &Command, direction: Direction, bytes: u64) {
+        let class = SIZE_CLASSES.partition_point(|limit| *limit < bytes);
+        let (tally, all, timed) = self.transfers.entry((direction, class)).or_default();
+        tally.add(command);
+        *all = all.saturating_add(bytes);
+        *timed = timed.saturating_add(command.times().map_or(0, |_| bytes));
+    }
+
+    /// The most time first.
+    pub fn kernel_rows(&self) -> Vec<KernelRow> {
+        let row = |((name, work_size), number): (&(Text, Option<Range>), &usize)| {
+            let KernelTally { tally, waits, local, private } = &self.kernels[*number];
+            let (device, queue_wait_ns) = (tally.summary(), waits.spread().median_ns);
+            KernelRow {
+                name: name.clone(),
+                work_size: *work_size,
+                device,
+                share: 0.0,
+                queue_wait_ns,
+                local_bytes: local.map(Bytes),
+                private_bytes: private.map(Bytes),
+            }
+        };
+        let mut rows: Vec<_> = self.kernel_numbers.iter().map(row).collect();
+        let total = rows.iter().map(|row| row.device.time.total_ns).sum();
+        rows.iter_mut().for_each(|row| row.share = row.device.time.total_ns.share_of(total));
+        rows.sort_by_key(|row| (Reverse((row.device.time.total_ns, row.device.count)), row.device.first_start_ns));
+        rows
+    }
+
+    pub fn transfer_rows(&self) -> Vec<TransferRow> {
+        let row = |(&(direction, class), (tally, bytes, timed_bytes)): (&(Direction, usize), &(Tally, u64, u64))| {
+            let whole = |limit: u64| {
+                if limit < 1 << 20 { format!("{} KiB", limit >> 10) } else { format!("{} MiB", limit >> 20) }
+            };
+            let size = SIZE_CLASSES.get(class).map_or_else(
+                || format!("over {}", whole(SIZE_CLASSES[class - 1])),
+                |limit| format!("up to {}", whole(*limit)),
+            );
+            // A map moves nothing where the host shares the device's memory.
+            let seconds = Some(tally.durations.total().0 as f64 / 1e9)
+                .filter(|seconds| *seconds > 0.0 && direction != Direction::Map);
+            TransferRow {
+                direction,
+                size,
+                bytes: Bytes(*bytes),
+                device: tally.summary(),
+                bytes_per_second: seconds.map(|seconds| *timed_bytes as f64 / seconds),
+            }
+        };
+        self.transfers.iter().map(row).collect()
+    }
+}

@@ -1,0 +1,155 @@
+//! Splits a process's wall time by what it was doing. Where threads do different things at once, the
+//! time goes to the first that applies, in the order of [`Wall`]'s fields.
+
+use serde::Serialize;
+
+use super::advice::{SuspectId, Suspects};
+use crate::analyse::edges::Edges;
+use crate::units::Nanos;
+
+/// From the start of the first call to the end of the last, summed over processes.
+#[derive(Debug, Default, Clone, Copy, Serialize)]
+pub struct Wall {
+    pub total_ns: Nanos,
+    pub building_ns: Nanos,
+    /// Drivers finish compiling a kernel when it is first launched.
+    pub first_launch_ns: Nanos,
+    pub waiting_busy_ns: Nanos,
+    /// Waiting while a command that has no times was unfinished.
+    pub waiting_untimed_ns: Nanos,
+    pub waiting_idle_ns: Nanos,
+    pub other_calls_ns: Nanos,
+    pub outside_ns: Nanos,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum State {
+    Building,
+    /// In the call that first launches a kernel.
+    Launching,
+    Waiting,
+    /// Between calls, for long.
+    Away,
+    Busy,
+    /// A kernel's first launch is enqueued and has not begun.
+    Preparing,
+    Untimed,
+}
+
+#[derive(Clone, Copy)]
+struct Edge {
+    state: State,
+    opens: bool,
+    /// The queue that is busy, or the suspect that is charged with the idle time of a wait or an absence.
+    tag: Option<u32>,
+}
+
+/// How much of the time between a queue's first and last command it was busy.
+#[derive(Default, Clone, Copy)]
+pub struct Load {
+    depth: i32,
+    since: Nanos,
+    pub first: Option<Nanos>,
+    pub last: Nanos,
+    pub busy: Nanos,
+}
+
+#[derive(Default)]
+pub struct Splitter {
+    first: Option<Nanos>,
+    /// The latest end of a call, and the time in any call up to then.
+    until: Nanos,
+    in_calls: Nanos,
+    edges: Edges<Edge>,
+    now: Nanos,
+    depths: [i32; 7],
+    wall: Wall,
+    /// The time in which the device was busy, and in which it was idle while the program was away.
+    pub busy: Nanos,
+    starved: Nanos,
+}
+
+impl Splitter {
+    /// Counts a call, and returns the time before it in which no call ran.
+    #[inline]
+    pub fn call(&mut self, start: Nanos, end: Nanos) -> Nanos {
+        if self.first.is_none() {
+            (self.first, self.until) = (Some(start), start);
+        }
+        let gap = start - self.until;
+        self.in_calls += end - start.max(self.until);
+        self.until = self.until.max(end);
+        gap
+    }
+
+    #[inline]
+    pub fn add(&mut self, state: State, start: Nanos, end: Nanos, tag: Option<u32>) {
+        self.edges.push(start, Edge { state, opens: true, tag });
+        self.edges.push(end.max(start), Edge { state, opens: false, tag });
+    }
+
+    pub fn sweep(&mut self, horizon: Nanos, loads: &mut [Load], suspects: &mut Suspects) {
+        let Splitter { edges, now, depths, wall, busy, starved, .. } = self;
+        for (time, Edge { state, opens, tag }) in edges.drain(horizon) {
+            let (elapsed, is) = (time - std::mem::replace(now, time), |state: State| depths[state as usize] > 0);
+            *busy += if is(State::Busy) { elapsed } else { Nanos(0) };
+            match () {
+                _ if is(State::Building) => wall.building_ns += elapsed,
+                _ if is(State::Launching) => wall.first_launch_ns += elapsed,
+                _ if is(State::Waiting) && is(State::Busy) => wall.waiting_busy_ns += elapsed,
+                _ if is(State::Waiting) && is(State::Preparing) => wall.first_launch_ns += elapsed,
+                _ if is(State::Waiting) && is(State::Untimed) => wall.waiting_untimed_ns += elapsed,
+                _ if is(State::Waiting) => wall.waiting_idle_ns += elapsed,
+                _ if is(State::Away) && !is(State::Busy) && !is(State::Untimed) && !is(State::Preparing) => {
+                    *starved += elapsed
+                }
+                _ => {}
+            }
+            depths[state as usize] += if opens { 1 } else { -1 };
+            match (state, tag) {
+                (State::Busy, Some(queue)) => loads[queue as usize].change(time, opens),
+                (State::Away, Some(suspect)) => suspects.meter(SuspectId(suspect), *starved, opens),
+                (_, Some(suspect)) => suspects.meter(SuspectId(suspect), wall.waiting_idle_ns, opens),
+                (_, None) => {}
+            }
+        }
+    }
+
+    pub fn add_to(&self, all: &mut Wall) {
+        let (own, total) = (&self.wall, self.until - self.first.unwrap_or(self.until));
+        let named =
+            own.building_ns + own.first_launch_ns + own.waiting_busy_ns + own.waiting_untimed_ns + own.waiting_idle_ns;
+        all.total_ns += total;
+        all.building_ns += own.building_ns;
+        all.first_launch_ns += own.first_launch_ns;
+        all.waiting_busy_ns += own.waiting_busy_ns;
+        all.waiting_untimed_ns += own.waiting_untimed_ns;
+        all.waiting_idle_ns += own.waiting_idle_ns;
+        all.other_calls_ns += self.in_calls - named;
+        all.outside_ns += total - self.in_calls;
+    }
+}
+
+impl Load {
+    #[inline]
+    fn change(&mut self, time: Nanos, opens: bool) {
+        self.busy += if self.depth > 0 { time - self.since } else { Nanos(0) };
+        self.depth += if opens { 1 } else { -1 };
+        (self.first, self.last, self.since) = (self.first.or(Some(time)), time, time);
+    }
+}
+
+impl Wall {
+    /// Each part with its label, in the order in which they are shown.
+    pub fn parts(&self) -> [(&'static str, Nanos); 7] {
+        [
+            ("building programs", self.building_ns),
+            ("first launch of each kernel", self.first_launch_ns),
+            ("waiting for a busy device", self.waiting_busy_ns),
+            ("waiting for untimed commands", self.waiting_untimed_ns),
+            ("waiting with the device idle", self.waiting_idle_ns),
+            ("other OpenCL calls", self.other_calls_ns),
+            ("outside OpenCL", self.outside_ns),
+        ]
+    }
+}

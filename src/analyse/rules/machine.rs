@@ -1,0 +1,143 @@
+//! Rules for what the machine lacks: a driver, a type of device, or a device that is free.
+
+use cltrace_schema::api::Function;
+use cltrace_schema::cl::*;
+use cltrace_schema::format::evidence::{Answers, Evidence, Vendors};
+use cltrace_schema::properties;
+
+use super::case::flags;
+use super::{Case, Cause, Rule, cause, listed, when};
+
+pub fn rules(function: &Function) -> &'static [Rule] {
+    match function.name {
+        "clGetPlatformIDs" => &[no_platform, broken_driver],
+        "clGetDeviceIDs" | "clCreateContextFromType" => &[no_such_device, device_not_available],
+        "clCreateContext" => &[device_not_available, devices_of_two_platforms],
+        _ => &[],
+    }
+}
+
+fn no_platform(case: &Case) -> Option<Cause> {
+    let evidence = case.evidence();
+    let [Evidence::Vendors(vendors)] = &*evidence else { return None };
+    let place = match &vendors.variable {
+        Some(variable) => format!("{}, which {variable} names", vendors.folder),
+        None => vendors.folder.clone(),
+    };
+    let install = "install your device's OpenCL driver, or one for the CPU (Debian: pocl-opencl-icd); in a container, add its .icd file too";
+    let cause = match (&vendors.problem, &vendors.files[..]) {
+        (Some(problem), []) => {
+            cause!(CL_PLATFORM_NOT_FOUND_KHR, "the loader looks for drivers in {place}, and cannot list it: {problem}")
+        }
+        (_, []) => {
+            cause!(CL_PLATFORM_NOT_FOUND_KHR, "the loader looks for drivers in {place}, and it has no .icd file")
+        }
+        _ => {
+            return Some(
+                with_vendors(cause!(CL_PLATFORM_NOT_FOUND_KHR, "no driver in {place} gave a platform"), vendors)
+                    .help("repair or reinstall these drivers; `cltrace doctor` tries each again"),
+            );
+        }
+    };
+    Some(cause.help(
+        vendors.variable.as_ref().map_or(install.to_owned(), |variable| {
+            format!("correct {variable}, or unset it to use /etc/OpenCL/vendors")
+        }),
+    ))
+}
+
+fn with_vendors(cause: Cause, vendors: &Vendors) -> Cause {
+    vendors.files.iter().fold(cause, |cause, vendor| {
+        let problem = vendor.problem.as_deref().unwrap_or("it loads, so it may have found no device that it supports");
+        cause.note(format!("{} names {:?}: {problem}", vendor.file, vendor.library), None)
+    })
+}
+
+fn broken_driver(case: &Case) -> Option<Cause> {
+    when(case.end.is_none())?;
+    let mut vendors = case.trace.launches.iter().find_map(|launch| launch.vendors.clone())?;
+    vendors.files.retain(|vendor| vendor.problem.is_some());
+    when(!vendors.files.is_empty())?;
+    let cause = cause!(
+        0,
+        "the loader loads every driver in {} in this call, and {} of them failed when tried alone",
+        vendors.folder,
+        vendors.files.len()
+    );
+    Some(with_vendors(cause, &vendors).help("reinstall that driver, or remove its .icd file"))
+}
+
+type Platform<'a> = (u64, &'a Answers, &'a [(u64, Answers)]);
+
+fn platforms(evidence: &[Evidence]) -> impl Iterator<Item = Platform<'_>> + Clone {
+    evidence.iter().filter_map(|evidence| match evidence {
+        Evidence::Platform { handle, answers, devices } => Some((*handle, answers, &devices[..])),
+        _ => None,
+    })
+}
+
+fn describe(device: &Answers) -> String {
+    let kind = device.number(CL_DEVICE_TYPE).unwrap_or(0) & !CL_DEVICE_TYPE_DEFAULT;
+    format!("\"{}\" ({})", device.text(CL_DEVICE_NAME).unwrap_or_default(), flags("device_type", kind))
+}
+
+fn no_such_device(case: &Case) -> Option<Cause> {
+    case.has_status(&[CL_DEVICE_NOT_FOUND])?;
+    let (evidence, wanted) = (case.evidence(), case.arg("device_type")?);
+    let in_list = || {
+        properties::entries(&case.words("properties")?)
+            .into_iter()
+            .find(|(key, _)| *key == u64::from(CL_CONTEXT_PLATFORM))?
+            .1
+            .first()
+            .copied()
+    };
+    let asked = case.arg("platform").or_else(in_list).unwrap_or(0);
+    let (handle, answers, devices) = platforms(&evidence).find(|(handle, ..)| asked == 0 || *handle == asked)?;
+    let name = |answers: &Answers| answers.text(CL_PLATFORM_NAME).unwrap_or_default().into_owned();
+    let has_it = |devices: &[(u64, Answers)]| {
+        devices.iter().any(|(_, device)| device.number(CL_DEVICE_TYPE).is_some_and(|kind| kind & wanted != 0))
+    };
+    when(!has_it(devices))?;
+    let own = listed(devices.iter().map(|(_, device)| describe(device)));
+    let cause = cause!(
+        CL_DEVICE_NOT_FOUND,
+        "platform \"{}\" has no device of type {}; it has {own}",
+        name(answers),
+        flags("device_type", wanted)
+    );
+    Some(match platforms(&evidence).enumerate().find(|(_, (other, _, devices))| *other != handle && has_it(devices)) {
+        Some((index, (_, answers, _))) => cause.help(format!(
+            "platform {index}, \"{}\", has one: search every platform, not only the first",
+            name(answers)
+        )),
+        None => {
+            cause.help("no platform here has one: install that device's OpenCL driver, or accept CL_DEVICE_TYPE_ALL")
+        }
+    })
+}
+
+fn device_not_available(case: &Case) -> Option<Cause> {
+    let (evidence, asked) = (case.evidence(), case.words("devices"));
+    case.has_status(&[CL_DEVICE_NOT_AVAILABLE])?;
+    let is_asked = |handle: &u64| asked.as_ref().is_none_or(|asked| asked.contains(handle));
+    let mut devices = platforms(&evidence).flat_map(|(.., devices)| devices);
+    let (_, device) =
+        devices.find(|(handle, device)| is_asked(handle) && device.number(CL_DEVICE_AVAILABLE) == Some(0))?;
+    let cause = cause!(CL_DEVICE_NOT_AVAILABLE, "CL_DEVICE_AVAILABLE is CL_FALSE for {}", describe(device));
+    Some(cause.help("another process may hold it in an exclusive mode, or the user may lack access to its device file"))
+}
+
+fn devices_of_two_platforms(case: &Case) -> Option<Cause> {
+    let (evidence, asked) = (case.evidence(), case.words("devices")?);
+    let owners: Vec<_> =
+        platforms(&evidence).filter(|(.., devices)| devices.iter().any(|(handle, _)| asked.contains(handle))).collect();
+    when(owners.len() > 1)?;
+    let names = listed(
+        owners.iter().map(|(_, answers, _)| format!("\"{}\"", answers.text(CL_PLATFORM_NAME).unwrap_or_default())),
+    );
+    Some(
+        cause!(CL_INVALID_DEVICE, "the devices belong to the platforms {names}")
+            .help("make one context for each platform"),
+    )
+}

@@ -1,0 +1,34 @@
+//! Failures that are a program's way of asking what a driver can do.
+
+use cltrace_schema::cl::*;
+use cltrace_schema::format::evidence::Evidence;
+
+use super::queries::owner_of;
+use crate::read::Call;
+
+/// The registry gives extensions the numbers from here on.
+const FIRST_EXTENSION_QUERY: u64 = 0x2000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Probe {
+    Always,
+    /// Harmless if the process gets a device from another call.
+    IfAnotherDeviceIsUsed,
+}
+
+pub fn classify(call: &Call) -> Option<Probe> {
+    let name = call.function().name;
+    let is_unanswered = || {
+        let query = call.arg("param_name").filter(|_| call.function().param("param_value_size_ret").is_some())?;
+        let is_of_extension = (FIRST_EXTENSION_QUERY..0x8000_0000).contains(&query) && owner_of(query).is_none();
+        let has_answer = matches!(*call.evidence(), [Evidence::AnswerSize(Some(_))]);
+        Some(!has_answer && (call.query().is_some() || is_of_extension))
+    };
+    match call.status()? {
+        CL_DEVICE_NOT_FOUND => Some(Probe::IfAnotherDeviceIsUsed),
+        CL_KERNEL_ARG_INFO_NOT_AVAILABLE => Some(Probe::Always),
+        CL_INVALID_OPERATION if name.ends_with("HostTimer") => Some(Probe::Always),
+        CL_INVALID_VALUE | CL_INVALID_OPERATION if is_unanswered()? => Some(Probe::Always),
+        _ => None,
+    }
+}

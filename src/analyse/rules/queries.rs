@@ -1,0 +1,75 @@
+//! Rules for the `clGet*Info` functions.
+
+use cltrace_schema::api::{self, Element, Function};
+use cltrace_schema::cl::*;
+use cltrace_schema::format::evidence::Evidence;
+use cltrace_schema::names;
+
+use super::{Case, Cause, Rule, cause, when};
+
+pub fn rules(function: &Function) -> &'static [Rule] {
+    match function.param("param_value_size_ret") {
+        Some(_) => &[answer_does_not_fit, no_such_query, unanswered, no_argument_info, device_left_out],
+        None => &[],
+    }
+}
+
+fn answer_size(case: &Case) -> Option<Option<u64>> {
+    if let [Evidence::AnswerSize(size)] = *case.evidence() { Some(size) } else { None }
+}
+
+fn answer_does_not_fit(case: &Case) -> Option<Cause> {
+    let (needed, given) = (answer_size(case)??, case.arg("param_value_size")?);
+    when(given < needed && case.arg("param_value")? != 0)?;
+    let name = case.query().map_or(format!("{:#x}", case.arg("param_name")?), |query| query.name.to_owned());
+    let help = match case.answer_type().filter(|ty| ty.shape == api::Shape::Value).map(|ty| ty.element) {
+        Some(Element::Size) => "the answer is a size_t: query into a variable of that type".to_owned(),
+        Some(_) => format!("query into a variable of {needed} bytes, of the type that the specification gives"),
+        None => "ask for the size first, with NULL for param_value, and allocate that much".to_owned(),
+    };
+    Some(
+        cause!(CL_INVALID_VALUE, "the answer to {name} takes {needed} bytes, and param_value_size is {given}")
+            .help(help),
+    )
+}
+
+/// The function that takes a query, and the query's name there.
+pub fn owner_of(query: u64) -> Option<(&'static str, &'static str)> {
+    api::rows().iter().find_map(|row| {
+        let Element::Enum(group) = row.function.params[row.function.param("param_name")?].ty.element else {
+            return None;
+        };
+        Some((row.function.name, names::find(group, query as i64)?.name))
+    })
+}
+
+fn no_such_query(case: &Case) -> Option<Cause> {
+    case.has_status(&[CL_INVALID_VALUE]).filter(|_| case.query().is_none() && answer_size(case).flatten().is_none())?;
+    let query = case.arg("param_name")?;
+    Some(match owner_of(query) {
+        Some((function, name)) => cause!(CL_INVALID_VALUE, "param_name is {name}, which this function does not take")
+            .help(format!("ask {function}")),
+        None => cause!(CL_INVALID_VALUE, "param_name is {query:#x}, which is no known query"),
+    })
+}
+
+fn unanswered(case: &Case) -> Option<Cause> {
+    let query = case.query().filter(|_| answer_size(case) == Some(None))?;
+    let cause =
+        cause!(CL_INVALID_VALUE, "the driver has no answer to {} for this object, whatever the size", query.name);
+    Some(cause.help("check the device's version and extensions before asking"))
+}
+
+fn no_argument_info(case: &Case) -> Option<Cause> {
+    const OPTION: &str = "-cl-kernel-arg-info";
+    let build = case.kernel()?.entry.program.as_ref()?.build.as_ref()?;
+    case.has_status(&[CL_KERNEL_ARG_INFO_NOT_AVAILABLE]).filter(|_| !build.options.contains(OPTION))?;
+    let cause = cause!(CL_KERNEL_ARG_INFO_NOT_AVAILABLE, "the program was built without {OPTION}");
+    Some(cause.help("build it from source with that option").note("it was built", Some(build.origin)))
+}
+
+fn device_left_out(case: &Case) -> Option<Cause> {
+    let count = case.devices()?.len();
+    case.has_status(&[CL_INVALID_DEVICE]).filter(|_| case.arg("device") == Some(0) && count > 1)?;
+    Some(cause!(CL_INVALID_DEVICE, "device is NULL, and the context has {count} devices").help("name the device"))
+}

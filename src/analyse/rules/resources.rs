@@ -1,0 +1,159 @@
+//! Running out of memory, and errors that come late: what was allocated, and what was running.
+
+use std::cmp::Reverse;
+
+use cltrace_schema::api::{Function, Kind, Returns};
+use cltrace_schema::cl::*;
+use rustc_hash::FxHashMap;
+
+use super::{Case, Cause, Rule, cause, listed, when};
+use crate::analyse::arguments;
+use crate::analyse::model::Model;
+use crate::analyse::model::command::{Command, Launch, Work};
+use crate::analyse::model::kernel::Argument;
+use crate::analyse::model::memory::Image;
+use crate::analyse::model::role::Role;
+use crate::read::Origin;
+use crate::units::{Bytes, counted};
+
+const OUT_OF_MEMORY: [i32; 4] =
+    [CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES, CL_OUT_OF_HOST_MEMORY, CL_MAP_FAILURE];
+/// The statuses with which drivers report, at a later call, that a command has faulted.
+const LATE: [i32; 5] = [
+    CL_OUT_OF_RESOURCES,
+    CL_INVALID_COMMAND_QUEUE,
+    CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
+    NVIDIA_KERNEL_FAULT,
+    CL_MEM_OBJECT_ALLOCATION_FAILURE,
+];
+const SHOWN: usize = 3;
+
+pub type Notes = Vec<(String, Option<Origin>)>;
+
+pub fn rules(_function: &Function) -> &'static [Rule] {
+    &[device_is_full]
+}
+
+fn is_out_of_memory(case: &Case) -> bool {
+    case.has_status(&OUT_OF_MEMORY).is_some() || case.failed() && case.function().returns == Returns::Allocation
+}
+
+fn device_is_full(case: &Case) -> Option<Cause> {
+    when(is_out_of_memory(case))?;
+    let whole = case
+        .devices()?
+        .iter()
+        .try_fold(0, |sum: u64, device| Some(sum.saturating_add(device.answers.number(CL_DEVICE_GLOBAL_MEM_SIZE)?)))?;
+    let allocates = matches!(case.function().returns, Returns::New(Kind::Buffer | Kind::Image) | Returns::Allocation);
+    let asked = allocates.then(|| case.arg("size").or_else(|| Image::asked_by(case)?.size())).flatten().unwrap_or(0);
+    let context = case.subject()?.context.as_ref().filter(|context| context.devices.len() == 1 || allocates)?.id;
+    let own = case
+        .model
+        .objects
+        .all()
+        .filter(|object| object.references > 0 && object.context.as_ref().is_some_and(|own| own.id == context));
+    let sizes = own
+        .filter_map(|object| Some(object.memory()?.footprint()))
+        .chain(case.model.allocations.values().map(|allocation| allocation.size));
+    let live = sizes.fold(0, u64::saturating_add);
+    when(live.saturating_add(asked) > whole)?;
+    let more = if asked > 0 { format!(" and asks for {} more", Bytes(asked)) } else { String::new() };
+    let cause = cause!(
+        case.status()?,
+        "the program holds {} in {context}{more}, and CL_DEVICE_GLOBAL_MEM_SIZE is {}",
+        Bytes(live),
+        Bytes(whole)
+    );
+    Some(cause.help("release what is no longer needed, or work in smaller pieces; drivers allocate at a buffer's first use, so the error can come late"))
+}
+
+/// What may bear on a failure, though it proves no cause.
+pub fn circumstances(case: &Case, is_explained: bool) -> Notes {
+    let mut notes = Notes::new();
+    let is_on_device = matches!(case.role, Role::Enqueues(_) | Role::Finishes | Role::WaitsForEvents)
+        || case.function().name == "clFlush";
+    if !is_explained && (case.has_status(&LATE).is_some() && is_on_device || case.status() == Some(NVIDIA_KERNEL_FAULT))
+    {
+        notes.extend(unfinished(case.model.backlog.unfinished()));
+    }
+    if is_out_of_memory(case) && case.model.bytes > 0 {
+        let whole = case
+            .limit(CL_DEVICE_GLOBAL_MEM_SIZE)
+            .map(|(size, device)| format!(", and CL_DEVICE_GLOBAL_MEM_SIZE of {} is {}", device.name, Bytes(size)));
+        notes.push((
+            format!("the program holds {} of device memory{}", Bytes(case.model.bytes), whole.unwrap_or_default()),
+            None,
+        ));
+        notes.extend(largest(case.model));
+    }
+    notes
+}
+
+/// The call sites that hold the most memory.
+fn largest(model: &Model) -> Notes {
+    let objects = model
+        .objects
+        .all()
+        .filter(|object| object.references > 0)
+        .filter_map(|object| Some((object.made?, object.memory()?.footprint())));
+    let mut sites: FxHashMap<_, (Origin, u64, u64)> = FxHashMap::default();
+    for (made, size) in objects.chain(model.allocations.values().map(|allocation| (allocation.made, allocation.size))) {
+        let (_, count, bytes) = sites.entry((made.site, made.stack)).or_insert((made, 0, 0));
+        (*count, *bytes) = (*count + 1, bytes.saturating_add(size));
+    }
+    let mut sites: Vec<_> = sites.into_values().collect();
+    sites.sort_by_key(|(made, _, bytes)| (Reverse(*bytes), made.site));
+    sites
+        .into_iter()
+        .take(SHOWN)
+        .map(|(made, count, bytes)| (format!("{} in {}, made", Bytes(bytes), counted(count, "object")), Some(made)))
+        .collect()
+}
+
+/// Describes commands that are not known to be over. Launches come first, since only they run the program's code.
+pub fn unfinished(mut commands: Vec<&Command>) -> Notes {
+    let count = commands.len();
+    commands.sort_by_key(|command| !matches!(command.work, Work::Launch(_)));
+    let mut seen = rustc_hash::FxHashSet::default();
+    commands.retain(|command| seen.insert((command.origin.site, command.name())));
+    commands.truncate(SHOWN);
+    let mut notes = Notes::new();
+    for command in &commands {
+        notes.push((format!("unfinished: {}, enqueued", describe(command)), Some(command.origin)));
+        if let Work::Launch(launch) = &command.work {
+            notes.extend(too_few_elements(launch).map(|suspicion| (suspicion, None)));
+        }
+    }
+    notes.extend(
+        (count > commands.len())
+            .then(|| (format!("{} unfinished too", counted(count - commands.len(), "more command")), None)),
+    );
+    notes
+}
+
+pub fn describe(command: &Command) -> String {
+    match &command.work {
+        Work::Launch(Launch { kernel, range }) => {
+            let arguments = listed(arguments::named(kernel).map(|(name, value)| format!("{name}={value}")));
+            format!(
+                "kernel \"{}\" on {} with global size {} and local size {}, given {arguments}",
+                kernel.entry.name, command.queue.id, range.global, range.local
+            )
+        }
+        Work::Transfer { bytes, .. } => format!("a {} of {bytes} bytes on {}", command.function.name, command.queue.id),
+        Work::Other => format!("a {} on {}", command.function.name, command.queue.id),
+    }
+}
+
+/// The commonest fault in a kernel. Nothing here knows how the kernel indexes, so it stays a suspicion.
+fn too_few_elements(launch: &Launch) -> Option<String> {
+    let (items, kernel) = (launch.range.global.items()?, &launch.kernel);
+    let capacity = |(index, argument): (usize, &Argument)| {
+        let Argument::Object { id, size: size @ 1.., .. } = argument else { return None };
+        let parameter = kernel.entry.parameter(index)?;
+        Some((size / parameter.layout?.size().max(1), parameter, *id))
+    };
+    let (elements, parameter, id) =
+        kernel.arguments.iter().enumerate().filter_map(capacity).max_by_key(|(elements, ..)| *elements)?;
+    (elements < items).then(|| format!("it has {items} work-items, and its largest buffer, {id} for {}, holds {elements} elements: it may go out of bounds", parameter.name))
+}

@@ -1,0 +1,91 @@
+//! Finds the compiler's messages in a build log, and the source lines that they are about.
+
+use std::rc::Rc;
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+use serde::Serialize;
+
+use super::SourceFile;
+use crate::units::Text;
+
+/// No more of a log's lines are searched, and no more of each.
+const MAX_LINES: usize = 5000;
+const MAX_LINE: usize = 2000;
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Diagnostic {
+    pub is_error: bool,
+    pub message: Text,
+    /// `None` for the program's own source.
+    pub file: Option<Text>,
+    pub line: usize,
+    pub column: Option<usize>,
+    /// `None` when the trace does not hold the file.
+    pub source_line: Option<Text>,
+}
+
+/// PoCL puts the severity first, other drivers built on Clang put the place first, and the older ones
+/// of AMD and Arm write `"file", line 3:`.
+static MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
+    let severity = "(?:fatal |catastrophic )?(error|warning)";
+    let place = r#""?([^"]*?)"?(?::|, line |\()(\d+)(?:[:,](\d+))?\)?(?: <Spelling=[^>]*>)?"#;
+    Regex::new(&format!(r"^(?:{severity}: )?{place}: (?:{severity}(?: #?\d+)?: )?(.+)$")).expect("the pattern is valid")
+});
+
+/// `files` are the program's source and those of its includes that the trace holds. `missing` are the
+/// names of the other includes.
+pub fn parse(log: &str, files: &[&Rc<SourceFile>], missing: &[&str]) -> Vec<Diagnostic> {
+    let texts: Vec<_> = files.iter().map(|file| (file.path.as_ref(), file.text())).collect();
+    let lines: Vec<_> =
+        texts.iter().map(|(_, text)| std::cell::LazyCell::new(move || text.lines().collect::<Vec<_>>())).collect();
+    let diagnostic = |line: &str| {
+        let parts = MESSAGE.captures(line.trim())?;
+        let is_error = parts.get(1).or(parts.get(5))?.as_str() == "error";
+        let (named, line) = (&parts[2], parts[3].parse::<usize>().ok()?);
+        let is_named = |path: &str| path.rsplit('/').next() == named.rsplit('/').next();
+        let included = texts.iter().enumerate().filter(|(_, (path, _))| path.is_some_and(|path| is_named(path)));
+        let included = included
+            .max_by_key(|(_, (path, _))| path.is_some_and(|path| named.ends_with(path.trim_start_matches("./"))));
+        // Drivers give the source a temporary name. After a `#line`, the numbers are no longer its own.
+        let own = texts.iter().position(|(path, text)| path.is_none() && !text.contains("#line"));
+        let is_header = named.ends_with(".h") || missing.iter().any(|name| is_named(name));
+        let found = included.map(|(place, _)| place).or(own.filter(|_| !is_header));
+        Some(Diagnostic {
+            is_error,
+            message: parts[6].into(),
+            file: found.map_or(Some(named.into()), |place| texts[place].0.cloned()),
+            line,
+            column: parts.get(4).and_then(|column| column.as_str().parse().ok()),
+            source_line: found.and_then(|place| lines[place].get(line.checked_sub(1)?)).map(Text::from),
+        })
+    };
+    let is_candidate = |line: &&str| line.len() <= MAX_LINE && (line.contains("error") || line.contains("warning"));
+    log.lines().filter(is_candidate).take(MAX_LINES).filter_map(diagnostic).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_vendors_form_leads_to_its_line() {
+        let source = Rc::new(SourceFile::new(None, "one\r\ntwo\r\n".into(), Vec::new()));
+        let header = Rc::new(SourceFile::new(Some("inc/taps.h".into()), "tap\n".into(), Vec::new()));
+        for (log, line) in [
+            ("error: /cache/tempfile_Ab.cl:2:7: bad thing", Some("two")),
+            ("error: /cache/t.cl:2:7 <Spelling=/x/y.h:1:1>: bad thing", Some("two")),
+            ("<kernel>:2:7: error: bad thing\n  two\n  ^", Some("two")),
+            ("1:1:7: fatal error: bad thing", Some("one")),
+            ("\"/tmp/OCL1.cl\", line 2: error: bad thing", Some("two")),
+            ("In file included from <kernel>:1:\n./inc/taps.h:1:2: error: bad thing", Some("tap")),
+            ("/usr/include/other.h:1:2: error: bad thing", None),
+            ("<kernel>:9:1: error: bad thing", None),
+        ] {
+            let found = parse(log, &[&source, &header], &[]);
+            let seen: Vec<_> =
+                found.iter().map(|found| (found.is_error, &*found.message, found.source_line.as_deref())).collect();
+            assert_eq!(seen, [(true, "bad thing", line)], "{log}");
+        }
+    }
+}

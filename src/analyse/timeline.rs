@@ -1,0 +1,228 @@
+//! Lays a run out on tracks: a thread's calls, a queue's commands, flows between them, and counters.
+//! Every export draws this one layout.
+
+use std::collections::VecDeque;
+
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+
+use super::edges::Edges;
+use super::model::command::{Command, Times};
+use super::walk::{Analysis, Step};
+use crate::units::{Nanos, Text};
+
+/// When more commands than this wait in a queue at once, the waits of the others are not drawn.
+const MAX_WAITING_LANES: usize = 8;
+/// An event can be waited on until this many later commands have had one.
+const MAX_PRODUCERS: usize = 1 << 18;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum TrackId {
+    /// Its place in the catalog.
+    Thread(usize),
+    /// Numbered from 0, in the order of [`Canvas::track`].
+    Own(usize),
+}
+
+#[derive(Debug, Clone)]
+pub struct Track {
+    pub process: usize,
+    pub name: Text,
+    pub kind: TrackKind,
+    /// The number of its queue, and which of the queue's lanes of this kind it is.
+    pub queue: u64,
+    pub lane: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TrackKind {
+    Memory,
+    Running,
+    Waiting,
+    Depth,
+}
+
+/// The start of a slice.
+#[derive(Debug, Clone, Copy)]
+pub struct Point {
+    pub track: TrackId,
+    pub time: Nanos,
+}
+
+/// What a timeline is drawn on. Calls come in order of time, and the rest a little late.
+pub trait Canvas {
+    /// Comes before anything is drawn on the track.
+    fn track(&mut self, number: usize, track: &Track) -> Result<()>;
+    fn call(&mut self, step: &Step) -> Result<()>;
+    /// The time in which the device ran the command.
+    fn command(&mut self, track: usize, command: &Command, times: &Times) -> Result<()>;
+    /// A stage before that: `queued` on the host, or `submitted` to the device.
+    fn stage(&mut self, track: usize, command: &Command, stage: &'static str, start: Nanos, end: Nanos) -> Result<()>;
+    /// Comes after both its slices. `is_wait` tells a wait list's flow from an enqueue's.
+    fn flow(&mut self, from: Point, to: Point, is_wait: bool) -> Result<()>;
+    fn counter(&mut self, track: usize, time: Nanos, value: u64) -> Result<()>;
+}
+
+pub struct Timeline<C> {
+    pub canvas: C,
+    tracks: usize,
+    processes: Vec<ProcessLayout>,
+}
+
+#[derive(Default)]
+struct ProcessLayout {
+    memory: u64,
+    memory_track: Option<usize>,
+    queues: FxHashMap<u64, QueueLayout>,
+    /// Where the commands that have events were drawn, by serial, and those serials, oldest first.
+    producers: FxHashMap<u64, Point>,
+    ages: VecDeque<u64>,
+    /// Commands that were drawn before one that they waited for.
+    early: FxHashMap<u64, Vec<Point>>,
+}
+
+#[derive(Default)]
+struct QueueLayout {
+    /// Each lane's track, and the time from which it is free.
+    running: Vec<(usize, Nanos)>,
+    waiting: Vec<(usize, Nanos)>,
+    depth_track: Option<usize>,
+    depth: u64,
+    /// True where a command enters the queue, and false where one leaves it.
+    changes: Edges<bool>,
+}
+
+impl<C: Canvas> Timeline<C> {
+    pub fn new(canvas: C) -> Timeline<C> {
+        Timeline { canvas, tracks: 0, processes: Vec::new() }
+    }
+}
+
+fn new_track(canvas: &mut impl Canvas, tracks: &mut usize, track: Track) -> Result<usize> {
+    *tracks += 1;
+    canvas.track(*tracks - 1, &track).map(|()| *tracks - 1)
+}
+
+impl<C: Canvas> Analysis for Timeline<C> {
+    #[inline]
+    fn call(&mut self, step: &Step) -> Result<()> {
+        let Timeline { canvas, tracks, processes } = self;
+        let process = step.site.process;
+        if processes.len() <= process {
+            processes.resize_with(process + 1, ProcessLayout::default);
+        }
+        let layout = &mut processes[process];
+        if std::mem::replace(&mut layout.memory, step.model.bytes) != layout.memory {
+            let track = match layout.memory_track {
+                Some(track) => track,
+                None => new_track(
+                    canvas,
+                    tracks,
+                    Track { process, name: "device memory".into(), kind: TrackKind::Memory, queue: 0, lane: 0 },
+                )?,
+            };
+            canvas.counter(*layout.memory_track.insert(track), step.start, layout.memory)?;
+        }
+        canvas.call(step)
+    }
+
+    fn command(&mut self, command: &Command) -> Result<()> {
+        let Timeline { canvas, tracks, processes } = self;
+        let layout = &mut processes[command.process];
+        let queue = layout.queues.entry(command.id.queue).or_default();
+        let mut add_track = |canvas: &mut C, kind, lane| new_track(canvas, tracks, queue_track(command, kind, lane));
+        if queue.depth_track.is_none() {
+            queue.depth_track = Some(add_track(canvas, TrackKind::Depth, 0)?);
+        }
+        queue.changes.push(command.origin.time, true);
+        command
+            .times()
+            .map(|times| times.end)
+            .or(command.deadline)
+            .into_iter()
+            .for_each(|end| queue.changes.push(end, false));
+        let Some(times) = command.times() else { return Ok(()) };
+
+        // Viewers drop slices that overlap on one track, and cannot tell apart two that start together.
+        let mut take_lane = |canvas: &mut C, lanes: &mut Vec<(usize, Nanos)>, kind, start: Nanos, end: Nanos, most| {
+            let lane = lanes.iter().position(|(_, free)| *free <= start).unwrap_or(lanes.len());
+            if lane == lanes.len() && lane < most {
+                lanes.push((add_track(canvas, kind, lane)?, end));
+            }
+            anyhow::Ok(lanes.get_mut(lane).map(|(track, free)| {
+                *free = end.max(start + Nanos(1));
+                *track
+            }))
+        };
+        let Some(track) =
+            take_lane(canvas, &mut queue.running, TrackKind::Running, times.start, times.end, usize::MAX)?
+        else {
+            return Ok(());
+        };
+        canvas.command(track, command, &times)?;
+        if times.queued < times.start
+            && let Some(lane) =
+                take_lane(canvas, &mut queue.waiting, TrackKind::Waiting, times.queued, times.start, MAX_WAITING_LANES)?
+        {
+            let stages = [("queued", times.queued, times.submitted), ("submitted", times.submitted, times.start)];
+            stages
+                .into_iter()
+                .filter(|(_, start, end)| start < end)
+                .try_for_each(|(stage, start, end)| canvas.stage(lane, command, stage, start, end))?;
+        }
+
+        let here = Point { track: TrackId::Own(track), time: times.start };
+        canvas.flow(Point { track: TrackId::Thread(command.thread), time: command.origin.time }, here, false)?;
+        layout.link(canvas, command, here)
+    }
+
+    fn settle(&mut self, process: usize, time: Nanos) -> Result<()> {
+        for queue in self.processes.get_mut(process).into_iter().flat_map(|layout| layout.queues.values_mut()) {
+            for (time, enters) in queue.changes.drain(time) {
+                queue.depth = if enters { queue.depth + 1 } else { queue.depth.saturating_sub(1) };
+                queue.depth_track.map_or(Ok(()), |track| self.canvas.counter(track, time, queue.depth))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl ProcessLayout {
+    /// Draws the flows along the wait lists that the command at `here` has, or is in.
+    fn link(&mut self, canvas: &mut impl Canvas, command: &Command, here: Point) -> Result<()> {
+        for producer in command.waits.iter().filter_map(|wait| wait.command) {
+            match self.producers.get(&producer.serial) {
+                Some(from) => canvas.flow(*from, here, true)?,
+                None => self.early.entry(producer.serial).or_default().push(here),
+            }
+        }
+        if self.early.len() > MAX_PRODUCERS {
+            self.early.clear();
+        }
+        if command.has_event {
+            self.early
+                .remove(&command.id.serial)
+                .into_iter()
+                .flatten()
+                .try_for_each(|to| canvas.flow(here, to, true))?;
+            self.producers.insert(command.id.serial, here);
+            self.ages.push_back(command.id.serial);
+            if self.ages.len() > MAX_PRODUCERS {
+                self.ages.pop_front().map(|oldest| self.producers.remove(&oldest));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn queue_track(command: &Command, kind: TrackKind, lane: usize) -> Track {
+    let (queue, more) = (&command.queue, if lane > 0 { format!(" ({})", lane + 1) } else { String::new() });
+    let name = match (kind, &queue.device) {
+        (TrackKind::Depth, _) => format!("{} depth", queue.id),
+        (TrackKind::Waiting, _) => format!("{} waiting{more}", queue.id),
+        (_, Some(device)) if lane == 0 => format!("{} on {}", queue.id, device.name),
+        _ => format!("{}{more}", queue.id),
+    };
+    Track { process: command.process, name: name.into(), kind, queue: queue.id.number, lane }
+}

@@ -1,0 +1,106 @@
+//! Findings as messages in the manner of a compiler's: what happened, the values, what to do, and where.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use super::builds::write_build_log;
+use super::location::write_backtrace;
+use super::run::Run;
+use super::style::{ERROR, FAINT, HELP, STRONG, Styled, WARNING};
+use super::value::Status;
+use crate::analyse::findings::{Fate, Finding, Kind, Note};
+use crate::analyse::rules::listed;
+use crate::units::{Text, counted};
+
+const WIDTH: usize = 100;
+
+/// What happened, in one line.
+pub fn headline(finding: &Finding, run: &Run) -> String {
+    let (name, status) = (finding.name, finding.status.map(Status));
+    let what = match (finding.kind, status, finding.fate) {
+        (Kind::Failed, Some(status), _) if finding.is_injected => {
+            format!("{name} failed with {status}, injected by --fail")
+        }
+        (Kind::Failed, Some(status), _) => format!("{name} failed with {status}"),
+        (Kind::Failed, None, _) => format!("{name} returned NULL"),
+        (Kind::FailedLater, Some(status), _) => format!("{name} succeeded, but what it began ended with {status}"),
+        (Kind::Misuse | Kind::FailedLater, ..) => {
+            format!("{name} breaks the specification, though this driver accepted it")
+        }
+        (Kind::Message, ..) => format!("the driver reported: {}", finding.subject.clone().unwrap_or_default()),
+        (Kind::Crash, ..) => format!("crash between OpenCL calls: the program {}", run.ending),
+        (Kind::InFlight, _, Some(Fate::Crash)) => format!("{name} did not return: crash, the program {}", run.ending),
+        (Kind::InFlight, _, Some(Fate::Hang)) => format!("{name} did not return: the program {}", run.ending),
+        (Kind::InFlight, _, Some(Fate::Exited)) => format!("{name} did not return before the process exited"),
+        (Kind::InFlight, _, Some(Fate::Running)) => format!("{name} has not returned yet"),
+        (Kind::InFlight, ..) => format!("{name} did not return: its process ended without calling exit, as in a crash"),
+    };
+    // Misuse is counted only so far.
+    if finding.count > 1 && finding.kind != Kind::Misuse { format!("{what}, {} times", finding.count) } else { what }
+}
+
+/// `all` are the findings that `follows` refers to.
+pub fn write_finding(out: &mut impl Write, finding: &Finding, all: &[Finding], run: &Run) -> io::Result<()> {
+    let label = if finding.is_error() { Styled(ERROR, "error:") } else { Styled(WARNING, "warning:") };
+    writeln!(out, "{label} {}", Styled(STRONG, headline(finding, run)))?;
+    for cause in &finding.causes {
+        writeln!(out, "  {}", cause.text)?;
+        cause.help.iter().try_for_each(|help| writeln!(out, "  {} {help}", Styled(HELP, "help:")))?;
+    }
+    if finding.causes.is_empty() && finding.status.is_some() && !finding.is_injected {
+        let lead = if finding.possible_causes.is_empty() { "" } else { "; it can be that" };
+        writeln!(out, "  the recorded values prove no cause{lead}")?;
+        finding.possible_causes.iter().try_for_each(|cause| writeln!(out, "  - {cause}"))?;
+    }
+    finding.builds.iter().try_for_each(|build| write_build_log(out, build))?;
+    write_arguments(out, finding)?;
+    write_backtrace(out, "  ", &finding.backtrace)?;
+    finding.notes.iter().try_for_each(|note| writeln!(out, "  {} {}", Styled(STRONG, "note:"), note_text(note)))?;
+    finding.follows.and_then(|place| all.get(place)).map_or(Ok(()), |first| {
+        let status = first.status.map(|status| format!(" with {}", Status(status))).unwrap_or_default();
+        let site = first.backtrace.first().map(|site| format!(" at {site}")).unwrap_or_default();
+        writeln!(out, "  {} this follows from {}{status}{site}, shown above", Styled(STRONG, "note:"), first.name)
+    })
+}
+
+pub fn note_text(note: &Note) -> String {
+    match &note.call {
+        Some(call) => format!("{} by {} at {}", note.text, call.name, call.site),
+        None => note.text.to_string(),
+    }
+}
+
+fn write_arguments(out: &mut impl Write, finding: &Finding) -> io::Result<()> {
+    let mut lines: Vec<String> = Vec::new();
+    for (name, value) in finding.args.iter().filter(|(name, _)| *name != "errcode_ret") {
+        let argument = format!("{name}={value}");
+        match lines.last_mut() {
+            Some(line) if line.len() + argument.len() < WIDTH => *line += &format!(", {argument}"),
+            _ => lines.push(argument),
+        }
+    }
+    if lines.is_empty() {
+        Ok(())
+    } else {
+        writeln!(out, "  {}", Styled(FAINT, format!("with {}", lines.join(",\n       "))))
+    }
+}
+
+/// All the probes in one line.
+pub fn probes_line(probes: &[Finding]) -> Option<String> {
+    let mut functions = BTreeMap::new();
+    probes.iter().for_each(|probe| *functions.entry(probe.name).or_insert(0) += probe.count);
+    let parts = listed(functions.iter().map(|(name, count)| format!("{count} of {name}")));
+    (!probes.is_empty()).then(|| {
+        format!("{} only asked what the driver has: {parts}", counted(functions.values().sum::<u64>(), "failed call"))
+    })
+}
+
+/// How many errors and warnings there are.
+pub fn tally(findings: &[Finding]) -> Text {
+    let errors = findings.iter().filter(|finding| finding.is_error()).count();
+    match findings.len() - errors {
+        0 => counted(errors, "error").into(),
+        warnings => format!("{} and {}", counted(errors, "error"), counted(warnings, "warning")).into(),
+    }
+}

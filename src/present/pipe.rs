@@ -1,0 +1,51 @@
+//! Hands output to another thread in large pieces, so that compressing and writing it cost no time here.
+
+use std::io::{self, Write};
+use std::sync::mpsc::{Receiver, SyncSender, channel, sync_channel};
+
+const PIECE: usize = 1 << 18;
+
+pub struct Pipe {
+    pub buffer: Vec<u8>,
+    full: SyncSender<Vec<u8>>,
+    emptied: Receiver<Vec<u8>>,
+}
+
+impl Pipe {
+    /// Runs `produce` with a pipe that leads to `out`. If writing fails, that is the error.
+    pub fn run<T>(
+        mut out: impl Write + Send,
+        produce: impl FnOnce(&mut Pipe) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let ((full, pieces), (back, emptied)) = (sync_channel::<Vec<u8>>(2), channel());
+        std::thread::scope(|scope| {
+            let writer = scope.spawn(move || {
+                pieces.into_iter().try_for_each(|piece| {
+                    out.write_all(&piece).and_then(|()| out.flush())?;
+                    let _ = back.send(piece);
+                    io::Result::Ok(())
+                })
+            });
+            let mut pipe = Pipe { buffer: Vec::new(), full, emptied };
+            let produced = produce(&mut pipe).and_then(|value| Ok(pipe.flush().map(|()| value)?));
+            drop(pipe);
+            writer.join().expect("the writer does not panic")?;
+            produced
+        })
+    }
+
+    /// Passes the buffer on once it is large.
+    #[inline]
+    pub fn pass_on(&mut self) -> io::Result<()> {
+        if self.buffer.len() < PIECE { Ok(()) } else { self.flush() }
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        if self.buffer.is_empty() {
+            return Ok(());
+        }
+        let mut next = self.emptied.try_recv().unwrap_or_default();
+        next.clear();
+        self.full.send(std::mem::replace(&mut self.buffer, next)).map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+}
