@@ -5,11 +5,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+import device
 import reading
 import recording
 from harness import Bench
 
-GROUPS = {group.__name__: group for group in (recording.calls, recording.footprint, reading.readers)}
+ALL = (recording.calls, recording.footprint, device.launches, device.real_work, reading.readers)
+GROUPS = {group.__name__: group for group in ALL}
 
 
 def main() -> int:

@@ -3,6 +3,7 @@
  *   handle ADDRESS       makes an object there
  *   in ADDRESS BYTES     fills memory now
  *   out ADDRESS BYTES    has the driver fill it during the next call
+ *   callback INDEX       lets the tracer stand in for the next call's callback and its data
  *   call NAME RESULT ARGS...
  */
 #include <sys/mman.h>
@@ -16,7 +17,7 @@
 
 static uint64_t passed[MAX_ARGS], seen[MAX_ARGS], result;
 static struct { char *address, bytes[256]; size_t size; } outputs[MAX_ARGS];
-static int output_count;
+static int output_count, callback = -1;
 
 static size_t unhex(char *to, const char *text) {
     size_t size = strlen(text) / 2;
@@ -42,6 +43,7 @@ static void call(void *driver, const char *name) {
     uint64_t *p = passed;
     uint64_t got = function(p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7], p[8], p[9], p[10], p[11], p[12], p[13], p[14], p[15]);
     int error = errno;
+    if (callback >= 0) memcpy(seen + callback, passed + callback, 2 * sizeof *seen);
 
     /* A status has 32 bits, and so has every address in the arena. */
     printf("%s errno=%d result=%x", name, error, strstr(name, "clSVMFree") == name && count == 2 ? 0 : (unsigned)got);
@@ -49,7 +51,7 @@ static void call(void *driver, const char *name) {
     for (int i = 0; i < count; i++) MUST(seen[i] == passed[i] || passed[i] >> 32 == 0xbad);
     for (int i = 0; i < output_count; i++) MUST(!memcmp(outputs[i].address, outputs[i].bytes, outputs[i].size));
     putchar('\n');
-    output_count = 0;
+    output_count = 0, callback = -1;
 }
 
 int main(int argc, char **argv) {
@@ -60,6 +62,7 @@ int main(int argc, char **argv) {
         char *verb = strtok(line, " \n"), *subject = strtok(NULL, " \n"), *address = (char *)NUMBER(subject);
         if (!strcmp(verb, "handle")) ((struct object *)address)->dispatch = dlsym(driver, "table");
         if (!strcmp(verb, "in")) unhex(address, strtok(NULL, "\n"));
+        if (!strcmp(verb, "callback")) callback = NUMBER(subject);
         if (!strcmp(verb, "call")) call(driver, subject);
         if (!strcmp(verb, "out")) {
             outputs[output_count].address = address;

@@ -45,6 +45,8 @@ static struct object *create(uint64_t errcode_ret) {
     return object;
 }
 
+#include "device.h"
+
 static uint64_t behave(const char *name, const uint64_t *a) {
     if (scripted && !strcmp(name, scripted_name)) {
         script once = scripted;
@@ -63,6 +65,7 @@ static uint64_t behave(const char *name, const uint64_t *a) {
         default: return answer_text(a + 2, "Scripted");
         }
     }
+    if (getenv("SCRIPTED_DEVICE")) return behave_as_device(name, a);
     if (IS(clGetDeviceInfo) && (cl_uint)a[1] == CL_DEVICE_EXTENSIONS_WITH_VERSION) {
         cl_version version = CL_MAKE_VERSION(0, 9, getenv("SCRIPTED_OLD_EXTENSIONS") ? 0 : 8);
         cl_name_version list[] = {{version, "cl_khr_command_buffer"}, {version, "cl_khr_command_buffer_mutable_dispatch"}};

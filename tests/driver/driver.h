@@ -9,6 +9,6 @@ typedef uint64_t (*script)(const uint64_t *args);
 /* Every handle starts with the dispatch table, as loaders require. */
 struct object {
     void **dispatch;
-    uint64_t properties, stamps[4];
-    int references, is_done;
+    uint64_t properties, stamps[4], ends;
+    int references;
 };

@@ -3,7 +3,7 @@
 use std::fs;
 
 use cltrace::analyse::filter::Filter;
-use cltrace::analyse::walk::Walk;
+use cltrace::analyse::walk::{EachCall, Step, Walk};
 use cltrace::present::log::Log;
 use cltrace::read::Trace;
 use proptest::prelude::*;
@@ -104,7 +104,7 @@ fn no_change_of_bytes_upsets_the_reader() {
             let Ok(trace) = Trace::open(&[lab.file("spoilt")]) else { return Ok(()) };
             let (mut log, mut text) = (Log::new(false, false), Vec::new());
             Walk::new(&Filter::default())
-                .all(&trace, |call, objects| Ok(log.write(&mut text, call, objects)?))
+                .all(&trace, &mut EachCall(|step: &Step| Ok(log.write(&mut text, step)?)))
                 .unwrap();
             // Every block of a finished trace has a checksum.
             let is_past_header = spoilt[..64] == bytes[..64];

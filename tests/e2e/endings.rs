@@ -6,7 +6,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::time::Duration;
 
 use cltrace::analyse::filter::Filter;
-use cltrace::analyse::walk::Walk;
+use cltrace::analyse::walk::{EachCall, Step, Walk};
 use cltrace::read::Trace;
 use serde_json::json;
 
@@ -148,14 +148,17 @@ fn kills_at_random_moments_lose_and_repeat_nothing() {
 
         let trace = Trace::open(&[lab.file(Lab::TRACE)]).unwrap();
         let mut returned = std::collections::HashMap::new();
-        let walk = Walk::new(&Filter::default()).all(&trace, |call, _| {
-            if let Some(number) = call.arg("param_value_size") {
-                let count = returned.entry(u64::from(call.thread.tid)).or_insert(0);
-                assert_eq!(number, *count, "round {round}");
-                *count += u64::from(call.succeeded());
-            }
-            Ok(())
-        });
+        let walk = Walk::new(&Filter::default()).all(
+            &trace,
+            &mut EachCall(|call: &Step| {
+                if let Some(number) = call.arg("param_value_size") {
+                    let count = returned.entry(u64::from(call.thread.tid)).or_insert(0);
+                    assert_eq!(number, *count, "round {round}");
+                    *count += u64::from(call.succeeded());
+                }
+                Ok(())
+            }),
+        );
         assert!(walk.is_ok() && trace.notices().is_empty(), "round {round}: {:?}", trace.notices());
         for thread in fs::read(lab.file("counts")).unwrap().chunks(16) {
             let [counted, tid] = [0, 8].map(|at| u64::from_le_bytes(thread[at..at + 8].try_into().unwrap()));

@@ -3,8 +3,10 @@
 mod api_table;
 mod attach;
 mod damage;
+mod device;
 mod doctor;
 mod endings;
+mod explanations;
 mod export;
 mod invisible;
 mod passthrough;

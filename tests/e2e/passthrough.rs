@@ -166,6 +166,10 @@ impl Script {
             Returns::New(kind) => (self.handle(), json!(format!("{}{NAMED}", kind.name()))),
             _ => (0xabc0, json!("0xabc0")),
         };
+        // `device` tests that these callbacks reach the program.
+        if let (Some("context_callback" | "build_callback"), Some(index)) = (row.hook, function.param("pfn_notify")) {
+            writeln!(self.text, "callback {index:x}").unwrap();
+        }
         let passed: String = passed.iter().map(|arg| format!(" {arg:x}")).collect();
         writeln!(self.text, "call {} {result:x}{passed}", function.name).unwrap();
         self.expected.push(json!({"name": function.name, "status": status, "args": args, "result": shown}));

@@ -179,6 +179,8 @@ fn text_from_the_program_stays_text() {
             "\x1b[1m\x1b[34m",
             "\x1b[1m",
             "\x1b[2m",
+            "\x1b[91m",
+            "\x1b[94m",
         ] {
             text = text.replace(own_style, "");
         }

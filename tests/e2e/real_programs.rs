@@ -17,7 +17,8 @@ fn traces(words: &[&str], function: &str, steady: fn(&str) -> String) -> String 
         let (untraced, traced) = (lab.run(Route::Untraced, words).ok(), lab.record(words).ok());
         assert_eq!(steady(&traced.out), steady(&untraced.out));
         assert!(!traced.err.contains("cltrace") && lab.count(function) > 0, "{traced:?}");
-        assert!(lab.errors().iter().all(|error| error["kind"] != "in_flight"));
+        assert!(lab.errors().is_empty(), "{}", lab.read(&["errors"]).out);
+        assert_eq!(lab.report()["commands"]["unread"], 0);
         traced.out
     });
     outputs[0].clone()
@@ -63,6 +64,15 @@ fn ffmpeg() {
 }
 
 #[test]
+fn ffmpeg_keeps_the_device_busy_and_gets_no_advice() {
+    let words = "ffmpeg -v error -init_hw_device opencl=gpu -filter_hw_device gpu -f lavfi -i testsrc=size=640x480:duration=1 \
+        -vf format=rgba,hwupload,avgblur_opencl=8,hwdownload,format=rgba -f null -";
+    let lab = Lab::new().with("POCL_MAX_PTHREAD_COUNT", "2");
+    lab.record(&words.split_whitespace().collect::<Vec<_>>()).ok();
+    assert_eq!(lab.report()["advice"], serde_json::json!([]));
+}
+
+#[test]
 fn hashcat() {
     let words = "hashcat -m0 -a3 --potfile-disable --quiet --force 098f6bcd4621d373cade4e832627b4f6 ?l?l?l?l";
     assert_has(&traces(&words.split(' ').collect::<Vec<_>>(), "clEnqueueNDRangeKernel", str::to_owned), &[":test"]);
@@ -86,16 +96,21 @@ fn pyopencl_from_debian_and_from_its_wheel() {
 }
 
 #[test]
-fn piglit_gives_the_same_results() {
+fn piglit_gives_the_same_results_and_its_failures_are_explained() {
     let folder = format!("/usr/lib/{}-linux-gnu/piglit/bin", std::env::consts::ARCH);
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path().to_str().unwrap().to_owned());
     let tests: Vec<_> = paths.filter(|path| path.contains("/cl-api-") || path.contains("/cl-custom-")).collect();
     assert!(tests.len() >= 40);
-    let lab = Lab::new();
+    let (lab, mut failed, mut explained) = (Lab::new(), 0, 0);
     for test in &tests {
         let result =
             |ran: Ran| (ran.status, ran.out.lines().filter(|line| line.starts_with("PIGLIT:")).collect::<String>());
         assert_eq!(result(lab.record(&[test])), result(lab.run(Route::Untraced, &[test])), "{test}");
         assert!(lab.count("*") > 0, "{test}");
+        for error in lab.errors().iter().filter(|error| error["kind"] == "failed") {
+            failed += 1;
+            explained += usize::from(error["causes"][0].is_object());
+        }
     }
+    assert!(failed > 100 && explained * 100 >= failed * 95, "{explained} of {failed}");
 }

@@ -93,6 +93,8 @@ impl Model {
         match role {
             Role::None => {}
             Role::Builds => self.build(call)?,
+            // PoCL returns an empty context beside CL_DEVICE_NOT_FOUND, and programs release it.
+            Role::Makes if call.outcome().result != 0 => self.make(call),
             _ if call.failed() => {}
             Role::SetsArgument => self.set_argument(call, Argument::passed_by(call, &self.objects)?)?,
             Role::SetsPointerArgument => self.set_argument(call, Argument::Pointer(call.at(2)))?,

@@ -26,6 +26,8 @@ pub fn classify(call: &Call) -> Option<Probe> {
     };
     match call.status()? {
         CL_DEVICE_NOT_FOUND => Some(Probe::IfAnotherDeviceIsUsed),
+        // Each loader decides whether NULL stands for a default platform.
+        CL_INVALID_PLATFORM if call.arg("platform") == Some(0) => Some(Probe::IfAnotherDeviceIsUsed),
         CL_KERNEL_ARG_INFO_NOT_AVAILABLE => Some(Probe::Always),
         CL_INVALID_OPERATION if name.ends_with("HostTimer") => Some(Probe::Always),
         CL_INVALID_VALUE | CL_INVALID_OPERATION if is_unanswered()? => Some(Probe::Always),

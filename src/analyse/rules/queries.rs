@@ -9,7 +9,9 @@ use super::{Case, Cause, Rule, cause, when};
 
 pub fn rules(function: &Function) -> &'static [Rule] {
     match function.param("param_value_size_ret") {
-        Some(_) => &[answer_does_not_fit, no_such_query, unanswered, no_argument_info, device_left_out],
+        Some(_) => {
+            &[answer_does_not_fit, no_such_query, unanswered, no_argument_info, device_left_out, size_of_host_queue]
+        }
         None => &[],
     }
 }
@@ -72,4 +74,14 @@ fn device_left_out(case: &Case) -> Option<Cause> {
     let count = case.devices()?.len();
     case.has_status(&[CL_INVALID_DEVICE]).filter(|_| case.arg("device") == Some(0) && count > 1)?;
     Some(cause!(CL_INVALID_DEVICE, "device is NULL, and the context has {count} devices").help("name the device"))
+}
+
+fn size_of_host_queue(case: &Case) -> Option<Cause> {
+    let queue = case.subject()?.queue().filter(|queue| queue.properties & CL_QUEUE_ON_DEVICE == 0)?;
+    when(case.failed() && case.arg("param_name")? == u64::from(CL_QUEUE_SIZE))?;
+    Some(cause!(
+        CL_INVALID_COMMAND_QUEUE,
+        "only a queue with CL_QUEUE_ON_DEVICE has CL_QUEUE_SIZE, and {} is the host's",
+        queue.id
+    ))
 }

@@ -8,7 +8,6 @@ use rustc_hash::FxHashMap;
 
 use super::{Case, Cause, Rule, cause, listed, when};
 use crate::analyse::arguments;
-use crate::analyse::model::Model;
 use crate::analyse::model::command::{Command, Launch, Work};
 use crate::analyse::model::kernel::Argument;
 use crate::analyse::model::memory::Image;
@@ -84,13 +83,14 @@ pub fn circumstances(case: &Case, is_explained: bool) -> Notes {
             format!("the program holds {} of device memory{}", Bytes(case.model.bytes), whole.unwrap_or_default()),
             None,
         ));
-        notes.extend(largest(case.model));
+        notes.extend(largest(case));
     }
     notes
 }
 
 /// The call sites that hold the most memory.
-fn largest(model: &Model) -> Notes {
+fn largest(case: &Case) -> Notes {
+    let model = case.model;
     let objects = model
         .objects
         .all()
@@ -101,7 +101,14 @@ fn largest(model: &Model) -> Notes {
         let (_, count, bytes) = sites.entry((made.site, made.stack)).or_insert((made, 0, 0));
         (*count, *bytes) = (*count + 1, bytes.saturating_add(size));
     }
-    let mut sites: Vec<_> = sites.into_values().collect();
+    // Unrolling and inlining make several sites of one line.
+    let mut lines = std::collections::BTreeMap::new();
+    for (made, count, bytes) in sites.into_values() {
+        let line = case.trace.backtrace(case.catalog.site(made), made.stack)[0].source_line();
+        let (_, all, all_bytes) = lines.entry(line).or_insert((made, 0, 0u64));
+        (*all, *all_bytes) = (*all + count, all_bytes.saturating_add(bytes));
+    }
+    let mut sites: Vec<_> = lines.into_values().collect();
     sites.sort_by_key(|(made, _, bytes)| (Reverse(*bytes), made.site));
     sites
         .into_iter()

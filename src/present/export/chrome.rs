@@ -1,10 +1,10 @@
-//! Chrome's trace event format, streamed. A queue's lanes pose as threads.
+//! Chrome's trace event format, streamed.
 
 use anyhow::Result;
 use serde_json::json;
 
 use super::{
-    CALL_CATEGORY, COMMAND_CATEGORY, ID_LIMIT, STAGE_CATEGORY, call_fields, command_fields, distinct_pids, flow_name,
+    CALL_CATEGORY, COMMAND_CATEGORY, STAGE_CATEGORY, call_fields, command_fields, distinct_pids, flow_name, tid_of_lane,
 };
 use crate::analyse::model::command::{Command, Times};
 use crate::analyse::timeline::{Canvas, Point, Track, TrackId, TrackKind};
@@ -98,7 +98,7 @@ impl<'a> Chrome<'a> {
 
 impl Canvas for Chrome<'_> {
     fn track(&mut self, number: usize, track: &Track) -> Result<()> {
-        let (pid, tid) = (self.pids[track.process], 2 * ID_LIMIT + number as u32);
+        let (pid, tid) = (self.pids[track.process], tid_of_lane(number));
         self.tracks.push((address(pid, tid), track.clone()));
         match track.kind {
             TrackKind::Running | TrackKind::Waiting => {

@@ -57,6 +57,11 @@ fn command_fields(command: &Command, times: &Times) -> impl Iterator<Item = (&'s
     own.into_iter().chain(fields::of_work(&command.work))
 }
 
+/// A queue's lanes pose as threads, since viewers bind flows only to those.
+fn tid_of_lane(track: usize) -> u32 {
+    2 * ID_LIMIT + track as u32
+}
+
 fn flow_name(is_wait: bool) -> &'static str {
     if is_wait { "wait" } else { "enqueue" }
 }

@@ -3,7 +3,9 @@
 use anyhow::Result;
 use prost::Message;
 
-use super::{CALL_CATEGORY, COMMAND_CATEGORY, STAGE_CATEGORY, call_fields, command_fields, distinct_pids, flow_name};
+use super::{
+    CALL_CATEGORY, COMMAND_CATEGORY, STAGE_CATEGORY, call_fields, command_fields, distinct_pids, flow_name, tid_of_lane,
+};
 use crate::analyse::model::command::{Command, Times};
 use crate::analyse::timeline::{Canvas, Point, Track, TrackId, TrackKind};
 use crate::analyse::value::Value;
@@ -225,18 +227,24 @@ impl<'a> Perfetto<'a> {
 
 impl Canvas for Perfetto<'_> {
     fn track(&mut self, number: usize, track: &Track) -> Result<()> {
-        let unit = match track.kind {
-            TrackKind::Memory => Some(UNIT_BYTES),
-            TrackKind::Depth => Some(UNIT_COUNT),
-            TrackKind::Running | TrackKind::Waiting => None,
-        };
-        let (name, counter) = ((*track.name).to_owned(), unit.map(|unit| CounterDescriptor { unit }));
-        self.describe(TrackDescriptor {
-            uuid: uuid(TrackId::Own(number)),
-            name,
-            parent_uuid: process_uuid(track.process),
-            counter,
-            ..TrackDescriptor::default()
+        let (uuid, name) = (uuid(TrackId::Own(number)), (*track.name).to_owned());
+        self.describe(match track.kind {
+            TrackKind::Running | TrackKind::Waiting => {
+                let thread =
+                    ThreadDescriptor { pid: self.pids[track.process], tid: tid_of_lane(number), thread_name: name };
+                TrackDescriptor { uuid, thread: Some(thread), ..TrackDescriptor::default() }
+            }
+            TrackKind::Memory | TrackKind::Depth => {
+                let counter =
+                    CounterDescriptor { unit: if track.kind == TrackKind::Memory { UNIT_BYTES } else { UNIT_COUNT } };
+                TrackDescriptor {
+                    uuid,
+                    name,
+                    parent_uuid: process_uuid(track.process),
+                    counter: Some(counter),
+                    ..TrackDescriptor::default()
+                }
+            }
         })
     }
 

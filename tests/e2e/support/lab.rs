@@ -149,6 +149,11 @@ impl Lab {
     }
 
     #[track_caller]
+    pub fn report(&self) -> Value {
+        self.read(&["report", "--json"]).json()
+    }
+
+    #[track_caller]
     pub fn count(&self, function: &str) -> u64 {
         self.read(&["report", "--json", "--function", function]).json()["calls"].as_u64().unwrap()
     }

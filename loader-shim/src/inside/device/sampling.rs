@@ -25,7 +25,7 @@ impl Sampler {
     /// in the run varies, so that a program with the same period is sampled fairly.
     pub fn takes(&self, one_in: u32, function: u16, kernel: Option<u64>) -> bool {
         let Ok(mut state) = self.0.lock() else { return false };
-        let kind = kernel.and_then(|kernel| state.names.get(&kernel).copied()).unwrap_or(function.into());
+        let kind = kernel.map_or(function.into(), |kernel| state.names.get(&kernel).copied().unwrap_or(kernel));
         let count = state.counts.entry(kind).or_insert(0);
         *count += 1;
         let (one_in, Some(later)) = (u64::from(one_in), count.checked_sub(2)) else { return true };
