@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use cltrace_schema::api::{Function, Returns, Row, Shape, notes, rows};
+use cltrace_schema::api::{Element, Function, Kind, Param, Returns, Row, Shape, notes, rows};
 
 pub fn generate() -> String {
     let mut code = String::new();
@@ -11,6 +11,8 @@ pub fn generate() -> String {
     }
     let all: Vec<_> = (0..rows().len()).map(|id| format!("row{id}::wrapper()")).collect();
     writeln!(code, "pub static WRAPPERS: [Wrapper; {}] = [{}];", all.len(), all.join(", ")).unwrap();
+
+    writeln!(code, "pub const ROWS: usize = {};", all.len()).unwrap();
 
     code.push_str("pub mod note {\nuse super::*;\n");
     for (note, id) in notes().iter().zip(rows().len()..) {
@@ -52,14 +54,25 @@ fn plan(id: usize, row: &Row) -> String {
     let (count, error_code, blocking, event) =
         (params.len(), function.error_code(), function.blocking(), function.event());
     let [kernel, notify, options] = ["kernel", "pfn_notify", "options"].map(|name| function.param(name));
+    let names_objects = names_objects(function);
     let [evidence, on_failure] = [row.evidence, row.evidence.or(row.on_failure)]
         .map(|gather| gather.map_or("None".to_owned(), |gather| format!("Some(evidence::{gather})")));
     format!(
         "Plan {{ id: {id}, name: c{name:?}, signature: {signature:?}, slot: {slot:?}, before: {before:?}, \
          params: {count}, narrow: {narrow:#b}, pointees: &{pointees:?}, returns: Returns::{returns:?}, \
          error_code: {error_code:?}, blocking: {blocking:?}, event: {event:?}, kernel: {kernel:?}, \
-         notify: {notify:?}, options: {options:?}, early: {early}, on_success: {evidence}, on_failure: {on_failure} }}"
+         notify: {notify:?}, options: {options:?}, early: {early}, names_objects: {names_objects}, \
+         on_success: {evidence}, on_failure: {on_failure} }}"
     )
+}
+
+fn names_objects(function: &Function) -> bool {
+    let lasts = |param: &Param| matches!(param.ty.element, Element::Handle(kind) if kind != Kind::Event);
+    matches!(function.returns, Returns::New(kind) if kind != Kind::Event)
+        || function.returns == Returns::Allocation
+        || function.name.contains("Free")
+        || function.param("options").is_some()
+        || function.params.iter().any(|param| lasts(param) && (param.effect.is_some() || param.out))
 }
 
 fn capitalised(word: &str) -> String {

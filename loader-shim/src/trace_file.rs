@@ -114,6 +114,11 @@ impl TraceFile {
         stopped.compare_exchange(0, code, Relaxed, Relaxed).is_ok()
     }
 
+    /// The bytes that all its writers have claimed.
+    pub fn claimed(&self) -> u64 {
+        self.field(offset_of!(FileHeader, next)).load(Relaxed)
+    }
+
     pub fn is_supervised(&self) -> bool {
         self.field(offset_of!(FileHeader, supervised)).load(Relaxed) != 0
     }

@@ -52,6 +52,19 @@ pub fn status_name(status: i32) -> Option<&'static str> {
     if status == 0 { Some("CL_SUCCESS") } else { find("status", status.into()).map(|constant| constant.name) }
 }
 
+/// The name that `wrong` is likely a slip for.
+pub fn nearest<'a>(wrong: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let shortened = |name: &str| name.trim().chars().take(200).collect::<String>().to_lowercase();
+    let distances =
+        names.into_iter().map(|name| (strsim::damerau_levenshtein(&shortened(name), &shortened(wrong)), name));
+    distances.min().filter(|(distance, _)| *distance <= 1 + wrong.len() / 3).map(|(_, name)| name)
+}
+
+/// The end of a message about a wrong name.
+pub fn suggestion<'a>(wrong: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+    nearest(wrong, names).map(|name| format!("; the nearest is {name}")).unwrap_or_default()
+}
+
 fn parse(line: &'static str) -> Constant {
     let mut words = line.split(' ');
     let (name, number) = words.next().zip(words.next()).expect("a constant has a name and a value");

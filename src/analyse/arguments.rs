@@ -27,7 +27,7 @@ pub fn decode(argument: &Argument, parameter: Option<&Parameter>) -> Value {
             _ => None,
         });
     match (argument, argument.bytes().unwrap_or_default(), numeric) {
-        (Argument::Unset, ..) => Value::Missing { address: 0, why: "unset" },
+        (Argument::Unset, ..) => Value::Missing { address: 0, why: "not set in the trace" },
         (Argument::Size(8), ..) if !parameter.is_some_and(Parameter::is_local) => Value::Null,
         (Argument::Size(size), ..) => noted(Value::Name("local"), Value::Size(*size)),
         (Argument::Object { id, size: 0, .. }, ..) => Value::Object(*id),
@@ -57,7 +57,7 @@ fn number(numeric: Numeric, bytes: &[u8]) -> Value {
     match (numeric.class, numeric.width) {
         (Class::Unsigned, _) => Value::Unsigned(bits),
         (Class::Signed, _) => Value::Signed((bits << unused) as i64 >> unused),
-        (Class::Float, 2) => Value::Single(half::f16::from_bits(bits as u16).to_f32()),
+        (Class::Float, 2) => Value::Single(super::numbers::value(numeric, bytes) as f32),
         (Class::Float, 4) => float(Value::Single(single), single.is_subnormal() || single.is_nan()),
         (Class::Float, _) => float(Value::Float(double), double.is_subnormal() || double.is_nan()),
     }

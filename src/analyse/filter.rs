@@ -1,6 +1,6 @@
 //! The filters that all readers share.
 
-use cltrace_schema::settings::Patterns;
+use cltrace_schema::settings::{Patterns, steering};
 
 use super::walk::Step;
 use crate::read::{Call, Site, Trace};
@@ -10,7 +10,7 @@ use crate::units::Nanos;
 #[command(next_help_heading = "Filters")]
 pub struct Filter {
     /// Only these functions, such as 'clEnqueue*,clFinish'
-    #[arg(long, value_name = "NAMES", value_parser = patterns)]
+    #[arg(long, value_name = "NAMES", value_parser = steering::functions)]
     pub function: Option<Patterns>,
     /// Only calls on these kernels, such as 'gemm*'
     #[arg(long, value_name = "NAMES", value_parser = patterns)]
@@ -38,11 +38,7 @@ fn patterns(list: &str) -> Result<Patterns, std::convert::Infallible> {
 
 /// Seconds, or a number with a unit.
 pub fn time(text: &str) -> Result<Nanos, String> {
-    let duration = match text.parse() {
-        Ok(seconds) => std::time::Duration::try_from_secs_f64(seconds).map_err(|error| error.to_string()),
-        Err(_) => humantime::parse_duration(text).map_err(|error| format!("{error}; write 1.5, 200ms or 2min")),
-    };
-    duration.map(|duration| Nanos(duration.as_nanos().try_into().unwrap_or(u64::MAX)))
+    steering::time(text).map(|duration| Nanos(duration.as_nanos().try_into().unwrap_or(u64::MAX)))
 }
 
 impl Filter {

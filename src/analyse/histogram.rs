@@ -86,15 +86,19 @@ impl Histogram {
         bars.into_iter().collect()
     }
 
-    pub fn spread(&self) -> Spread {
+    pub fn percentiles<const N: usize>(&self, percents: [usize; N]) -> [Nanos; N] {
         let mut sorted = self.exact.clone();
         sorted.sort_unstable();
-        let percentile = |percent: usize| match &self.buckets {
+        percents.map(|percent| match &self.buckets {
             Some(buckets) => Nanos(buckets.value_at_percentile(percent as f64)).min(self.max),
             None => Nanos(sorted.get((sorted.len() * percent).div_ceil(100).saturating_sub(1)).copied().unwrap_or(0)),
-        };
+        })
+    }
+
+    pub fn spread(&self) -> Spread {
+        let [median_ns, p99_ns] = self.percentiles([50, 99]);
         let mean_ns = Nanos(self.total.0 / self.count.max(1));
-        Spread { total_ns: self.total, mean_ns, median_ns: percentile(50), p99_ns: percentile(99), max_ns: self.max }
+        Spread { total_ns: self.total, mean_ns, median_ns, p99_ns, max_ns: self.max }
     }
 }
 

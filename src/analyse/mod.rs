@@ -3,14 +3,20 @@
 //! [`walk`] leads an analysis through a trace, and keeps the [`model`] of each process up to date.
 
 pub mod arguments;
+pub mod captures;
+pub mod compare;
 mod edges;
 pub mod filter;
 pub mod findings;
 pub mod histogram;
 pub mod leaks;
 pub mod model;
+pub mod numbers;
+pub mod programs;
+pub mod ranges;
 pub mod report;
 pub mod rules;
+pub mod run;
 pub mod source;
 pub mod timeline;
 pub mod value;

@@ -8,7 +8,9 @@ use rustc_hash::FxHashMap;
 
 use super::edges::Edges;
 use super::model::command::{Command, Times};
+use super::ranges::{Range, Ranges};
 use super::walk::{Analysis, Step};
+use crate::read::Thread;
 use crate::units::{Nanos, Text};
 
 /// When more commands than this wait in a queue at once, the waits of the others are not drawn.
@@ -54,6 +56,8 @@ pub struct Point {
 pub trait Canvas {
     /// Comes before anything is drawn on the track.
     fn track(&mut self, number: usize, track: &Track) -> Result<()>;
+    /// Likewise for a thread.
+    fn thread(&mut self, thread: &Thread) -> Result<()>;
     fn call(&mut self, step: &Step) -> Result<()>;
     /// The time in which the device ran the command.
     fn command(&mut self, track: usize, command: &Command, times: &Times) -> Result<()>;
@@ -62,16 +66,22 @@ pub trait Canvas {
     /// Comes after both its slices. `is_wait` tells a wait list's flow from an enqueue's.
     fn flow(&mut self, from: Point, to: Point, is_wait: bool) -> Result<()>;
     fn counter(&mut self, track: usize, time: Nanos, value: u64) -> Result<()>;
+    /// A range that the program has named. It comes after the calls inside it.
+    fn range(&mut self, range: &Range) -> Result<()>;
 }
 
 pub struct Timeline<C> {
     pub canvas: C,
     tracks: usize,
+    threads: usize,
+    ranges: Ranges,
     processes: Vec<ProcessLayout>,
 }
 
 #[derive(Default)]
 struct ProcessLayout {
+    /// The end of its latest call.
+    until: Nanos,
     memory: u64,
     memory_track: Option<usize>,
     queues: FxHashMap<u64, QueueLayout>,
@@ -95,7 +105,22 @@ struct QueueLayout {
 
 impl<C: Canvas> Timeline<C> {
     pub fn new(canvas: C) -> Timeline<C> {
-        Timeline { canvas, tracks: 0, processes: Vec::new() }
+        Timeline { canvas, tracks: 0, threads: 0, ranges: Ranges::default(), processes: Vec::new() }
+    }
+
+    /// Introduces what is new in the step.
+    #[inline]
+    fn meet(&mut self, step: &Step) -> Result<()> {
+        while let Some(thread) = step.catalog.threads.get(self.threads) {
+            self.canvas.thread(thread)?;
+            self.threads += 1;
+        }
+        if self.processes.len() <= step.site.process {
+            self.processes.resize_with(step.trace.processes.len(), ProcessLayout::default);
+        }
+        let until = &mut self.processes[step.site.process].until;
+        *until = step.end.unwrap_or(step.start).max(*until);
+        Ok(())
     }
 }
 
@@ -107,11 +132,8 @@ fn new_track(canvas: &mut impl Canvas, tracks: &mut usize, track: Track) -> Resu
 impl<C: Canvas> Analysis for Timeline<C> {
     #[inline]
     fn call(&mut self, step: &Step) -> Result<()> {
-        let Timeline { canvas, tracks, processes } = self;
-        let process = step.site.process;
-        if processes.len() <= process {
-            processes.resize_with(process + 1, ProcessLayout::default);
-        }
+        self.meet(step)?;
+        let (Timeline { canvas, tracks, processes, .. }, process) = (self, step.site.process);
         let layout = &mut processes[process];
         if std::mem::replace(&mut layout.memory, step.model.bytes) != layout.memory {
             let track = match layout.memory_track {
@@ -127,8 +149,14 @@ impl<C: Canvas> Analysis for Timeline<C> {
         canvas.call(step)
     }
 
+    #[inline]
+    fn note(&mut self, step: &Step) -> Result<()> {
+        self.meet(step)?;
+        self.ranges.observe(step).map_or(Ok(()), |range| self.canvas.range(&range))
+    }
+
     fn command(&mut self, command: &Command) -> Result<()> {
-        let Timeline { canvas, tracks, processes } = self;
+        let Timeline { canvas, tracks, processes, .. } = self;
         let layout = &mut processes[command.process];
         let queue = layout.queues.entry(command.id.queue).or_default();
         let mut add_track = |canvas: &mut C, kind, lane| new_track(canvas, tracks, queue_track(command, kind, lane));
@@ -178,6 +206,9 @@ impl<C: Canvas> Analysis for Timeline<C> {
     }
 
     fn settle(&mut self, process: usize, time: Nanos) -> Result<()> {
+        if let (Nanos::MAX, Some(layout)) = (time, self.processes.get(process)) {
+            self.ranges.close(process, layout.until).iter().try_for_each(|range| self.canvas.range(range))?;
+        }
         for queue in self.processes.get_mut(process).into_iter().flat_map(|layout| layout.queues.values_mut()) {
             for (time, enters) in queue.changes.drain(time) {
                 queue.depth = if enters { queue.depth + 1 } else { queue.depth.saturating_sub(1) };

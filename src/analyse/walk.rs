@@ -1,6 +1,6 @@
 //! Leads an analysis through the calls and commands that pass a filter, with the model as it was at each.
 
-use std::ops::Deref;
+use std::ops::{ControlFlow, Deref};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -11,7 +11,7 @@ use super::model::command::Command;
 use super::model::role::Role;
 use super::source::Sources;
 use crate::read::symbols::Location;
-use crate::read::{Call, Calls, Catalog, Origin, Trace};
+use crate::read::{Call, Calls, Catalog, Origin, Place, Trace};
 use crate::units::Nanos;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -45,6 +45,11 @@ pub trait Analysis {
 
     fn command(&mut self, _command: &Command) -> Result<()> {
         Ok(())
+    }
+
+    /// Ends the walk early.
+    fn is_done(&self) -> bool {
+        false
     }
 
     /// Nothing that is still to come from this process began before `time`.
@@ -121,7 +126,12 @@ impl<'a> Walk<'a> {
     }
 
     pub fn all<'t>(mut self, trace: &'t Trace, analysis: &mut impl Analysis) -> Result<Walked<'t>> {
-        self.advance(trace, false, analysis)?;
+        self.advance(trace, false, u64::MAX, analysis)?;
+        self.finish(trace, analysis)
+    }
+
+    /// Gives the analysis the commands that are left.
+    pub fn finish<'t>(self, trace: &'t Trace, analysis: &mut impl Analysis) -> Result<Walked<'t>> {
         let mut models: Vec<_> = self.models.into_iter().map(Option::unwrap_or_default).collect();
         for (process, model) in models.iter_mut().enumerate() {
             model.backlog.close();
@@ -140,21 +150,56 @@ impl<'a> Walk<'a> {
     ) -> Result<()> {
         while goes_on(trace)? {
             trace.refresh()?;
-            self.advance(trace, true, analysis)?;
+            self.advance(trace, true, u64::MAX, analysis)?;
             std::thread::sleep(POLL_INTERVAL);
         }
         trace.refresh()?;
         self.all(trace, analysis).map(drop)
     }
 
-    fn advance(&mut self, trace: &Trace, is_growing: bool, analysis: &mut impl Analysis) -> Result<()> {
+    /// Visits up to `count` more records, and returns whether any may be left.
+    pub fn some(&mut self, trace: &Trace, count: u64, analysis: &mut impl Analysis) -> Result<bool> {
+        let until = self.records.saturating_add(count);
+        self.advance(trace, false, until, analysis).map(|()| self.records == until)
+    }
+
+    /// Where the walk stands, in a form that [`Walk::resume`] can go on from.
+    pub fn bookmark(&self) -> Bookmark {
+        Bookmark { place: self.calls.place(), models: self.models.clone() }
+    }
+
+    /// Goes back to a bookmark of an earlier walk over the same trace, whose catalog this one was given.
+    pub fn resume(&mut self, trace: &Trace, bookmark: &Bookmark) {
+        self.calls.go_to(trace, &bookmark.place);
+        self.models.clone_from(&bookmark.models);
+        self.sites.clear();
+    }
+
+    pub fn with_catalog(mut self, catalog: Catalog) -> Walk<'a> {
+        self.calls.catalog = catalog;
+        self
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.calls.catalog
+    }
+
+    /// The share of the trace that has been visited.
+    pub fn progress(&self, trace: &Trace) -> f64 {
+        self.calls.progress(trace)
+    }
+
+    fn advance(&mut self, trace: &Trace, is_growing: bool, until: u64, analysis: &mut impl Analysis) -> Result<()> {
         let Walk { filter, calls, sites, models, sources, records } = self;
         let is_filtered = !filter.is_empty();
         models.resize(trace.processes.len(), None);
         calls.visit(trace, is_growing, |call| {
             *records += 1;
-            if *records % SETTLE_INTERVAL == 0 {
-                settle(models, call.start, analysis)?;
+            // Past the filter's end, only the commands from before it are still of interest.
+            if *records % SETTLE_INTERVAL == 0
+                && settle(models, call.start, analysis)? >= filter.to.unwrap_or(Nanos::MAX)
+            {
+                return Ok(ControlFlow::Break(()));
             }
             let SiteTraits { is_admitted, role } = match sites.get(call.site.number) {
                 Some(Some(traits)) => *traits,
@@ -169,8 +214,27 @@ impl<'a> Walk<'a> {
                 _ if !is_filtered || is_admitted && filter.admits(&step) => analysis.call(&step)?,
                 _ => model.leave_out_enqueued(),
             }
-            if model.backlog.done.is_empty() { Ok(()) } else { deliver(model, analysis) }
+            if !model.backlog.done.is_empty() {
+                deliver(model, analysis)?;
+            }
+            Ok(if *records == until || analysis.is_done() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })
+    }
+}
+
+/// A place in a walk, with the models as they were there.
+pub struct Bookmark {
+    place: Place,
+    models: Vec<Option<Model>>,
+}
+
+impl Bookmark {
+    /// Roughly the memory that it takes.
+    pub fn bytes(&self) -> usize {
+        let of_model = |model: &Model| {
+            32 * (model.objects.count() + model.allocations.len()) + size_of::<Command>() * model.backlog.count()
+        };
+        self.place.bytes() + self.models.iter().flatten().map(of_model).sum::<usize>()
     }
 }
 
@@ -186,16 +250,19 @@ fn deliver(model: &mut Model, analysis: &mut impl Analysis) -> Result<()> {
     Ok(())
 }
 
+/// Returns the earliest time of anything that is still to come.
 #[cold]
-fn settle(models: &mut [Option<Model>], now: Nanos, analysis: &mut impl Analysis) -> Result<()> {
+fn settle(models: &mut [Option<Model>], now: Nanos, analysis: &mut impl Analysis) -> Result<Nanos> {
+    let mut horizon = now;
     for (process, model) in models.iter_mut().enumerate() {
         if let Some(model) = model {
             let earliest = model.backlog.settle().unwrap_or(now);
             deliver(model, analysis)?;
             analysis.settle(process, earliest)?;
+            horizon = horizon.min(earliest);
         }
     }
-    Ok(())
+    Ok(horizon)
 }
 
 #[cold]

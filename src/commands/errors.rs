@@ -8,10 +8,9 @@ use serde::Serialize;
 
 use super::{Input, print};
 use crate::analyse::findings::{Findings, Inspector};
-use crate::analyse::walk::Walk;
+use crate::analyse::run::Run;
 use crate::present::findings::{probes_line, tally, write_finding};
 use crate::present::json;
-use crate::present::run::Run;
 
 /// Explain failures, crashes, hangs and misuse: the broken rule, the values, the line and the fix
 #[derive(clap::Args)]
@@ -37,7 +36,7 @@ impl Errors {
     pub fn run(self) -> Result<ExitCode> {
         self.input.read(|trace, filter| {
             let mut inspector = Inspector::new(trace);
-            let walked = Walk::new(filter).all(trace, &mut inspector)?;
+            let walked = super::walk(trace, filter, &mut inspector)?;
             let (run, findings) = (&Run::of(trace), &inspector.finish(&walked));
             print(|out| {
                 if self.json {

@@ -4,10 +4,11 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use cltrace_schema::{api, names};
+use cltrace_schema::names;
+use cltrace_schema::settings::steering::{function, status};
 
 use super::print;
-use crate::analyse::rules::{catalogue, nearest};
+use crate::analyse::rules::catalogue;
 use crate::present::style::{STRONG, Styled};
 use crate::present::value::Status;
 
@@ -20,36 +21,6 @@ pub struct Explain {
     /// Only the causes in this function
     #[arg(value_parser = function)]
     function: Option<&'static str>,
-}
-
-/// Reads a status as people type it: in any case, with or without its `CL_` or its sign.
-pub fn status(text: &str) -> Result<i32, String> {
-    let (text, all) = (text.trim().replace('\u{2212}', "-").to_uppercase(), names::group("status"));
-    if let Ok(number) = text.parse::<i64>() {
-        // A status that was printed as unsigned.
-        let number = i32::try_from(number)
-            .or(u32::try_from(number).map(|number| number as i32))
-            .map_err(|error| error.to_string())?;
-        return Ok(if names::status_name(number).is_none() && number > 0 { -number } else { number });
-    }
-    let name = if all.iter().any(|known| known.name == text) {
-        text
-    } else {
-        format!("CL_{}", text.trim_start_matches("CL_"))
-    };
-    let found = all.iter().find(|known| known.name == name).map(|known| known.value as i32);
-    found.ok_or_else(|| format!("no status has this name{}", suggestion(&name, all.iter().map(|known| known.name))))
-}
-
-pub fn function(text: &str) -> Result<&'static str, String> {
-    let names = || api::rows().iter().map(|row| row.function.name);
-    names()
-        .find(|name| name.eq_ignore_ascii_case(text.trim()))
-        .ok_or_else(|| format!("no OpenCL function has this name{}", suggestion(text, names())))
-}
-
-fn suggestion<'a>(wrong: &str, names: impl Iterator<Item = &'a str>) -> String {
-    nearest(wrong, names).map(|name| format!("; the nearest is {name}")).unwrap_or_default()
 }
 
 impl Explain {

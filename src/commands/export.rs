@@ -9,10 +9,9 @@ use cltrace_schema::settings;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use super::Input;
+use super::{Input, folder_of, write_whole};
 use crate::analyse::filter::Filter;
 use crate::analyse::timeline::Timeline;
-use crate::analyse::walk::Walk;
 use crate::present::export::chrome::Chrome;
 use crate::present::export::perfetto::Perfetto;
 use crate::present::pipe::Pipe;
@@ -39,39 +38,29 @@ impl Export {
     }
 }
 
-fn folder_of(file: &Path) -> &Path {
-    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref())
-}
-
-/// The file appears whole or not at all, and is as private as the trace.
 pub fn export(trace: &Trace, filter: &Filter, output: &Path) -> Result<()> {
-    let write = || {
+    write_whole(output, |file| {
         let endings = settings::Export::ALL.map(|(_, ending)| ending).join(", ");
-        let (format, _) =
-            settings::Export::of(output).with_context(|| format!("the name must end in one of {endings}"))?;
-        let file = tempfile::Builder::new().prefix(".cltrace").tempfile_in(folder_of(output))?;
-        match format {
+        match settings::Export::of(output).with_context(|| format!("the name must end in one of {endings}"))?.0 {
             settings::Export::ChromeGzip => {
-                let mut compressor = GzEncoder::new(file.as_file(), Compression::fast());
+                let mut compressor = GzEncoder::new(file, Compression::fast());
                 Pipe::run(&mut compressor, |pipe| write_chrome(trace, filter, pipe))?;
-                compressor.finish()?;
+                Ok(compressor.finish().map(drop)?)
             }
-            settings::Export::Chrome => Pipe::run(file.as_file(), |pipe| write_chrome(trace, filter, pipe))?,
-            settings::Export::Perfetto => Pipe::run(file.as_file(), |pipe| write_perfetto(trace, filter, pipe))?,
+            settings::Export::Chrome => Pipe::run(file, |pipe| write_chrome(trace, filter, pipe)),
+            settings::Export::Perfetto => Pipe::run(file, |pipe| write_perfetto(trace, filter, pipe)),
         }
-        anyhow::Ok(drop(file.persist(output)?))
-    };
-    write().with_context(|| format!("cannot export to {}", output.display()))
+    })
 }
 
 fn write_chrome(trace: &Trace, filter: &Filter, pipe: &mut Pipe) -> Result<()> {
     let mut timeline = Timeline::new(Chrome::begin(pipe, trace));
-    let walked = Walk::new(filter).all(trace, &mut timeline)?;
+    let walked = super::walk(trace, filter, &mut timeline)?;
     timeline.canvas.finish(&walked)
 }
 
 fn write_perfetto(trace: &Trace, filter: &Filter, pipe: &mut Pipe) -> Result<()> {
     let mut timeline = Timeline::new(Perfetto::begin(pipe, trace)?);
-    let walked = Walk::new(filter).all(trace, &mut timeline)?;
+    let walked = super::walk(trace, filter, &mut timeline)?;
     timeline.canvas.finish(&walked)
 }

@@ -9,10 +9,10 @@ use serde_json::json;
 use super::{Input, print};
 use crate::analyse::filter::Filter;
 use crate::analyse::leaks;
-use crate::analyse::walk::{EachCall, Step, Walk};
+use crate::analyse::run::Run;
+use crate::analyse::walk::{EachCall, Step};
 use crate::present::json;
 use crate::present::leaks::write_leak;
-use crate::present::run::Run;
 use crate::units::{Bytes, counted};
 
 /// List the objects that were never released, by the place that made them
@@ -34,7 +34,7 @@ impl Leaks {
             "leaks can be filtered by --function, --process, --from and --to"
         );
         self.input.read(|trace, filter| {
-            let walked = Walk::new(&Filter::default()).all(trace, &mut EachCall(|_: &Step| Ok(())))?;
+            let walked = super::walk(trace, &Filter::default(), &mut EachCall(|_: &Step| Ok(())))?;
             let (run, leaks) = (Run::of(trace), leaks::find(&walked, filter));
             print(|out| {
                 if self.json {

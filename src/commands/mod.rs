@@ -1,23 +1,33 @@
 //! The command line. Each subcommand has a file of its own.
 
+mod baseline;
+mod check;
+mod diff;
 mod doctor;
 mod errors;
 mod explain;
 mod export;
+mod extract;
 mod leaks;
 mod library_path;
 mod log;
 mod record;
+mod recording;
+mod replay;
 mod report;
 
+use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Parser;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::analyse::filter::Filter;
+use crate::analyse::walk::{Analysis, Walk, Walked};
 use crate::launch::probe::{self, Probe};
 use crate::present::style::{ERROR, tell, warn};
 use crate::read::Trace;
@@ -37,6 +47,11 @@ pub enum Cli {
     Leaks(leaks::Leaks),
     Explain(explain::Explain),
     Export(export::Export),
+    Diff(diff::Diff),
+    Baseline(baseline::Baseline),
+    Check(check::Check),
+    Extract(extract::Extract),
+    Replay(replay::Replay),
     /// Check this machine's OpenCL loader, drivers and devices, and try tracing them
     Doctor,
     /// Print the path of the library, for LD_PRELOAD or OPENCL_LAYERS
@@ -45,31 +60,90 @@ pub enum Cli {
     Probe(Probe),
 }
 
-/// What every reader takes.
 #[derive(clap::Args)]
-struct Input {
+struct Traces {
     /// The trace. Several are read as one run
     #[arg(value_name = "TRACE", required = true)]
     traces: Vec<PathBuf>,
-    #[command(flatten)]
-    filter: Filter,
 }
 
-impl Input {
+impl Traces {
     /// Opens the traces, and says afterwards what was wrong with them.
-    fn read<T>(&self, work: impl FnOnce(&mut Trace, &Filter) -> Result<T>) -> Result<T> {
+    fn read<T>(&self, work: impl FnOnce(&mut Trace) -> Result<T>) -> Result<T> {
         let mut trace = Trace::open(&self.traces)?;
-        let result = work(&mut trace, &self.filter)?;
+        let result = work(&mut trace)?;
         trace.notices().into_iter().for_each(warn);
         Ok(result)
     }
 }
 
-/// Runs `write` on stdout, with styles only where they are wanted.
+/// What most readers take.
+#[derive(clap::Args)]
+struct Input {
+    #[command(flatten)]
+    traces: Traces,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+impl Input {
+    fn read<T>(&self, work: impl FnOnce(&mut Trace, &Filter) -> Result<T>) -> Result<T> {
+        self.traces.read(|trace| work(trace, &self.filter))
+    }
+}
+
+/// Walks a whole trace. On a terminal, a long walk shows its progress.
+fn walk<'t>(trace: &'t Trace, filter: &Filter, analysis: &mut impl Analysis) -> Result<Walked<'t>> {
+    const STRIDE: u64 = 1 << 20;
+    const STEPS: f64 = 1000.0;
+    let (mut walk, began, mut bar) = (Walk::new(filter), Instant::now(), None);
+    let is_main = std::thread::current().name() == Some("main");
+    while walk.some(trace, STRIDE, analysis)? {
+        if is_main && began.elapsed() > Duration::from_millis(500) {
+            let style = ProgressStyle::with_template("reading {wide_bar} {percent:>3}%, {eta} left")?;
+            let bar = bar.get_or_insert_with(|| {
+                ProgressBar::new(STEPS as u64).with_style(style).with_finish(ProgressFinish::AndClear)
+            });
+            bar.set_position((walk.progress(trace) * STEPS) as u64);
+        }
+    }
+    walk.finish(trace, analysis)
+}
+
+/// Runs two jobs at once.
+fn both<A, B: Send>(here: impl FnOnce() -> Result<A>, there: impl FnOnce() -> Result<B> + Send) -> Result<(A, B)> {
+    std::thread::scope(|scope| {
+        let (there, here) = (scope.spawn(there), here());
+        Ok((here?, there.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?))
+    })
+}
+
+fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref())
+}
+
+/// The file appears whole or not at all, and is as private as a trace.
+fn write_whole(path: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
+    let attempt = || {
+        let file = tempfile::Builder::new().prefix(".cltrace").tempfile_in(folder_of(path))?;
+        write(file.as_file())?;
+        anyhow::Ok(drop(file.persist(path)?))
+    };
+    attempt().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// The status of a command that compares or checks.
+fn verdict(holds: bool) -> ExitCode {
+    if holds { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Runs `write` on stdout, with styles only where they are wanted. A closed pipe changes no verdict.
 fn print(write: impl FnOnce(&mut BufWriter<anstream::Stdout>) -> io::Result<()>) -> Result<ExitCode> {
     let mut out = BufWriter::new(anstream::stdout());
-    write(&mut out).and_then(|()| out.flush())?;
-    Ok(ExitCode::SUCCESS)
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(ExitCode::SUCCESS),
+    }
 }
 
 pub fn main() -> ExitCode {
@@ -81,6 +155,11 @@ pub fn main() -> ExitCode {
         Cli::Leaks(leaks) => leaks.run(),
         Cli::Explain(explain) => explain.run(),
         Cli::Export(export) => export.run(),
+        Cli::Diff(diff) => diff.run(),
+        Cli::Baseline(baseline) => baseline.run(),
+        Cli::Check(check) => check.run(),
+        Cli::Extract(extract) => extract.run(),
+        Cli::Replay(replay) => replay.run(),
         Cli::Doctor => doctor::run(),
         Cli::LibraryPath => library_path::run(),
         Cli::Probe(probe) => probe::answer(probe).map(|()| ExitCode::SUCCESS),

@@ -4,35 +4,32 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use anstream::{AutoStream, ColorChoice};
 use anyhow::Result;
-use clap::builder::FalseyValueParser;
 use cltrace_loader_shim::machine;
-use cltrace_schema::api::rows;
 use cltrace_schema::format::facts::{Ending, Launch};
-use cltrace_schema::settings::{self, Patterns};
+use cltrace_schema::settings;
 
 use super::export::export;
 use super::log::print_calls;
-use crate::analyse::filter::{self, Filter};
+use super::recording::Recording;
+use crate::analyse::filter::Filter;
 use crate::analyse::findings::Inspector;
 use crate::analyse::leaks;
 use crate::analyse::report::Reporter;
-use crate::analyse::walk::Walk;
+use crate::analyse::run::Run;
 use crate::launch::child::{self, Running};
 use crate::launch::environment::{self, Route};
 use crate::launch::output::{Output, Unwritable};
 use crate::launch::{diagnose, finish, library, probe};
 use crate::present::log::Log;
-use crate::present::run::Run;
 use crate::present::style::{ERROR, tell, warn};
 use crate::present::summary::write_summary;
 use crate::read::{Catalog, Notice, Trace};
-use crate::units::Nanos;
 
 /// The statuses with which a shell says that it could not run a program.
 const NOT_EXECUTABLE: u8 = 126;
@@ -41,42 +38,26 @@ const NOT_FOUND: u8 = 127;
 /// Run a program and its children, and record their OpenCL calls
 #[derive(clap::Args)]
 pub struct Record {
-    /// The trace to write [default: PROGRAM.cltrace]. %p, %h and %r give a file for each pid, host or
-    /// rank. A name that `export` takes, such as x.json, records x.cltrace and exports it
-    #[arg(short, long, value_name = "FILE", env = settings::OUTPUT)]
-    output: Option<PathBuf>,
-    /// Print no summary
-    #[arg(short, long, env = settings::QUIET, value_parser = FalseyValueParser::new())]
-    quiet: bool,
-    /// Print calls on stderr as they return
-    #[arg(long, env = settings::LOG, value_parser = FalseyValueParser::new())]
-    log: bool,
-    /// End the program and its children after this long, and exit with status 124
-    #[arg(long, value_name = "SECS", env = settings::TIMEOUT, value_parser = filter::time)]
-    timeout: Option<Nanos>,
-    /// Take backtraces of these functions too, such as 'clCreate*'. Failing calls always get one
-    #[arg(long, value_name = "NAMES", env = settings::BACKTRACE, value_parser = known_functions, value_delimiter = ',')]
-    backtrace: Vec<String>,
-    /// Which commands to time on the device: on, off, or a sample such as 1/16 of each kernel
-    #[arg(long, value_name = "WHICH", env = settings::DEVICE_TIMING, default_value = "on", value_parser = |text: &str| settings::device_timing(text).map(|_| text.to_owned()))]
-    device_timing: String,
+    #[command(flatten)]
+    pub recording: Recording,
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
-    command: Vec<OsString>,
+    pub command: Vec<OsString>,
 }
 
-fn known_functions(pattern: &str) -> Result<String, String> {
-    let names = || rows().iter().map(|row| row.function.name);
-    let patterns = Patterns::new(pattern);
-    if pattern.is_empty() || names().any(|name| patterns.matches(name)) {
-        return Ok(pattern.to_owned());
-    }
-    let nearest = names().min_by_key(|name| strsim::levenshtein(name, pattern)).unwrap_or_default();
-    Err(format!("no OpenCL function matches; the nearest is {nearest}"))
+/// How a program ended, and the files that it was recorded into.
+pub struct Recorded {
+    pub ending: Ending,
+    pub files: Vec<PathBuf>,
 }
 
 impl Record {
     pub fn run(self) -> Result<ExitCode> {
+        Ok(self.record(Stdio::inherit())?.map_or_else(|status| status, |recorded| child::exit_as(recorded.ending)))
+    }
+
+    /// The inner error is the status for a program that cannot be run.
+    pub fn record(&self, stdout: Stdio) -> Result<Result<Recorded, ExitCode>> {
         let name = Path::new(&self.command[0]);
         // An old trace is replaced only for a program that exists.
         let Ok(program) = which::which(name) else {
@@ -85,20 +66,21 @@ impl Record {
                 (true, _) => ("it is not executable".to_owned(), NOT_EXECUTABLE),
                 (false, _) => ("not found".to_owned(), NOT_FOUND),
             };
-            return Ok(cannot_run(name, problem, status));
+            return Ok(Err(cannot_run(name, problem, status)));
         };
         let mut command = Command::new(&program);
-        command.arg0(name).args(&self.command[1..]);
+        command.arg0(name).args(&self.command[1..]).stdout(stdout);
         let mut output = self.prepare(&mut command, name)?;
 
         let began = machine::monotonic_nanos();
-        let timeout = self.timeout.filter(|timeout| timeout.0 > 0).map(|timeout| Duration::from_nanos(timeout.0));
+        let timeout =
+            self.recording.timeout.filter(|timeout| timeout.0 > 0).map(|timeout| Duration::from_nanos(timeout.0));
         let running = match Running::start(&mut command, timeout) {
             Ok(running) => running,
-            Err(error) => return Ok(cannot_run(name, error.to_string(), NOT_EXECUTABLE)),
+            Err(error) => return Ok(Err(cannot_run(name, error.to_string(), NOT_EXECUTABLE))),
         };
         let pid = running.pid();
-        let ending = wait(running, output.as_ref().filter(|_| self.log))?;
+        let ending = wait(running, output.as_ref().filter(|_| self.recording.log))?;
         let command = self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let launch = Launch {
             command,
@@ -112,7 +94,7 @@ impl Record {
         if let Some(Err(error)) = output.as_mut().map(|output| self.conclude(output, launch, &program)) {
             warn(format!("{error:#}"));
         }
-        Ok(child::exit_as(ending))
+        Ok(Ok(Recorded { ending, files: output.map(|output| output.files()).unwrap_or_default() }))
     }
 
     /// Sets the command up to be traced. Where the tracer cannot work, the program runs untraced.
@@ -120,8 +102,12 @@ impl Record {
         let Ok(library) = library::path().inspect_err(|error| warn(format!("nothing is recorded: {error}"))) else {
             return Ok(None);
         };
-        let run = settings::Run { id: machine::unique_id(), directory: std::env::current_dir().unwrap_or_default() };
-        let output = match Output::create(self.output.as_deref(), program, run.id) {
+        let run = settings::Run {
+            id: machine::unique_id(),
+            began: machine::clock_nanos(libc::CLOCK_REALTIME),
+            directory: std::env::current_dir().unwrap_or_default(),
+        };
+        let output = match Output::create(self.recording.output.as_deref(), program, run.id) {
             Err(error) if error.is::<Unwritable>() => {
                 warn(error);
                 return Ok(None);
@@ -129,11 +115,8 @@ impl Record {
             output => output?,
         };
         environment::attach(command, &library, &[Route::Preload, Route::Layer]);
-        command
-            .env(settings::RUN, run.to_value())
-            .env(settings::OUTPUT, &output.name)
-            .env(settings::DEVICE_TIMING, &self.device_timing)
-            .env(settings::BACKTRACE, self.backtrace.join(","));
+        command.env(settings::RUN, run.to_value()).env(settings::OUTPUT, &output.name);
+        self.recording.pass_to(command);
         Ok(Some(output))
     }
 
@@ -151,11 +134,11 @@ impl Record {
 
         let everything = Filter::default();
         let mut summary = Vec::new();
-        let catalog = if self.quiet {
+        let catalog = if self.recording.quiet {
             Catalog::of_whole(&trace)
         } else {
             let mut analyses = (Reporter::default(), Inspector::new(&trace));
-            let walked = Walk::new(&everything).all(&trace, &mut analyses)?;
+            let walked = super::walk(&trace, &everything, &mut analyses)?;
             let (report, findings, leaks) =
                 (analyses.0.finish(&walked), analyses.1.finish(&walked), leaks::find(&walked, &everything));
             write_summary(&mut summary, &Run::of(&trace), &report, &findings, &leaks, &files)?;
@@ -166,11 +149,11 @@ impl Record {
         let completed: Vec<_> = files.iter().map(|path| finish::complete(path, output.run, &facts)).collect();
         let _ = anstream::stderr().write_all(&summary);
         // Without a supervisor, the process that stopped has said so itself.
-        let is_news = |notice: &&Notice| if notice.is_loss() { is_supervised } else { !self.quiet };
+        let is_news = |notice: &&Notice| if notice.is_loss() { is_supervised } else { !self.recording.quiet };
         notices.iter().filter(is_news).for_each(warn);
         for (path, completed) in files.iter().zip(completed) {
             match completed {
-                Ok(false) if !self.quiet => warn(format!(
+                Ok(false) if !self.recording.quiet => warn(format!(
                     "a child of the program is still running, and goes on recording into {}",
                     path.display()
                 )),

@@ -7,8 +7,7 @@ use serde::Serialize;
 
 use super::{Input, print};
 use crate::analyse::report::Reporter;
-use crate::analyse::walk::Walk;
-use crate::present::run::Run;
+use crate::analyse::run::Run;
 use crate::present::{json, report};
 
 /// Show where the time went, on the host and on the device, and what would save some
@@ -41,7 +40,7 @@ impl Report {
     pub fn run(self) -> Result<ExitCode> {
         self.input.read(|trace, filter| {
             let mut reporter = Reporter::new(self.by_size);
-            let walked = Walk::new(filter).all(trace, &mut reporter)?;
+            let walked = super::walk(trace, filter, &mut reporter)?;
             let (run, report) = (&Run::of(trace), &reporter.finish(&walked));
             print(|out| match (self.json, self.csv) {
                 (true, _) => json::write_line(out, &Json { run, report }),

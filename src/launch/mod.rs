@@ -9,5 +9,6 @@ pub mod library;
 pub mod opencl;
 pub mod output;
 pub mod probe;
+pub mod replay;
 mod signals;
 mod tree;

@@ -50,6 +50,17 @@ impl OpenCl {
         }
     }
 
+    /// Calls a function that makes an object.
+    ///
+    /// # Safety
+    /// `leading` are valid arguments of the function, up to `errcode_ret`.
+    pub unsafe fn create(&self, name: &str, leading: &[u64]) -> Result<u64> {
+        let mut status = 0i32;
+        // SAFETY: the caller's promise.
+        let handle = unsafe { self.call(name, &[leading, &[&raw mut status as u64]].concat()) }?;
+        if status == 0 { Ok(handle) } else { bail!("{name} failed with {}", Status(status)) }
+    }
+
     /// Calls a function that lists handles, such as `clGetDeviceIDs`.
     ///
     /// # Safety

@@ -1,8 +1,11 @@
 //! Shows what the analyses found: as text, JSON, CSV and exports.
 
 pub mod builds;
+pub mod check;
+pub mod diff;
 pub mod export;
 pub mod fields;
+pub mod files;
 pub mod findings;
 pub mod json;
 pub mod leaks;

@@ -2,17 +2,18 @@
 
 use std::io::{self, Write};
 
-use super::run::Run;
-use super::style::{HELP, STRONG, Styled};
+use super::style::{HELP, STRONG, Styled, WARNING};
 use super::table::{percent, write_csv, write_table};
 use crate::analyse::histogram::Spread;
 use crate::analyse::report::Report;
 use crate::analyse::report::advice::Advice;
+use crate::analyse::report::annotations::RangeRow;
 use crate::analyse::report::builds::BuildRow;
 use crate::analyse::report::commands::{Counts, DeviceTime, KernelRow, TransferRow};
 use crate::analyse::report::functions::{Profile, Row};
 use crate::analyse::report::{QueueRow, wall::Wall};
 use crate::analyse::rules::listed;
+use crate::analyse::run::Run;
 use crate::units::{Bytes, Nanos, counted};
 
 const CALL_HEADINGS: [&str; 10] =
@@ -27,6 +28,7 @@ pub fn write_text(out: &mut impl Write, run: &Run, report: &Report, top: usize) 
     if profile.calls == 0 {
         return run.write_findings(out);
     }
+    write_steering(out, run, report)?;
     if !report.devices.is_empty() {
         writeln!(out, "on {}; at most {} of device memory", listed(&report.devices), report.peak_memory_bytes)?;
     }
@@ -36,6 +38,13 @@ pub fn write_text(out: &mut impl Write, run: &Run, report: &Report, top: usize) 
         writeln!(out, "\n{}", Styled(STRONG, "Advice"))?;
         report.advice.iter().take(top).try_for_each(|advice| write_advice(out, advice))?;
     }
+    section(
+        out,
+        "Ranges",
+        &["count", "total", "median", "p99", "max", "<range"],
+        report.ranges.iter().map(range_cells),
+        top,
+    )?;
     let kernel_headings =
         ["count", "total", "share", "median", "p99", "max", "in queue", "local", "private", "<kernel"];
     section(out, "Kernels", &kernel_headings, report.kernels.iter().map(kernel_cells), top)?;
@@ -62,6 +71,11 @@ pub fn write_text(out: &mut impl Write, run: &Run, report: &Report, top: usize) 
     )?;
     section(out, "By function", &CALL_HEADINGS[..9], profile.functions.iter().map(call_cells), usize::MAX)?;
     section(out, "By call site", &CALL_HEADINGS, profile.sites.iter().map(call_cells), top)
+}
+
+pub fn write_steering(out: &mut impl Write, run: &Run, report: &Report) -> io::Result<()> {
+    run.steering_lines().try_for_each(|line| writeln!(out, "{}", Styled(WARNING, line)))?;
+    report.interventions.iter().try_for_each(|line| writeln!(out, "  it {line}"))
 }
 
 fn section(
@@ -110,7 +124,7 @@ pub fn commands_line(counts: &Counts) -> Option<String> {
 fn write_wall(out: &mut impl Write, wall: &Wall, processes: usize) -> io::Result<()> {
     let summed = if processes > 1 { ", summed over the processes" } else { "" };
     writeln!(out, "\n{}: {} from the first call to the last{summed}", Styled(STRONG, "Wall time"), wall.total_ns)?;
-    for (label, time) in wall.parts().into_iter().filter(|(label, time)| time.0 > 0 || !label.contains("untimed")) {
+    for (label, time) in wall.parts() {
         let share = time.share_of(wall.total_ns).min(1.0);
         writeln!(
             out,
@@ -146,6 +160,11 @@ impl DeviceTime {
     fn total_cell(&self) -> String {
         format!("{}{}", if self.is_estimate { "~" } else { "" }, self.cell(self.time.total_ns))
     }
+}
+
+fn range_cells(row: &RangeRow) -> Vec<String> {
+    let times = [row.time.total_ns, row.time.median_ns, row.time.p99_ns, row.time.max_ns].map(|time| time.to_string());
+    [row.count.to_string()].into_iter().chain(times).chain([row.name.to_string()]).collect()
 }
 
 fn kernel_cells(row: &KernelRow) -> Vec<String> {
@@ -305,6 +324,14 @@ pub fn write_as_csv(out: impl Write, report: &Report) -> io::Result<()> {
         count: Some(row.count),
         failures: Some(row.failures),
         total: row.total_ns,
+        ..Line::default()
+    }));
+    lines.extend(report.ranges.iter().map(|row| Line {
+        table: "range",
+        name: row.name.to_string(),
+        count: Some(row.count),
+        total: row.time.total_ns,
+        spread: Some(row.time),
         ..Line::default()
     }));
     lines.extend(report.wall.parts().map(|(label, total)| Line {

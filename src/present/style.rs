@@ -7,6 +7,7 @@ use anstyle::{AnsiColor, Style};
 pub const ERROR: Style = AnsiColor::Red.on_default().bold();
 pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 pub const HELP: Style = AnsiColor::Cyan.on_default().bold();
+pub const REMOVED: Style = AnsiColor::Red.on_default();
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const STRONG: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();

@@ -5,14 +5,14 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::findings::{probes_line, write_finding};
-use super::report::{totals, write_advice};
-use super::run::Run;
+use super::report::{totals, write_advice, write_steering};
 use super::style::{STRONG, Styled};
 use super::table::{percent, write_table};
 use crate::analyse::findings::Findings;
 use crate::analyse::leaks::Leak;
 use crate::analyse::report::Report;
 use crate::analyse::report::functions::Row;
+use crate::analyse::run::Run;
 use crate::units::counted;
 
 const TOP: usize = 5;
@@ -31,6 +31,7 @@ pub fn write_summary(
     if profile.calls == 0 {
         return run.write_findings(out);
     }
+    write_steering(out, run, report)?;
     probes_line(&findings.probes).iter().try_for_each(|line| writeln!(out, "{line}"))?;
     // How the run ended is shown even behind many failures.
     let shown: Vec<_> = failures

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::ops::ControlFlow;
 
 use super::cursor::Cursor;
 use super::{Call, Catalog, Trace};
@@ -13,14 +14,39 @@ pub struct Calls {
     cursors: Vec<Cursor>,
 }
 
+/// Where each stream stands.
+pub struct Place(Vec<Cursor>);
+
+impl Place {
+    pub fn bytes(&self) -> usize {
+        self.0.iter().map(Cursor::bytes).sum()
+    }
+}
+
 impl Calls {
+    pub fn place(&self) -> Place {
+        Place(self.cursors.iter().map(Cursor::without_payload).collect())
+    }
+
+    pub fn go_to(&mut self, trace: &Trace, place: &Place) {
+        self.cursors = place.0.iter().map(|cursor| cursor.without_payload().reloaded(trace)).collect();
+    }
+
+    /// The share of the trace's blocks that has been read.
+    pub fn progress(&self, trace: &Trace) -> f64 {
+        let blocks = trace.streams.iter().map(|stream| stream.blocks.len());
+        let done: usize =
+            self.cursors.iter().zip(blocks.clone()).map(|(cursor, all)| cursor.blocks_done().min(all)).sum();
+        done as f64 / blocks.sum::<usize>().max(1) as f64
+    }
+
     /// Visits the calls that have not been visited yet. While the trace `is_growing` that leaves out
     /// those in flight, and the caller comes back after [`Trace::refresh`].
     pub fn visit<E>(
         &mut self,
         trace: &Trace,
         is_growing: bool,
-        mut visit: impl FnMut(&Call) -> Result<(), E>,
+        mut visit: impl FnMut(&Call) -> Result<ControlFlow<()>, E>,
     ) -> Result<(), E> {
         self.cursors.extend((self.cursors.len()..trace.streams.len()).map(Cursor::new));
         // A stream is not decoded before its time has come, so only those that overlap take memory.
@@ -31,7 +57,11 @@ impl Calls {
             let cursor = &mut self.cursors[number];
             loop {
                 match cursor.peek(trace, &mut self.catalog, is_growing) {
-                    Some(start) if start <= limit => visit(&cursor.take(trace, &self.catalog))?,
+                    Some(start) if start <= limit => {
+                        if visit(&cursor.take(trace, &self.catalog))?.is_break() {
+                            return Ok(());
+                        }
+                    }
                     Some(start) => break waiting.push(Reverse((start, number))),
                     None if is_growing => break,
                     None => break *cursor = Cursor::finished(),

@@ -41,7 +41,8 @@ impl Catalog {
     /// All the sites and threads of a trace.
     pub fn of_whole(trace: &Trace) -> Catalog {
         let mut calls = Calls::default();
-        let Ok(()) = calls.visit(trace, false, |_| Ok::<_, std::convert::Infallible>(()));
+        let Ok(()) =
+            calls.visit(trace, false, |_| Ok::<_, std::convert::Infallible>(std::ops::ControlFlow::Continue(())));
         calls.catalog
     }
 

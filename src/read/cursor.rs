@@ -32,7 +32,7 @@ struct Decoded {
     tail: Range<usize>,
 }
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 struct Batch {
     calls: Vec<Decoded>,
     words: Vec<u64>,
@@ -65,8 +65,42 @@ impl Cursor {
         Cursor { block: usize::MAX, ..Cursor::default() }
     }
 
-    /// No later than the start of its first call, and known without decoding anything.
+    /// A copy that needs [`Cursor::reloaded`] before it is used.
+    pub fn without_payload(&self) -> Cursor {
+        Cursor {
+            payload: Vec::new(),
+            decoder: self.decoder.clone(),
+            batch: self.batch.clone(),
+            open: self.open.clone(),
+            ..*self
+        }
+    }
+
+    pub fn reloaded(mut self, trace: &Trace) -> Cursor {
+        let is_inside = self.decoder.as_ref().is_some_and(|(_, loaded)| *loaded != u32::MAX);
+        if let Some(block) = trace.streams[self.stream].blocks.get(self.block).filter(|_| is_inside) {
+            trace.load(block, &mut self.payload);
+        }
+        self
+    }
+
+    /// Roughly the memory that it takes without its payload.
+    pub fn bytes(&self) -> usize {
+        size_of::<Cursor>()
+            + size_of_val(&self.batch.calls[..])
+            + size_of_val(&self.batch.words[..])
+            + self.batch.bytes.len()
+    }
+
+    pub fn blocks_done(&self) -> usize {
+        self.block
+    }
+
+    /// No later than the start of its next call, and known without decoding anything.
     pub fn earliest(&self, trace: &Trace) -> Nanos {
+        if let Some(call) = self.batch.calls.get(self.next) {
+            return call.start;
+        }
         let stream = &trace.streams[self.stream];
         let ticks = stream.blocks.get(self.block).map_or(0, |block| block.header.first_ticks);
         trace.processes[stream.process].clock.convert(&mut Segment::default(), ticks)

@@ -16,7 +16,7 @@ pub mod symbols;
 mod trace;
 
 pub use call::{Call, Origin};
-pub use calls::Calls;
+pub use calls::{Calls, Place};
 pub use catalog::{Catalog, Site, Thread};
 pub use notice::Notice;
 pub use process::Process;

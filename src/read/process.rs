@@ -27,6 +27,11 @@ pub struct Process {
 }
 
 impl Process {
+    /// The value of one of the variables that steered its recording.
+    pub fn setting(&self, name: &str) -> Option<&str> {
+        self.info.steering.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
+    }
+
     /// The program's name, with the rank in a parallel job.
     pub fn name(&self) -> Text {
         let program = self.info.command.first().and_then(|path| path.rsplit('/').next()).unwrap_or("unknown");

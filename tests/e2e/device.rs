@@ -7,10 +7,6 @@ use serde_json::{Value, json};
 use crate::export::IMPORT_ERRORS;
 use crate::support::*;
 
-fn launches() -> String {
-    compile("programs/launches.c", "launches", &["-rdynamic", "-lOpenCL"])
-}
-
 /// The start, the end and the rest of each slice of a category, in order.
 fn slices(lab: &Lab, category: &str) -> Vec<(u64, u64, Value)> {
     lab.read(&["export", "-o", "t.json"]);
@@ -136,7 +132,7 @@ fn commands_lie_between_their_enqueue_and_their_wait_over_hours_of_drift() {
 #[test]
 fn nonsense_stamps_are_counted_and_not_drawn() {
     let lab = Lab::scripted().with("SCRIPTED_DEVICE", "nonsense");
-    lab.record(&[&launches(), "10", "100", "5"]).ok();
+    lab.record(&[&launches(), "10", "20000000", "5"]).ok();
     assert_has(
         &lab.read(&["report"]).out,
         &["10 commands: 10 with times that could not be read", "waiting for untimed commands"],

@@ -6,7 +6,8 @@ use serde_json::json;
 
 use crate::support::*;
 
-pub const IMPORT_ERRORS: &str = "select name, value from stats where value > 0 and name not like '%duration_ns'";
+pub const IMPORT_ERRORS: &str =
+    "select name, value from stats where value > 0 and (severity != 'info' or name like '%error%')";
 const CALLS: &str = "select count(*) from slice where category = 'api'";
 
 #[test]

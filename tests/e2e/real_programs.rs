@@ -57,10 +57,8 @@ fn clblast() {
 }
 
 #[test]
-fn ffmpeg() {
-    let words = "ffmpeg -v error -init_hw_device opencl=gpu -filter_hw_device gpu -f lavfi -i testsrc=size=128x96:duration=0.4 \
-        -vf format=rgba,hwupload,avgblur_opencl=2,hwdownload,format=rgba -f framemd5 -";
-    traces(&words.split_whitespace().collect::<Vec<_>>(), "clEnqueueNDRangeKernel", str::to_owned);
+fn ffmpeg_filter() {
+    traces(&ffmpeg(), "clEnqueueNDRangeKernel", str::to_owned);
 }
 
 #[test]

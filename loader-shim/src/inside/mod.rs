@@ -9,6 +9,7 @@ mod hooks;
 mod life;
 mod options;
 mod stacks;
+mod steer;
 mod sys;
 mod thread;
 mod wrap;

@@ -5,7 +5,9 @@ use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::LazyLock;
+use std::time::Duration;
 
+use cltrace_schema::settings::steering::{self, Capture, Fault};
 use cltrace_schema::settings::{self, Patterns, Run};
 
 use crate::machine;
@@ -20,29 +22,88 @@ pub struct Options {
     pub is_root: bool,
     pub output: Option<OsString>,
     pub backtrace: Patterns,
-    pub device_timing: Result<u32, String>,
+    /// One command in this many is timed, or none if it is 0.
+    pub device_timing: u32,
+    pub faults: Vec<Fault>,
+    pub syncs: bool,
+    pub breaks_on_error: bool,
+    pub keeps_binaries: bool,
+    pub overrides: Option<PathBuf>,
+    pub build_options: Option<String>,
+    pub captures: Vec<Capture>,
+    pub hashes_buffers: bool,
+    pub delay: Option<Duration>,
+    pub duration: Option<Duration>,
+    pub excluded: Patterns,
+    pub max_size: Option<u64>,
+    /// The variables that change the program or narrow its trace.
+    pub steering: Vec<(String, String)>,
+    /// Why some variables are ignored.
+    pub problems: Vec<String>,
     pub rank: Option<u32>,
     pub started_in: PathBuf,
 }
 
 impl Options {
-    /// One command in this many is timed, or none if it is 0.
-    #[inline]
-    pub fn device_timing(&self) -> u32 {
-        *self.device_timing.as_ref().unwrap_or(&1)
+    /// Whether the tracer itself waits for commands.
+    pub fn waits(&self) -> bool {
+        self.syncs || self.reads_buffers()
+    }
+
+    pub fn reads_buffers(&self) -> bool {
+        self.hashes_buffers || !self.captures.is_empty()
+    }
+}
+
+#[derive(Default)]
+struct Reader {
+    steering: Vec<(String, String)>,
+    problems: Vec<String>,
+}
+
+impl Reader {
+    fn read<T>(&mut self, name: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
+        let value = env::var(name).ok().filter(|value| !value.is_empty())?;
+        let parsed =
+            parse(&value).inspect_err(|problem| self.problems.push(format!("{name} is ignored: {problem}"))).ok()?;
+        if steering::CHANGING.contains(&name) || steering::NARROWING.contains(&name) {
+            self.steering.push((name.to_owned(), value));
+        }
+        Some(parsed)
+    }
+
+    fn is_on(&mut self, name: &str) -> bool {
+        env::var(name).is_ok_and(|value| steering::is_on(&value)) && self.read(name, |_| Ok(())).is_some()
     }
 }
 
 pub static OPTIONS: LazyLock<Options> = LazyLock::new(|| {
     let inherited = env::var_os(settings::RUN).and_then(|value| Run::parse(&value));
-    let started_in = env::current_dir().unwrap_or_default();
+    let (started_in, is_root) = (env::current_dir().unwrap_or_default(), inherited.is_none());
+    let began = machine::clock_nanos(libc::CLOCK_REALTIME);
+    let run = inherited.unwrap_or_else(|| Run { id: machine::unique_id(), began, directory: started_in.clone() });
+    let mut variables = Reader::default();
     Options {
-        is_root: inherited.is_none(),
-        run: inherited.unwrap_or_else(|| Run { id: machine::unique_id(), directory: started_in.clone() }),
+        is_root,
         output: env::var_os(settings::OUTPUT).filter(|output| !output.is_empty()),
         backtrace: Patterns::new(&env::var(settings::BACKTRACE).unwrap_or_default()),
-        device_timing: settings::device_timing(&env::var(settings::DEVICE_TIMING).unwrap_or_default()),
+        device_timing: variables.read(settings::DEVICE_TIMING, settings::device_timing).unwrap_or(1),
+        faults: variables.read(steering::FAIL, |text| steering::list(text, steering::fault)).unwrap_or_default(),
+        syncs: variables.is_on(steering::SYNC),
+        breaks_on_error: variables.is_on(steering::BREAK_ON_ERROR),
+        keeps_binaries: variables.is_on(steering::BINARIES),
+        overrides: variables.read(steering::OVERRIDE, |folder| Ok(run.directory.join(folder))),
+        build_options: variables.read(steering::BUILD_OPTIONS, |text| Ok(text.to_owned())),
+        captures: variables.read(steering::CAPTURE, |text| steering::list(text, steering::capture)).unwrap_or_default(),
+        hashes_buffers: variables.is_on(steering::HASH_BUFFERS),
+        delay: variables.read(steering::DELAY, steering::time),
+        duration: variables.read(steering::DURATION, steering::time),
+        excluded: variables.read(steering::EXCLUDE, steering::functions).unwrap_or_default(),
+        max_size: variables.read(steering::MAX_SIZE, steering::max_size),
+        steering: variables.steering,
+        problems: variables.problems,
         rank: RANK_VARIABLES.into_iter().find_map(|name| env::var(name).ok()?.parse().ok()),
+        run,
         started_in,
     }
 });

@@ -37,6 +37,7 @@ pub enum Record<'a> {
     },
 }
 
+#[derive(Clone)]
 struct Site {
     function: &'static Function,
     number: u32,
@@ -46,6 +47,7 @@ struct Site {
     end: usize,
 }
 
+#[derive(Clone)]
 pub struct Decoder {
     functions: Vec<&'static Function>,
     sites: Vec<Site>,

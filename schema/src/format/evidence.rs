@@ -41,6 +41,68 @@ pub enum Evidence {
     /// The size of the answer to the call's query, or `None` if the driver has no answer.
     AnswerSize(Option<u64>),
     Vendors(Vendors),
+    /// The blob that holds a program's binary for a device.
+    Binary {
+        device: u64,
+        key: u64,
+    },
+    /// What the driver gets in place of the program's source, as a blob, and of its options.
+    Replaced {
+        source: Option<u64>,
+        options: Option<String>,
+    },
+    /// A launch with its inputs, or why it cannot be captured. `nth` counts the kernel's launches from 1.
+    Capture {
+        nth: u64,
+        launch: Result<Captured, String>,
+    },
+    /// The blobs that hold a captured launch's storages after it.
+    Results(Vec<u64>),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Captured {
+    /// The offset and the local size are empty where the program passed NULL.
+    pub offset: Vec<u64>,
+    pub global: Vec<u64>,
+    pub local: Vec<u64>,
+    pub arguments: Vec<CapturedArgument>,
+    pub storages: Vec<Storage>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum CapturedArgument {
+    Bytes(Vec<u8>),
+    /// A NULL `arg_value` of this size.
+    Size(u64),
+    /// A part of one of the storages. Arguments that share memory share a storage.
+    Memory {
+        storage: u32,
+        origin: u64,
+        size: u64,
+    },
+    Sampler {
+        is_normalized: u32,
+        addressing: u32,
+        filter: u32,
+    },
+}
+
+/// The memory behind one or more arguments.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Storage {
+    /// The blob with its bytes before the launch. An image has no padding there.
+    pub key: u64,
+    pub image: Option<ImageShape>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct ImageShape {
+    pub kind: u32,
+    pub order: u32,
+    pub data_type: u32,
+    /// Its size along the three coordinates of a region.
+    pub extent: [u64; 3],
 }
 
 /// Queries by `param_name`, with the driver's answers.

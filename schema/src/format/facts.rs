@@ -61,6 +61,8 @@ pub struct Process {
     pub environment: Vec<(String, String)>,
     /// One command in this many is timed on the device, or none if it is 0.
     pub device_timing: u32,
+    /// Those of the variables in [`crate::settings::steering`] that change the program or narrow its trace.
+    pub steering: Vec<(String, String)>,
 }
 
 /// An executable or a shared library.

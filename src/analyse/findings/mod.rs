@@ -7,6 +7,7 @@ mod novelty;
 use std::hash::{BuildHasher, Hasher};
 
 use anyhow::Result;
+use cltrace_schema::settings::steering;
 use endings::Awaited;
 use finding::Draft;
 pub use finding::{Fate, Finding, Kind, Note};
@@ -14,7 +15,7 @@ use novelty::{Aspects, Seen};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 
-use super::model::command::{Command, Timing};
+use super::model::command::{Command, CommandId, Timing};
 use super::model::role::{self, Role};
 use super::rules::probes::{self, Probe};
 use super::rules::{self, Case, History, Rule, cause, resources};
@@ -49,6 +50,8 @@ pub struct Inspector {
     probes: FxHashMap<usize, Probe>,
     awaited: FxHashMap<usize, Awaited>,
     groups: FxHashMap<Key, u32>,
+    /// The latest command whose failure a wait has shown already, with its process.
+    waited_for: Option<(usize, CommandId)>,
     /// For each site, status, stack and query: how many failures were examined, and the latest group.
     examined: FxHashMap<(u32, u32, Option<i32>, u64), (u32, u32)>,
 }
@@ -96,6 +99,7 @@ impl Analysis for Inspector {
     fn note(&mut self, step: &Step) -> Result<()> {
         match step.role {
             Role::Note(role::Note::BuildEnded) => self.end_build(step),
+            Role::Note(role::Note::WaitFailed) => self.fail_latest(step),
             Role::Note(role::Note::ContextMessage) => self.take_message(step),
             _ => None,
         };
@@ -104,7 +108,9 @@ impl Analysis for Inspector {
 
     #[inline]
     fn command(&mut self, command: &Command) -> Result<()> {
-        if let Timing::Failed(status) = command.timing {
+        if let Timing::Failed(status) = command.timing
+            && self.waited_for != Some((command.process, command.id))
+        {
             let mut draft = Draft::new(Kind::FailedLater, command.origin, command.process, command.thread);
             let user_event = self.processes[command.process].history.failed_user_event;
             if let Some((event, given, origin)) =
@@ -135,10 +141,11 @@ fn fingerprint_of_failure(step: &Step) -> u64 {
 
 impl Inspector {
     pub fn new(trace: &Trace) -> Inspector {
-        let is_whole = !trace.notices().iter().any(|notice| notice.is_loss() || matches!(notice, Notice::Untraced(_)));
+        let is_whole = !trace.notices().iter().any(|notice| notice.is_loss() || matches!(notice, Notice::Untraced(_)))
+            && !trace.processes.iter().any(|process| process.setting(steering::EXCLUDE).is_some());
         let (sites, seen, drafts, probes, awaited, groups, examined) = Default::default();
         let processes = trace.processes.iter().map(|_| ProcessState::default()).collect();
-        Inspector { is_whole, sites, processes, seen, drafts, probes, awaited, groups, examined }
+        Inspector { is_whole, sites, processes, seen, drafts, probes, awaited, groups, waited_for: None, examined }
     }
 
     #[cold]
@@ -165,7 +172,11 @@ impl Inspector {
             _ if succeeded && site.misuses >= MAX_MISUSES => return None,
             _ => {}
         }
-        let case = Case { step: *step, history: &self.processes[step.site.process].history, is_whole: self.is_whole };
+        let case = Case {
+            step: *step,
+            history: &self.processes[step.site.process].history,
+            is_whole: self.is_whole && !step.model.has_gaps,
+        };
         let (broken, causes): (Vec<_>, Vec<_>) =
             if step.is_injected() { Default::default() } else { rules::broken(&site.rules, &case).into_iter().unzip() };
         let group = (!succeeded || !causes.is_empty()).then(|| {
@@ -214,6 +225,21 @@ impl Inspector {
             status: Some(status),
             causes: rules::build_failure(program, status).into_iter().collect(),
             builds: rules::logs_of(program),
+            ..draft
+        });
+        Some(())
+    }
+
+    /// `--sync` has waited for the thread's latest command, in vain.
+    fn fail_latest(&mut self, note: &Step) -> Option<()> {
+        let command =
+            note.model.backlog.unfinished().into_iter().rfind(|command| command.thread == note.thread.number)?;
+        let draft = Draft::new(Kind::FailedLater, command.origin, command.process, command.thread);
+        self.waited_for = Some((command.process, command.id));
+        self.count(Draft {
+            status: Some(note.at(0) as i32),
+            subject: Some(command.name().into()),
+            notes: resources::unfinished(vec![command]),
             ..draft
         });
         Some(())

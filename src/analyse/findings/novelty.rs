@@ -110,7 +110,7 @@ impl Print<'_> {
             }
             Detail::Memory(_) | Detail::Queue(_) => self.hasher.write_u64(object.id.number),
             Detail::Kernel(kernel) => {
-                (kernel.entry.program.as_ref().map(Rc::as_ptr), &kernel.entry.symbol).hash(&mut self.hasher);
+                (kernel.entry.program.as_ref().map(Rc::as_ptr), kernel.entry.hash).hash(&mut self.hasher);
                 for argument in kernel.arguments.iter().filter(|_| matches!(self.step.role, Role::Enqueues(_))) {
                     match *argument {
                         Argument::Size(size) => self.hasher.write_u64(size),

@@ -12,7 +12,7 @@ use super::detail::{Context, Detail, Device, Event, Queue};
 use super::kernel::Kernel;
 use super::memory::Memory;
 use super::objects::{Object, ObjectId};
-use super::program::{Build, Program};
+use super::program::{Build, Code, Program};
 use crate::read::Call;
 
 impl Model {
@@ -104,6 +104,8 @@ impl Model {
         // A call that was refused before the compiler ran leaves the earlier build as it was.
         (call.succeeded() || !evidence.is_empty()).then_some(())?;
         let mut build = Build::begun_by(call, &self.objects, &self.sources);
+        let replaced = self.program_mut(call.program()).and_then(|program| program.next_options.take());
+        build.options = replaced.unwrap_or(build.options);
         build.learn(call.trace, evidence, &self.objects, &self.sources);
         self.set_build(call.program(), build)
     }
@@ -114,11 +116,26 @@ impl Model {
         self.set_build(note.at(0), build)
     }
 
-    fn set_build(&mut self, program: u64, build: Build) -> Option<()> {
-        if let Detail::Program(program) = &mut self.objects.get_mut(program)?.detail {
-            Rc::make_mut(program).build = Some(Rc::new(build));
-        }
+    pub(super) fn replace_program(&mut self, note: &Call) -> Option<()> {
+        let [Evidence::Replaced { source, options }] = &*note.evidence() else { return None };
+        let source = source.map(|key| self.sources.file(note.trace, None, &[key]));
+        let program = self.program_mut(note.at(0))?;
+        program.next_options = options.as_ref().map(Into::into);
+        program.overridden = program.overridden.take().or(program.source().cloned().filter(|_| source.is_some()));
+        program.code = Code::Source(source?);
         Some(())
+    }
+
+    fn set_build(&mut self, program: u64, build: Build) -> Option<()> {
+        self.program_mut(program).map(|program| program.build = Some(Rc::new(build)))
+    }
+
+    fn program_mut(&mut self, address: u64) -> Option<&mut Program> {
+        if let Detail::Program(program) = &mut self.objects.get_mut(address)?.detail {
+            Some(Rc::make_mut(program))
+        } else {
+            None
+        }
     }
 }
 

@@ -31,6 +31,8 @@ pub struct Entry {
     /// Demangled.
     pub name: Text,
     pub symbol: Text,
+    /// Of the symbol.
+    pub hash: u64,
     pub program: Option<Rc<Program>>,
     /// How many parameters the driver says that it has.
     pub count: Option<usize>,
@@ -75,6 +77,7 @@ impl Kernel {
             .map(|count| count.min(MAX_ARGUMENTS) as usize);
         let entry = Entry {
             name: demangled(&symbol),
+            hash: xxhash_rust::xxh3::xxh3_64(symbol.as_bytes()),
             symbol,
             program,
             count,

@@ -40,6 +40,9 @@ pub struct Model {
     pub backlog: Backlog,
     /// How many commands have been enqueued.
     pub commands: u64,
+    /// The recording has been paused at some time, and is so now.
+    pub has_gaps: bool,
+    pub is_paused: bool,
     /// The command of the current call.
     enqueued: Option<CommandId>,
     sources: Sources,
@@ -131,6 +134,11 @@ impl Model {
                 self.backlog.end(call.at(0), call.at(1) as i32, stamps, call.start)?;
             }
             Role::Note(Note::BuildEnded) => self.end_build(call)?,
+            Role::Note(Note::ProgramReplaced) => self.replace_program(call)?,
+            Role::Note(Note::Paused | Note::Resumed) => {
+                (self.has_gaps, self.is_paused) = (true, role == Role::Note(Note::Paused));
+                self.objects.forget_transient();
+            }
             Role::Note(_) => {}
         }
         Some(())

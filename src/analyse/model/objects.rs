@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::detail::{Context, Detail};
+use super::kernel::Argument;
 use crate::read::Origin;
 use crate::units::Nanos;
 
@@ -130,6 +131,16 @@ impl Objects {
             self.known.retain(|_, object| object.released.is_none_or(|release| release.time >= oldest_kept));
         }
         self.next_pruning = 2 * self.known.len().max(REMEMBERED);
+    }
+
+    /// Forgets what a pause in the recording may change unseen: events, and kernels' arguments.
+    pub(super) fn forget_transient(&mut self) {
+        self.known.retain(|_, object| object.id.kind != Kind::Event);
+        for object in self.known.values_mut().filter(|object| object.kernel().is_some()) {
+            if let Detail::Kernel(kernel) = &mut Rc::make_mut(object).detail {
+                kernel.arguments = vec![Argument::Unset; kernel.arguments.len()].into();
+            }
+        }
     }
 
     pub(super) fn next_id(&mut self, kind: Kind) -> ObjectId {

@@ -18,6 +18,10 @@ pub struct Program {
     pub code: Code,
     /// The latest build, compile or link.
     pub build: Option<Rc<Build>>,
+    /// The program's own source, where `--override` has put another in its place.
+    pub overridden: Option<Rc<SourceFile>>,
+    /// The options that the driver will get for the next build, in place of the program's own.
+    pub next_options: Option<Text>,
 }
 
 #[derive(Clone)]
@@ -34,7 +38,9 @@ pub enum Code {
 #[derive(Clone)]
 pub struct Build {
     pub origin: Origin,
+    /// As the driver got them, and as the program gave them.
     pub options: Text,
+    pub own_options: Vec<u8>,
     /// What the call returned.
     pub status: i32,
     /// It was `clCompileProgram`, which makes no executable.
@@ -42,6 +48,8 @@ pub struct Build {
     /// Empty while a build with a callback is running.
     pub logs: Vec<Log>,
     pub kernel_names: Option<Vec<Text>>,
+    /// The blob with the binary for each device, under `--binaries`.
+    pub binaries: Vec<u64>,
     /// Each included name, with the file if it was found.
     pub includes: Vec<(Text, Option<Rc<SourceFile>>)>,
 }
@@ -66,7 +74,7 @@ impl Program {
             _ if call.arg("kernel_names").is_some() => Code::BuiltIn,
             (.., lengths) => Code::Binary(lengths.into_iter().flatten().fold(0, u64::saturating_add)),
         };
-        Program { id, made: call.origin(), code, build: None }
+        Program { id, made: call.origin(), code, build: None, overridden: None, next_options: None }
     }
 
     pub fn source(&self) -> Option<&Rc<SourceFile>> {
@@ -116,6 +124,8 @@ impl Build {
         Build {
             origin: call.origin(),
             options: call.text("options").unwrap_or_default(),
+            own_options: call.bytes("options").unwrap_or_default().into(),
+            binaries: Vec::new(),
             status: call.outcome().status,
             only_compiles: call.arg("input_headers").is_some(),
             logs: Vec::new(),
@@ -137,6 +147,7 @@ impl Build {
                         text: answers.text(CL_PROGRAM_BUILD_LOG).unwrap_or_default().trim().into(),
                     });
                 }
+                Evidence::Binary { key, .. } if !self.binaries.contains(key) => self.binaries.push(*key),
                 Evidence::KernelNames(names) => {
                     self.kernel_names = Some(names.split_terminator(';').map(Text::from).collect())
                 }

@@ -32,6 +32,16 @@ pub enum Note {
     CommandEnded,
     BuildEnded,
     ContextMessage,
+    RangeBegan,
+    RangeEnded,
+    Paused,
+    Resumed,
+    ProgramReplaced,
+    LaunchCaptured,
+    LaunchResults,
+    OutputsHashed,
+    WaitFailed,
+    WaitSkipped,
     Other,
 }
 
@@ -61,10 +71,7 @@ impl Role {
         let hands_out = |element| matches!(element, Element::Handle(_) | Element::Info);
         let place = |place: Option<usize>| place.map(|place| place as u8);
         match (function.name, function.params.first().and_then(|param| param.effect), function.event()) {
-            ("command_ended", ..) => Role::Note(Note::CommandEnded),
-            ("build_ended", ..) => Role::Note(Note::BuildEnded),
-            ("context_message", ..) => Role::Note(Note::ContextMessage),
-            _ if function.is_note() => Role::Note(Note::Other),
+            (name, ..) if function.is_note() => Role::Note(note(name)),
             ("clSetKernelArg", ..) => Role::SetsArgument,
             ("clFinish", ..) => Role::Finishes,
             ("clWaitForEvents", ..) => Role::WaitsForEvents,
@@ -95,6 +102,25 @@ impl Role {
             _ if function.params.iter().any(|param| param.out && hands_out(param.ty.element)) => Role::Makes,
             _ => Role::None,
         }
+    }
+}
+
+fn note(name: &str) -> Note {
+    match name {
+        "command_ended" => Note::CommandEnded,
+        "build_ended" => Note::BuildEnded,
+        "context_message" => Note::ContextMessage,
+        "range_began" => Note::RangeBegan,
+        "range_ended" => Note::RangeEnded,
+        "recording_paused" => Note::Paused,
+        "recording_resumed" => Note::Resumed,
+        "program_replaced" => Note::ProgramReplaced,
+        "launch_captured" => Note::LaunchCaptured,
+        "launch_results" => Note::LaunchResults,
+        "outputs_hashed" => Note::OutputsHashed,
+        "wait_failed" => Note::WaitFailed,
+        "wait_skipped" => Note::WaitSkipped,
+        _ => Note::Other,
     }
 }
 

@@ -74,6 +74,7 @@ struct Tally {
 
 #[derive(Default)]
 struct KernelTally {
+    name: Text,
     tally: Tally,
     waits: Histogram,
     local: Option<u64>,
@@ -84,7 +85,7 @@ struct KernelTally {
 pub struct Tallies {
     pub counts: Counts,
     kernels: Vec<KernelTally>,
-    kernel_numbers: FxHashMap<(Text, Option<Range>), usize>,
+    kernel_numbers: FxHashMap<(u64, Option<Range>), usize>,
     /// With all their bytes, and the bytes of those that were timed.
     transfers: BTreeMap<(Direction, usize), (Tally, u64, u64)>,
 }
@@ -137,11 +138,10 @@ impl Tallies {
     #[inline]
     pub fn add_launch(&mut self, command: &Command, launch: &Launch, by_size: bool) -> usize {
         let entry = &launch.kernel.entry;
-        let number =
-            *self.kernel_numbers.entry((entry.name.clone(), by_size.then_some(launch.range))).or_insert_with(|| {
-                self.kernels.push(KernelTally::default());
-                self.kernels.len() - 1
-            });
+        let number = *self.kernel_numbers.entry((entry.hash, by_size.then_some(launch.range))).or_insert_with(|| {
+            self.kernels.push(KernelTally { name: entry.name.clone(), ..KernelTally::default() });
+            self.kernels.len() - 1
+        });
         let kernel = &mut self.kernels[number];
         kernel.tally.add(command);
         command.times().into_iter().for_each(|times| kernel.waits.add(times.start - times.queued));
@@ -166,8 +166,8 @@ impl Tallies {
 
     /// The most time first.
     pub fn kernel_rows(&self) -> Vec<KernelRow> {
-        let row = |((name, work_size), number): (&(Text, Option<Range>), &usize)| {
-            let KernelTally { tally, waits, local, private } = &self.kernels[*number];
+        let row = |((_, work_size), number): (&(u64, Option<Range>), &usize)| {
+            let KernelTally { name, tally, waits, local, private } = &self.kernels[*number];
             let (device, queue_wait_ns) = (tally.summary(), waits.spread().median_ns);
             KernelRow {
                 name: name.clone(),

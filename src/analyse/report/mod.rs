@@ -1,6 +1,7 @@
 //! Where the time went: on the host, on the device, and what would save some.
 
 pub mod advice;
+pub mod annotations;
 pub mod builds;
 pub mod commands;
 pub mod functions;
@@ -9,6 +10,7 @@ pub mod wall;
 use std::collections::BTreeSet;
 
 use advice::{Advice, Habit, Suspects};
+use annotations::{Annotations, RangeRow};
 use anyhow::Result;
 use builds::{BuildRow, Builds};
 use commands::{Counts, KernelRow, Tallies, TransferRow};
@@ -19,7 +21,7 @@ use wall::{Load, Splitter, State, Wall};
 
 use super::model::command::{Command, Direction, Timing, Work};
 use super::model::objects::ObjectId;
-use super::model::role::Role;
+use super::model::role::{Note, Role};
 use super::walk::{Analysis, Step, Walked};
 use crate::units::{Bytes, Nanos, Text};
 
@@ -40,6 +42,9 @@ pub struct Report {
     pub transfers: Vec<TransferRow>,
     pub builds: Vec<BuildRow>,
     pub queues: Vec<QueueRow>,
+    pub ranges: Vec<RangeRow>,
+    /// What the tracer did to the program, beyond watching it.
+    pub interventions: Vec<Text>,
     /// In buffers, images and shared allocations, over all processes.
     pub peak_memory_bytes: Bytes,
 }
@@ -63,6 +68,7 @@ pub struct Reporter {
     processes: Vec<ProcessState>,
     tallies: Tallies,
     builds: Builds,
+    annotations: Annotations,
     suspects: Suspects,
     queues: Vec<QueueRow>,
     loads: Vec<Load>,
@@ -80,7 +86,7 @@ struct ProcessState {
     launches_since_wait: u64,
     last_transfer: Option<Direction>,
     /// The kernels that have been launched, by program and name, and the commands that were their first.
-    launched: FxHashSet<(u64, Text)>,
+    launched: FxHashSet<(u64, u64)>,
     first_launches: FxHashSet<u64>,
     /// For each site that makes memory objects, the time of each release that no creation has followed yet.
     freed: FxHashMap<u32, (u64, Nanos)>,
@@ -90,21 +96,29 @@ impl Analysis for Reporter {
     #[inline]
     fn call(&mut self, step: &Step) -> Result<()> {
         self.profiler.add(step);
-        if self.processes.len() <= step.site.process {
-            self.processes.resize_with(step.trace.processes.len(), ProcessState::default);
-            self.processes
-                .iter_mut()
-                .zip(&step.trace.processes)
-                .for_each(|(state, process)| state.pid = process.info.pid);
-        }
+        self.meet(step);
         let state = &mut self.processes[step.site.process];
-        let gap = state.splitter.call(step.start, step.end.unwrap_or(step.start));
+        let gap = state.splitter.call(step.start, step.end.unwrap_or(step.start), step.model.is_paused);
         if gap >= MIN_ABSENCE && step.model.commands > 0 {
             let suspect = self.suspects.find(Habit::DeviceIdle, step.origin(), 0, String::new);
             state.splitter.add(State::Away, step.start - gap, step.start, Some(suspect.0));
         }
         if !matches!(step.role, Role::None | Role::SetsArgument) {
             self.look_closer(step);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn note(&mut self, step: &Step) -> Result<()> {
+        self.meet(step);
+        let splitter = &mut self.processes[step.site.process].splitter;
+        match step.role {
+            Role::Note(Note::CommandEnded) => {}
+            Role::Note(Note::Paused | Note::Resumed) => {
+                _ = splitter.call(step.start, step.start, !step.model.is_paused)
+            }
+            _ => self.annotations.observe(step),
         }
         Ok(())
     }
@@ -146,6 +160,9 @@ impl Analysis for Reporter {
     fn settle(&mut self, process: usize, time: Nanos) -> Result<()> {
         if let Some(state) = self.processes.get_mut(process) {
             state.splitter.sweep(time, &mut self.loads, &mut self.suspects);
+            if time == Nanos::MAX {
+                self.annotations.close(process, state.splitter.until());
+            }
         }
         Ok(())
     }
@@ -154,6 +171,18 @@ impl Analysis for Reporter {
 impl Reporter {
     pub fn new(by_size: bool) -> Reporter {
         Reporter { by_size, ..Reporter::default() }
+    }
+
+    #[inline]
+    fn meet(&mut self, step: &Step) {
+        if self.processes.is_empty() {
+            self.processes.extend(
+                step.trace
+                    .processes
+                    .iter()
+                    .map(|process| ProcessState { pid: process.info.pid, ..ProcessState::default() }),
+            );
+        }
     }
 
     fn look_closer(&mut self, step: &Step) -> Option<()> {
@@ -206,6 +235,8 @@ impl Reporter {
             transfers: self.tallies.transfer_rows(),
             builds: self.builds.rows(walked),
             queues: self.queues,
+            ranges: self.annotations.range_rows(),
+            interventions: self.annotations.interventions(walked.trace),
             peak_memory_bytes: Bytes(self.peak_memory),
         }
     }
@@ -225,10 +256,7 @@ impl ProcessState {
             Work::Launch(ref launch) => {
                 let entry = &launch.kernel.entry;
                 self.launches_since_wait += 1;
-                if self
-                    .launched
-                    .insert((entry.program.as_ref().map_or(0, |program| program.id.number), entry.symbol.clone()))
-                {
+                if self.launched.insert((entry.program.as_ref().map_or(0, |program| program.id.number), entry.hash)) {
                     self.first_launches.insert(command.id.serial);
                     self.splitter.add(State::Launching, step.start, command.returned, None);
                 }

@@ -20,6 +20,8 @@ pub struct Wall {
     pub waiting_idle_ns: Nanos,
     pub other_calls_ns: Nanos,
     pub outside_ns: Nanos,
+    /// Between the calls that are kept while the recording is paused.
+    pub paused_ns: Nanos,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -72,13 +74,17 @@ pub struct Splitter {
 impl Splitter {
     /// Counts a call, and returns the time before it in which no call ran.
     #[inline]
-    pub fn call(&mut self, start: Nanos, end: Nanos) -> Nanos {
+    pub fn call(&mut self, start: Nanos, end: Nanos, is_paused: bool) -> Nanos {
         if self.first.is_none() {
             (self.first, self.until) = (Some(start), start);
         }
         let gap = start - self.until;
         self.in_calls += end - start.max(self.until);
         self.until = self.until.max(end);
+        if is_paused {
+            self.wall.paused_ns += gap;
+            return Nanos(0);
+        }
         gap
     }
 
@@ -86,6 +92,10 @@ impl Splitter {
     pub fn add(&mut self, state: State, start: Nanos, end: Nanos, tag: Option<u32>) {
         self.edges.push(start, Edge { state, opens: true, tag });
         self.edges.push(end.max(start), Edge { state, opens: false, tag });
+    }
+
+    pub fn until(&self) -> Nanos {
+        self.until
     }
 
     pub fn sweep(&mut self, horizon: Nanos, loads: &mut [Load], suspects: &mut Suspects) {
@@ -126,7 +136,8 @@ impl Splitter {
         all.waiting_untimed_ns += own.waiting_untimed_ns;
         all.waiting_idle_ns += own.waiting_idle_ns;
         all.other_calls_ns += self.in_calls - named;
-        all.outside_ns += total - self.in_calls;
+        all.outside_ns += total - self.in_calls - own.paused_ns;
+        all.paused_ns += own.paused_ns;
     }
 }
 
@@ -140,16 +151,19 @@ impl Load {
 }
 
 impl Wall {
-    /// Each part with its label, in the order in which they are shown.
-    pub fn parts(&self) -> [(&'static str, Nanos); 7] {
-        [
-            ("building programs", self.building_ns),
-            ("first launch of each kernel", self.first_launch_ns),
-            ("waiting for a busy device", self.waiting_busy_ns),
-            ("waiting for untimed commands", self.waiting_untimed_ns),
-            ("waiting with the device idle", self.waiting_idle_ns),
-            ("other OpenCL calls", self.other_calls_ns),
-            ("outside OpenCL", self.outside_ns),
-        ]
+    /// Each part with its label, in the order in which they are shown. The rare ones are left out at 0.
+    pub fn parts(&self) -> impl Iterator<Item = (&'static str, Nanos)> {
+        let rare = |label, time: Nanos| (time.0 > 0).then_some((label, time));
+        let parts = [
+            Some(("building programs", self.building_ns)),
+            Some(("first launch of each kernel", self.first_launch_ns)),
+            Some(("waiting for a busy device", self.waiting_busy_ns)),
+            rare("waiting for untimed commands", self.waiting_untimed_ns),
+            Some(("waiting with the device idle", self.waiting_idle_ns)),
+            Some(("other OpenCL calls", self.other_calls_ns)),
+            Some(("outside OpenCL", self.outside_ns)),
+            rare("recording paused", self.paused_ns),
+        ];
+        parts.into_iter().flatten()
     }
 }

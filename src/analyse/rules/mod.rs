@@ -24,6 +24,7 @@ mod transfers;
 pub use builds::{BuildLog, build_failure, logs_of};
 pub use case::{Case, Cause, History};
 use cltrace_schema::api::Function;
+use cltrace_schema::names::nearest;
 
 pub type Rule = fn(&Case) -> Option<Cause>;
 
@@ -86,12 +87,4 @@ pub fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
         Some((only, [])) => only.clone(),
         Some((last, rest)) => format!("{} and {last}", rest.join(", ")),
     }
-}
-
-/// The name that `wrong` is likely a slip for.
-pub fn nearest<'a>(wrong: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let shortened = |name: &str| name.chars().take(200).collect::<String>().to_lowercase();
-    let distances =
-        names.into_iter().map(|name| (strsim::damerau_levenshtein(&shortened(name), &shortened(wrong)), name));
-    distances.min().filter(|(distance, _)| *distance <= 1 + wrong.len() / 3).map(|(_, name)| name)
 }

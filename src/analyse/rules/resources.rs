@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Case, Cause, Rule, cause, listed, when};
 use crate::analyse::arguments;
-use crate::analyse::model::command::{Command, Launch, Work};
+use crate::analyse::model::command::{Command, Launch, Range, Work};
 use crate::analyse::model::kernel::Argument;
 use crate::analyse::model::memory::Image;
 use crate::analyse::model::role::Role;
@@ -75,6 +75,11 @@ pub fn circumstances(case: &Case, is_explained: bool) -> Notes {
     {
         notes.extend(unfinished(case.model.backlog.unfinished()));
     }
+    if let (None, Role::Enqueues(_), Some(kernel)) = (case.end, case.role, case.kernel()) {
+        let launch = Launch { kernel: kernel.clone(), range: Range::of(case) };
+        notes.push((format!("it launches {}", describe_launch(&launch)), None));
+        notes.extend(too_few_elements(&launch).map(|suspicion| (suspicion, None)));
+    }
     if is_out_of_memory(case) && case.model.bytes > 0 {
         let whole = case
             .limit(CL_DEVICE_GLOBAL_MEM_SIZE)
@@ -140,16 +145,18 @@ pub fn unfinished(mut commands: Vec<&Command>) -> Notes {
 
 pub fn describe(command: &Command) -> String {
     match &command.work {
-        Work::Launch(Launch { kernel, range }) => {
-            let arguments = listed(arguments::named(kernel).map(|(name, value)| format!("{name}={value}")));
-            format!(
-                "kernel \"{}\" on {} with global size {} and local size {}, given {arguments}",
-                kernel.entry.name, command.queue.id, range.global, range.local
-            )
-        }
+        Work::Launch(launch) => format!("{}, on {}", describe_launch(launch), command.queue.id),
         Work::Transfer { bytes, .. } => format!("a {} of {bytes} bytes on {}", command.function.name, command.queue.id),
         Work::Other => format!("a {} on {}", command.function.name, command.queue.id),
     }
+}
+
+fn describe_launch(Launch { kernel, range }: &Launch) -> String {
+    let arguments = listed(arguments::named(kernel).map(|(name, value)| format!("{name}={value}")));
+    format!(
+        "kernel \"{}\" with global size {} and local size {}, given {arguments}",
+        kernel.entry.name, range.global, range.local
+    )
 }
 
 /// The commonest fault in a kernel. Nothing here knows how the kernel indexes, so it stays a suspicion.

@@ -4,15 +4,17 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{
-    CALL_CATEGORY, COMMAND_CATEGORY, STAGE_CATEGORY, call_fields, command_fields, distinct_pids, flow_name, tid_of_lane,
+    CALL_CATEGORY, COMMAND_CATEGORY, RANGE_CATEGORY, STAGE_CATEGORY, call_fields, command_fields, distinct_pids,
+    flow_name, tid_of_lane,
 };
 use crate::analyse::model::command::{Command, Times};
+use crate::analyse::ranges::Range;
 use crate::analyse::timeline::{Canvas, Point, Track, TrackId, TrackKind};
 use crate::analyse::walk::{Step, Walked};
 use crate::present::fields::{Memo, Places};
 use crate::present::json::{self, member};
 use crate::present::pipe::Pipe;
-use crate::read::Trace;
+use crate::read::{Thread, Trace};
 use crate::units::Nanos;
 
 pub struct Chrome<'a> {
@@ -108,9 +110,23 @@ impl Canvas for Chrome<'_> {
         }
     }
 
+    fn thread(&mut self, thread: &Thread) -> Result<()> {
+        self.threads.push(address(self.pids[thread.process], thread.tid));
+        Ok(())
+    }
+
+    fn range(&mut self, range: &Range) -> Result<()> {
+        self.open(
+            b'X',
+            &range.name,
+            RANGE_CATEGORY,
+            Point { track: TrackId::Thread(range.thread), time: range.start },
+            Some(range.end),
+        );
+        self.close(1)
+    }
+
     fn call(&mut self, step: &Step) -> Result<()> {
-        let known = &step.catalog.threads[self.threads.len().min(step.catalog.threads.len())..];
-        self.threads.extend(known.iter().map(|thread| address(self.pids[thread.process], thread.tid)));
         let at = Point { track: TrackId::Thread(step.thread.number), time: step.start };
         self.open(if step.end.is_some() { b'X' } else { b'B' }, step.function().name, CALL_CATEGORY, at, step.end);
         let (out, mut memo) = (&mut self.pipe.buffer, self.memos[0].at(step.site.number));

@@ -20,6 +20,7 @@ const ID_LIMIT: u32 = 1 << 22;
 
 const CALL_CATEGORY: &str = "api";
 const COMMAND_CATEGORY: &str = "device";
+const RANGE_CATEGORY: &str = "range";
 const STAGE_CATEGORY: &str = "queue";
 
 #[inline]

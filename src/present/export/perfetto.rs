@@ -4,9 +4,11 @@ use anyhow::Result;
 use prost::Message;
 
 use super::{
-    CALL_CATEGORY, COMMAND_CATEGORY, STAGE_CATEGORY, call_fields, command_fields, distinct_pids, flow_name, tid_of_lane,
+    CALL_CATEGORY, COMMAND_CATEGORY, RANGE_CATEGORY, STAGE_CATEGORY, call_fields, command_fields, distinct_pids,
+    flow_name, tid_of_lane,
 };
 use crate::analyse::model::command::{Command, Times};
+use crate::analyse::ranges::Range;
 use crate::analyse::timeline::{Canvas, Point, Track, TrackId, TrackKind};
 use crate::analyse::value::Value;
 use crate::analyse::walk::{Step, Walked};
@@ -131,7 +133,6 @@ pub struct Perfetto<'a> {
     places: Places,
     memos: [Memo; 2],
     pids: Vec<u32>,
-    threads: usize,
     flows: u64,
     /// Both are kept for their buffers.
     packet: TracePacket,
@@ -173,9 +174,9 @@ fn annotate(out: &mut Vec<u8>, name: &str, value: &Value) {
 
 impl<'a> Perfetto<'a> {
     pub fn begin(pipe: &'a mut Pipe, trace: &Trace) -> Result<Perfetto<'a>> {
-        let (places, memos, threads, flows, event) = Default::default();
+        let (places, memos, flows, event) = Default::default();
         let packet = TracePacket { trusted_packet_sequence_id: 1, ..TracePacket::default() };
-        let mut perfetto = Perfetto { pipe, places, memos, pids: distinct_pids(trace), threads, flows, packet, event };
+        let mut perfetto = Perfetto { pipe, places, memos, pids: distinct_pids(trace), flows, packet, event };
         for (number, process) in trace.processes.iter().enumerate() {
             let process =
                 Some(ProcessDescriptor { pid: perfetto.pids[number], process_name: (*process.name()).to_owned() });
@@ -186,7 +187,7 @@ impl<'a> Perfetto<'a> {
 
     /// Threads are described again, with the names that they had last.
     pub fn finish(mut self, walked: &Walked) -> Result<()> {
-        walked.catalog.threads.iter().try_for_each(|thread| self.describe_thread(thread))
+        walked.catalog.threads.iter().try_for_each(|thread| self.thread(thread))
     }
 
     /// Writes the packet as an element of the file's one field.
@@ -201,12 +202,6 @@ impl<'a> Perfetto<'a> {
     fn describe(&mut self, descriptor: TrackDescriptor) -> Result<()> {
         self.packet.track_descriptor = Some(Box::new(descriptor));
         self.send(None)
-    }
-
-    fn describe_thread(&mut self, own: &Thread) -> Result<()> {
-        let thread =
-            Some(ThreadDescriptor { pid: self.pids[own.process], tid: own.tid, thread_name: (*own.name).to_owned() });
-        self.describe(TrackDescriptor { uuid: uuid(TrackId::Thread(own.number)), thread, ..TrackDescriptor::default() })
     }
 
     /// Adds the event to what the packet has of its fields, and sends it.
@@ -248,11 +243,17 @@ impl Canvas for Perfetto<'_> {
         })
     }
 
+    fn thread(&mut self, own: &Thread) -> Result<()> {
+        let thread =
+            Some(ThreadDescriptor { pid: self.pids[own.process], tid: own.tid, thread_name: (*own.name).to_owned() });
+        self.describe(TrackDescriptor { uuid: uuid(TrackId::Thread(own.number)), thread, ..TrackDescriptor::default() })
+    }
+
+    fn range(&mut self, range: &Range) -> Result<()> {
+        self.slice(&range.name, RANGE_CATEGORY, TrackId::Thread(range.thread), range.start, Some(range.end))
+    }
+
     fn call(&mut self, step: &Step) -> Result<()> {
-        while let Some(thread) = step.catalog.threads.get(self.threads) {
-            self.describe_thread(thread)?;
-            self.threads += 1;
-        }
         let (out, mut memo) = (&mut self.packet.track_event, self.memos[0].at(step.site.number));
         call_fields(step, &mut self.places, |name, value| out.extend(memo.next(name, value, annotate)));
         self.slice(step.function().name, CALL_CATEGORY, TrackId::Thread(step.thread.number), step.start, step.end)

@@ -57,3 +57,8 @@ pub fn scripted_driver() -> &'static str {
     });
     &DRIVER
 }
+
+/// `launches.c` stands in for the C library's clock, so it must export its own.
+pub fn launches() -> String {
+    compile("programs/launches.c", "launches", &["-rdynamic", "-lOpenCL"])
+}

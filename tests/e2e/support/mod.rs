@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
-pub use build::{compile, marked_line, program, scripted_driver};
+pub use build::{compile, launches, marked_line, program, scripted_driver};
 pub use lab::{Lab, ROUTES, Route};
 use serde_json::Value;
 
@@ -94,4 +94,11 @@ pub fn wait_until(mut holds: impl FnMut() -> bool) {
 pub fn kill(pid: i32, signal: i32) {
     // SAFETY: the call takes plain numbers.
     assert_eq!(unsafe { libc::kill(pid, signal) }, 0);
+}
+
+/// A short run of one of ffmpeg's OpenCL filters, which prints a checksum of each frame.
+pub fn ffmpeg() -> Vec<&'static str> {
+    let words = "ffmpeg -v error -init_hw_device opencl=gpu -filter_hw_device gpu -f lavfi -i testsrc=size=128x96:duration=0.4 \
+        -vf format=rgba,hwupload,avgblur_opencl=2,hwdownload,format=rgba -f framemd5 -";
+    words.split_whitespace().collect()
 }

@@ -70,18 +70,33 @@ impl Driver {
     /// `args` are valid arguments of the function in `slot`.
     #[inline]
     pub unsafe fn call(self, slot: usize, args: &[u64]) -> i32 {
-        type Function = Option<unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64) -> i32>;
+        // SAFETY: the caller's promise.
+        unsafe { self.raw(slot, args) }.map_or(CL_INVALID_OPERATION, |status| status as i32)
+    }
+
+    /// Calls a function that makes an object, with NULL for the arguments that are left out.
+    ///
+    /// # Safety
+    /// As for [`Driver::call`].
+    pub unsafe fn create(self, slot: usize, args: &[u64]) -> Option<u64> {
+        // SAFETY: the caller's promise.
+        unsafe { self.raw(slot, args) }.filter(|handle| *handle != 0)
+    }
+
+    /// # Safety
+    /// As for [`Driver::call`].
+    #[inline]
+    unsafe fn raw(self, slot: usize, args: &[u64]) -> Option<u64> {
+        type Function = Option<unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u64>;
         // SAFETY: an entry is null or a function that takes integers and ignores those past its own.
-        let Some(function) = (unsafe { std::mem::transmute::<usize, Function>(self.0.table[slot]) }) else {
-            return CL_INVALID_OPERATION;
-        };
-        let [a, b, c, d, e, f, g, h] = std::array::from_fn(|index| args.get(index).copied().unwrap_or(0));
+        let function = unsafe { std::mem::transmute::<usize, Function>(self.0.table[slot]) }?;
+        let [a, b, c, d, e, f, g, h, i] = std::array::from_fn(|index| args.get(index).copied().unwrap_or(0));
         let token = &Thread::current().token;
         let outer = token.replace(if self.0.is_below_layer { Token::NONE } else { Token::of_slot(slot) });
         // SAFETY: the caller's promise.
-        let status = unsafe { function(a, b, c, d, e, f, g, h) };
+        let result = unsafe { function(a, b, c, d, e, f, g, h, i) };
         token.set(outer);
-        status
+        Some(result)
     }
 
     /// The answer of a query whose size is not known beforehand.

@@ -39,11 +39,11 @@ pub unsafe fn of_ended_build(program: u64) -> Option<u64> {
     store(|| Some(unsafe { objects::outcome_of_build(Driver::known()?, program, None) }))
 }
 
-fn store(gather: impl FnOnce() -> Option<Vec<Evidence>>) -> Option<u64> {
+pub fn store(gather: impl FnOnce() -> Option<Vec<Evidence>>) -> Option<u64> {
     Process::attached().filter(|process| !process.is_stopped())?;
     blob(&contained(|| Some(gather()?.iter().flat_map(record::encode).collect::<Vec<_>>()))?)
 }
 
-fn blob(bytes: &[u8]) -> Option<u64> {
+pub fn blob(bytes: &[u8]) -> Option<u64> {
     Writer::with(Thread::current(), |writer| writer.blob(bytes))
 }

@@ -129,6 +129,9 @@ pub unsafe fn outcome_of_build(driver: Driver, program: u64, options: Option<&[u
             let names = driver.answers(slot::clGetProgramInfo, &[program], &[CL_PROGRAM_KERNEL_NAMES]);
             evidence.extend(names.text(CL_PROGRAM_KERNEL_NAMES).map(|names| Evidence::KernelNames(names.into())));
         }
+        if OPTIONS.keeps_binaries && evidence.iter().any(is_executable) {
+            evidence.extend(binaries(driver, program, &devices).unwrap_or_default());
+        }
         let told = || {
             driver.query(slot::clGetProgramBuildInfo, &[program, *devices.first()?, CL_PROGRAM_BUILD_OPTIONS.into()])
         };
@@ -136,6 +139,21 @@ pub unsafe fn outcome_of_build(driver: Driver, program: u64, options: Option<&[u
         let source = driver.query(slot::clGetProgramInfo, &[program, CL_PROGRAM_SOURCE.into()]).unwrap_or_default();
         evidence.extend(includes::find(source, options.strip_suffix(b"\0").unwrap_or(&options)));
         evidence
+    }
+}
+
+/// # Safety
+/// `program` is live, and `devices` are all of its own.
+unsafe fn binaries(driver: Driver, program: u64, devices: &[u64]) -> Option<Vec<Evidence>> {
+    // SAFETY: the caller's promise, and each buffer is as large as the driver has asked for.
+    unsafe {
+        let sizes = handles(driver, slot::clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES);
+        let mut binaries: Vec<_> = sizes.iter().map(|size| vec![0u8; *size as usize]).collect();
+        let pointers: Vec<_> = binaries.iter_mut().map(|binary| binary.as_mut_ptr()).collect();
+        let args = [program, CL_PROGRAM_BINARIES.into(), 8 * pointers.len() as u64, pointers.as_ptr() as u64];
+        (driver.call(slot::clGetProgramInfo, &args) == CL_SUCCESS).then_some(())?;
+        let built = devices.iter().zip(&binaries).filter(|(_, binary)| !binary.is_empty());
+        built.map(|(device, binary)| Some(Evidence::Binary { device: *device, key: super::blob(binary)? })).collect()
     }
 }
 
@@ -160,7 +178,7 @@ unsafe fn kernel(driver: Driver, handle: u64) -> Option<Evidence> {
     // SAFETY: the caller's promise, and the program and devices are the kernel's own.
     unsafe {
         let answers = driver.answers(slot::clGetKernelInfo, &[handle], &KERNEL);
-        if OPTIONS.device_timing() > 1 {
+        if OPTIONS.device_timing > 1 {
             Queues::of_process()?.sampler.name_kernel(handle, answers.bytes(CL_KERNEL_FUNCTION_NAME)?);
         }
         let describe = |index| driver.answers(slot::clGetKernelArgInfo, &[handle, index], &ARGUMENT);

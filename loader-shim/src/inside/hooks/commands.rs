@@ -33,7 +33,7 @@ fn names_queue(plan: &Plan) -> bool {
 impl Command {
     #[inline(never)]
     fn prepare(&mut self, call: &Call) -> Option<()> {
-        let (process, one_in) = (Process::attached()?, OPTIONS.device_timing());
+        let (process, one_in) = (Process::attached()?, OPTIONS.device_timing);
         let queues = (one_in > 0).then_some(&process.queues)?;
         if names_queue(call.plan) {
             let queue = self.queue.insert(queues.get(call.args[0])?);
@@ -46,7 +46,7 @@ impl Command {
         let lacks_event = call.plan.slot == Some(slot::clEnqueueMarker) && call.args[call.plan.event?] == 0;
         let is_sampled =
             || one_in == 1 || queues.sampler.takes(one_in, call.plan.id, call.plan.kernel.map(|at| call.args[at]));
-        self.is_timed = !lacks_event && !process.is_stopped() && is_sampled();
+        self.is_timed = call.is_recorded && !lacks_event && !process.is_stopped() && is_sampled();
         Some(())
     }
 

@@ -11,7 +11,9 @@ use cltrace_schema::format::facts::Fact;
 use super::Hook;
 use crate::inside::attach::driver::Driver;
 use crate::inside::attach::{bindings, library};
+use crate::inside::steer::markers;
 use crate::inside::sys::guard::{Quiet, contained};
+use crate::inside::wrap::memory::Memory;
 use crate::inside::wrap::{Call, Returned, WRAPPERS, Wrapper, slot};
 use crate::inside::write::process::Process;
 
@@ -23,6 +25,10 @@ impl Hook for ExtensionAddress {
         let [.., name] = *call.args else { return };
         let address = returned.result as usize;
         let _quiet = Quiet::new();
+        if address == 0 && name != 0 {
+            let name = Memory::unproven(call.thread).string(name, 64);
+            returned.result = name.and_then(|name| markers::function(&name)).map_or(0, |function| function as u64);
+        }
         // A loader that hands out its own exports hands out the shim's, which already record.
         if address == 0 || name == 0 || library::is_own(address) {
             return;

@@ -28,7 +28,7 @@ pub struct CreateQueue {
 impl CreateQueue {
     /// Returns the properties to pass.
     fn plan(&mut self, call: &Call) -> Option<u64> {
-        let driver = Process::current().filter(|_| OPTIONS.device_timing() > 0).and_then(|_| Driver::beside(call))?;
+        let driver = Process::current().filter(|_| OPTIONS.device_timing > 0).and_then(|_| Driver::beside(call))?;
         let given = call.args[PROPERTIES];
         if call.plan.slot == Some(slot::clCreateCommandQueue) {
             self.queue = Some(Queue::new(driver, given, None));

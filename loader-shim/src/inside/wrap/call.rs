@@ -13,6 +13,7 @@ use super::{Plan, Row, SHORT, slow};
 use crate::inside::attach::Target;
 use crate::inside::attach::exports::{self, Destination};
 use crate::inside::hooks::Hook;
+use crate::inside::steer::{self, Orders};
 use crate::inside::thread::{Thread, Token};
 use crate::inside::write::writer::Entered;
 
@@ -24,6 +25,8 @@ pub struct Call<'a> {
     pub site: usize,
     pub target: Target,
     pub thread: &'a Thread,
+    /// False for a call that a window leaves out unless it fails.
+    pub is_recorded: bool,
 }
 
 /// What came of a call.
@@ -35,7 +38,7 @@ pub struct Returned {
     /// How many elements the driver had for an output array.
     pub filled: u64,
     pub end: Ticks,
-    /// The number of the command that it enqueued, if that is being timed.
+    /// The number of the command that it enqueued, if that is being timed, or the mark of an injected failure.
     pub command: u64,
 }
 
@@ -80,7 +83,7 @@ pub unsafe fn traced<R: Row, const N: usize>(
     let args: [u64; N] =
         std::array::from_fn(|at| if plan.narrow >> at & 1 != 0 { passed[at] as u32 as u64 } else { passed[at] });
     let thread = Thread::current();
-    let call = Call { plan, args: &args[..plan.params], site, target, thread };
+    let call = Call { plan, args: &args[..plan.params], site, target, thread, is_recorded: true };
     // The slow paths get a copy, which leaves the arguments of a fast call in registers.
     macro_rules! slowly {
         ($path:path $(, $more:expr)*) => {{
@@ -91,12 +94,24 @@ pub unsafe fn traced<R: Row, const N: usize>(
 
     let (mut spare_status, mut spare_count) = (0i32, 0u64);
     let (status_at, count_at) = supply_outputs(plan, &mut passed, &raw mut spare_status, &raw mut spare_count);
+    let mut steered = None;
+    if steer::is_watched(plan) {
+        let mut changed = passed;
+        steered = slowly!(steer::before, &mut changed);
+        passed = changed;
+    }
+    let Orders { fault, is_recorded, is_early } = steered.as_ref().map_or(Orders::NONE, |steered| steered.orders);
+    let call = Call { is_recorded, ..call };
     let mut hook = R::Hook::default();
-    // SAFETY: the row names this hook.
-    unsafe { hook.before(&call, &mut passed) };
+    if fault == 0 {
+        // SAFETY: the row names this hook.
+        unsafe { hook.before(&call, &mut passed) };
+    }
 
     let mut inputs: Option<Box<Inputs>> = None;
-    let entered = if reads_early::<R>(&args) {
+    let entered = if !is_recorded {
+        None
+    } else if is_early || reads_early::<R>(&args) {
         slowly!(slow::enter_with_inputs, &mut inputs)
     } else {
         enter::<R>(&call).or_else(|| slowly!(slow::enter))
@@ -106,9 +121,9 @@ pub unsafe fn traced<R: Row, const N: usize>(
     if let (Some(slot), false) = (plan.slot, target.is_layer()) {
         thread.token.set(Token::of_slot(slot));
     }
-    let raw = if target.address() == 0 {
+    let raw = if target.address() == 0 || fault != 0 {
         // SAFETY: `status_at` is where the driver would have written.
-        unsafe { refuse(plan, status_at) }
+        unsafe { refuse(plan, status_at, fault) }
     } else {
         // SAFETY: the row names this hook.
         unsafe { hook.around(&call, passed, |passed| forward(target.address(), passed)) }
@@ -120,12 +135,20 @@ pub unsafe fn traced<R: Row, const N: usize>(
     let mut returned = unsafe { returned(plan, raw, status_at, count_at, end) };
     // SAFETY: the row names this hook.
     unsafe { hook.after(&call, &mut returned) };
+    if let Some(steered) = &mut steered {
+        // SAFETY: the call has returned this.
+        returned = unsafe { slowly!(steer::after, steered, returned) };
+    }
     // SAFETY: the call has returned this.
     if let Some(entered) = entered
         && (inputs.is_some() || unsafe { leave::<R>(&call, &entered, returned) }.is_none())
     {
         // SAFETY: as above.
         unsafe { slowly!(slow::leave, entered, returned, inputs) };
+    }
+    if let Some(steered) = steered {
+        // SAFETY: as above.
+        unsafe { slowly!(steer::finally, steered, returned) };
     }
     // SAFETY: the row names this hook.
     unsafe { hook.finally(&call, &returned) };
@@ -240,14 +263,18 @@ unsafe fn returned(plan: &Plan, raw: u64, status_at: *const i32, count_at: Count
     Returned { status, result, filled, end, command: 0 }
 }
 
-/// The answer where no loader has the function.
+/// The answer where no loader has the function, or where `fault` is to be injected.
 ///
 /// # Safety
 /// `status_at` is writable.
 #[cold]
-unsafe fn refuse(plan: &Plan, status_at: *mut i32) -> u64 {
-    let is_first = plan.slot == Some(super::slot::clGetPlatformIDs);
-    let status = if is_first { CL_PLATFORM_NOT_FOUND_KHR } else { CL_INVALID_OPERATION };
+unsafe fn refuse(plan: &Plan, status_at: *mut i32, fault: i32) -> u64 {
+    let status = match (plan.returns, plan.error_code, fault) {
+        (Returns::Allocation, None, _) => 0,
+        (.., 0) if plan.slot == Some(super::slot::clGetPlatformIDs) => CL_PLATFORM_NOT_FOUND_KHR,
+        (.., 0) => CL_INVALID_OPERATION,
+        _ => fault,
+    };
     // SAFETY: the caller's promise.
     unsafe { status_at.write_unaligned(status) };
     if plan.returns == Returns::Status { status as u32 as u64 } else { 0 }

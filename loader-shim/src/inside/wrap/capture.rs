@@ -14,7 +14,7 @@ use super::{Call, SHORT};
 use crate::inside::write::writer::Writer;
 
 /// The most that is stored of one blob, and of one pointee in a call's record.
-const MAX_BLOB: usize = 512 << 20;
+pub const MAX_BLOB: usize = 512 << 20;
 const MAX_IN_RECORD: usize = 64 << 20;
 /// A length that the driver has not accepted may be wrong, and reach into the program's private
 /// data. So only this much is read: the largest vector type, or this many elements of an array.

@@ -13,7 +13,7 @@ use cltrace_schema::api::layout::{Extent, Pointee};
 use cltrace_schema::format::calls::{exit_fields, record_bound};
 
 pub use call::{Call, Returned};
-pub use derived::{WRAPPERS, note, slot};
+pub use derived::{ROWS, WRAPPERS, note, slot};
 
 use super::evidence::Gather;
 
@@ -41,6 +41,8 @@ pub struct Plan {
     pub notify: Option<usize>,
     pub options: Option<usize>,
     pub early: bool,
+    /// It makes, keeps, builds or releases an object that outlasts a command.
+    pub names_objects: bool,
     pub on_success: Option<Gather>,
     pub on_failure: Option<Gather>,
 }

@@ -3,6 +3,7 @@
 
 use cltrace_schema::api::MAX_POINTEES;
 use cltrace_schema::api::layout::Reading;
+use cltrace_schema::format::Ticks;
 use cltrace_schema::format::calls::{Cell, Outcome};
 
 use super::capture::{Capture, Held, Inputs};
@@ -10,6 +11,7 @@ use super::memory::Memory;
 use super::{Call, Plan, Returned};
 use crate::inside::attach::Target;
 use crate::inside::evidence;
+use crate::inside::options::OPTIONS;
 use crate::inside::stacks::python;
 use crate::inside::sys::guard::contained;
 use crate::inside::thread::Thread;
@@ -24,15 +26,20 @@ pub fn enter(call: &Call) -> Option<Entered> {
 /// Enters, and stores the inputs at once. They are left in `kept` for the exit.
 #[inline(never)]
 pub fn enter_with_inputs(call: &Call, kept: &mut Option<Box<Inputs>>) -> Option<Entered> {
+    // These may never return, and the stack then says where the program was.
+    let wants_stack = call.plan.options.is_some() || call.plan.event.is_some() && OPTIONS.syncs;
+    let script = wants_stack.then(python::frames).flatten();
     Writer::with(call.thread, |writer| {
+        let stack = if wants_stack { writer.stack(call, script)? } else { 0 };
         let mut inputs = Box::<Inputs>::default();
         let mut capture = Capture { call, writer, filled: 0 };
         for (input, pointee) in inputs.iter_mut().zip(call.plan.pointees).filter(|(_, pointee)| !pointee.out) {
             *input = capture.read(pointee, Memory::unproven(call.thread))?.into_owned();
         }
         let cells = cells(&inputs);
-        let entered = writer.enter(call, call.plan.room() + tail_bound(&cells), None)?;
-        writer.inputs(call.plan, &entered, &cells);
+        let mut entered = writer.enter(call, call.plan.room() + tail_bound(&cells), None)?;
+        entered.site.wants_stack |= wants_stack;
+        writer.inputs(call.plan, &entered, stack, &cells);
         *kept = Some(inputs);
         Some(entered)
     })
@@ -46,7 +53,8 @@ pub unsafe fn leave(call: &Call, entered: Entered, returned: Returned, inputs: O
     let mut held = contained(|| inputs.map(|inputs| *inputs)).unwrap_or_default();
     // Both can lead to calls of the program's, which need the writer.
     // SAFETY: the caller's promise.
-    let attachment = unsafe { evidence::of(call, &returned) }.unwrap_or(returned.command);
+    let attachment =
+        (returned.command == 0).then(|| unsafe { evidence::of(call, &returned) }).flatten().unwrap_or(returned.command);
     let wants_stack = failed || entered.site.wants_stack;
     let script = wants_stack.then(python::frames).flatten();
     Writer::with(call.thread, |writer| {
@@ -78,9 +86,21 @@ pub unsafe fn leave(call: &Call, entered: Entered, returned: Returned, inputs: O
     });
 }
 
+/// Records a failure whose entry was left out.
+///
+/// # Safety
+/// The call has returned `returned`.
+pub unsafe fn record_late(call: &Call, start: Ticks, returned: Returned) {
+    if let Some(entered) = Writer::with(call.thread, |writer| writer.enter(call, 0, Some(start))) {
+        // SAFETY: the caller's promise.
+        unsafe { leave(call, entered, Returned { end: entered.clock.now(), ..returned }, None) };
+    }
+}
+
 /// Writes one of the tracer's notes, with the cell of each of its pointees.
 pub fn note(plan: &'static Plan, args: &[u64], cells: &[Cell], attachment: u64) {
-    let call = Call { plan, args, site: 0, target: Target::from_register(0.0), thread: Thread::current() };
+    let call =
+        Call { plan, args, site: 0, target: Target::from_register(0.0), thread: Thread::current(), is_recorded: true };
     Writer::with(call.thread, |writer| {
         let Entered { site, start, .. } = writer.enter(&call, tail_bound(cells), None)?;
         let outcome = Outcome { attachment, ..Outcome::default() };

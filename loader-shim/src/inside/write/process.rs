@@ -13,7 +13,7 @@ use cltrace_schema::format::bytes::{MAX_VARINT, Out};
 use cltrace_schema::format::facts::{self, Fact, Symbol};
 use cltrace_schema::format::record;
 use cltrace_schema::format::{Frame, ProcessId, Ticks};
-use cltrace_schema::settings::{DEVICE_TIMING, LOADER_VARIABLES};
+use cltrace_schema::settings::LOADER_VARIABLES;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::output;
@@ -24,6 +24,7 @@ use crate::inside::life;
 use crate::inside::options::OPTIONS;
 use crate::inside::stacks::loaded::GENERATION;
 use crate::inside::stacks::modules::Modules;
+use crate::inside::steer::State;
 use crate::inside::sys::clock::Clock;
 use crate::inside::sys::errand::Errand;
 use crate::inside::sys::guard::Quiet;
@@ -49,6 +50,7 @@ pub struct Process {
     pub export: Option<PathBuf>,
     pub clock: Clock,
     pub queues: Queues,
+    pub steering: State,
     stopped: AtomicBool,
     streams: AtomicU32,
     next_pair: AtomicU64,
@@ -108,9 +110,7 @@ impl Process {
         life::prepare();
         let (opened, clock) = Errand::run(quiet, || (output::open(), Clock::choose()));
         let (file, export) = opened.inspect_err(|problem| message::say(quiet, problem)).ok()?;
-        if let (Err(problem), true) = (&OPTIONS.device_timing, OPTIONS.is_root) {
-            message::say(quiet, &format!("{DEVICE_TIMING} is ignored: {problem}"));
-        }
+        OPTIONS.problems.iter().filter(|_| OPTIONS.is_root).for_each(|problem| message::say(quiet, problem));
         let id = machine::unique_id();
         let (facts, blobs) = (Stream::new(Content::Facts, id, 0), Stream::new(Content::Blobs, id, 1));
         let (blob_keys, modules, stacks, script_stacks, stack_count, idle) = Default::default();
@@ -121,6 +121,7 @@ impl Process {
             export,
             clock,
             queues: Queues::default(),
+            steering: State::default(),
             stopped: false.into(),
             streams: 2.into(),
             next_pair: 0.into(),
@@ -272,7 +273,8 @@ fn describe(quiet: &Quiet) -> facts::Process {
         machine: Errand::run(quiet, machine::id),
         realtime_offset: machine::clock_nanos(libc::CLOCK_REALTIME).wrapping_sub(machine::monotonic_nanos()) as i64,
         rank: OPTIONS.rank,
-        device_timing: OPTIONS.device_timing(),
+        device_timing: OPTIONS.device_timing,
+        steering: OPTIONS.steering.clone(),
         command: std::env::args_os().map(text).collect(),
         environment: LOADER_VARIABLES.into_iter().filter_map(variable).collect(),
     }

@@ -11,6 +11,8 @@ use cltrace_schema::format::bytes::Out;
 use cltrace_schema::format::{ProcessId, Ticks};
 
 use super::process::Process;
+use crate::inside::options::OPTIONS;
+use crate::inside::steer::window;
 use crate::inside::sys::errand::Errand;
 use crate::inside::sys::guard::Quiet;
 use crate::trace_file::Mapping;
@@ -80,7 +82,7 @@ impl Stream {
                 if let Some(full) = full {
                     seal(&full, ticks);
                 }
-                process.file.claim(size).inspect(Mapping::prefault)
+                window::admit_extent(process, size).and_then(|()| process.file.claim(size)).inspect(Mapping::prefault)
             })
         };
         let need = need + BLOCK_HEADER_SIZE;
@@ -105,7 +107,8 @@ impl Stream {
 
     /// Extents grow with the stream, so that the two unfinished ones stay a small part of the file.
     fn next_size(&self) -> usize {
-        if self.total == 0 { FIRST_EXTENT } else { (self.total / 4).clamp(MIN_EXTENT, MAX_EXTENT) }
+        let most = OPTIONS.max_size.map_or(MAX_EXTENT, |limit| (limit as usize / 64).min(MAX_EXTENT));
+        if self.total == 0 { FIRST_EXTENT } else { (self.total / 4).min(most).max(MIN_EXTENT) }
     }
 
     /// Waits for the errand, which must not outlive the thread that started it.

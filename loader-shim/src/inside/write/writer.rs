@@ -161,10 +161,11 @@ impl Writer {
         let site = self.define(call)?;
         let Some(start) = began else { return Some(self.entry(call, site, self.clock.now())) };
         // The mark and the entry are committed together, so a kill cannot part them.
+        let elapsed = self.elapse(start);
         let Writer { stream, words, ticks, .. } = self;
         stream.append(|out| {
             encode::resume(out, ticks.saturating_sub(start));
-            encode::entry(out, site.id, 0, &mut words[site.words..][..plan.params], call.args);
+            encode::entry(out, site.id, elapsed, &mut words[site.words..][..plan.params], call.args);
         });
         Some(Entered { site, start, clock: self.clock, uses: 0 })
     }
@@ -181,11 +182,11 @@ impl Writer {
     }
 
     /// Stores the inputs of the call that was just entered.
-    pub fn inputs(&mut self, plan: &Plan, entered: &Entered, cells: &[Cell]) {
+    pub fn inputs(&mut self, plan: &Plan, entered: &Entered, stack: u32, cells: &[Cell]) {
         let last = &mut self.words[entered.site.words..][plan.params..plan.words()];
         self.stream.append(|out| {
             out.byte(tag::INPUTS);
-            encode::exit(out, 0, last, Outcome::default(), plan.pointees, cells);
+            encode::exit(out, 0, last, Outcome { stack, ..Outcome::default() }, plan.pointees, cells);
         });
     }
 

@@ -1,6 +1,8 @@
 //! The environment variables that steer a recording, and what their values mean.
 //! `cltrace record` sets them from its flags; without it, the user does.
 
+pub mod steering;
+
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -32,19 +34,21 @@ pub const LOADER_VARIABLES: [&str; 8] = [
 #[derive(Debug, Clone, PartialEq)]
 pub struct Run {
     pub id: u64,
+    /// When it began, in nanoseconds of the wall clock.
+    pub began: u64,
     /// Where the first process started. A relative output is relative to this.
     pub directory: PathBuf,
 }
 
 impl Run {
     pub fn parse(value: &OsStr) -> Option<Run> {
-        let (id, directory) = value.as_bytes().split_at_checked(16)?;
-        let id = u64::from_str_radix(str::from_utf8(id).ok()?, 16).ok()?;
-        Some(Run { id, directory: OsStr::from_bytes(directory).into() })
+        let (numbers, directory) = value.as_bytes().split_at_checked(32)?;
+        let numbers = u128::from_str_radix(str::from_utf8(numbers).ok()?, 16).ok()?;
+        Some(Run { id: (numbers >> 64) as u64, began: numbers as u64, directory: OsStr::from_bytes(directory).into() })
     }
 
     pub fn to_value(&self) -> OsString {
-        let mut value = OsString::from(format!("{:016x}", self.id));
+        let mut value = OsString::from(format!("{:016x}{:016x}", self.id, self.began));
         value.push(&self.directory);
         value
     }
@@ -67,6 +71,10 @@ pub struct Patterns(Vec<WildMatch>);
 impl Patterns {
     pub fn new(list: &str) -> Patterns {
         Patterns(list.split(',').map(str::trim).filter(|pattern| !pattern.is_empty()).map(WildMatch::new).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn matches(&self, name: &str) -> bool {

@@ -1,0 +1,54 @@
+//! The functions that `include/cltrace.h` gives a program: named ranges, pause and resume.
+
+use std::ffi::c_char;
+
+use cltrace_schema::format::calls::Cell;
+
+use super::window;
+use crate::inside::sys::guard::contained;
+use crate::inside::thread::Thread;
+use crate::inside::wrap::memory::Memory;
+use crate::inside::wrap::{note, slow};
+use crate::inside::write::process::Process;
+
+const MAX_NAME: usize = 256;
+
+pub fn function(name: &[u8]) -> Option<*const ()> {
+    match name {
+        b"clPushRangeCLTRACE" => Some(push_range as *const ()),
+        b"clPopRangeCLTRACE" => Some(pop_range as *const ()),
+        b"clPauseCLTRACE" => Some(pause as *const ()),
+        b"clResumeCLTRACE" => Some(resume as *const ()),
+        _ => None,
+    }
+}
+
+thread_local! {
+    /// A bit for each open range, set if its beginning is in the trace. The innermost is the lowest.
+    static RECORDED: std::cell::Cell<u128> = const { std::cell::Cell::new(0) };
+}
+
+extern "C" fn push_range(name: *const c_char) {
+    contained(|| {
+        let is_open = window::is_open(Process::current()?);
+        RECORDED.set(RECORDED.get() << 1 | u128::from(is_open));
+        let text =
+            is_open.then(|| Memory::unproven(Thread::current()).string(name as u64, MAX_NAME))?.unwrap_or_default();
+        slow::note(note::RANGE_BEGAN, &[name as u64], &[Cell::Bytes(&text[..text.len().min(MAX_NAME)])], 0);
+        Some(())
+    });
+}
+
+extern "C" fn pop_range() {
+    if RECORDED.replace(RECORDED.get() >> 1) & 1 != 0 {
+        slow::note(note::RANGE_ENDED, &[], &[], 0);
+    }
+}
+
+extern "C" fn pause() {
+    contained(|| Process::current().map(|process| window::pause(process, true)));
+}
+
+extern "C" fn resume() {
+    contained(|| Process::current().map(|process| window::pause(process, false)));
+}

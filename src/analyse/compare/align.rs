@@ -1,0 +1,213 @@
+//! Finds where two threads' calls part, with their loops folded.
+
+use std::hash::{BuildHasher, Hash};
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxBuildHasher;
+use serde::Serialize;
+use similar::{Algorithm, DiffOp};
+
+use super::behaviour::Sequence;
+use crate::units::{Nanos, Text};
+
+/// The most calls in one turn of a loop.
+const MAX_PERIOD: usize = 64;
+/// No more is aligned after the first difference, and no more is shown.
+const MAX_ITEMS: usize = 20_000;
+const MAX_ROWS: usize = 40;
+const PATIENCE: Duration = Duration::from_millis(300);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Side {
+    Both,
+    A,
+    B,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Row {
+    pub side: Side,
+    pub is_in_loop: bool,
+    /// A remark, or the call as `log` shows it.
+    pub text: Text,
+    pub site: Option<Text>,
+    /// The call's thread and start, in A unless the row is B's.
+    #[serde(skip)]
+    pub call: Option<(usize, Nanos)>,
+}
+
+/// One call, or the turns of a loop.
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct Item {
+    start: usize,
+    period: usize,
+    turns: usize,
+}
+
+impl Item {
+    fn body(self) -> Range<usize> {
+        self.start..self.start + self.period
+    }
+
+    fn end(self) -> usize {
+        self.start + self.period * self.turns
+    }
+}
+
+fn fold(shapes: &[u32]) -> impl Iterator<Item = Item> {
+    let longest_at = move |start: usize| {
+        let rest = shapes.get(start..).filter(|rest| !rest.is_empty())?;
+        Some((1..=MAX_PERIOD.min(rest.len() / 2)).fold(Item { start, period: 1, turns: 1 }, |best, period| {
+            // A multiple of a period that fits covers no more than it does.
+            if period % best.period == 0 && 2 * period <= best.end() - start {
+                return best;
+            }
+            let turns = 1 + rest.iter().zip(&rest[period..]).take_while(|(early, late)| early == late).count() / period;
+            Some(Item { start, period, turns }).filter(|item| turns > 1 && item.end() > best.end()).unwrap_or(best)
+        }))
+    };
+    std::iter::successors(longest_at(0), move |item| longest_at(item.end()))
+}
+
+fn operations<T: Hash + Ord>(old: &[T], new: &[T]) -> Vec<DiffOp> {
+    similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, Some(Instant::now() + PATIENCE))
+}
+
+struct Writer<'a> {
+    a: &'a Sequence,
+    b: &'a Sequence,
+    rows: Vec<Row>,
+}
+
+pub fn align(a: &Sequence, b: &Sequence) -> Vec<Row> {
+    let common = a.hashes.iter().zip(&b.hashes).take_while(|(a, b)| a == b).count();
+    let [old, new] = [a, b].map(|side| {
+        fold(&side.shapes).skip_while(|item| item.end() + MAX_PERIOD < common).take(MAX_ITEMS).collect::<Vec<_>>()
+    });
+    let keys = |side: &Sequence, items: &[Item]| {
+        items.iter().map(|item| FxBuildHasher.hash_one(&side.shapes[item.body()])).collect::<Vec<_>>()
+    };
+    let mut writer = Writer { a, b, rows: Vec::new() };
+    let mut told = std::collections::BTreeSet::new();
+    let (old_keys, new_keys) = (keys(a, &old), keys(b, &new));
+    let mut all = operations(&old_keys, &new_keys);
+    // Where the lists were cut short, their ends differ only for that reason.
+    all.pop_if(|last| {
+        old.len().max(new.len()) == MAX_ITEMS && !matches!(last, DiffOp::Equal { .. }) && last.old_range().start > 0
+    });
+    for operation in all {
+        let (olds, news) = (&old[operation.old_range()], &new[operation.new_range()]);
+        if let DiffOp::Equal { old_index, .. } = operation {
+            for ((old, new), key) in olds.iter().zip(news).zip(&old_keys[old_index..]) {
+                // The same difference in each turn of an outer loop is shown once.
+                if writer.differ(*old, *new) && told.insert(vec![*key]) {
+                    writer.changed(*old, *new);
+                }
+            }
+        } else if told.insert([&old_keys[operation.old_range()], &[0], &new_keys[operation.new_range()]].concat()) {
+            writer.replaced(olds, news);
+        }
+    }
+    if writer.rows.len() > MAX_ROWS {
+        writer.rows.truncate(MAX_ROWS);
+        writer.remark(Side::Both, "and more".to_owned());
+    }
+    writer.rows
+}
+
+impl Writer<'_> {
+    fn remark(&mut self, side: Side, text: String) {
+        self.rows.push(Row { side, is_in_loop: false, text: text.into(), site: None, call: None });
+    }
+
+    fn calls(&mut self, side: Side, places: Range<usize>, is_in_loop: bool) {
+        let sequence = if side == Side::B { self.b } else { self.a };
+        let rows = places.map(|place| Row {
+            side,
+            is_in_loop,
+            text: Text::default(),
+            site: None,
+            call: Some((sequence.thread, sequence.starts[place])),
+        });
+        self.rows.extend(rows.take((MAX_ROWS + 1).saturating_sub(self.rows.len())));
+    }
+
+    fn unequal(&self, old: Item, new: Item) -> impl Iterator<Item = usize> + use<'_> {
+        let pairs = self.a.hashes[old.start..old.end()].iter().zip(&self.b.hashes[new.start..new.end()]);
+        pairs.enumerate().filter(|(_, (a, b))| a != b).map(|(offset, _)| offset)
+    }
+
+    fn differ(&self, old: Item, new: Item) -> bool {
+        self.rows.len() <= MAX_ROWS && (old.turns != new.turns || self.unequal(old, new).next().is_some())
+    }
+
+    /// The same functions, with other values or more often.
+    fn changed(&mut self, old: Item, new: Item) {
+        if old.turns != new.turns {
+            self.remark(Side::Both, format!("a loop of {} turns has {} in B:", old.turns, new.turns));
+            self.calls(Side::Both, old.body(), true);
+        }
+        let (first, count) = (self.unequal(old, new).next(), self.unequal(old, new).count());
+        let Some(offset) = first else { return };
+        let is_in_loop = old.turns.min(new.turns) > 1;
+        if is_in_loop {
+            self.remark(
+                Side::Both,
+                format!(
+                    "in a loop of {} turns, {count} calls differ, the first in turn {}:",
+                    old.turns,
+                    offset / old.period + 1
+                ),
+            );
+        }
+        self.calls(Side::A, old.start + offset..old.start + offset + 1, is_in_loop);
+        self.calls(Side::B, new.start + offset..new.start + offset + 1, is_in_loop);
+    }
+
+    fn replaced(&mut self, olds: &[Item], news: &[Item]) {
+        let longest = |items: &[Item]| {
+            items.iter().copied().filter(|item| item.turns > 1).max_by_key(|item| item.end() - item.start)
+        };
+        let shares_calls = |(old, new): &(Item, Item)| {
+            self.a.shapes[old.body()].iter().any(|shape| self.b.shapes[new.body()].contains(shape))
+        };
+        let pair = longest(olds).zip(longest(news)).filter(shares_calls);
+        if let Some(before) = olds.first().and_then(|item| item.start.checked_sub(1)).filter(|_| pair.is_none()) {
+            self.calls(Side::Both, before..before + 1, false);
+        }
+        for (side, items) in [(Side::A, olds), (Side::B, news)] {
+            let unpaired = items
+                .iter()
+                .filter(|item| pair.is_none_or(|(old, new)| **item != if side == Side::A { old } else { new }));
+            for item in unpaired.take(MAX_ROWS / 4) {
+                if item.turns > 1 {
+                    self.remark(side, format!("a loop of {} turns:", item.turns));
+                }
+                self.calls(side, item.body(), item.turns > 1);
+            }
+        }
+        let Some((old, new)) = pair else { return };
+        let turns = if old.turns == new.turns { String::new() } else { format!(" ({} in B)", new.turns) };
+        self.remark(Side::Both, format!("a loop of {} turns{turns} has another body:", old.turns));
+        for operation in operations(&self.a.shapes[old.body()], &self.b.shapes[new.body()]) {
+            let shifted = |range: Range<usize>, item: Item| item.start + range.start..item.start + range.end;
+            let is_equal = matches!(operation, DiffOp::Equal { .. });
+            self.calls(if is_equal { Side::Both } else { Side::A }, shifted(operation.old_range(), old), true);
+            self.calls(Side::B, if is_equal { 0..0 } else { shifted(operation.new_range(), new) }, true);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_loop_that_covers_most_is_folded() {
+        let shapes = [&[9][..], &[1, 1, 2].repeat(4), &[1, 7, 7]].concat();
+        let items: Vec<_> = fold(&shapes).map(|item| (item.period, item.turns)).collect();
+        assert_eq!(items, [(1, 1), (3, 4), (1, 1), (1, 2)]);
+    }
+}

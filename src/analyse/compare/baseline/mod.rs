@@ -1,0 +1,43 @@
+//! A baseline: the limits that a run must keep, as a TOML file that people commit and edit.
+
+mod measure;
+mod read;
+mod write;
+
+use std::collections::BTreeMap;
+
+pub use measure::{BUDGETS, budgeted_calls, budgets};
+pub use read::Mistake;
+pub use write::update;
+
+use crate::units::Nanos;
+
+/// Rises when an older cltrace would misread a baseline.
+const FORMAT: i64 = 1;
+
+/// `None` is written "any".
+pub type Limit = Option<u64>;
+
+#[derive(Debug, Default, Clone, PartialEq)]
+pub struct Baseline {
+    pub exit_status: Option<i32>,
+    pub ignore: Vec<String>,
+    /// The device that the time budgets are for.
+    pub device: Option<String>,
+    /// What is not listed here has no limit.
+    pub budgets: BTreeMap<String, Limit>,
+    /// What is not listed in these has the limit 0. Without the table, there is none.
+    pub calls: Option<BTreeMap<String, Limit>>,
+    pub kernels: Option<BTreeMap<String, KernelLimits>>,
+    /// How many places may fail in each way, and how many objects of each kind may leak.
+    pub failures: BTreeMap<String, Limit>,
+    pub leaks: BTreeMap<String, Limit>,
+}
+
+#[derive(Debug, Default, Clone, PartialEq)]
+pub struct KernelLimits {
+    pub min_launches: Limit,
+    pub max_launches: Limit,
+    pub work_sizes: Option<Vec<String>>,
+    pub max_median_time: Option<Nanos>,
+}

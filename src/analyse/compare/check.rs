@@ -1,0 +1,264 @@
+//! Holds a run against a baseline.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::baseline::{BUDGETS, Baseline, KernelLimits, Limit, budgeted_calls, budgets};
+use super::behaviour::{Behaviour, Kernel, Tally};
+use crate::analyse::findings::Finding;
+use crate::analyse::leaks::Leak;
+use crate::analyse::rules::listed;
+use crate::read::symbols::Location;
+use crate::units::{Bytes, Text, counted};
+
+const MAX_SITES: usize = 4;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Failed,
+    Passed,
+    /// It passed, and the baseline could be tighter.
+    Improved,
+    Skipped,
+}
+
+#[derive(Serialize)]
+pub struct Check<'a> {
+    /// The baseline's key, such as `calls.clFinish`.
+    pub name: Text,
+    pub outcome: Outcome,
+    pub message: Text,
+    /// For a failed check, what explains it.
+    pub sites: Vec<(&'a Location, u64)>,
+    pub findings: Vec<&'a Finding>,
+    pub leaks: Vec<&'a Leak>,
+}
+
+/// A run with the amounts that a baseline limits.
+pub struct Measured<'a> {
+    run: &'a Behaviour,
+    budgets: BTreeMap<String, Tally>,
+    calls: BTreeMap<String, Tally>,
+}
+
+fn check<'a>(name: impl AsRef<str>, holds: bool, message: String) -> Check<'a> {
+    let outcome = if holds { Outcome::Passed } else { Outcome::Failed };
+    Check {
+        name: name.as_ref().into(),
+        outcome,
+        message: message.into(),
+        sites: Vec::new(),
+        findings: Vec::new(),
+        leaks: Vec::new(),
+    }
+}
+
+impl<'a> Check<'a> {
+    fn at(self, tally: Option<&'a Tally>) -> Check<'a> {
+        let sites = tally.filter(|_| self.outcome == Outcome::Failed).into_iter().flat_map(|tally| &tally.sites);
+        Check { sites: sites.take(MAX_SITES).map(|(site, amount)| (site, *amount)).collect(), ..self }
+    }
+}
+
+/// `describe` says what an amount is an amount of.
+fn at_most<'a>(name: String, amount: u64, limit: Limit, describe: impl Fn(u64) -> String) -> Check<'a> {
+    let allowed = limit.map_or("any".to_owned(), |limit| {
+        if describe(limit).ends_with('B') { describe(limit) } else { limit.to_string() }
+    });
+    let check = check(
+        name,
+        limit.is_none_or(|limit| amount <= limit),
+        format!("{}, and the baseline allows {allowed}", describe(amount)),
+    );
+    Check {
+        outcome: if limit.is_some_and(|limit| amount < limit) { Outcome::Improved } else { check.outcome },
+        ..check
+    }
+}
+
+/// Each key of a table of limits or of what was found, with its limit. One that is not listed has 0.
+fn each<'a, T>(
+    limits: &'a BTreeMap<String, Limit>,
+    found: &'a BTreeMap<String, T>,
+) -> impl Iterator<Item = (&'a String, Limit, Option<&'a T>)> {
+    let keys: BTreeSet<_> = limits.keys().chain(found.keys()).collect();
+    keys.into_iter().map(|key| (key, limits.get(key).copied().unwrap_or(Some(0)), found.get(key)))
+}
+
+impl<'a> Measured<'a> {
+    pub fn new(run: &'a Behaviour) -> Measured<'a> {
+        Measured { run, budgets: budgets(run), calls: budgeted_calls(run) }
+    }
+
+    /// Without a baseline, a run must end well and have no failure but probes.
+    pub fn against(&'a self, baseline: Option<&Baseline>) -> Vec<Check<'a>> {
+        let (run, nothing) = (self.run, BTreeMap::new());
+        let mut checks = self.whole(baseline.map_or(Some(0), |baseline| baseline.exit_status));
+        let mut failures = run.failures();
+        failures.retain(|_, findings| baseline.is_some() || findings.iter().any(|finding| finding.is_error()));
+        for (key, limit, found) in each(baseline.map_or(&nothing, |baseline| &baseline.failures), &failures) {
+            let found = found.cloned().unwrap_or_default();
+            let check = match limit {
+                Some(0) if !found.is_empty() => check(format!("failures.{key}"), false, "a new failure".to_owned()),
+                _ => at_most(format!("failures.{key}"), found.len() as u64, limit, |count| {
+                    format!("it happens in {}", counted(count, "place"))
+                }),
+            };
+            checks.push(Check { findings: if check.outcome == Outcome::Failed { found } else { Vec::new() }, ..check });
+        }
+        // What a run leaves undone when it dies is no news beside that.
+        if let Some(baseline) = baseline.filter(|_| !run.run.is_abrupt && !run.calls.is_empty()) {
+            self.amounts(baseline, &mut checks);
+        }
+        checks
+    }
+
+    fn whole(&self, status: Option<i32>) -> Vec<Check<'a>> {
+        let (run, ending) = (self.run, &self.run.run.ending);
+        let trace = match (run.is_cut, run.calls.is_empty()) {
+            (true, _) => check("trace", false, format!("the trace lacks calls: {}", listed(&run.run.notices))),
+            (_, true) => check(
+                "trace",
+                false,
+                ["the trace has no OpenCL call"]
+                    .into_iter()
+                    .chain(run.run.findings.iter().map(|line| &**line))
+                    .collect::<Vec<_>>()
+                    .join("; "),
+            ),
+            _ => check("trace", true, "the trace is whole".to_owned()),
+        };
+        let deaths: Vec<_> = run.findings.iter().filter(|finding| finding.fate.is_some()).collect();
+        let holds =
+            run.run.status.is_some() && status.is_none_or(|status| run.run.status == Some(status)) && deaths.is_empty();
+        let expected = status
+            .filter(|status| run.run.status != Some(*status))
+            .map(|status| format!(", and the status should be {status}"))
+            .unwrap_or_default();
+        vec![
+            trace,
+            Check { findings: deaths, ..check("exit_status", holds, format!("the program {ending}{expected}")) },
+        ]
+    }
+
+    fn amounts(&'a self, baseline: &Baseline, checks: &mut Vec<Check<'a>>) {
+        for (key, limit, found) in each(&baseline.leaks, &self.run.leaks_by_kind()) {
+            let found = found.cloned().unwrap_or_default();
+            let check = at_most(format!("leaks.{key}"), found.iter().map(|leak| leak.count).sum(), limit, |count| {
+                format!("{} never released", counted(count, "object"))
+            });
+            checks.push(Check { leaks: if check.outcome == Outcome::Failed { found } else { Vec::new() }, ..check });
+        }
+        if let Some(kernels) = &baseline.kernels {
+            let unlisted = KernelLimits { max_launches: Some(0), ..KernelLimits::default() };
+            for name in kernels
+                .keys()
+                .map(String::as_str)
+                .chain(self.run.kernels.keys().map(|name| &**name))
+                .collect::<BTreeSet<_>>()
+            {
+                self.kernel(
+                    name,
+                    self.run.kernels.get(&Text::from(name)),
+                    kernels.get(name).unwrap_or(&unlisted),
+                    baseline,
+                    checks,
+                );
+            }
+        }
+        for (key, limit) in
+            baseline.calls.iter().flat_map(|calls| each(calls, &self.calls)).map(|(key, limit, _)| (key, limit))
+        {
+            let tally = self.calls.get(key);
+            checks.push(
+                at_most(format!("calls.{key}"), tally.map_or(0, |tally| tally.amount), limit, |count| {
+                    counted(count, "call")
+                })
+                .at(tally),
+            );
+        }
+        for (key, limit) in &baseline.budgets {
+            let tally = self.budgets.get(key);
+            let amount = tally.map_or(0, |tally| tally.amount);
+            // Two sizes that round alike are told apart in bytes.
+            let is_close =
+                limit.is_some_and(|limit| limit != amount && Bytes(limit).to_string() == Bytes(amount).to_string());
+            let describe = |amount| match key == BUDGETS[0] {
+                true => counted(amount, "blocking transfer"),
+                false if is_close => format!("{amount} B"),
+                false => Bytes(amount).to_string(),
+            };
+            checks.push(at_most(format!("budgets.{key}"), amount, *limit, describe).at(tally));
+        }
+    }
+
+    fn kernel(
+        &self,
+        name: &str,
+        kernel: Option<&'a Kernel>,
+        limits: &KernelLimits,
+        baseline: &Baseline,
+        checks: &mut Vec<Check<'a>>,
+    ) {
+        let (launches, key) = (kernel.map(|kernel| &kernel.launches), |field: &str| format!("kernels.{name}.{field}"));
+        let count = launches.map_or(0, |launches| launches.amount);
+        match limits.min_launches.filter(|least| count < *least) {
+            Some(least) if count == 0 => checks.push(check(
+                key("min_launches"),
+                false,
+                format!("the kernel is never launched, and the baseline needs at least {least}"),
+            )),
+            Some(least) => checks.push(
+                check(
+                    key("min_launches"),
+                    false,
+                    format!("{}, and the baseline needs at least {least}", counted(count, "launch")),
+                )
+                .at(launches),
+            ),
+            None => checks.push(
+                at_most(key("max_launches"), count, limits.max_launches, |count| counted(count, "launch")).at(launches),
+            ),
+        }
+        let Some(kernel) = kernel else { return };
+        if let Some(allowed) = limits.work_sizes.as_ref().filter(|_| !baseline.ignores_work_sizes()) {
+            let new = kernel.sizes.iter().find(|(range, _)| !allowed.contains(&range.to_string()));
+            let message = new.map_or("the work sizes are as listed".to_owned(), |(range, _)| {
+                format!("the work size {range} is new; the baseline has {}", listed(allowed))
+            });
+            checks.push(check(key("work_sizes"), new.is_none(), message).at(new.map(|(_, tally)| tally)));
+        }
+        if let Some(limit) = limits.max_median_time {
+            let (median, device, skipped) = (kernel.times.spread().median_ns, self.run.device_names(), |why| Check {
+                outcome: Outcome::Skipped,
+                ..check(key("max_median_time"), true, why)
+            });
+            checks.push(match baseline.device.as_ref() {
+                None => {
+                    skipped(format!("times are not compared: the baseline names no device; add device = {device:?}"))
+                }
+                Some(own) if *own != device => {
+                    skipped(format!("times are not compared: the baseline is for {own}, and this run used {device}"))
+                }
+                _ if kernel.times.count() == 0 => {
+                    skipped("times are not compared: the trace has none for this kernel".to_owned())
+                }
+                _ => check(
+                    key("max_median_time"),
+                    median <= limit,
+                    format!("the median time is {median}, and the baseline allows {limit}"),
+                )
+                .at(launches),
+            });
+        }
+    }
+}
+
+impl Baseline {
+    fn ignores_work_sizes(&self) -> bool {
+        let ignored = super::Ignored::new(&self.ignore);
+        ignored.has("global_work_size") || ignored.has("local_work_size")
+    }
+}

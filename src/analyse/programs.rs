@@ -1,0 +1,68 @@
+//! The distinct programs of a run, with their code and each distinct build.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use cltrace_schema::settings::steering::file_key;
+use rustc_hash::FxHashMap;
+
+use super::model::program::{Build, Program};
+use super::model::role::{Note, Role};
+use super::walk::{Analysis, Step};
+
+#[derive(Default)]
+pub struct Programs {
+    /// Each is a program as it was after one of its builds, or as it was made if it had none.
+    pub all: Vec<Rc<Program>>,
+    /// By the hash of the code, and the options.
+    places: FxHashMap<(u64, Option<Vec<u8>>), usize>,
+}
+
+impl Analysis for Programs {
+    #[inline]
+    fn call(&mut self, step: &Step) -> Result<()> {
+        match step.role {
+            Role::Makes if step.outcome().result != 0 => self.add(step, step.outcome().result),
+            Role::Builds => self.add(step, step.program()),
+            _ => None,
+        };
+        Ok(())
+    }
+
+    #[inline]
+    fn note(&mut self, step: &Step) -> Result<()> {
+        (step.role == Role::Note(Note::BuildEnded)).then(|| self.add(step, step.at(0)));
+        Ok(())
+    }
+}
+
+impl Programs {
+    fn add(&mut self, step: &Step, address: u64) -> Option<()> {
+        let program = step.model.objects.created(address)?.program()?;
+        let (code, options) = (identity(program), program.build.as_ref().map(|build| build.own_options.clone()));
+        let first = *self.places.entry((code, None)).or_insert(self.all.len());
+        let takes_first = self.all.get(first).is_none_or(|known| known.build.is_none());
+        let place = *self.places.entry((code, options)).or_insert(if takes_first { first } else { self.all.len() });
+        match self.all.get_mut(place) {
+            None => self.all.push(program.clone()),
+            Some(known)
+                if known.build.as_ref().is_none_or(|build| build.logs.is_empty() && known.made == program.made) =>
+            {
+                *known = program.clone()
+            }
+            Some(_) => {}
+        }
+        Some(())
+    }
+}
+
+/// The hash of the program's own code or, where the trace lacks that, a number that nothing else has.
+fn identity(program: &Program) -> u64 {
+    let own = program.overridden.as_ref().map(|source| source.hash);
+    own.or(program.fingerprint()).unwrap_or_else(|| xxhash_rust::xxh3::xxh3_64(&program.made.time.0.to_le_bytes()))
+}
+
+/// The end of the names of a program's files, or of those of one of its builds.
+pub fn key(program: &Program, build: Option<&Build>) -> String {
+    file_key(identity(program), build.map(|build| &build.own_options[..]))
+}

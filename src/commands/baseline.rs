@@ -1,0 +1,85 @@
+//! `cltrace baseline`
+
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use super::diff::observe;
+use super::{print, write_whole};
+use crate::analyse::compare::baseline;
+use crate::analyse::compare::behaviour::Behaviour;
+use crate::analyse::rules::listed;
+use crate::read::Trace;
+use crate::units::{Text, counted};
+
+/// A baseline for thousands of kernels is still far smaller.
+const MAX_BYTES: u64 = 16 << 20;
+
+/// Write or update the limits that `check` holds a run against
+#[derive(clap::Args)]
+pub struct Baseline {
+    /// One trace for each run. Several runs give the tolerances
+    #[arg(value_name = "TRACE", required = true)]
+    traces: Vec<PathBuf>,
+    /// The file to write. If it exists, your edits and comments in it are kept
+    #[arg(short, long, value_name = "FILE.toml")]
+    output: PathBuf,
+    /// Functions, kernels or fields that do not count, such as 'clEnqueueMap*', 'tune_*' or work_size
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    ignore: Vec<String>,
+    /// Add a time budget for each kernel, which holds on this device only
+    #[arg(long)]
+    times: bool,
+}
+
+/// A baseline, and its text.
+pub fn load(path: &Path) -> Result<(baseline::Baseline, String)> {
+    let read = || {
+        ensure!(!crate::read::file::is_trace(path), "it is a trace, and no baseline");
+        ensure!(path.metadata()?.len() <= MAX_BYTES, "a baseline has at most {} MiB", MAX_BYTES >> 20);
+        Ok(String::from_utf8_lossy(&std::fs::read(path)?).into_owned())
+    };
+    let text = read().with_context(|| format!("cannot read {}", path.display()))?;
+    Ok((baseline::Baseline::parse(&text).map_err(|mistake| anyhow!("{}:{mistake}", path.display()))?, text))
+}
+
+impl Baseline {
+    pub fn run(self) -> Result<ExitCode> {
+        let (old, old_text) = self.output.exists().then(|| load(&self.output)).transpose()?.unzip();
+        let mut ignore = old.as_ref().map(|old| old.ignore.clone()).unwrap_or_default();
+        ignore.extend(self.ignore.iter().filter(|name| !ignore.contains(name)).cloned().collect::<Vec<_>>());
+        let runs = self.traces.iter().map(|path| usable_run(path, &ignore)).collect::<Result<Vec<_>>>()?;
+        let has_times = self.times || old.is_some_and(|old| old.device.is_some());
+        ensure!(runs.iter().all(|run| run.run.status == runs[0].run.status), "the runs have different exit statuses");
+        ensure!(
+            !has_times || runs.iter().all(|run| run.devices == runs[0].devices),
+            "time budgets need runs from one device"
+        );
+
+        let (text, kept) =
+            baseline::update(old_text.as_deref(), &baseline::Baseline::measure(&runs, ignore, has_times))?;
+        let path = self.output.canonicalize().unwrap_or(self.output.clone());
+        let permissions = path.metadata().map_or(PermissionsExt::from_mode(0o644), |old| old.permissions());
+        write_whole(&path, |mut file| {
+            Ok(file.set_permissions(permissions).and_then(|()| file.write_all(text.as_bytes()))?)
+        })?;
+        print(|out| {
+            writeln!(out, "wrote {} from {}", self.output.display(), counted(runs.len(), "run"))?;
+            if kept.is_empty() { Ok(()) } else { writeln!(out, "kept your edits of {}", Text::from(listed(kept))) }
+        })
+    }
+}
+
+fn usable_run(path: &Path, ignore: &[String]) -> Result<Behaviour> {
+    let run = observe(&Trace::open(&[path.to_owned()])?, ignore, false)?;
+    let problem = match () {
+        _ if run.is_cut => "it lacks some of the program's calls".to_owned(),
+        _ if run.calls.is_empty() => "it has no OpenCL call".to_owned(),
+        _ if run.run.status.is_none() => format!("its program {}", run.run.ending),
+        _ => return Ok(run),
+    };
+    Err(anyhow!("{} cannot be a baseline: {problem}", path.display()))
+}

@@ -1,0 +1,204 @@
+//! `cltrace replay`
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use cltrace_schema::settings::steering;
+use serde::Serialize;
+
+use super::{Traces, extract, print, verdict};
+use crate::analyse::captures::{Capture, Captures};
+use crate::analyse::filter::Filter;
+use crate::analyse::histogram::{Histogram, Spread};
+use crate::analyse::model::program;
+use crate::analyse::numbers::{self, Comparison, Difference};
+use crate::analyse::rules::listed;
+use crate::launch::replay::{Bench, Code};
+use crate::present::style::{ERROR, GOOD, Styled};
+use crate::present::{files, json};
+use crate::read::Trace;
+use crate::units::{Text, counted};
+
+/// Run a captured launch again without its program, and compare what it writes
+#[derive(clap::Args)]
+pub struct Replay {
+    /// Which captured launch, if the trace has several
+    #[arg(long, value_name = "KERNEL[:N]")]
+    kernel: Option<String>,
+    /// The device's number, or a part of its name [default: the one of the capture, or else the first]
+    #[arg(long)]
+    device: Option<String>,
+    /// Build this file in place of the recorded source
+    #[arg(long, value_name = "FILE")]
+    source: Option<PathBuf>,
+    /// Build with these options in place of the recorded ones
+    #[arg(long, allow_hyphen_values = true)]
+    options: Option<String>,
+    /// Another local size, such as 64 or 16x16, or auto
+    #[arg(long, value_name = "SIZE", value_parser = local_size)]
+    local: Option<LocalSize>,
+    /// How often to run it for the times
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    repeat: u32,
+    /// Numbers match when they differ by this much, or by this share of the captured one
+    #[arg(long, default_value_t = 0.0)]
+    tolerance: f64,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    traces: Traces,
+}
+
+#[derive(Clone)]
+struct LocalSize(Vec<u64>);
+
+fn local_size(text: &str) -> Result<LocalSize, String> {
+    let sizes = text
+        .split(['x', 'X', ','])
+        .filter(|_| text != "auto")
+        .map(|size| size.trim().parse().ok().filter(|size| *size > 0));
+    sizes.collect::<Option<_>>().map(LocalSize).ok_or_else(|| "write 64, 16x16 or auto".to_owned())
+}
+
+#[derive(Serialize)]
+struct Outcome {
+    kernel: Text,
+    device: Text,
+    repeats: u32,
+    time: Spread,
+    /// `None` when the trace has no results to compare with.
+    outputs: Option<Vec<(Text, Comparison)>>,
+}
+
+impl Replay {
+    pub fn run(self) -> Result<ExitCode> {
+        self.traces.read(|trace| {
+            let mut captures = Captures::default();
+            super::walk(trace, &Filter::default(), &mut captures)?;
+            let outcome = self.replay(self.choose(&captures.0)?, trace)?;
+            print(|out| if self.json { json::write_line(out, &outcome) } else { write_outcome(out, &outcome) })?;
+            Ok(verdict(outcome.outputs.iter().flatten().all(|(_, comparison)| comparison.mismatches == 0)))
+        })
+    }
+
+    fn choose<'a>(&self, captures: &'a [Capture]) -> Result<&'a Capture> {
+        let label = |capture: &Capture| format!("{}:{}", capture.entry.symbol, capture.nth);
+        let wanted = self.kernel.as_deref().map(steering::capture).transpose().map_err(anyhow::Error::msg)?;
+        let has_number = self.kernel.as_ref().is_some_and(|kernel| kernel.contains(':'));
+        let is_wanted = |capture: &&Capture| {
+            wanted.as_ref().is_none_or(|wanted| {
+                wanted.kernels.matches(&capture.entry.symbol) && (!has_number || wanted.nth == capture.nth)
+            })
+        };
+        match &captures.iter().filter(is_wanted).collect::<Vec<_>>()[..] {
+            _ if captures.is_empty() => bail!("the trace has no captured launch: record with --capture KERNEL"),
+            [first, rest @ ..] if rest.iter().all(|other| label(other) == label(first)) => Ok(first),
+            _ => bail!("choose one launch with --kernel; the trace has {}", listed(captures.iter().map(label))),
+        }
+    }
+
+    fn replay(&self, capture: &Capture, trace: &Trace) -> Result<Outcome> {
+        let mut launch = capture.launch.clone().ok().with_context(|| capture.refusal().unwrap_or_default())?;
+        launch.local = self.local.clone().map_or(launch.local, |local| local.0);
+        let (before, after) = capture.contents(trace)?;
+        let build = capture.entry.program.as_ref().and_then(|program| program.build.as_ref());
+        let bench = Bench::open(
+            self.device.as_deref(),
+            build.and_then(|build| build.logs.first()).map_or("", |log| &log.device_name),
+        )?;
+        let kernel = self.build(&bench, capture, trace)?;
+        let (times, replayed) = bench.run(kernel, &launch, &before, self.repeat)?;
+
+        let mut histogram = Histogram::default();
+        times.into_iter().for_each(|time| histogram.add(time));
+        let compare = |after: Vec<Vec<u8>>| {
+            let arrays = capture.arrays().into_iter().map(|array| {
+                let [old, new] = [&after, &replayed].map(|storages| &storages[array.storage][array.range.clone()]);
+                (array.name, numbers::compare(array.element, old, new, self.tolerance))
+            });
+            arrays.collect()
+        };
+        Ok(Outcome {
+            kernel: capture.entry.name.clone(),
+            device: bench.device_name.into(),
+            repeats: self.repeat,
+            time: histogram.spread(),
+            outputs: after.map(compare),
+        })
+    }
+
+    fn build(&self, bench: &Bench, capture: &Capture, trace: &Trace) -> Result<u64> {
+        let program = capture.entry.program.as_ref().context("the trace lacks the kernel's program")?;
+        // A program that was linked from one source is built as that source was compiled.
+        let compiled = if let program::Code::Linked(inputs) = &program.code
+            && let [only] = &inputs[..]
+        {
+            only
+        } else {
+            program
+        };
+        let edited = self
+            .source
+            .as_ref()
+            .map(|path| std::fs::read(path).with_context(|| format!("cannot read {}", path.display())))
+            .transpose()?;
+        let binary = program.build.as_ref().and_then(|build| trace.blob(*build.binaries.first()?));
+        let code = match (&edited, &compiled.code, &binary) {
+            (Some(edited), ..) => Code::Source(edited.strip_prefix("\u{feff}".as_bytes()).unwrap_or(edited)),
+            (_, program::Code::Source(source), _) => Code::Source(&source.bytes),
+            (_, program::Code::Il(il), _) => Code::Il(il),
+            (.., Some(binary)) => Code::Binary(binary),
+            _ => bail!("{} was not built from one source: pass --source, or record with --binaries", program.id),
+        };
+        let (folder, includes) = (tempfile::tempdir()?, compiled.build.iter().flat_map(|build| &build.includes));
+        extract::write(
+            folder.path(),
+            &includes.filter_map(|(name, file)| Some((files::inside(name), file.as_ref()?.bytes.clone()))).collect(),
+            true,
+        )?;
+        let options =
+            self.options.as_deref().or(compiled.build.as_ref().map(|build| &*build.options)).unwrap_or_default();
+        bench.build(code, &format!("-I {} {options}", folder.path().display()), &capture.entry.symbol)?.or_else(|log| {
+            log.lines().for_each(|line| _ = writeln!(std::io::stderr(), "{}", Text::from(line)));
+            bail!("the kernel does not build for {}; --options and --source change what is built", bench.device_name)
+        })
+    }
+}
+
+fn write_outcome(out: &mut impl Write, outcome: &Outcome) -> std::io::Result<()> {
+    let Outcome { kernel, device, repeats, time, outputs } = outcome;
+    writeln!(
+        out,
+        "{kernel} on {device}: median {}, mean {}, max {} over {}",
+        time.median_ns,
+        time.mean_ns,
+        time.max_ns,
+        counted(*repeats, "run")
+    )?;
+    let Some(outputs) = outputs else {
+        return writeln!(out, "nothing to compare with: the captured launch failed or never ended");
+    };
+    for (name, Comparison { elements, unequal, mismatches, first, largest, captured_nans, replayed_nans }) in outputs {
+        match (unequal, mismatches) {
+            (0, _) => writeln!(out, "  {name}: {}, {}", Styled(GOOD, "equal"), counted(*elements, "element"))?,
+            (_, 0) => writeln!(
+                out,
+                "  {name}: {}, {unequal} of {elements} elements are not equal",
+                Styled(GOOD, "within the tolerance")
+            )?,
+            _ => writeln!(out, "  {name}: {}, in {mismatches} of {elements} elements", Styled(ERROR, "differs"))?,
+        }
+        for (label, Difference { index, captured, replayed }) in
+            [("first", first), ("largest", largest)].into_iter().filter_map(|(label, found)| Some((label, (*found)?)))
+        {
+            writeln!(out, "    {label}: [{index}] was {captured:?} and is {replayed:?}")?;
+        }
+        if captured_nans + replayed_nans > 0 {
+            writeln!(out, "    NaNs: {captured_nans} captured, {replayed_nans} replayed")?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,107 @@
+//! The outcome of a check as text, JUnit XML and Markdown.
+
+use std::io::{self, Write};
+
+use quick_xml::events::{BytesDecl, BytesText, Event};
+
+use super::findings::write_finding;
+use super::leaks::write_leak;
+use super::style::{ERROR, GOOD, STRONG, Styled, WARNING};
+use crate::analyse::compare::behaviour::Behaviour;
+use crate::analyse::compare::check::{Check, Outcome};
+use crate::units::counted;
+
+const MAX_EXPLAINED: usize = 3;
+
+pub fn has_passed(checks: &[Check]) -> bool {
+    checks.iter().all(|check| check.outcome != Outcome::Failed)
+}
+
+fn count(checks: &[Check], outcome: Outcome) -> usize {
+    checks.iter().filter(|check| check.outcome == outcome).count()
+}
+
+fn verdict(checks: &[Check]) -> String {
+    match count(checks, Outcome::Failed) {
+        0 => format!("passed: {}", counted(checks.len() - count(checks, Outcome::Skipped), "check")),
+        failed => format!("FAILED: {failed} of {}", counted(checks.len(), "check")),
+    }
+}
+
+fn write_details(out: &mut impl Write, check: &Check, run: &Behaviour) -> io::Result<()> {
+    check.sites.iter().try_for_each(|(site, amount)| writeln!(out, "{amount} at {site}"))?;
+    check
+        .findings
+        .iter()
+        .take(MAX_EXPLAINED)
+        .try_for_each(|finding| write_finding(out, finding, &run.findings, &run.run))?;
+    check.leaks.iter().take(MAX_EXPLAINED).try_for_each(|leak| write_leak(out, leak))
+}
+
+fn plain(write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> io::Result<String> {
+    let mut text = Vec::new();
+    write(&mut text).map(|()| anstream::adapter::strip_str(&String::from_utf8_lossy(&text)).to_string())
+}
+
+fn write_checks(out: &mut impl Write, checks: &[Check], run: &Behaviour) -> io::Result<()> {
+    for (outcome, label) in [
+        (Outcome::Failed, Styled(ERROR, "FAIL")),
+        (Outcome::Skipped, Styled(WARNING, "skipped")),
+        (Outcome::Improved, Styled(GOOD, "better")),
+    ] {
+        for check in checks.iter().filter(|check| check.outcome == outcome) {
+            writeln!(out, "{label} {}: {}", Styled(STRONG, &check.name), check.message)?;
+            let mut details = Vec::new();
+            write_details(&mut details, check, run)?;
+            String::from_utf8_lossy(&details).lines().try_for_each(|line| writeln!(out, "    {line}"))?;
+        }
+    }
+    Ok(())
+}
+
+pub fn write_text(out: &mut impl Write, checks: &[Check], run: &Behaviour) -> io::Result<()> {
+    write_checks(out, checks, run)?;
+    writeln!(out, "{} {}", Styled(STRONG, "cltrace check"), verdict(checks))
+}
+
+/// All that came from the program goes into one code block, where nothing is markup.
+pub fn write_markdown(out: &mut impl Write, checks: &[Check], run: &Behaviour) -> io::Result<()> {
+    let text = format!("{} {}\n{}", run.run.command, run.run.ending, plain(|text| write_checks(text, checks, run))?);
+    let fence = "`".repeat(3 + text.split(|character| character != '`').map(str::len).max().unwrap_or(0));
+    writeln!(out, "### cltrace check {}\n\n{fence}text\n{text}{fence}", verdict(checks))
+}
+
+pub fn write_junit(out: &mut impl Write, checks: &[Check], run: &Behaviour) -> io::Result<()> {
+    let mut xml = quick_xml::Writer::new_with_indent(&mut *out, b' ', 2);
+    // XML has no way to write these two.
+    let allowed = |text: &str| text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+    let [tests, failures, skipped] =
+        [checks.len(), count(checks, Outcome::Failed), count(checks, Outcome::Skipped)].map(|count| count.to_string());
+    xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+    let suite = xml.create_element("testsuite").with_attributes([
+        ("name", "cltrace"),
+        ("tests", &tests),
+        ("failures", &failures),
+        ("skipped", &skipped),
+    ]);
+    suite.write_inner_content(|xml| {
+        checks.iter().try_for_each(|check| {
+            let (name, message) = (allowed(&check.name.to_string()), allowed(&check.message.to_string()));
+            let case = xml.create_element("testcase").with_attributes([("classname", "cltrace"), ("name", &name)]);
+            let element = match check.outcome {
+                Outcome::Failed => "failure",
+                Outcome::Skipped => "skipped",
+                Outcome::Passed | Outcome::Improved => return case.write_empty().map(drop),
+            };
+            let details = allowed(&format!("{message}\n{}", plain(|text| write_details(text, check, run))?));
+            case.write_inner_content(|xml| {
+                xml.create_element(element)
+                    .with_attribute(("message", &*message))
+                    .write_text_content(BytesText::new(&details))
+                    .map(drop)
+            })
+            .map(drop)
+        })
+    })?;
+    writeln!(out)
+}

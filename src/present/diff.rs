@@ -1,0 +1,113 @@
+//! The difference between two runs as text.
+
+use std::io::{self, Write};
+
+use anstyle::Style;
+use anyhow::Result;
+
+use super::fields::Places;
+use super::log::Log;
+use super::style::{FAINT, GOOD, REMOVED, STRONG, Styled};
+use super::table::write_table;
+use crate::analyse::compare::diff::{Change, Difference, Row, Side, TimeChange};
+use crate::analyse::filter::Filter;
+use crate::analyse::walk::{EachCall, Step, Walk};
+use crate::read::Trace;
+use crate::units::{Nanos, Text};
+
+const MAX_TOTALS: usize = 30;
+const MAX_TIMES: usize = 8;
+
+/// Gives the rows of one run their calls, which were too many to keep.
+pub fn fill_in(mut rows: Vec<&mut Row>, trace: &Trace) -> Result<()> {
+    let starts = || rows.iter().filter_map(|row| Some(row.call?.1));
+    let filter = Filter {
+        from: starts().min(),
+        to: Some(starts().max().map_or(Nanos(0), |last| last + Nanos(1))),
+        ..Filter::default()
+    };
+    let wanted: rustc_hash::FxHashSet<_> = rows.iter().filter_map(|row| row.call).collect();
+    let (mut log, mut places) = (Log::new(false, false), Places::default());
+    let fill = |step: &Step| {
+        let call = (step.thread.number, step.start);
+        if wanted.contains(&call) {
+            let mut text = Vec::new();
+            log.write_call(&mut text, step)?;
+            let site = places
+                .backtrace(step)
+                .map(|backtrace| backtrace[0].to_string().into())
+                .unwrap_or_else(|| places.site(step).clone());
+            rows.iter_mut()
+                .filter(|row| row.call == Some(call))
+                .for_each(|row| (row.text, row.site) = (Text::from_bytes(&text), Some(site.clone())));
+        }
+        Ok(())
+    };
+    Walk::new(&filter).all(trace, &mut EachCall(fill)).map(drop)
+}
+
+pub fn write_text(out: &mut impl Write, difference: &Difference) -> io::Result<()> {
+    let Difference { is_same, totals, results, calls, times, notes } = difference;
+    writeln!(
+        out,
+        "{}",
+        Styled(STRONG, if *is_same { "The two runs behave the same." } else { "The two runs behave differently." })
+    )?;
+    notes.iter().try_for_each(|note| writeln!(out, "{} {note}", Styled(STRONG, "note:")))?;
+    results.iter().try_for_each(|results| writeln!(out, "\n{}\n  {results}", Styled(STRONG, "Results")))?;
+    if !totals.is_empty() {
+        writeln!(out, "\n{}", Styled(STRONG, "Totals"))?;
+        let cells = |Change { what, a, b, site }: &Change| {
+            vec![
+                a.to_string(),
+                b.to_string(),
+                what.to_string(),
+                site.as_ref().map(ToString::to_string).unwrap_or_default(),
+            ]
+        };
+        write_table(out, &["A", "B", "<what", "<where"], totals.iter().take(MAX_TOTALS).map(cells))?;
+        if totals.len() > MAX_TOTALS {
+            writeln!(out, "  and {} more: --json has all", totals.len() - MAX_TOTALS)?;
+        }
+    }
+    for (number, rows) in calls.iter().enumerate() {
+        let thread = if calls.len() > 1 { format!(", in thread pair {}", number + 1) } else { String::new() };
+        writeln!(out, "\n{}", Styled(STRONG, format!("Where the calls part{thread} (- is A, + is B)")))?;
+        rows.iter().try_for_each(|row| write_row(out, row))?;
+    }
+    writeln!(out, "\n{}", Styled(STRONG, "Times, which do not count"))?;
+    let cells = |TimeChange { what, a_ns, b_ns, is_significant }: &TimeChange| {
+        let change =
+            if a_ns.0 == 0 { "-".to_owned() } else { format!("{:+.0}%", 100.0 * (b_ns.share_of(*a_ns) - 1.0)) };
+        vec![
+            a_ns.to_string(),
+            b_ns.to_string(),
+            change,
+            what.to_string(),
+            if *is_significant { "significant" } else { "" }.to_owned(),
+        ]
+    };
+    let shown = times
+        .iter()
+        .enumerate()
+        .filter(|(place, time)| *place < MAX_TIMES || time.is_significant)
+        .map(|(_, time)| time);
+    write_table(out, &["A", "B", "change", "<what", "<"], shown.map(cells))
+}
+
+fn write_row(out: &mut impl Write, row: &Row) -> io::Result<()> {
+    let (sign, style) = match row.side {
+        Side::Both => (' ', Style::new()),
+        Side::A => ('-', REMOVED),
+        Side::B => ('+', GOOD),
+    };
+    // A call that both runs make is context, and its name is enough.
+    let text = if row.side == Side::Both && row.site.is_some() {
+        row.text.split('(').next().unwrap_or_default().into()
+    } else {
+        row.text.clone()
+    };
+    write!(out, "{}", Styled(style, format!("{sign} {}{text}", if row.is_in_loop { "    " } else { "" })))?;
+    row.site.as_ref().map_or(Ok(()), |site| write!(out, "  {}", Styled(FAINT, format!("at {site}"))))?;
+    writeln!(out)
+}
