@@ -49,3 +49,11 @@ build_release() {
     need_rust
     cargo build --release --locked --manifest-path "$root/Cargo.toml" >&2
 }
+
+# The browser driver, and the viewer's type checker and linters.
+need_node_tools() {
+    command -v npm >/dev/null || need_packages nodejs npm
+    cmp -s "$root/package-lock.json" "$root/node_modules/installed.json" && return
+    npm --prefix "$root" ci --silent --no-audit --no-fund >&2
+    cp "$root/package-lock.json" "$root/node_modules/installed.json"
+}

@@ -1,5 +1,5 @@
 //! The `cltrace` command, as a pipeline: [`launch`] a program, [`read`] its trace, [`analyse`] the
-//! calls and [`present`] the result. [`commands`] joins these, with one file for each subcommand.
+//! calls and [`present`] the result, or [`view`] it. [`commands`] joins these, with one file for each subcommand.
 
 pub mod analyse;
 pub mod commands;
@@ -7,3 +7,4 @@ pub mod launch;
 pub mod present;
 pub mod read;
 pub mod units;
+pub mod view;

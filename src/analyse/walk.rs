@@ -180,10 +180,6 @@ impl<'a> Walk<'a> {
         self
     }
 
-    pub fn catalog(&self) -> &Catalog {
-        &self.calls.catalog
-    }
-
     /// The share of the trace that has been visited.
     pub fn progress(&self, trace: &Trace) -> f64 {
         self.calls.progress(trace)

@@ -17,10 +17,10 @@ use crate::present::export::perfetto::Perfetto;
 use crate::present::pipe::Pipe;
 use crate::read::Trace;
 
-/// Write a trace for Chrome's or Perfetto's viewer
+/// Write a trace for Chrome's or Perfetto's viewer, or cltrace's own viewer as one file
 #[derive(clap::Args)]
 pub struct Export {
-    /// The file to write. Its ending chooses the format: .json or .json.gz (Chrome), or .pftrace (Perfetto)
+    /// The file to write. Its ending chooses the format: .json or .json.gz (Chrome), .pftrace (Perfetto), or .html (the viewer)
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     /// Wait for other exports into the same folder, so that the last one read is the last one written
@@ -47,6 +47,7 @@ pub fn export(trace: &Trace, filter: &Filter, output: &Path) -> Result<()> {
                 Pipe::run(&mut compressor, |pipe| write_chrome(trace, filter, pipe))?;
                 Ok(compressor.finish().map(drop)?)
             }
+            settings::Export::Html => crate::view::snapshot::write(file, trace, filter),
             settings::Export::Chrome => Pipe::run(file, |pipe| write_chrome(trace, filter, pipe)),
             settings::Export::Perfetto => Pipe::run(file, |pipe| write_perfetto(trace, filter, pipe)),
         }

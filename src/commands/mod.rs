@@ -15,6 +15,7 @@ mod record;
 mod recording;
 mod replay;
 mod report;
+mod view;
 
 use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Write};
@@ -46,6 +47,7 @@ pub enum Cli {
     Errors(errors::Errors),
     Leaks(leaks::Leaks),
     Explain(explain::Explain),
+    View(view::View),
     Export(export::Export),
     Diff(diff::Diff),
     Baseline(baseline::Baseline),
@@ -154,6 +156,7 @@ pub fn main() -> ExitCode {
         Cli::Errors(errors) => errors.run(),
         Cli::Leaks(leaks) => leaks.run(),
         Cli::Explain(explain) => explain.run(),
+        Cli::View(view) => view.run(),
         Cli::Export(export) => export.run(),
         Cli::Diff(diff) => diff.run(),
         Cli::Baseline(baseline) => baseline.run(),

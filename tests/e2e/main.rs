@@ -17,4 +17,5 @@ mod record;
 mod regression;
 mod support;
 mod trees;
+mod viewer;
 mod windows;

@@ -88,11 +88,16 @@ pub enum Export {
     Chrome,
     ChromeGzip,
     Perfetto,
+    Html,
 }
 
 impl Export {
-    pub const ALL: [(Export, &'static str); 3] =
-        [(Export::Chrome, ".json"), (Export::ChromeGzip, ".json.gz"), (Export::Perfetto, ".pftrace")];
+    pub const ALL: [(Export, &'static str); 4] = [
+        (Export::Chrome, ".json"),
+        (Export::ChromeGzip, ".json.gz"),
+        (Export::Perfetto, ".pftrace"),
+        (Export::Html, ".html"),
+    ];
 
     /// The format that `output` asks for by its ending, and the trace that it is made from.
     pub fn of(output: &Path) -> Option<(Export, PathBuf)> {

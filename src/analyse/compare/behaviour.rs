@@ -34,7 +34,7 @@ pub struct Behaviour {
     pub bytes: BTreeMap<Direction, Tally>,
     /// The reads, writes and maps that wait for their command.
     pub blocking: Tally,
-    /// The sum of each thread's own peak, which does not depend on how threads interleave.
+    /// The most that one thread has held, summed over processes. It does not depend on how threads interleave.
     pub peak_memory: Tally,
     /// By the program's first kernel, a hash of its code, and its options.
     pub builds: BTreeMap<(Text, u64, Text), Tally>,
@@ -89,6 +89,8 @@ struct ThreadState {
     sequence: Sequence,
     memory: u64,
     peak_memory: u64,
+    /// The calls that raised its peak.
+    growth: Amounts,
     latest: Option<Origin>,
 }
 
@@ -105,7 +107,6 @@ pub struct Observer {
     kernels: FxHashMap<u64, (Text, FxHashMap<Range, Amounts>, Histogram)>,
     bytes: BTreeMap<Direction, Amounts>,
     blocking: Amounts,
-    allocated: Amounts,
     process_memory: FxHashMap<usize, u64>,
     builds: BTreeMap<(Text, u64, Text), Amounts>,
     build_time: Nanos,
@@ -209,7 +210,7 @@ impl Observer {
         let before = self.process_memory.insert(step.site.process, now).unwrap_or(now);
         state.memory = state.memory.saturating_add(now).saturating_sub(before);
         if state.memory > state.peak_memory {
-            self.allocated.add(step.origin(), state.memory - std::mem::replace(&mut state.peak_memory, state.memory));
+            state.growth.add(step.origin(), state.memory - std::mem::replace(&mut state.peak_memory, state.memory));
         }
     }
 
@@ -311,6 +312,10 @@ impl Observer {
                 },
             )
         };
+        let mut by_peak: Vec<_> =
+            self.threads.iter().zip(&walked.catalog.threads).map(|(state, thread)| (thread.process, state)).collect();
+        by_peak.sort_by_key(|(_, state)| state.peak_memory);
+        let hungriest: BTreeMap<_, _> = by_peak.into_iter().collect();
         let mut launches = FxHashMap::default();
         let output = |(kernel, hashes, origin): (Text, _, _)| {
             let nth = *launches.entry(kernel.clone()).and_modify(|count| *count += 1).or_insert(1);
@@ -342,7 +347,7 @@ impl Observer {
             peak_memory: if ignored.has("peak_memory") || ignored.has("size") {
                 Tally::default()
             } else {
-                sum(&self.allocated)
+                tally(hungriest.values().flat_map(|state| state.growth.0.values()), walked)
             },
             builds: self.builds.iter().map(|(key, amounts)| (key.clone(), sum(amounts))).collect(),
             build_time: self.build_time,

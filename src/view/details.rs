@@ -1,0 +1,226 @@
+//! All that is shown of one call, taken while a walk passes it.
+
+use anyhow::Result;
+use cltrace_schema::api::{Element, Kind, Param};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::index::{Index, Spot};
+use crate::analyse::arguments;
+use crate::analyse::model::kernel::Argument;
+use crate::analyse::model::objects::{Object, ObjectId};
+use crate::analyse::model::role::Role;
+use crate::analyse::rules::{self, Case, History};
+use crate::analyse::value::{Decoder, Value};
+use crate::analyse::walk::{Analysis, Step};
+use crate::present::fields::Places;
+use crate::present::log::Log;
+use crate::present::value::Status;
+use crate::read::symbols::Location;
+use crate::units::{Nanos, Text};
+
+const TEXT_LIMIT: usize = 2000;
+/// An object's history shows this many of its first calls, and as many of its last.
+pub const HISTORY_ENDS: usize = 100;
+
+/// A call as a line of a list.
+#[derive(Serialize, Clone)]
+pub struct Line {
+    pub spot: Spot,
+    pub duration_ns: Option<Nanos>,
+    pub name: &'static str,
+    pub text: Text,
+    pub is_failed: bool,
+}
+
+#[derive(Serialize, Clone)]
+pub struct Detail {
+    #[serde(flatten)]
+    pub line: Line,
+    pub status: Option<String>,
+    pub status_code: Option<i32>,
+    pub pid: u32,
+    pub tid: u32,
+    pub args: Vec<(&'static str, String)>,
+    pub kernel: Option<Text>,
+    pub kernel_args: Vec<(Text, String)>,
+    /// Each object that it names, and when that was made.
+    pub objects: Vec<(ObjectId, Nanos)>,
+    /// Each broken rule, with its help.
+    pub causes: Vec<(Text, Option<Text>)>,
+    pub backtrace: Vec<Location>,
+}
+
+#[derive(Default)]
+struct Describer {
+    log: Log,
+    places: Places,
+}
+
+impl Describer {
+    fn line(&mut self, step: &Step, spot: Spot) -> Line {
+        let mut text = Vec::new();
+        let _ = self.log.write_call(&mut text, step);
+        Line {
+            spot,
+            duration_ns: step.duration(),
+            name: step.function().name,
+            text: Text::from_bytes(&text),
+            is_failed: !step.succeeded(),
+        }
+    }
+
+    fn detail(&mut self, step: &Step, spot: Spot) -> Detail {
+        let decoder = Decoder { call: step.call, objects: &step.model.objects, limit: TEXT_LIMIT };
+        let values = decoder.each_argument().chain(decoder.result().map(|result| ("result", result)));
+        let kernel = step.model.kernel_of(step);
+        let launched = kernel.filter(|_| matches!(step.role, Role::Enqueues(_)));
+        // Rules that need the run's past speak through the call's finding.
+        let case = Case { step: *step, history: &History::default(), is_whole: false };
+        let causes = if step.succeeded() || step.is_injected() {
+            Vec::new()
+        } else {
+            rules::broken(&rules::of(step.function()), &case)
+        };
+        let mut objects: Vec<_> =
+            named_objects(step).map(|object| (object.id, object.made.map_or(Nanos(0), |made| made.time))).collect();
+        objects.sort();
+        objects.dedup();
+        let status_code = step.status().filter(|_| step.function().has_status());
+        Detail {
+            line: self.line(step, spot),
+            status: status_code.map(|status| Status(status).to_string()),
+            status_code,
+            pid: step.process().info.pid,
+            tid: step.thread.tid,
+            args: values.map(|(name, value): (_, Value)| (name, value.to_string())).collect(),
+            kernel: kernel.map(|kernel| kernel.entry.name.clone()),
+            kernel_args: launched
+                .into_iter()
+                .flat_map(arguments::named)
+                .map(|(name, value)| (name, value.to_string()))
+                .collect(),
+            objects,
+            causes: causes.into_iter().map(|(_, cause)| (cause.text.into(), cause.help.map(Text::from))).collect(),
+            backtrace: self.places.backtrace(step).map_or_else(|| step.trace.backtrace(step.site, 0), <[_]>::to_vec),
+        }
+    }
+}
+
+/// The objects among a call's arguments, outputs and result, and among a launch's kernel arguments.
+fn named_objects<'a>(step: &Step<'a>) -> impl Iterator<Item = &'a Object> {
+    let (call, objects) = (step.call, &step.model.objects);
+    let holds_handles =
+        |(_, param): &(usize, &Param)| matches!(param.ty.element, Element::Handle(_) | Element::KernelArg);
+    let passed = call.function().params.iter().enumerate().filter(holds_handles).flat_map(move |(index, param)| {
+        let find = move |address| if param.out { objects.created(address) } else { objects.get(address) };
+        call.handles(index).chain(param.pointee.is_none().then_some(call.args[index])).filter_map(find)
+    });
+    let launched = matches!(step.role, Role::Enqueues(_))
+        .then(|| step.model.kernel_of(call))
+        .flatten()
+        .into_iter()
+        .flat_map(|kernel| kernel.arguments.iter());
+    let bound = launched.filter_map(|argument| {
+        if let Argument::Object { address, id, .. } = argument {
+            objects.get(*address).filter(|object| object.id == *id)
+        } else {
+            None
+        }
+    });
+    passed
+        .chain(bound)
+        .chain(Some(call.outcome().result).filter(|result| *result != 0).and_then(|result| objects.created(result)))
+}
+
+/// Takes the details of some calls.
+pub struct Picker {
+    /// By thread and start.
+    wanted: FxHashMap<(usize, u64), Spot>,
+    last: u64,
+    has_passed: bool,
+    describer: Describer,
+    pub found: Vec<Detail>,
+}
+
+impl Picker {
+    pub fn new(spots: &[Spot], index: &Index) -> Picker {
+        let wanted =
+            spots.iter().map(|spot| ((index.lanes[spot.lane as usize].owner as usize, spot.time), *spot)).collect();
+        Picker {
+            wanted,
+            last: spots.iter().map(|spot| spot.time).max().unwrap_or(0),
+            has_passed: false,
+            describer: Describer::default(),
+            found: Vec::new(),
+        }
+    }
+}
+
+impl Analysis for Picker {
+    #[inline]
+    fn call(&mut self, step: &Step) -> Result<()> {
+        if let Some(spot) = self.wanted.remove(&(step.thread.number, step.start.0)) {
+            self.found.push(self.describer.detail(step, spot));
+        }
+        self.has_passed = step.start.0 > self.last || self.wanted.is_empty();
+        Ok(())
+    }
+
+    fn is_done(&self) -> bool {
+        self.has_passed
+    }
+}
+
+/// Finds the calls that name one object, from its creation to its release.
+pub struct Biographer<'a> {
+    index: &'a Index,
+    process: usize,
+    id: Option<ObjectId>,
+    is_released: bool,
+    pub count: usize,
+    pub first: Vec<Spot>,
+    pub last: std::collections::VecDeque<Spot>,
+}
+
+impl<'a> Biographer<'a> {
+    pub fn new(index: &'a Index, process: usize, name: &str) -> Biographer<'a> {
+        let id = name.split_once('#').and_then(|(kind, number)| {
+            Some(ObjectId { kind: Kind::ALL.iter().find(|(_, own)| *own == kind)?.0, number: number.parse().ok()? })
+        });
+        Biographer {
+            index,
+            process,
+            id,
+            is_released: id.is_none(),
+            count: 0,
+            first: Vec::new(),
+            last: Default::default(),
+        }
+    }
+}
+
+impl Analysis for Biographer<'_> {
+    #[inline]
+    fn call(&mut self, step: &Step) -> Result<()> {
+        let Some(object) =
+            named_objects(step).find(|object| Some(object.id) == self.id && step.site.process == self.process)
+        else {
+            return Ok(());
+        };
+        self.is_released = object.released.is_some();
+        self.count += 1;
+        let spot = self.index.spot_of(step.thread.number, step.start);
+        if self.first.len() < HISTORY_ENDS {
+            self.first.extend(spot)
+        } else {
+            self.last.extend(spot)
+        }
+        self.last.drain(..self.last.len().saturating_sub(HISTORY_ENDS));
+        Ok(())
+    }
+
+    fn is_done(&self) -> bool {
+        self.is_released
+    }
+}

@@ -1,0 +1,175 @@
+//! What a stretch of time looks like at a given width, and what it adds up to.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::index::{Class, Index, Lane, LaneKind, Span};
+use crate::units::Text;
+
+/// Spans that are narrower than this many pixels are drawn together.
+const BUCKET: f64 = 2.0;
+const PEAK_RUN: usize = 256;
+const MINIMAP_BINS: usize = 600;
+
+#[derive(Serialize, Default)]
+pub struct Picture {
+    /// The start, the length, the tag and the count of each slice. A counter has its value as the length.
+    pub slices: Vec<(u64, u64, u32, u32)>,
+    pub marks: Vec<u64>,
+}
+
+#[derive(Serialize)]
+pub struct Total {
+    pub name: Text,
+    pub on_device: bool,
+    pub count: u64,
+    pub failures: u64,
+    /// The part that lies inside the range.
+    pub total_ns: u64,
+}
+
+/// The share of each stretch of the run in which some thread was in a call, and some command ran.
+#[derive(Serialize)]
+pub struct Minimap {
+    host: Vec<f32>,
+    device: Vec<f32>,
+    /// The stretches that have a failure.
+    marks: Vec<usize>,
+}
+
+/// How many of `items` lie before a time, when that is likely few.
+fn gallop<T>(items: &[T], is_before: impl Fn(&T) -> bool) -> usize {
+    let reach = std::iter::successors(Some(1usize), |step| step.checked_mul(8))
+        .find(|step| items.get(*step).is_none_or(|item| !is_before(item)));
+    items[..reach.unwrap_or(usize::MAX).min(items.len())].partition_point(is_before)
+}
+
+impl Lane {
+    pub fn is_counter(&self) -> bool {
+        matches!(self.kind, LaneKind::Depth | LaneKind::Memory)
+    }
+
+    /// The place of the span that is current at `from`, and those up to `to`.
+    fn visible(&self, from: u64, to: u64) -> (usize, &[Span]) {
+        let first = self.spans.partition_point(|span| span.start <= from).saturating_sub(1);
+        (first, &self.spans[first..self.spans.partition_point(|span| span.start <= to).max(first)])
+    }
+
+    /// `end` is that of the run, to which a call in flight reaches.
+    pub fn picture(&self, from: u64, to: u64, width: f64, end: u64) -> Picture {
+        let bucket = ((to.saturating_sub(from) as f64 / width * BUCKET) as u64).max(1);
+        let bucket_end = |time: u64| (time / bucket + 1).saturating_mul(bucket);
+        let ((mut place, mut spans), mut picture) = (self.visible(from, to), Picture::default());
+        while let [first, ..] = spans {
+            let mut count = gallop(spans, |span| span.start < bucket_end(first.start)).max(1);
+            if self.is_counter() {
+                picture.slices.push((first.start, self.peak(place..place + count) as u64, 0, 1));
+                picture
+                    .slices
+                    .extend((count > 1).then(|| (spans[count - 1].start, spans[count - 1].duration as u64, 0, 1)));
+            } else {
+                // Only the last of a bucket can be wide.
+                count -= usize::from(count > 1 && spans[count - 1].duration >= bucket as f32);
+                let longest = spans[..count]
+                    .iter()
+                    .step_by(count.div_ceil(4))
+                    .max_by_key(|span| span.duration as u64)
+                    .unwrap_or(first);
+                picture.slices.push((
+                    first.start,
+                    spans[count - 1].end().min(end).saturating_sub(first.start),
+                    longest.tag,
+                    count as u32,
+                ));
+            }
+            (place, spans) = (place + count, &spans[count..]);
+        }
+        let mut marks = &self.marks[self.marks.partition_point(|mark| *mark < from)..];
+        while let Some(first) = marks.first().filter(|first| **first <= to) {
+            picture.marks.push(*first);
+            marks = &marks[gallop(marks, |mark| *mark < bucket_end(*first)).max(1)..];
+        }
+        picture
+    }
+
+    fn peak(&self, places: std::ops::Range<usize>) -> f32 {
+        let highest = |spans: &[Span]| spans.iter().map(|span| span.duration).fold(0.0, f32::max);
+        let runs = places.start.div_ceil(PEAK_RUN)..places.end / PEAK_RUN;
+        if runs.is_empty() {
+            return highest(&self.spans[places]);
+        }
+        let peaks = self.peaks.get_or_init(|| self.spans.chunks(PEAK_RUN).map(highest).collect());
+        let edges = highest(&self.spans[places.start..runs.start * PEAK_RUN])
+            .max(highest(&self.spans[runs.end * PEAK_RUN..places.end]));
+        peaks[runs].iter().copied().fold(edges, f32::max)
+    }
+
+    pub fn highest(&self) -> f32 {
+        if self.is_counter() { self.peak(0..self.spans.len()) } else { 0.0 }
+    }
+}
+
+impl Index {
+    /// By function and by command, with the most time first.
+    pub fn totals(&self, from: u64, to: u64) -> Vec<Total> {
+        let mut sums = vec![(0, 0u64, false); self.tags.len()];
+        for lane in self.lanes.iter().filter(|lane| matches!(lane.kind, LaneKind::Calls | LaneKind::Running)) {
+            for span in lane.visible(from, to).1.iter().filter(|span| span.end() >= from) {
+                let (count, time, _) = sums[span.tag as usize];
+                sums[span.tag as usize] = (
+                    count + 1,
+                    time.saturating_add(span.end().min(to).min(self.end).saturating_sub(span.start.max(from))),
+                    lane.kind == LaneKind::Running,
+                );
+            }
+        }
+        let mut totals = FxHashMap::default();
+        for (tag, (count, time, on_device)) in self.tags.iter().zip(sums).filter(|(_, (count, ..))| *count > 0) {
+            let total = totals.entry((&tag.name, on_device)).or_insert_with(|| Total {
+                name: tag.name.clone(),
+                on_device,
+                count: 0,
+                failures: 0,
+                total_ns: 0,
+            });
+            total.count += count;
+            total.failures += if tag.class == Class::Failed { count } else { 0 };
+            total.total_ns = total.total_ns.saturating_add(time);
+        }
+        let mut totals: Vec<_> = totals.into_values().collect();
+        totals.sort_by_key(|total| Reverse(total.total_ns));
+        totals
+    }
+
+    pub fn minimap(&self) -> Minimap {
+        let width = self.end / MINIMAP_BINS as u64 + 1;
+        let busy = |kind| {
+            let mut bins = vec![0f32; MINIMAP_BINS];
+            for lane in self.lanes.iter().filter(|lane| lane.kind == kind && !lane.spans.is_empty()) {
+                let (first, last) =
+                    (lane.spans[0].start / width, lane.spans[lane.spans.len() - 1].end().min(self.end) / width);
+                for (bin, from) in (first..=last).map(|bin| (bin as usize, bin * width)) {
+                    let inside =
+                        |span: &Span| span.end().min(from.saturating_add(width)).saturating_sub(span.start.max(from));
+                    bins[bin] += lane
+                        .visible(from, from.saturating_add(width))
+                        .1
+                        .iter()
+                        .map(inside)
+                        .fold(0, u64::saturating_add) as f32
+                        / width as f32;
+                }
+            }
+            bins.into_iter().map(|share| (share.min(1.0) * 100.0).ceil() / 100.0).collect()
+        };
+        let marks: std::collections::BTreeSet<_> = self
+            .lanes
+            .iter()
+            .flat_map(|lane| lane.picture(0, self.end, 4.0 * MINIMAP_BINS as f64, self.end).marks)
+            .map(|mark| (mark / width) as usize)
+            .collect();
+        Minimap { host: busy(LaneKind::Calls), device: busy(LaneKind::Running), marks: marks.into_iter().collect() }
+    }
+}

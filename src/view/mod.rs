@@ -1,0 +1,13 @@
+//! The Rust side of the viewer. A trace is read once into an [`index`] of small spans, which answers
+//! every pan and zoom. A call's [`details`] come from reading again from the nearest bookmark.
+//! The [`server`] gives the answers to the page as it asks, and a [`snapshot`] holds them in one file.
+
+mod details;
+mod index;
+mod lanes;
+mod list;
+mod overview;
+mod page;
+pub mod server;
+mod session;
+pub mod snapshot;

@@ -1,0 +1,93 @@
+//! What the page shows of a run as a whole: the same analyses as `report`, `errors` and `leaks`.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::analyse::filter::Filter;
+use crate::analyse::findings::{Finding, Inspector};
+use crate::analyse::leaks;
+use crate::analyse::model::program::{Code, Program};
+use crate::analyse::programs::Programs;
+use crate::analyse::report::Reporter;
+use crate::analyse::rules::logs_of;
+use crate::analyse::run::Run;
+use crate::analyse::walk::Walk;
+use crate::present;
+use crate::present::findings::{headline, note_text, probes_line};
+use crate::present::report::commands_line;
+use crate::read::Trace;
+
+/// The most text of sources and logs that the page gets, for one file and for all.
+const MAX_FILE: usize = 1 << 20;
+const MAX_SOURCES: usize = 16 << 20;
+
+pub fn of(trace: &Trace, filter: &Filter) -> Result<Value> {
+    let mut analyses = (Reporter::default(), (Inspector::new(trace), Programs::default()));
+    let walked = Walk::new(filter).all(trace, &mut analyses)?;
+    let (reporter, (inspector, programs)) = analyses;
+    let (run, report, findings) = (Run::of(trace), reporter.finish(&walked), inspector.finish(&walked));
+    let finding = |finding: &Finding| {
+        let mut shown = json!(finding);
+        shown["headline"] = json!(headline(finding, &run));
+        shown["is_error"] = json!(finding.is_error());
+        shown["notes"] = finding
+            .notes
+            .iter()
+            .map(|note| json!({"text": note_text(note), "start_ns": note.call.as_ref().map(|call| call.start_ns)}))
+            .collect();
+        shown
+    };
+    let leak = |leak: &leaks::Leak| {
+        let mut shown = json!(leak);
+        shown["headline"] = json!(present::leaks::headline(leak));
+        shown
+    };
+    let mut room = MAX_SOURCES;
+    Ok(json!({
+        "steering": run.steering_lines().chain(report.interventions.iter().map(|line| format!("it {line}"))).collect::<Vec<_>>(),
+        "wall": report.wall.parts().collect::<Vec<_>>(),
+        "commands_line": commands_line(&report.commands),
+        "errors": findings.errors.iter().map(finding).collect::<Vec<_>>(),
+        "probes": findings.probes.iter().map(finding).collect::<Vec<_>>(),
+        "probes_line": probes_line(&findings.probes),
+        "leaks": leaks::find(&walked, filter).iter().map(leak).collect::<Vec<_>>(),
+        "programs": programs.all.iter().map(|program| describe(program, &mut room)).collect::<Vec<_>>(),
+        "processes": trace.processes.iter().map(|process| json!({"name": process.name(), "pid": process.info.pid})).collect::<Vec<_>>(),
+        "is_growing": trace.has_writers(),
+        "report": report,
+        "run": run,
+    }))
+}
+
+fn describe(program: &Program, room: &mut usize) -> Value {
+    let mut fitted = |text: &str| {
+        let kept = &text[..text.floor_char_boundary(MAX_FILE.min(*room))];
+        *room -= kept.len();
+        json!({"text": kept, "is_cut": kept.len() < text.len()})
+    };
+    let (build, failures) = (program.build.as_ref(), logs_of(program));
+    let diagnostics: Vec<_> = failures.iter().take(1).flat_map(|log| &log.diagnostics).collect();
+    // Of the included files, only those that have errors are worth their room.
+    let files = program
+        .files()
+        .into_iter()
+        .filter(|file| file.path.is_none() || diagnostics.iter().any(|diagnostic| diagnostic.file == file.path));
+    let origin = match program.code {
+        Code::Source(_) => "source",
+        Code::Il(_) => "an intermediate language",
+        Code::Binary(_) => "a binary",
+        Code::BuiltIn => "built-in kernels",
+        Code::Linked(_) => "a link",
+    };
+    json!({
+        "id": program.id,
+        "origin": origin,
+        "start_ns": build.map_or(program.made, |build| build.origin).time,
+        "state": build.map_or("not built", |build| if build.has_failed() { "failed" } else { "built" }),
+        "options": build.map(|build| &build.options),
+        "kernels": build.and_then(|build| build.kernel_names.clone()).unwrap_or_default(),
+        "files": files.map(|file| json!({"path": file.path, "source": fitted(&file.text())})).collect::<Vec<_>>(),
+        "logs": build.iter().flat_map(|build| &build.logs).filter(|log| !log.text.is_empty()).map(|log| json!({"device": log.device_name, "log": fitted(&log.text)})).collect::<Vec<_>>(),
+        "diagnostics": diagnostics,
+    })
+}

@@ -1,0 +1,118 @@
+//! The viewer in Chromium, served and as one file. `browser/scenarios.js` has the clicks.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::process::{Child, Stdio};
+
+use crate::support::*;
+
+/// Stops its process when the test ends, however that is.
+struct Running(Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+fn serve(lab: &Lab) -> (Running, String) {
+    let (child, _, url) =
+        Lab::start(lab.command(Route::Untraced, &[CLTRACE, "view", "--no-open", Lab::TRACE]).stderr(Stdio::null()));
+    (Running(child), url)
+}
+
+fn drive(lab: &Lab, scenario: &str, url: &str) {
+    let ran = lab.run(Route::Untraced, &["node", in_tests("browser/drive.js").to_str().unwrap(), scenario, url]);
+    assert!(ran.status.success(), "{scenario} at {url}:\n{}", ran.err);
+}
+
+fn drive_served(lab: &Lab, scenario: &str) {
+    let (_server, url) = serve(lab);
+    drive(lab, scenario, &url);
+}
+
+fn drive_exported(lab: &Lab, scenario: &str) {
+    lab.cltrace(&["export", Lab::TRACE, "-o", "run.html"]).ok();
+    drive(lab, scenario, &format!("file://{}", lab.file("run.html").display()));
+}
+
+fn drive_both(scenario: &str, words: &[&str]) {
+    let lab = Lab::new();
+    lab.record(words);
+    drive_served(&lab, scenario);
+    drive_exported(&lab, scenario);
+}
+
+#[test]
+fn from_the_overview_down_to_a_failing_call_and_its_buffers_history() {
+    drive_both("failure", &[&program("pipeline"), "failure"]);
+}
+
+#[test]
+fn the_timeline_moves_selects_and_adds_up() {
+    drive_both("moving", &[&program("graph")]);
+}
+
+#[test]
+fn a_million_calls_scroll_and_their_export_says_what_it_left_out() {
+    let lab = Lab::new();
+    lab.record(&[&program("long_run"), "1000000", "0"]).ok();
+    drive_served(&lab, "million");
+    drive_exported(&lab, "shortened");
+    assert!(lab.file("run.html").metadata().unwrap().len() < 5 << 20);
+}
+
+#[test]
+fn compiler_errors_are_in_place_and_text_stays_text() {
+    drive_both("hostile", &[&program("hostile_text"), "</script><img src=x onerror=alert(1)>$SNAPSHOT"]);
+}
+
+#[test]
+fn hangs_ranges_and_empty_cut_and_growing_traces_have_sensible_pages() {
+    let lab = Lab::new();
+    lab.cltrace(&["record", "-o", Lab::TRACE, "--timeout", "2", &program("hang")]);
+    drive_served(&lab, "hang");
+    lab.record(&["true"]).ok();
+    drive_served(&lab, "empty");
+    drive_exported(&lab, "empty");
+    lab.record(&[&program("marked")]).ok();
+    drive_served(&lab, "ranges");
+    let whole = fs::read(lab.file(Lab::TRACE)).unwrap();
+    fs::write(lab.file(Lab::TRACE), &whole[..whole.len() - 10]).unwrap();
+    drive_served(&lab, "cut");
+
+    fs::remove_file(lab.file(Lab::TRACE)).unwrap();
+    let _program = Running(lab.command(Route::Preload, &[&program("long_run"), "1000000", "1000"]).spawn().unwrap());
+    wait_until(|| lab.cltrace(&["log", Lab::TRACE]).out.contains("clGetPlatformInfo"));
+    drive_served(&lab, "growing");
+}
+
+#[test]
+fn the_server_wants_its_token_and_a_local_host_and_serves_nothing_else() {
+    let lab = Lab::new();
+    lab.record(&["true"]).ok();
+    let (_server, url) = serve(&lab);
+    let [_, _, address, token, _] = url.split('/').collect::<Vec<_>>()[..] else { panic!("{url}") };
+    assert!(address.starts_with("127.0.0.1:") && token.len() == 32 && !serve(&lab).1.contains(token));
+    let status = |request: &str, host: &str| {
+        let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
+        write!(stream, "{request} HTTP/1.1\r\nHost: {host}\r\nContent-Length: 1\r\nConnection: close\r\n\r\n{{")
+            .unwrap();
+        stream.read_to_string(&mut answer).unwrap();
+        answer[9..12].to_owned()
+    };
+    for (request, host, expected) in [
+        (format!("GET /{token}/"), "localhost:9000", "200"),
+        (format!("GET /{token}/"), "example.test", "403"),
+        (format!("GET /{token}/"), "localhost.example.test:80", "403"),
+        ("GET /".to_owned(), address, "403"),
+        (format!("POST /{}/ask", "0".repeat(32)), address, "403"),
+        (format!("GET /{token}/../{}", Lab::TRACE), address, "404"),
+        (format!("POST /{token}/ask"), address, "400"),
+    ] {
+        assert_eq!(status(&request, host), expected, "{request} for {host}");
+    }
+    let taken = lab.cltrace(&["view", "--no-open", "--port", address.rsplit(':').next().unwrap(), Lab::TRACE]);
+    assert!(taken.status.code() == Some(2) && taken.err.contains("cannot listen on port"), "{taken:?}");
+}

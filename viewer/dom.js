@@ -1,0 +1,125 @@
+// Builds elements. Strings only ever become text nodes, so nothing from a trace can be markup.
+
+/** @typedef {Node|string|number|false|null|undefined} Child */
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Name
+ * @param {Name} name
+ * @param {string|Record<string, string|false>} attributes A string is the class.
+ * @param {...(Child|Child[])} children
+ */
+export function el(name, attributes = "", ...children) {
+  const element = document.createElement(name);
+  for (const [key, value] of Object.entries(
+    typeof attributes === "string" ? { class: attributes || false } : attributes,
+  )) {
+    if (key === "style") element.style.cssText = String(value);
+    else if (value !== false) element.setAttribute(key, String(value));
+  }
+  return fill(element, ...children);
+}
+
+/** @template {HTMLElement} T @param {T} element @param {...(Child|Child[])} children */
+export function fill(element, ...children) {
+  element.replaceChildren();
+  for (const child of children.flat())
+    if (child || child === 0) element.append(typeof child === "number" ? String(child) : child);
+  return element;
+}
+
+/** @param {string} label @param {() => void} onClick */
+export function button(label, onClick) {
+  const element = el("button", { type: "button" }, label);
+  element.addEventListener("click", onClick);
+  return element;
+}
+
+/** @param {string} title @param {...(Child|Child[])} children */
+export const card = (title, ...children) => el("section", "card stack", el("h2", "", title), ...children);
+
+/** @param {[Child, Child|Child[]][]} rows */
+export const pairs = (rows) =>
+  el(
+    "div",
+    "pairs",
+    rows.flatMap((row) => row.map((cell) => el("span", "", cell))),
+  );
+
+/** @param {string} colour A variable of the style sheet. */
+export const swatch = (colour) => el("span", { class: "swatch", style: `background: var(--${colour})` });
+
+/**
+ * A heading that starts with `>` is a column of numbers.
+ * @param {(string|HTMLTableCellElement)[]} headings
+ * @param {(Child|Child[])[][]} rows
+ */
+export function table(headings, rows) {
+  const heads = headings.map((heading) =>
+    typeof heading === "string" ? el("th", heading.startsWith(">") ? "number" : "", heading.replace(">", "")) : heading,
+  );
+  const body = rows.map((cells) =>
+    el(
+      "tr",
+      "",
+      cells.map((cell, column) => el("td", heads[column].className, cell)),
+    ),
+  );
+  return el("table", "", el("thead", "", el("tr", "", heads)), el("tbody", "", body));
+}
+
+/** Long lists are built a part at a time. @template T @param {T[]} items @param {(item: T, place: number) => Node} render */
+export function inParts(items, render, from = 0) {
+  const PART = 100;
+  const part = el(
+    "div",
+    "stack",
+    items.slice(from, from + PART).map((item, place) => render(item, from + place)),
+  );
+  const more = button(`Show more (${items.length - from - PART} left)`, () =>
+    more.replaceWith(inParts(items, render, from + PART)),
+  );
+  if (items.length > from + PART) part.append(more);
+  return part;
+}
+
+/**
+ * Runs `job` now or, while an earlier run is waiting for its answer, once after that.
+ * @param {() => Promise<void>} job
+ */
+export function oneAtATime(job) {
+  let [isRunning, isWanted] = [false, false];
+  return async () => {
+    isWanted = true;
+    if (isRunning) return;
+    isRunning = true;
+    try {
+      while (isWanted) {
+        isWanted = false;
+        await job();
+      }
+    } finally {
+      isRunning = false;
+    }
+  };
+}
+
+/** Sizes a canvas for the screen's pixels, and clears it. @param {HTMLCanvasElement} canvas */
+export function prepare(canvas) {
+  const { clientWidth: width, clientHeight: height } = canvas;
+  [canvas.width, canvas.height] = [Math.round(width * devicePixelRatio), Math.round(height * devicePixelRatio)];
+  const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  context.scale(devicePixelRatio, devicePixelRatio);
+  context.font = "11px system-ui, sans-serif";
+  context.textBaseline = "middle";
+  /** @type {Map<string, string>} */
+  const colours = new Map();
+  /** The present theme's value of a variable of the style sheet. @param {string} name */
+  const colour = (name) => {
+    if (!colours.has(name)) {
+      canvas.style.color = `var(--${name})`;
+      colours.set(name, getComputedStyle(canvas).color);
+    }
+    return /** @type {string} */ (colours.get(name));
+  };
+  return { context, width, height, colour };
+}

@@ -1,0 +1,209 @@
+// Lays the lanes out in rows, and draws them.
+
+/** @import { Lane, Overview, Picture, Selection, Slice, Spot, Tag } from "./types.js" */
+import { prepare } from "cltrace/dom.js";
+import { bytes, number } from "cltrace/format.js";
+import { triangle } from "cltrace/minimap.js";
+
+export const GUTTER = 190;
+export const AXIS = 22;
+const HEIGHTS = { ranges: 18, calls: 22, running: 22, waiting: 5, depth: 26, memory: 26 };
+const ORDER = Object.keys(HEIGHTS);
+/** The classes whose colour needs dark text, and those that take the theme's. */
+const DARK_TEXT = new Set(["wait", "build"]);
+const PLAIN_TEXT = new Set(["other", "queued", "range"]);
+
+/** A lane, or the heading of a process. @typedef {{top: number, height: number, label: string, lane: number|null}} Row */
+
+/**
+ * @typedef {object} Scene
+ * @property {Row[]} rows
+ * @property {number} scroll
+ * @property {[number, number]} view
+ * @property {[number, number]|null} range
+ * @property {Map<number, Picture>} pictures
+ * @property {Selection|null} selection
+ */
+
+/** @param {Lane} lane */
+function labelOf({ kind, depth, name, tid }) {
+  if (depth > 0) return "";
+  return {
+    ranges: "ranges",
+    calls: `${name} ${tid}`,
+    running: name,
+    waiting: "  waiting",
+    depth: "  depth",
+    memory: name,
+  }[kind];
+}
+
+/** @param {Overview} overview @returns {Row[]} */
+export function layOut({ timeline: { lanes }, processes }) {
+  /** @type {Row[]} */
+  const rows = [];
+  let [top, process] = [AXIS, -1];
+  const key = (/** @type {Lane} */ lane) => [
+    lane.process,
+    lane.tid ? 0 : lane.kind === "memory" ? 2 : 1,
+    lane.owner,
+    ORDER.indexOf(lane.kind),
+    lane.depth,
+  ];
+  const sorted = lanes.map((lane, place) => ({ lane, place, key: key(lane) }));
+  sorted.sort((one, other) => one.key.map((part, at) => part - other.key[at]).find(Boolean) ?? 0);
+  for (const [at, { lane, place }] of sorted.entries()) {
+    if (lane.process !== process) {
+      process = lane.process;
+      rows.push({ top, height: 22, label: `${processes[process].name}  ·  pid ${processes[process].pid}`, lane: null });
+      top += 24;
+    }
+    rows.push({ top, height: HEIGHTS[lane.kind], label: labelOf(lane), lane: place });
+    // A queue's waiting lanes share the room of one label.
+    const isLastWaiting = lane.kind === "waiting" && sorted[at + 1]?.lane.kind !== "waiting";
+    top += HEIGHTS[lane.kind] + (isLastWaiting ? Math.max(2, 12 - 6 * lane.depth) : lane.kind === "waiting" ? 1 : 2);
+  }
+  return rows;
+}
+
+/** @param {Tag} tag */
+export const captionOf = (tag) => (tag.kernel && tag.class !== "other" ? `${tag.name} ${tag.kernel}` : tag.name);
+
+/** @param {HTMLCanvasElement} canvas @param {Overview} overview @param {Scene} scene */
+export function paint(canvas, { timeline }, { rows, scroll, view: [from, to], range, pictures, selection }) {
+  const { context, width, height, colour } = prepare(canvas);
+  const x = (/** @type {number} */ time) => GUTTER + ((time - from) / (to - from)) * (width - GUTTER);
+  const visible = rows.filter((row) => row.top + row.height > scroll && row.top < scroll + height);
+  const box = (/** @type {string} */ name, /** @type {[number, number, number, number]} */ ...sides) => {
+    context.fillStyle = colour(name);
+    context.fillRect(...sides);
+  };
+
+  /** @param {string} text @param {number} left @param {number} middle @param {number} room */
+  function write(text, left, middle, room) {
+    const needed = context.measureText(text.slice(0, 200)).width;
+    context.fillText(
+      needed <= room
+        ? text.slice(0, 200)
+        : `${text.slice(0, Math.max(0, Math.floor((Math.min(text.length, 200) * room) / needed) - 2))}…`,
+      left,
+      middle,
+    );
+  }
+
+  /** @param {Slice[]} slices @param {number} top @param {number} tall */
+  function paintSlices(slices, top, tall) {
+    let painted = -1;
+    for (const [start, length, tagNumber, count] of slices) {
+      const [left, right] = [Math.max(x(start), GUTTER), Math.min(x(start + length), width)];
+      if (right < GUTTER || left > width || right < painted) continue;
+      const tag = timeline.tags[tagNumber];
+      const wide = right - left > 4 && count === 1 ? right - left - 1 : Math.max(right - left, 1);
+      context.globalAlpha = tag.class === "in_flight" ? 0.75 : 1;
+      box(tag.class === "in_flight" ? "failed" : tag.class, left, top, wide, tall);
+      context.globalAlpha = 1;
+      painted = left + wide - 0.5;
+      if (wide < 34 || count > 1 || tall < 12) continue;
+      context.fillStyle = DARK_TEXT.has(tag.class) ? "#1b222c" : PLAIN_TEXT.has(tag.class) ? colour("text") : "#fff";
+      write(
+        captionOf(tag) + (tag.class === "in_flight" ? ", which did not return" : ""),
+        left + 4,
+        top + tall / 2,
+        wide - 8,
+      );
+    }
+  }
+
+  /** @param {Slice[]} slices @param {number} top @param {number} tall @param {number} highest */
+  function paintCounter(slices, top, tall, highest) {
+    for (const [place, [start, value]] of slices.entries()) {
+      const [left, right, high] = [
+        Math.max(x(start), GUTTER),
+        Math.min(x(slices[place + 1]?.[0] ?? timeline.end), width),
+        (value / highest) * (tall - 2),
+      ];
+      if (right >= left && value > 0) box("queued", left, top + tall - high, Math.max(right - left, 1), high);
+    }
+  }
+
+  const step =
+    [1, 2, 5, 10]
+      .map((factor) => factor * 10 ** Math.floor(Math.log10(((to - from) * 110) / (width - GUTTER))))
+      .find((step) => x(from + step) - GUTTER >= 110) ?? to - from;
+  const ticks = Array.from(
+    { length: Math.ceil((to - from) / step) + 1 },
+    (_, place) => (Math.ceil(from / step) + place) * step,
+  );
+  for (const tick of ticks) box("stripe", Math.round(x(tick)), 0, 1, height);
+
+  for (const { top, height: tall, label, lane } of visible) {
+    const picture = lane === null ? undefined : pictures.get(lane);
+    const [y, highest] = [top - scroll, lane === null ? 0 : timeline.highest[lane]];
+    if (lane === null) box("stripe", 0, y, width, tall);
+    else if (picture && highest > 0) paintCounter(picture.slices, y, tall, highest);
+    else if (picture) paintSlices(picture.slices, y, tall);
+    context.fillStyle = colour("failed");
+    for (const mark of picture?.marks.map(x).filter((left) => left >= GUTTER) ?? []) {
+      context.fillRect(mark - 0.5, y, 1.5, tall);
+      triangle(context, mark, y - 2);
+    }
+    const peak =
+      lane !== null && highest > 0
+        ? `, up to ${timeline.lanes[lane].kind === "memory" ? bytes(highest) : number(highest)}`
+        : "";
+    context.font = `${lane === null ? "600 " : ""}11px system-ui, sans-serif`;
+    context.fillStyle = colour(label.startsWith(" ") ? "faint" : "text");
+    write(label + peak, lane === null ? 10 : 18, y + Math.max(tall / 2, 6), lane === null ? width : GUTTER - 24);
+    context.font = "11px system-ui, sans-serif";
+  }
+
+  context.save();
+  context.clip(new Path2D(`M${GUTTER} 0H${width}V${height}H${GUTTER}z`));
+  if (range) {
+    context.globalAlpha = 0.16;
+    box("link", x(range[0]), 0, x(range[1]) - x(range[0]), height);
+    context.globalAlpha = 1;
+  }
+  if (selection)
+    paintSelection(context, colour("text"), selection, timeline.end, (spot) => {
+      const row = rows.find((row) => row.lane === spot.lane);
+      return { x: Math.min(Math.max(x(spot.time), -1e4), 1e4), top: (row?.top ?? 0) - scroll, tall: row?.height ?? 0 };
+    });
+  context.restore();
+
+  box("card", 0, 0, width, AXIS - 2);
+  box("line", 0, AXIS - 2, width, 1);
+  context.fillStyle = colour("faint");
+  const [unit, name] = to >= 1e9 ? [1e9, "s"] : [1e6, "ms"];
+  for (const tick of ticks)
+    context.fillText(
+      `${(tick / unit).toFixed(Math.max(0, -Math.floor(Math.log10(step / unit) + 1e-9)))} ${name}`,
+      x(tick) + 4,
+      AXIS / 2 - 1,
+    );
+}
+
+/**
+ * Frames the call and its command, and draws the arrows.
+ * @param {CanvasRenderingContext2D} context @param {string} colour @param {Selection} selection @param {number} end
+ * @param {(spot: Spot) => {x: number, top: number, tall: number}} locate
+ */
+function paintSelection(context, colour, { call, command, flows }, end, locate) {
+  [context.strokeStyle, context.fillStyle, context.lineWidth] = [colour, colour, 2];
+  /** @type {[Spot, number][]} */
+  const framed = [[call.spot, call.duration_ns ?? end - call.spot.time], ...(command ? [command] : [])];
+  for (const [spot, length] of framed) {
+    const { x, top, tall } = locate(spot);
+    context.strokeRect(x - 1, top, Math.max(locate({ ...spot, time: spot.time + length }).x - x, 2) + 1, tall);
+  }
+  context.lineWidth = 1.5;
+  for (const flow of flows) {
+    const [from, to] = [locate(flow.from), locate(flow.to)];
+    const [y0, y1] = [from.top + from.tall / 2, to.top + to.tall / 2];
+    context.setLineDash(flow.is_wait ? [5, 3] : []);
+    context.stroke(
+      new Path2D(`M${from.x} ${y0}C${from.x} ${y1} ${Math.min(from.x, to.x - 30)} ${y1} ${to.x - 7} ${y1}`),
+    );
+    context.fill(new Path2D(`M${to.x - 1} ${y1}l-8 -4v8z`));
+  }
+}

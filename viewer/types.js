@@ -1,0 +1,66 @@
+// What Rust sends to the page. Times are nanoseconds since the run began.
+
+/**
+ * @typedef {{function: string|null, file: string|null, line: number|null, module: string|null, offset: number}} Location
+ * @typedef {{lane: number, time: number}} Spot
+ * @typedef {{from: Spot, to: Spot, is_wait: boolean}} Flow
+ * @typedef {"launch"|"transfer"|"wait"|"build"|"other"|"failed"|"in_flight"|"queued"|"range"} Class
+ * @typedef {{name: string, class: Class, kernel: string|null}} Tag
+ * @typedef {"ranges"|"calls"|"running"|"waiting"|"depth"|"memory"} LaneKind
+ * @typedef {{process: number, kind: LaneKind, owner: number, depth: number, name: string, tid: number|null}} Lane
+ * @typedef {[start: number, length: number, tag: number, count: number]} Slice
+ * @typedef {{slices: Slice[], marks: number[]}} Picture
+ * @typedef {{end: number, lanes: Lane[], highest: number[], tags: Tag[], minimap: {host: number[], device: number[], marks: number[]}}} Timeline
+ * @typedef {{name: string, on_device: boolean, count: number, failures: number, total_ns: number}} Total
+ */
+
+/**
+ * @typedef {{spot: Spot, duration_ns: number|null, name: string, text: string, is_failed: boolean}} Line
+ * @typedef {Line & {status: string|null, status_code: number|null, pid: number, tid: number, args: [string, string][],
+ *   kernel: string|null, kernel_args: [string, string][], objects: [string, number][], causes: [string, string|null][],
+ *   backtrace: Location[]}} Detail
+ * @typedef {{call: Detail, command: [Spot, number]|null, flows: Flow[]}} Selection
+ * @typedef {{function: string, kernel: string, thread: string, process: string, from: string, to: string, failed: boolean}} Filter
+ */
+
+/**
+ * @typedef {{is_error: boolean, message: string, file: string|null, line: number, column: number|null, source_line: string|null}} Diagnostic
+ * @typedef {{headline: string, is_error: boolean, kind: string, name: string, status: number|null, status_name: string|null,
+ *   count: number, start_ns: number, causes: {text: string, help: string|null}[], possible_causes: string[],
+ *   notes: {text: string, start_ns: number|null}[], builds: {device: string, log: string, diagnostics: Diagnostic[]}[],
+ *   follows: number|null, backtrace: Location[]}} Finding
+ * @typedef {{headline: string, is_growth: boolean, first: string, start_ns: number, end_ns: number, count: number,
+ *   backtrace: Location[], retains: {name: string, count: number, site: Location}[]}} Leak
+ * @typedef {{text: string, is_cut: boolean}} Fitted
+ * @typedef {{id: string, origin: string, start_ns: number, state: string, options: string|null, kernels: string[],
+ *   files: {path: string|null, source: Fitted}[], logs: {device: string, log: Fitted}[], diagnostics: Diagnostic[]}} Program
+ */
+
+/**
+ * @typedef {{count: number, total_ns: number, median_ns: number, p99_ns: number, max_ns: number, first_start_ns: number}} Spread
+ * @typedef {Spread & {timed: number, is_estimate: boolean, histogram: [number, number][]}} DeviceTime
+ * @typedef {DeviceTime & {name: string, share: number, queue_wait_ns: number, local_bytes: number|null, private_bytes: number|null}} Kernel
+ * @typedef {DeviceTime & {direction: string, size: string, bytes: number, bytes_per_second: number|null}} Transfer
+ * @typedef {{evidence: string, help: string, saving_ns: number, share: number, function: string, site: Location, start_ns: number}} Advice
+ * @typedef {{calls: number, failures: number, span_ns: number, devices: string[], peak_memory_bytes: number, wall: {total_ns: number},
+ *   commands: {total: number}, advice: Advice[], kernels: Kernel[], transfers: Transfer[], ranges: (Spread & {name: string})[],
+ *   functions: {name: string, count: number, total_ns: number, share: number}[]}} Report
+ * @typedef {{run: {command: string, ending: string, status: number|null, findings: string[], notices: string[]}, report: Report,
+ *   steering: string[], wall: [string, number][], commands_line: string|null, errors: Finding[], probes: Finding[],
+ *   probes_line: string|null, leaks: Leak[], programs: Program[], processes: {name: string, pid: number}[],
+ *   is_growing: boolean, omitted?: string[], timeline: Timeline}} Overview
+ */
+
+/**
+ * Where answers come from: the server, or the snapshot in an exported file.
+ * @typedef {object} Source
+ * @property {(onProgress: (share: number) => void) => Promise<Overview>} overview
+ * @property {(lanes: number[], from: number, to: number, width: number) => Promise<Picture[]>} pictures
+ * @property {(from: number, to: number) => Promise<Total[]|null>} totals
+ * @property {(filter: Filter, at: {first?: number, time?: number}, count: number) => Promise<{total: number, first: number, rows: Line[]}>} rows
+ * @property {(lane: number|null, time: number) => Promise<Selection|null>} selection
+ * @property {(process: number, object: string, made: number) => Promise<{total: number, rows: Line[]}>} history
+ * @property {(() => Promise<unknown>)} [reload]
+ */
+
+export {};
