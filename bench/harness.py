@@ -1,5 +1,6 @@
 """Runs workloads under each tracer in turn, and holds figures against their targets."""
 
+import json
 import os
 import shutil
 import statistics
@@ -8,6 +9,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 HERE = Path(__file__).parent
 UNTRACED = "untraced"
@@ -76,6 +78,9 @@ class Bench:
                 errors.seek(0)
                 raise SystemExit(f"{command} ended with {child.returncode}:\n{errors.read()}")
         return Run(output, seconds, usage.ru_maxrss * 1024)
+
+    def json(self, command: Sequence[str | Path]) -> Any:
+        return json.loads(self.run(command).output)
 
     def compare(
         self,

@@ -1,24 +1,76 @@
-"""How fast the readers are."""
+"""How fast the readers are, on traces of many shapes."""
 
 import shutil
+from pathlib import Path
 
 from harness import Bench
 
-CALLS = 10_000_000
+MILLION = 1_000_000
+MIB = 2**20
+SHAPES = {
+    "arg": ("callbench", "arg", 1),
+    "launch": ("callbench", "launch", 3),
+    **{mode: ("shapes", mode, 1) for mode in ("threads", "objects", "kernels", "failures", "ranks")},
+}
+SUMMARIES = (["report"], ["errors"], ["leaks"])
+STREAMS = (["log"], ["log", "--json"], *(["export", "-o", f"out.{ending}"] for ending in ("json", "json.gz", "pftrace")))
+
+
+def trace_of(bench: Bench, shape: str, calls: int, copy: int = 0) -> Path:
+    """A trace of about this many calls, which is recorded once."""
+    path, (program, mode, calls_in_a_turn) = bench.scratch / f"{shape}-{calls}-{copy}.cltrace", SHAPES[shape]
+    if not path.exists():
+        bench.run([*bench.record(), bench.program(program), mode, str(calls // calls_in_a_turn)])
+        shutil.move(bench.trace, path)
+    return path
+
+
+def rate(bench: Bench, shape: str, calls: int, command: list[str], least: float, most_mib: float | None = None) -> None:
+    run = bench.run([bench.cltrace, *command, trace_of(bench, shape, calls)], keep_output=False)
+    what = f"{shape}: {' '.join(command)}"
+    bench.show(f"{what} ({run.peak_bytes / MIB:.0f} MiB)", calls / run.seconds / MILLION, "M calls/s", least=least)
+    if most_mib is not None:
+        bench.show(f"{what}, memory", run.peak_bytes / MIB, "MiB", most=most_mib)
+
+
+def small(bench: Bench) -> None:
+    """The slowest command on a thousand calls"""
+    for shape in SHAPES:
+        trace = str(trace_of(bench, shape, 1000))
+        others = (["export", "-o", "out.html"], ["extract", "-o", "out"], ["baseline", "-o", "out.toml"], ["check"])
+        times = {
+            " ".join(command[:3]): min(bench.run([bench.cltrace, *command, trace], False, (0, 1)).seconds for _ in range(3))
+            for command in (*SUMMARIES, *STREAMS, *others, ["diff", "--json", "--", trace])
+        }
+        slowest = max(times, key=lambda command: times[command])
+        bench.show(f"{shape}: {slowest}", 1e3 * times[slowest], "ms", most=50)
 
 
 def readers(bench: Bench) -> None:
     """Reading 10 million calls"""
-    trace = bench.scratch / "read.cltrace"
-    workloads = {
-        "arg, 2 threads": [bench.program("callbench"), "arg", str(CALLS // 2), "2"],
-        "mixed": [bench.program("cheap"), "mixed", str(CALLS)],
-    }
-    commands = [["report"], ["errors"], ["log"], ["log", "--json"], ["export", "-o", "out.json"]]
-    for workload, program in workloads.items():
-        bench.run([*bench.record(), *program])
-        shutil.move(bench.trace, trace)
-        for command in commands:
-            run = bench.run([bench.cltrace, *command, trace], keep_output=False)
-            what = f"{workload}: {' '.join(command)} ({run.peak_bytes / 2**20:.0f} MiB)"
-            bench.show(what, CALLS / run.seconds / 1e6, "M calls/s")
+    for shape in SHAPES:
+        for command in SUMMARIES:
+            rate(bench, shape, 10 * MILLION, command, least=10)
+        for command in STREAMS:
+            rate(bench, shape, 10 * MILLION, command, least=2)
+
+
+def huge(bench: Bench) -> None:
+    """Reading 100 million calls"""
+    for shape in ("threads", "objects", "launch"):
+        for command in SUMMARIES:
+            rate(bench, shape, 100 * MILLION, command, least=10, most_mib=256)
+        trace = trace_of(bench, shape, 100 * MILLION)
+        end = bench.json([bench.cltrace, "report", "--json", trace])["span_ns"]
+        for name, start in {"early": end // 100, "late": end - end // 100}.items():
+            span = ["--from", f"{start}ns", "--to", f"{start + end // 10_000}ns"]
+            bench.show(f"{shape}: log of 0.01%, {name}", bench.run([bench.cltrace, "log", *span, trace]).seconds, "s", most=0.5)
+
+
+def diffs(bench: Bench) -> None:
+    """Comparing two traces of 10 million calls"""
+    for first, second in (("launch", "launch"), ("arg", "arg"), ("launch", "objects"), ("kernels", "threads")):
+        traces = [trace_of(bench, first, 10 * MILLION), trace_of(bench, second, 10 * MILLION, copy=first == second)]
+        run = bench.run([bench.cltrace, "diff", *traces], statuses=(0 if first == second else 1,))
+        bench.show(f"{first} against {second}", run.seconds, "s", most=5)
+        bench.show(f"{first} against {second}, memory", run.peak_bytes / MIB, "MiB", most=1024)

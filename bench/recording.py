@@ -50,3 +50,10 @@ def footprint(bench: Bench) -> None:
         added = bench.compare(routes, command, lambda run: run.seconds * 1e3, rounds=5 * bench.rounds)
         for route in routes:
             bench.show(f"added to {name}, {route}", added[route], "ms", most=10)
+
+
+def soak(bench: Bench) -> None:
+    """Five minutes of launches and object churn"""
+    resident = bench.run([*bench.routes()["preload"], bench.program("soak"), "300"]).output.split()
+    bench.show("resident memory after the first minute", int(resident[60]) / 1024, "MiB")
+    bench.show("growth over the other four", (max(map(int, resident[60:])) - int(resident[60])) / 1024, "MiB", most=2)

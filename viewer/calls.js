@@ -1,6 +1,6 @@
 // The list of calls. Only the rows in sight exist, so it scrolls through millions.
 
-/** @import { Line, Source, Spot } from "./types.js" */
+/** @import { Lane, Line, Source, Spot } from "./types.js" */
 import { el, fill, oneAtATime } from "cltrace/dom.js";
 import { counted, moment, time } from "cltrace/format.js";
 import { link, state, update } from "cltrace/state.js";
@@ -9,19 +9,19 @@ const ROW = 20;
 /** Browsers limit an element's height, so a longer list has a coarser scroll bar. */
 const MAX_HEIGHT = 4e6;
 const FIELDS = /** @type {const} */ ([
-  ["function", "function, as clEnq*"],
+  ["function", "function"],
   ["kernel", "kernel"],
   ["thread", "tid"],
   ["process", "pid"],
-  ["from", "from (s)"],
-  ["to", "to (s)"],
+  ["from", "from"],
+  ["to", "to"],
 ]);
 
 /** @param {Spot} spot */
 const nameOf = (spot) => `${spot.lane}:${spot.time}`;
 
-/** @param {Line} line @param {Spot|null} selected */
-export function lineView({ spot, duration_ns: duration, name, text, is_failed: isFailed }, selected) {
+/** @param {Line} line @param {Spot|null} selected @param {number|null} tid */
+export function lineView({ spot, duration_ns: duration, name, text, is_failed: isFailed }, selected, tid = null) {
   const attributes = {
     class: isFailed ? "row failed" : "row",
     role: "option",
@@ -33,6 +33,7 @@ export function lineView({ spot, duration_ns: duration, name, text, is_failed: i
     "a",
     attributes,
     el("span", "", moment(spot.time)),
+    tid !== null && el("span", "", tid),
     el("span", "", duration === null ? "–" : time(duration)),
     el("span", "", el("b", "", name), text.slice(name.length, 400)),
   );
@@ -43,8 +44,9 @@ export function lineView({ spot, duration_ns: duration, name, text, is_failed: i
   return row;
 }
 
-/** @param {Source} source */
-export function callsPanel(source) {
+/** @param {Source} source @param {Lane[]} lanes */
+export function callsPanel(source, lanes) {
+  const hasThreads = new Set(lanes.map((lane) => lane.tid).filter(Boolean)).size > 1;
   const [shown, spacer, status] = [el("div"), el("div"), el("output")];
   const scroller = el("div", { class: "rows", tabindex: "0", role: "listbox", "aria-label": "Calls" }, shown, spacer);
   const inputs = FIELDS.map(([key, hint], place) => {
@@ -72,7 +74,7 @@ export function callsPanel(source) {
   const render = () =>
     fill(
       shown,
-      page.rows.map((line) => lineView(line, selected)),
+      page.rows.map((line) => lineView(line, selected, hasThreads ? lanes[line.spot.lane].tid : null)),
     );
 
   /** @param {{first?: number, time?: number}} at */

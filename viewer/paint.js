@@ -5,7 +5,7 @@ import { prepare } from "cltrace/dom.js";
 import { bytes, number } from "cltrace/format.js";
 import { triangle } from "cltrace/minimap.js";
 
-export const GUTTER = 190;
+export const GUTTER = 200;
 export const AXIS = 22;
 const HEIGHTS = { ranges: 18, calls: 22, running: 22, waiting: 5, depth: 26, memory: 26 };
 const ORDER = Object.keys(HEIGHTS);
@@ -13,7 +13,7 @@ const ORDER = Object.keys(HEIGHTS);
 const DARK_TEXT = new Set(["wait", "build"]);
 const PLAIN_TEXT = new Set(["other", "queued", "range"]);
 
-/** A lane, or the heading of a process. @typedef {{top: number, height: number, label: string, lane: number|null}} Row */
+/** A lane, or the heading of a process. @typedef {{top: number, height: number, label: string, lane: number|null, process: number}} Row */
 
 /**
  * @typedef {object} Scene
@@ -34,12 +34,16 @@ function labelOf({ kind, depth, name, tid }) {
     running: name,
     waiting: "  waiting",
     depth: "  depth",
-    memory: name,
+    memory: "memory",
   }[kind];
 }
 
-/** @param {Overview} overview @returns {Row[]} */
-export function layOut({ timeline: { lanes }, processes }) {
+/**
+ * @param {Overview} overview
+ * @param {(process: number) => boolean} isOpen Whether a process shows more than its calls and commands.
+ * @returns {Row[]}
+ */
+export function layOut({ timeline: { lanes }, processes }, isOpen) {
   /** @type {Row[]} */
   const rows = [];
   let [top, process] = [AXIS, -1];
@@ -50,15 +54,23 @@ export function layOut({ timeline: { lanes }, processes }) {
     ORDER.indexOf(lane.kind),
     lane.depth,
   ];
-  const sorted = lanes.map((lane, place) => ({ lane, place, key: key(lane) }));
+  const sorted = lanes
+    .map((lane, place) => ({ lane, place, key: key(lane) }))
+    .filter(({ lane }) => isOpen(lane.process) || ORDER.indexOf(lane.kind) <= ORDER.indexOf("running"));
   sorted.sort((one, other) => one.key.map((part, at) => part - other.key[at]).find(Boolean) ?? 0);
   for (const [at, { lane, place }] of sorted.entries()) {
     if (lane.process !== process) {
       process = lane.process;
-      rows.push({ top, height: 22, label: `${processes[process].name}  ·  pid ${processes[process].pid}`, lane: null });
+      rows.push({
+        top,
+        height: 22,
+        label: `${isOpen(process) ? "▾" : "▸"} ${processes[process].name}  ·  pid ${processes[process].pid}`,
+        lane: null,
+        process,
+      });
       top += 24;
     }
-    rows.push({ top, height: HEIGHTS[lane.kind], label: labelOf(lane), lane: place });
+    rows.push({ top, height: HEIGHTS[lane.kind], label: labelOf(lane), lane: place, process });
     // A queue's waiting lanes share the room of one label.
     const isLastWaiting = lane.kind === "waiting" && sorted[at + 1]?.lane.kind !== "waiting";
     top += HEIGHTS[lane.kind] + (isLastWaiting ? Math.max(2, 12 - 6 * lane.depth) : lane.kind === "waiting" ? 1 : 2);
@@ -199,11 +211,13 @@ function paintSelection(context, colour, { call, command, flows }, end, locate) 
   context.lineWidth = 1.5;
   for (const flow of flows) {
     const [from, to] = [locate(flow.from), locate(flow.to)];
-    const [y0, y1] = [from.top + from.tall / 2, to.top + to.tall / 2];
+    // The arrow meets a slice at its near edge, and leaves the labels alone.
+    const down = to.top >= from.top ? 1 : -1;
+    const [y0, y1] = [from.top + (down > 0 ? from.tall : 0), to.top + (down > 0 ? 0 : to.tall)];
     context.setLineDash(flow.is_wait ? [5, 3] : []);
     context.stroke(
-      new Path2D(`M${from.x} ${y0}C${from.x} ${y1} ${Math.min(from.x, to.x - 30)} ${y1} ${to.x - 7} ${y1}`),
+      new Path2D(`M${from.x} ${y0}C${from.x} ${y0 + 24 * down} ${to.x} ${y1 - 30 * down} ${to.x} ${y1 - 6 * down}`),
     );
-    context.fill(new Path2D(`M${to.x - 1} ${y1}l-8 -4v8z`));
+    context.fill(new Path2D(`M${to.x} ${y1}l-4 ${-8 * down}h8z`));
   }
 }

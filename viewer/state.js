@@ -7,6 +7,8 @@ const DEFAULTS = {
   range: "",
   // `lane:time`, or just a time for the call that begins there.
   at: "",
+  // The processes whose queues are folded or unfolded against the default.
+  toggled: "",
   object: "",
   program: "",
   sort: "",

@@ -26,7 +26,7 @@ export function timelinePage(overview, source) {
   const whole = end * 1.01 + MIN_SPAN;
   /** @type {Scene} */
   const scene = {
-    rows: layOut(overview),
+    rows: [],
     scroll: 0,
     view: [0, whole],
     range: null,
@@ -40,13 +40,17 @@ export function timelinePage(overview, source) {
   });
   const [spacer, tooltip] = [el("div"), el("div", { class: "tooltip", hidden: "" })];
   const tracks = el("div", "tracks", canvas, spacer);
-  const bottom = Math.max(0, ...scene.rows.slice(-1).map((row) => row.top + row.height + 8));
+  const toggled = () => state.toggled.split(",").filter(Boolean).map(Number);
+  const arrange = () =>
+    (scene.rows = layOut(overview, (process) => toggled().includes(process) === overview.processes.length > 1));
+  const bottom = () => Math.max(0, ...scene.rows.slice(-1).map((row) => row.top + row.height + 8));
+  arrange();
   const strip = minimap(
     overview.timeline,
     (from, to) => (from < to ? show(from, to) : centre(from, span())),
     () => scene.view,
   );
-  const [calls, details] = [callsPanel(source), detailsPanel(overview, source)];
+  const [calls, details] = [callsPanel(source, lanes), detailsPanel(overview, source)];
   let pointerX = NaN;
 
   const span = () => scene.view[1] - scene.view[0];
@@ -91,7 +95,7 @@ export function timelinePage(overview, source) {
     ];
     [canvas.style.height, spacer.style.height] = [
       `${tracks.clientHeight}px`,
-      `${Math.max(0, bottom - tracks.clientHeight)}px`,
+      `${Math.max(0, bottom() - tracks.clientHeight)}px`,
     ];
     paint(canvas, overview, scene);
     strip.draw();
@@ -195,6 +199,11 @@ export function timelinePage(overview, source) {
     const [found, isClick] = [hit(event), drag?.hasMoved === false];
     const kind = found && lanes[found.lane].kind;
     drag = null;
+    const row = scene.rows.findLast((row) => row.top <= event.offsetY + scene.scroll);
+    if (isClick && row?.lane === null) {
+      const others = toggled().filter((process) => process !== row.process);
+      return update({ toggled: (others.length < toggled().length ? others : [...others, row.process]).join() });
+    }
     const range =
       found && (kind === "ranges" || kind === "waiting") ? `${found.start}:${found.start + found.slice[1]}` : "";
     if (isClick)
@@ -242,12 +251,13 @@ export function timelinePage(overview, source) {
   });
   tracks.addEventListener("scroll", refresh);
   new ResizeObserver(refresh).observe(tracks);
-  tracks.style.height = `min(45vh, ${Math.max(bottom, 120)}px)`;
+  tracks.style.height = `min(55vh, ${Math.max(bottom(), 120)}px)`;
 
   /** @param {Set<string>} changed */
   function react(changed) {
     if (!canvas.isConnected) return;
-    if (changed.has("view") || changed.has("tab")) refresh();
+    if (changed.has("toggled") || changed.has("tab")) arrange();
+    if (["view", "tab", "toggled"].some((key) => changed.has(key))) refresh();
     else draw();
     if (changed.has("at") || changed.has("tab")) select();
     else if (changed.has("range") || changed.has("object")) details.show(scene.selection);
