@@ -117,9 +117,14 @@ impl Capture {
     }
 
     /// The bytes of each storage before the launch, and after it if the trace has them.
-    pub fn contents(&self, trace: &Trace) -> Result<(Vec<Vec<u8>>, Option<Vec<Vec<u8>>>)> {
-        let load =
-            |key: u64| trace.blob(key).map(|blob| blob.to_vec()).context("the trace has lost the launch's memory");
+    pub fn contents(&self, trace: &Trace) -> Result<(Contents, Option<Contents>)> {
+        let total = std::cell::Cell::new(0);
+        let load = |key: u64| {
+            let blob = trace.blob(key).context("the trace has lost the launch's memory")?;
+            total.set(total.get() + blob.len());
+            anyhow::ensure!(total.get() <= MAX_BYTES, "the launch has over {} GiB of memory", MAX_BYTES >> 30);
+            Ok(blob.to_vec())
+        };
         let before = self
             .launch
             .iter()
@@ -128,7 +133,7 @@ impl Capture {
             .collect::<Result<Vec<_>>>()?;
         let after =
             self.results.as_ref().map(|keys| keys.iter().copied().map(load).collect::<Result<Vec<_>>>()).transpose()?;
-        let fits = |storages: &Vec<Vec<u8>>| {
+        let fits = |storages: &Contents| {
             self.arrays()
                 .iter()
                 .all(|array| storages.get(array.storage).is_some_and(|bytes| bytes.get(array.range.clone()).is_some()))
@@ -140,6 +145,12 @@ impl Capture {
         Ok((before, after))
     }
 }
+
+/// The most memory that is loaded for one launch, before and after together.
+const MAX_BYTES: usize = 16 << 30;
+
+/// The bytes of each storage.
+pub type Contents = Vec<Vec<u8>>;
 
 fn pixel(format: Format) -> Option<Numeric> {
     let class = match format.data_type {

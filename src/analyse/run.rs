@@ -70,6 +70,13 @@ impl Run {
             notices,
         }
     }
+
+    /// Why its counts say nothing of the whole program, if the recording covered only a stretch of time.
+    pub fn window(&self) -> Option<String> {
+        let flag =
+            self.narrowed_by.iter().find(|flag| flag.starts_with("--delay") || flag.starts_with("--duration"))?;
+        Some(format!("was recorded with {flag}, so its counts depend on timing"))
+    }
 }
 
 /// The flags that stand for those of `variables` that were set.

@@ -13,6 +13,8 @@ use super::walk::{Analysis, Step};
 use crate::read::Thread;
 use crate::units::{Nanos, Text};
 
+/// When more commands than this run in a queue at once, the others overlap on the last lane.
+const MAX_RUNNING_LANES: usize = 1024;
 /// When more commands than this wait in a queue at once, the waits of the others are not drawn.
 const MAX_WAITING_LANES: usize = 8;
 /// An event can be waited on until this many later commands have had one.
@@ -183,11 +185,9 @@ impl<C: Canvas> Analysis for Timeline<C> {
                 *track
             }))
         };
-        let Some(track) =
-            take_lane(canvas, &mut queue.running, TrackKind::Running, times.start, times.end, usize::MAX)?
-        else {
-            return Ok(());
-        };
+        let lane =
+            take_lane(canvas, &mut queue.running, TrackKind::Running, times.start, times.end, MAX_RUNNING_LANES)?;
+        let track = lane.unwrap_or_else(|| queue.running[MAX_RUNNING_LANES - 1].0);
         canvas.command(track, command, &times)?;
         if times.queued < times.start
             && let Some(lane) =

@@ -112,9 +112,7 @@ impl Decoder<'_> {
         };
         let unread = stated.saturating_sub((bytes.len() / param.ty.element.size()) as u64);
         match param.ty.element {
-            Element::Text => Value::List(
-                bytes.chunks_exact(16).map(|entry| self.listed_text(word(entry), word(&entry[8..]))).collect(),
-            ),
+            Element::Text => self.listed_texts(bytes),
             _ if unread > 0 => match self.typed(param.ty, bytes, false) {
                 Value::List(items) => Value::List([items, vec![Value::More(unread)]].concat()),
                 start => Value::List(vec![start, Value::More(unread)]),
@@ -147,7 +145,7 @@ impl Decoder<'_> {
             Shape::String => self.text(bytes.strip_suffix(b"\0").unwrap_or(bytes)),
             Shape::Properties(group) => self.properties(group, bytes),
             Shape::Value | Shape::One if bytes.len() == size => self.element(ty.element, bytes, is_new),
-            _ if size == 1 || bytes.len() % size != 0 => self.run_of_bytes(bytes),
+            _ if size == 1 || !bytes.len().is_multiple_of(size) => self.run_of_bytes(bytes),
             _ => Value::List(bytes.chunks(size).map(|item| self.element(ty.element, item, is_new)).collect()),
         }
     }
@@ -241,6 +239,22 @@ impl Decoder<'_> {
             (known.map_or_else(|| format!("{key:#x}").into(), |known| known.name.into()), value)
         };
         Value::Fields(properties::entries(&words).into_iter().map(entry).collect())
+    }
+
+    fn listed_texts(&self, entries: &[u8]) -> Value {
+        /// A trace can list one large string a million times.
+        const MAX_BYTES: usize = 64 << 20;
+        let (mut texts, mut bytes) = (Vec::new(), 0);
+        for entry in entries.chunks_exact(16) {
+            if bytes > MAX_BYTES {
+                texts.push(Value::More((entries.len() / 16 - texts.len()) as u64));
+                break;
+            }
+            let text = self.listed_text(word(entry), word(&entry[8..]));
+            bytes += if let Value::Text { text, .. } = &text { text.len() } else { 0 };
+            texts.push(text);
+        }
+        Value::List(texts)
     }
 
     fn listed_text(&self, len: u64, key: u64) -> Value {

@@ -11,7 +11,7 @@ use super::model::command::Command;
 use super::model::role::Role;
 use super::source::Sources;
 use crate::read::symbols::Location;
-use crate::read::{Call, Calls, Catalog, Origin, Place, Trace};
+use crate::read::{Call, Calls, Catalog, Origin, Place, Trace, ahead};
 use crate::units::Nanos;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -111,8 +111,14 @@ struct SiteTraits {
 }
 
 pub struct Walk<'a> {
-    filter: &'a Filter,
     calls: Calls,
+    guide: Guide<'a>,
+}
+
+/// Keeps the models, and hands the analysis what passes the filter.
+struct Guide<'a> {
+    filter: &'a Filter,
+    is_filtered: bool,
     sites: Vec<Option<SiteTraits>>,
     models: Vec<Option<Model>>,
     sources: Sources,
@@ -122,7 +128,20 @@ pub struct Walk<'a> {
 impl<'a> Walk<'a> {
     pub fn new(filter: &'a Filter) -> Walk<'a> {
         let (calls, sites, models, sources) = Default::default();
-        Walk { filter, calls, sites, models, sources, records: 0 }
+        Walk { calls, guide: Guide { filter, is_filtered: !filter.is_empty(), sites, models, sources, records: 0 } }
+    }
+
+    /// Walks a whole trace on two threads. `meanwhile` is called often, with the share that is done.
+    pub fn ahead<'t>(
+        trace: &'t Trace,
+        filter: &Filter,
+        meanwhile: impl FnMut(f64),
+        analysis: &mut impl Analysis,
+    ) -> Result<Walked<'t>> {
+        let mut walk = Walk::new(filter);
+        walk.guide.models.resize(trace.processes.len(), None);
+        walk.calls.catalog = ahead::visit_all(trace, meanwhile, |call| walk.guide.visit(call, u64::MAX, analysis))?;
+        walk.finish(trace, analysis)
     }
 
     pub fn all<'t>(mut self, trace: &'t Trace, analysis: &mut impl Analysis) -> Result<Walked<'t>> {
@@ -132,7 +151,7 @@ impl<'a> Walk<'a> {
 
     /// Gives the analysis the commands that are left.
     pub fn finish<'t>(self, trace: &'t Trace, analysis: &mut impl Analysis) -> Result<Walked<'t>> {
-        let mut models: Vec<_> = self.models.into_iter().map(Option::unwrap_or_default).collect();
+        let mut models: Vec<_> = self.guide.models.into_iter().map(Option::unwrap_or_default).collect();
         for (process, model) in models.iter_mut().enumerate() {
             model.backlog.close();
             deliver(model, analysis)?;
@@ -159,20 +178,20 @@ impl<'a> Walk<'a> {
 
     /// Visits up to `count` more records, and returns whether any may be left.
     pub fn some(&mut self, trace: &Trace, count: u64, analysis: &mut impl Analysis) -> Result<bool> {
-        let until = self.records.saturating_add(count);
-        self.advance(trace, false, until, analysis).map(|()| self.records == until)
+        let until = self.guide.records.saturating_add(count);
+        self.advance(trace, false, until, analysis).map(|()| self.guide.records == until)
     }
 
     /// Where the walk stands, in a form that [`Walk::resume`] can go on from.
     pub fn bookmark(&self) -> Bookmark {
-        Bookmark { place: self.calls.place(), models: self.models.clone() }
+        Bookmark { place: self.calls.place(), models: self.guide.models.clone() }
     }
 
     /// Goes back to a bookmark of an earlier walk over the same trace, whose catalog this one was given.
     pub fn resume(&mut self, trace: &Trace, bookmark: &Bookmark) {
         self.calls.go_to(trace, &bookmark.place);
-        self.models.clone_from(&bookmark.models);
-        self.sites.clear();
+        self.guide.models.clone_from(&bookmark.models);
+        self.guide.sites.clear();
     }
 
     pub fn with_catalog(mut self, catalog: Catalog) -> Walk<'a> {
@@ -186,35 +205,38 @@ impl<'a> Walk<'a> {
     }
 
     fn advance(&mut self, trace: &Trace, is_growing: bool, until: u64, analysis: &mut impl Analysis) -> Result<()> {
-        let Walk { filter, calls, sites, models, sources, records } = self;
-        let is_filtered = !filter.is_empty();
-        models.resize(trace.processes.len(), None);
-        calls.visit(trace, is_growing, |call| {
-            *records += 1;
-            // Past the filter's end, only the commands from before it are still of interest.
-            if *records % SETTLE_INTERVAL == 0
-                && settle(models, call.start, analysis)? >= filter.to.unwrap_or(Nanos::MAX)
-            {
-                return Ok(ControlFlow::Break(()));
-            }
-            let SiteTraits { is_admitted, role } = match sites.get(call.site.number) {
-                Some(Some(traits)) => *traits,
-                _ => meet_site(filter, call, sites, models, sources),
-            };
-            let model = models[call.site.process].get_or_insert_default();
-            model.observe(call, role);
-            let step = Step { call, model, role };
-            match role {
-                Role::Note(_) if is_filtered && !filter.admits_note(call) => {}
-                Role::Note(_) => analysis.note(&step)?,
-                _ if !is_filtered || is_admitted && filter.admits(&step) => analysis.call(&step)?,
-                _ => model.leave_out_enqueued(),
-            }
-            if !model.backlog.done.is_empty() {
-                deliver(model, analysis)?;
-            }
-            Ok(if *records == until || analysis.is_done() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-        })
+        self.guide.models.resize(trace.processes.len(), None);
+        self.calls.visit(trace, is_growing, |call| self.guide.visit(call, until, analysis))
+    }
+}
+
+impl Guide<'_> {
+    /// Breaks after the record with the number `until`, or when there is no more to learn.
+    #[inline(always)]
+    fn visit(&mut self, call: &Call, until: u64, analysis: &mut impl Analysis) -> Result<ControlFlow<()>> {
+        let Guide { filter, is_filtered, sites, models, sources, records } = self;
+        *records += 1;
+        // Past the filter's end, only the commands from before it are still of interest.
+        if *records % SETTLE_INTERVAL == 0 && settle(models, call.start, analysis)? >= filter.to.unwrap_or(Nanos::MAX) {
+            return Ok(ControlFlow::Break(()));
+        }
+        let SiteTraits { is_admitted, role } = match sites.get(call.site.number) {
+            Some(Some(traits)) => *traits,
+            _ => meet_site(filter, call, sites, models, sources),
+        };
+        let model = models[call.site.process].get_or_insert_default();
+        model.observe(call, role);
+        let step = Step { call, model, role };
+        match role {
+            Role::Note(_) if *is_filtered && !filter.admits_note(call) => {}
+            Role::Note(_) => analysis.note(&step)?,
+            _ if !*is_filtered || is_admitted && filter.admits(&step) => analysis.call(&step)?,
+            _ => model.leave_out_enqueued(),
+        }
+        if !model.backlog.done.is_empty() {
+            deliver(model, analysis)?;
+        }
+        Ok(if *records == until || analysis.is_done() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     }
 }
 

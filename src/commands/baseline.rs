@@ -79,7 +79,10 @@ fn usable_run(path: &Path, ignore: &[String]) -> Result<Behaviour> {
         _ if run.is_cut => "it lacks some of the program's calls".to_owned(),
         _ if run.calls.is_empty() => "it has no OpenCL call".to_owned(),
         _ if run.run.status.is_none() => format!("its program {}", run.run.ending),
-        _ => return Ok(run),
+        _ => match run.run.window() {
+            Some(window) => format!("it {window}"),
+            None => return Ok(run),
+        },
     };
     Err(anyhow!("{} cannot be a baseline: {problem}", path.display()))
 }

@@ -29,15 +29,25 @@ pub struct Log {
 
 impl Log {
     pub fn run(self) -> Result<ExitCode> {
-        let log = log::Log::new(self.json, AutoStream::choice(&io::stdout()) != ColorChoice::Never);
-        let goes_on = |trace: &mut Trace| Ok(self.follow && trace.has_writers());
-        self.input.read(|trace, filter| print_calls(io::stdout(), log, trace, filter, goes_on))?;
+        let mut log = log::Log::new(self.json, AutoStream::choice(&io::stdout()) != ColorChoice::Never);
+        self.input.read(|trace, filter| {
+            if self.follow {
+                return follow_calls(io::stdout(), log, trace, filter, |trace| Ok(trace.has_writers()));
+            }
+            // A terminal or a pager shows the lines themselves, and a bar would get in their way.
+            let is_to_file = std::fs::metadata("/dev/stdout").is_ok_and(|stdout| stdout.is_file());
+            Pipe::run(io::stdout(), |pipe| {
+                let print = &mut EachCall(|step: &Step| print(&mut log, pipe, step));
+                if is_to_file { super::walk(trace, filter, print) } else { Walk::ahead(trace, filter, |_| {}, print) }
+                    .map(drop)
+            })
+        })?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
 /// Prints calls for as long as `goes_on` says that more may come.
-pub fn print_calls(
+pub fn follow_calls(
     out: impl Write + Send,
     mut log: log::Log,
     trace: &mut Trace,
@@ -50,11 +60,13 @@ pub fn print_calls(
             pipe.borrow_mut().flush()?;
             goes_on(trace)
         };
-        let print = |step: &Step| {
-            let mut pipe = pipe.borrow_mut();
-            log.write(&mut pipe.buffer, step)?;
-            Ok(pipe.pass_on()?)
-        };
+        let print = |step: &Step| print(&mut log, &mut pipe.borrow_mut(), step);
         Walk::new(filter).follow(trace, flush_and_ask, &mut EachCall(print))
     })
+}
+
+#[inline]
+fn print(log: &mut log::Log, pipe: &mut Pipe, step: &Step) -> Result<()> {
+    log.write(&mut pipe.buffer, step)?;
+    Ok(pipe.pass_on()?)
 }

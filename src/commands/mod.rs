@@ -11,6 +11,7 @@ mod extract;
 mod leaks;
 mod library_path;
 mod log;
+mod manuals;
 mod record;
 mod recording;
 mod replay;
@@ -58,6 +59,8 @@ pub enum Cli {
     Doctor,
     /// Print the path of the library, for LD_PRELOAD or OPENCL_LAYERS
     LibraryPath,
+    #[command(hide = true)]
+    Manuals(manuals::Manuals),
     #[command(subcommand, hide = true)]
     Probe(Probe),
 }
@@ -96,20 +99,17 @@ impl Input {
 
 /// Walks a whole trace. On a terminal, a long walk shows its progress.
 fn walk<'t>(trace: &'t Trace, filter: &Filter, analysis: &mut impl Analysis) -> Result<Walked<'t>> {
-    const STRIDE: u64 = 1 << 20;
     const STEPS: f64 = 1000.0;
-    let (mut walk, began, mut bar) = (Walk::new(filter), Instant::now(), None);
+    let style = ProgressStyle::with_template("reading {wide_bar} {percent:>3}%, {eta} left")?;
+    let (began, mut bar) = (Instant::now(), None);
     let is_main = std::thread::current().name() == Some("main");
-    while walk.some(trace, STRIDE, analysis)? {
+    let show = |share: f64| {
         if is_main && began.elapsed() > Duration::from_millis(500) {
-            let style = ProgressStyle::with_template("reading {wide_bar} {percent:>3}%, {eta} left")?;
-            let bar = bar.get_or_insert_with(|| {
-                ProgressBar::new(STEPS as u64).with_style(style).with_finish(ProgressFinish::AndClear)
-            });
-            bar.set_position((walk.progress(trace) * STEPS) as u64);
+            let new = || ProgressBar::new(STEPS as u64).with_style(style.clone()).with_finish(ProgressFinish::AndClear);
+            bar.get_or_insert_with(new).set_position((share * STEPS) as u64);
         }
-    }
-    walk.finish(trace, analysis)
+    };
+    Walk::ahead(trace, filter, show, analysis)
 }
 
 /// Runs two jobs at once.
@@ -129,7 +129,8 @@ fn write_whole(path: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<(
     let attempt = || {
         let file = tempfile::Builder::new().prefix(".cltrace").tempfile_in(folder_of(path))?;
         write(file.as_file())?;
-        anyhow::Ok(drop(file.persist(path)?))
+        file.persist(path)?;
+        anyhow::Ok(())
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }
@@ -148,26 +149,32 @@ fn print(write: impl FnOnce(&mut BufWriter<anstream::Stdout>) -> io::Result<()>)
     }
 }
 
+impl Cli {
+    pub fn run(self) -> Result<ExitCode> {
+        match self {
+            Cli::Record(record) => record.run(),
+            Cli::Report(report) => report.run(),
+            Cli::Log(log) => log.run(),
+            Cli::Errors(errors) => errors.run(),
+            Cli::Leaks(leaks) => leaks.run(),
+            Cli::Explain(explain) => explain.run(),
+            Cli::View(view) => view.run(),
+            Cli::Export(export) => export.run(),
+            Cli::Diff(diff) => diff.run(),
+            Cli::Baseline(baseline) => baseline.run(),
+            Cli::Check(check) => check.run(),
+            Cli::Extract(extract) => extract.run(),
+            Cli::Replay(replay) => replay.run(),
+            Cli::Doctor => doctor::run(),
+            Cli::LibraryPath => library_path::run(),
+            Cli::Manuals(manuals) => manuals.run(),
+            Cli::Probe(probe) => probe::answer(probe).map(|()| ExitCode::SUCCESS),
+        }
+    }
+}
+
 pub fn main() -> ExitCode {
-    let result = match Cli::parse() {
-        Cli::Record(record) => record.run(),
-        Cli::Report(report) => report.run(),
-        Cli::Log(log) => log.run(),
-        Cli::Errors(errors) => errors.run(),
-        Cli::Leaks(leaks) => leaks.run(),
-        Cli::Explain(explain) => explain.run(),
-        Cli::View(view) => view.run(),
-        Cli::Export(export) => export.run(),
-        Cli::Diff(diff) => diff.run(),
-        Cli::Baseline(baseline) => baseline.run(),
-        Cli::Check(check) => check.run(),
-        Cli::Extract(extract) => extract.run(),
-        Cli::Replay(replay) => replay.run(),
-        Cli::Doctor => doctor::run(),
-        Cli::LibraryPath => library_path::run(),
-        Cli::Probe(probe) => probe::answer(probe).map(|()| ExitCode::SUCCESS),
-    };
-    result.unwrap_or_else(|error| {
+    Cli::parse().run().unwrap_or_else(|error| {
         // The reader has seen enough, as in `cltrace log | head`.
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;

@@ -15,7 +15,7 @@ use cltrace_schema::format::facts::{Ending, Launch};
 use cltrace_schema::settings;
 
 use super::export::export;
-use super::log::print_calls;
+use super::log::follow_calls;
 use super::recording::Recording;
 use crate::analyse::filter::Filter;
 use crate::analyse::findings::Inspector;
@@ -182,7 +182,7 @@ fn wait(running: Running, logged: Option<&Output>) -> io::Result<Ending> {
                 output.files().iter().try_for_each(|path| trace.add_file(path)).map(|()| goes_on)
             };
             let log = Log::new(false, AutoStream::choice(&io::stderr()) != ColorChoice::Never);
-            scope.spawn(move || print_calls(io::stderr(), log, &mut Trace::default(), &Filter::default(), goes_on));
+            scope.spawn(move || follow_calls(io::stderr(), log, &mut Trace::default(), &Filter::default(), goes_on));
         }
         let ending = running.wait();
         has_ended.store(true, SeqCst);

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
-use cltrace_schema::format::block::{BLOCK_HEADER_SIZE, BlockHeader};
+use cltrace_schema::format::block::{BLOCK_HEADER_SIZE, BlockHeader, MAX_EXPANSION};
 use cltrace_schema::format::header::{FileHeader, HEADER_SIZE};
 use rayon::prelude::*;
 use zerocopy::IntoBytes;
@@ -14,6 +14,8 @@ use zerocopy::IntoBytes;
 use crate::read::file::{Block, TraceFile};
 
 const LEVEL: i32 = 1;
+/// Starts a frame that zstd passes over.
+const SKIPPABLE_FRAME: u32 = 0x184d_2a50;
 /// How many blocks are in memory at once.
 const BATCH: usize = 32;
 
@@ -28,6 +30,7 @@ pub fn compact(path: &Path, last: (BlockHeader, &[u8])) -> Result<bool> {
     let mut old = TraceFile::open(&path)?;
     let blocks = old.scan(0)?;
     ensure!(!old.is_cut(), "it is cut");
+    ensure!(old.damage.is_empty(), "it is damaged");
 
     let new = tempfile::Builder::new().prefix(".cltrace").tempfile_in(path.parent().unwrap_or(&path))?;
     let mut out = BufWriter::new(new.as_file());
@@ -59,7 +62,11 @@ pub fn compact(path: &Path, last: (BlockHeader, &[u8])) -> Result<bool> {
 }
 
 fn pack(mut header: BlockHeader, payload: &[u8]) -> Result<Vec<u8>> {
-    let stored = if payload.is_empty() { Vec::new() } else { zstd::bulk::compress(payload, LEVEL)? };
+    let mut stored = if payload.is_empty() { Vec::new() } else { zstd::bulk::compress(payload, LEVEL)? };
+    if let Some(padding @ 1..) = payload.len().div_ceil(MAX_EXPANSION).checked_sub(stored.len()) {
+        stored.extend([SKIPPABLE_FRAME, padding as u32].as_bytes());
+        stored.resize(stored.len() + padding, 0);
+    }
     if !header.is_sealed() {
         header.last_ticks = u64::MAX;
     }

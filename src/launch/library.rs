@@ -14,8 +14,11 @@ use cltrace_loader_shim::{LIBRARY, LIBRARY_HASH};
 
 pub const FILE_NAME: &str = "libcltrace.so";
 
-/// The library's path, in the first folder that is fit to hold it.
+/// The library's path: where a package has put it, or else in the first folder that is fit to hold it.
 pub fn path() -> Result<PathBuf> {
+    if let Some(path) = packaged() {
+        return Ok(path);
+    }
     // SAFETY: `geteuid` has no preconditions.
     let user = unsafe { libc::geteuid() };
     let from = |variable, name: &str| env::var_os(variable).map(|folder| Path::new(&folder).join(name));
@@ -38,13 +41,25 @@ pub fn path() -> Result<PathBuf> {
     bail!("no folder can hold the library; set XDG_CACHE_HOME to one ({})", problems.join("; "))
 }
 
+fn packaged() -> Option<PathBuf> {
+    let path = env::current_exe().ok()?.ancestors().nth(2)?.join("lib/cltrace").join(FILE_NAME);
+    // Whoever can write there must be trusted with the command too.
+    let (library, command) = (path.parent()?.metadata().ok()?, env::current_exe().ok()?.metadata().ok()?);
+    let is_as_safe = library.uid() == command.uid() && library.mode() & 0o002 == 0;
+    (is_as_safe && suits_linker(&path) && is_intact(&path)).then_some(path)
+}
+
+/// The linker splits `LD_PRELOAD` at a space or colon, and expands `$`.
+fn suits_linker(path: &Path) -> bool {
+    path.is_absolute() && !path.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte))
+}
+
+fn is_intact(path: &Path) -> bool {
+    fs::read(path).is_ok_and(|present| present == LIBRARY)
+}
+
 fn extract(base: &Path, user: u32) -> Result<PathBuf> {
-    // The linker splits `LD_PRELOAD` at these, and expands `$`.
-    let is_special = |byte: &u8| b" :$".contains(byte);
-    ensure!(
-        base.is_absolute() && !base.as_os_str().as_bytes().iter().any(is_special),
-        "the name is relative, or has a space, colon or $"
-    );
+    ensure!(suits_linker(base), "the name is relative, or has a space, colon or $");
     DirBuilder::new().recursive(true).mode(0o755).create(base)?;
     let owner = base.symlink_metadata()?;
     ensure!(owner.is_dir() && owner.uid() == user && owner.mode() & 0o022 == 0, "others can write there");
@@ -52,7 +67,7 @@ fn extract(base: &Path, user: u32) -> Result<PathBuf> {
 
     let folder = base.join(LIBRARY_HASH);
     let path = folder.join(FILE_NAME);
-    if !fs::read(&path).is_ok_and(|present| present == LIBRARY) {
+    if !is_intact(&path) {
         check_size_limit(LIBRARY.len() as u64)?;
         DirBuilder::new().recursive(true).mode(0o755).create(&folder)?;
         let mut file = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o644)).tempfile_in(&folder)?;

@@ -55,7 +55,7 @@ impl Bench {
                 None => devices.iter().find(|(_, name)| name.trim() == preferred).or(devices.first()),
             };
             let all: Vec<_> =
-                devices.iter().enumerate().map(|(number, (_, name))| format!("{number} ({name})")).collect();
+                devices.iter().enumerate().map(|(number, (_, name))| format!("device {number} ({name})")).collect();
             let (device, device_name) = found
                 .cloned()
                 .with_context(|| format!("no such device; this machine has {}", crate::analyse::rules::listed(all)))?;
@@ -154,10 +154,8 @@ impl Bench {
     fn allocate(&self, image: Option<ImageShape>, size: u64) -> Result<Memory> {
         let Some(ImageShape { kind, order, data_type, extent: extent @ [width, height, depth] }) = image else {
             // SAFETY: no pointer is passed.
-            return Ok(Memory {
-                handle: unsafe { self.api.create("clCreateBuffer", &[self.context, CL_MEM_READ_WRITE, size, 0]) }?,
-                image,
-            });
+            let handle = unsafe { self.api.create("clCreateBuffer", &[self.context, CL_MEM_READ_WRITE, size, 0]) }?;
+            return Ok(Memory { handle, image });
         };
         ensure!(
             Format { order, data_type }.size().map(|pixel| pixel.saturating_mul(product(&extent))) == Some(size),
@@ -166,16 +164,10 @@ impl Bench {
         let backing = if kind == CL_MEM_OBJECT_IMAGE1D_BUFFER { self.allocate(None, size)?.handle } else { 0 };
         let layers = if kind == CL_MEM_OBJECT_IMAGE1D_ARRAY { height } else { depth };
         let (format, description) = ([order, data_type], [kind.into(), width, height, depth, layers, 0, 0, 0, backing]);
+        let args = [self.context, CL_MEM_READ_WRITE, pointer(&format), pointer(&description), 0];
         // SAFETY: the two arrays are laid out as `cl_image_format` and `cl_image_desc`.
-        Ok(Memory {
-            handle: unsafe {
-                self.api.create(
-                    "clCreateImage",
-                    &[self.context, CL_MEM_READ_WRITE, pointer(&format), pointer(&description), 0],
-                )
-            }?,
-            image,
-        })
+        let handle = unsafe { self.api.create("clCreateImage", &args) }?;
+        Ok(Memory { handle, image })
     }
 
     fn set(

@@ -35,7 +35,7 @@ pub fn fill_in(mut rows: Vec<&mut Row>, trace: &Trace) -> Result<()> {
             log.write_call(&mut text, step)?;
             let site = places
                 .backtrace(step)
-                .map(|backtrace| backtrace[0].to_string().into())
+                .map(|backtrace| backtrace.frames[0].to_string().into())
                 .unwrap_or_else(|| places.site(step).clone());
             rows.iter_mut()
                 .filter(|row| row.call == Some(call))

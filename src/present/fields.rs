@@ -15,7 +15,23 @@ use crate::units::Text;
 #[derive(Default)]
 pub struct Places {
     sites: Vec<Option<Text>>,
-    backtraces: FxHashMap<(usize, u32), Vec<Location>>,
+    backtraces: FxHashMap<(usize, u32), Backtrace>,
+}
+
+/// A stack in each form that is written, since one can recur millions of times.
+pub struct Backtrace {
+    pub frames: Vec<Location>,
+    pub lines: Vec<Value>,
+    /// As a member of a JSON object.
+    pub json: Vec<u8>,
+}
+
+impl Backtrace {
+    fn new(frames: Vec<Location>) -> Backtrace {
+        let mut json = Vec::new();
+        super::json::member(&mut json, "backtrace", &frames);
+        Backtrace { lines: frames.iter().map(|at| Text::from(at.to_string()).into()).collect(), frames, json }
+    }
 }
 
 impl Places {
@@ -28,11 +44,10 @@ impl Places {
     }
 
     #[inline]
-    pub fn backtrace(&mut self, call: &Call) -> Option<&[Location]> {
+    pub fn backtrace(&mut self, call: &Call) -> Option<&Backtrace> {
         let stack = Some(call.outcome().stack).filter(|stack| *stack != 0)?;
-        Some(
-            self.backtraces.entry((call.site.process, stack)).or_insert_with(|| call.trace.backtrace(call.site, stack)),
-        )
+        let look_up = || Backtrace::new(call.trace.backtrace(call.site, stack));
+        Some(self.backtraces.entry((call.site.process, stack)).or_insert_with(look_up))
     }
 }
 

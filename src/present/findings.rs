@@ -41,7 +41,11 @@ pub fn headline(finding: &Finding, run: &Run) -> String {
 
 /// `all` are the findings that `follows` refers to.
 pub fn write_finding(out: &mut impl Write, finding: &Finding, all: &[Finding], run: &Run) -> io::Result<()> {
-    let label = if finding.is_error() { Styled(ERROR, "error:") } else { Styled(WARNING, "warning:") };
+    let label = match (finding.is_probe, finding.is_error()) {
+        (true, _) => Styled(FAINT, "probe:"),
+        (_, true) => Styled(ERROR, "error:"),
+        _ => Styled(WARNING, "warning:"),
+    };
     writeln!(out, "{label} {}", Styled(STRONG, headline(finding, run)))?;
     for cause in &finding.causes {
         writeln!(out, "  {}", cause.text)?;

@@ -37,9 +37,7 @@ impl Log {
     fn write_json(&mut self, out: &mut Vec<u8>, step: &Step) -> io::Result<()> {
         let decoder = Decoder { call: step.call, objects: &step.model.objects, limit: usize::MAX };
         let mut memo = self.memo.at(step.site.number);
-        let mut field = |out: &mut Vec<u8>, name, value| {
-            out.extend(memo.next(name, value, |out, name, value| member(out, name, value)))
-        };
+        let mut field = |out: &mut Vec<u8>, name, value| out.extend(memo.next(name, value, member));
         let status = step.status();
         out.push(b'{');
         field(out, "name", Value::Name(step.function().name));
@@ -66,7 +64,7 @@ impl Log {
         if step.is_injected() {
             member(out, "injected", &true);
         }
-        self.places.backtrace(step).into_iter().for_each(|backtrace| member(out, "backtrace", backtrace));
+        self.places.backtrace(step).into_iter().for_each(|backtrace| out.extend(&backtrace.json));
         json::close(out);
         out.write_all(b"\n")
     }
@@ -91,7 +89,7 @@ impl Log {
         self.places
             .backtrace(step)
             .filter(|_| is_asked_for)
-            .map_or(Ok(()), |backtrace| write_backtrace(out, "      ", backtrace))
+            .map_or(Ok(()), |backtrace| write_backtrace(out, "      ", &backtrace.frames))
     }
 
     /// The function, its arguments and what came of it.

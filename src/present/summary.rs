@@ -73,7 +73,7 @@ pub fn write_summary(
     let steps = errors.into_iter().chain(leaks).chain([
         (format!("report {traces}"), "where the time went"),
         (format!("log {traces}"), "every call, with its arguments"),
-        (format!("export {traces} -o trace.json"), "a timeline for ui.perfetto.dev"),
+        (format!("view {traces}"), "the timeline, in a browser"),
     ]);
     writeln!(out)?;
     write_table(

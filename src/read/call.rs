@@ -153,6 +153,11 @@ impl<'a> Call<'a> {
         self.fields
     }
 
+    /// The bytes of the pointees that are too long for a field.
+    pub fn pointees(&self) -> &'a [u8] {
+        self.tail
+    }
+
     /// `--fail` answered in the driver's place.
     pub fn is_injected(&self) -> bool {
         self.failed() && self.outcome().attachment == INJECTED

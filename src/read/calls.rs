@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
 use std::ops::ControlFlow;
 
 use super::cursor::Cursor;
@@ -12,6 +13,9 @@ use crate::units::Nanos;
 pub struct Calls {
     pub catalog: Catalog,
     cursors: Vec<Cursor>,
+    /// The streams that have more to give, each with a time no later than its next call. It outlasts a
+    /// visit that is broken off, so that a pause costs nothing.
+    waiting: BinaryHeap<Reverse<(Nanos, usize)>>,
 }
 
 /// Where each stream stands.
@@ -30,6 +34,7 @@ impl Calls {
 
     pub fn go_to(&mut self, trace: &Trace, place: &Place) {
         self.cursors = place.0.iter().map(|cursor| cursor.without_payload().reloaded(trace)).collect();
+        self.waiting.clear();
     }
 
     /// The share of the trace's blocks that has been read.
@@ -48,25 +53,33 @@ impl Calls {
         is_growing: bool,
         mut visit: impl FnMut(&Call) -> Result<ControlFlow<()>, E>,
     ) -> Result<(), E> {
-        self.cursors.extend((self.cursors.len()..trace.streams.len()).map(Cursor::new));
-        // A stream is not decoded before its time has come, so only those that overlap take memory.
-        let mut waiting: BinaryHeap<_> =
-            self.cursors.iter().enumerate().map(|(number, cursor)| Reverse((cursor.earliest(trace), number))).collect();
-        while let Some(Reverse((_, number))) = waiting.pop() {
-            let limit = waiting.peek().map_or(Nanos::MAX, |Reverse((start, _))| *start);
+        if self.waiting.is_empty() {
+            self.cursors.extend((self.cursors.len()..trace.streams.len()).map(Cursor::new));
+            // A stream is not decoded before its time has come, so only those that overlap take memory.
+            let times = self.cursors.iter().map(|cursor| cursor.earliest(trace));
+            self.waiting.extend(times.zip(0..).map(Reverse));
+        }
+        while let Some(mut first) = self.waiting.peek_mut() {
+            let Reverse((due, number)) = *first;
             let cursor = &mut self.cursors[number];
-            loop {
-                match cursor.peek(trace, &mut self.catalog, is_growing) {
-                    Some(start) if start <= limit => {
-                        if visit(&cursor.take(trace, &self.catalog))?.is_break() {
-                            return Ok(());
-                        }
+            match cursor.peek(trace, &mut self.catalog, is_growing) {
+                Some(start) if start > due => first.0.0 = start,
+                Some(_) => {
+                    if visit(&cursor.take(trace, &self.catalog))?.is_break() {
+                        break;
                     }
-                    Some(start) => break waiting.push(Reverse((start, number))),
-                    None if is_growing => break,
-                    None => break *cursor = Cursor::finished(),
+                }
+                None => {
+                    PeekMut::pop(first);
+                    if !is_growing {
+                        *cursor = Cursor::finished();
+                    }
                 }
             }
+        }
+        // A stream that had nothing to give may have more next time.
+        if is_growing {
+            self.waiting.clear();
         }
         Ok(())
     }

@@ -13,6 +13,7 @@ use crate::units::Text;
 const MAX_FUNCTIONS: usize = 4096;
 
 /// One function, called from one place in one process.
+#[derive(Clone)]
 pub struct Site {
     /// Its place in [`Catalog::sites`].
     pub number: usize,
@@ -21,6 +22,7 @@ pub struct Site {
     pub frame: Frame,
 }
 
+#[derive(Clone)]
 pub struct Thread {
     /// Its place in [`Catalog::threads`].
     pub number: usize,

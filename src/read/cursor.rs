@@ -15,6 +15,8 @@ use crate::units::Nanos;
 const BATCH: usize = 256;
 /// A call stays ahead of the calls made inside it, unless there are more than this many.
 const MAX_NESTED: usize = 4096;
+/// A batch ends once its pointees take this many bytes.
+const MAX_BYTES: usize = 1 << 20;
 /// Of more calls in flight than this, the oldest were left by `longjmp` or an exception.
 const MAX_OPEN: usize = 256;
 
@@ -235,15 +237,22 @@ impl Cursor {
                     });
                     if self.open.len() > MAX_OPEN {
                         self.give_up(1);
+                        if self.batch.calls.len() >= MAX_NESTED {
+                            return true;
+                        }
                     }
                 }
                 (Ok(Some(Record::Exit { end, fields, tail })), _) if !self.open.is_empty() => {
                     let call = &mut calls[self.open[self.open.len() - 1]];
+                    if end.is_none() && !call.fields.is_empty() {
+                        continue;
+                    }
                     (call.fields, call.tail) = (keep(words, fields), keep(bytes, tail));
                     if let Some(end) = end {
                         (call.end, call.is_open) = (Some(clock.convert(&mut self.segment, end).max(call.start)), false);
                         self.open.pop();
-                        if calls.len() >= if self.open.is_empty() { BATCH } else { MAX_NESTED } {
+                        let most = if self.open.is_empty() { BATCH } else { MAX_NESTED };
+                        if calls.len() >= most || bytes.len() >= MAX_BYTES * (1 + self.open.len()) {
                             return true;
                         }
                     }

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use cltrace_schema::format::block::{BLOCK_HEADER_SIZE, BlockHeader, MARKER, MAX_PAYLOAD};
+use cltrace_schema::format::block::{BLOCK_HEADER_SIZE, BlockHeader, MARKER, MAX_EXPANSION, MAX_PAYLOAD};
 use cltrace_schema::format::header::{FileHeader, HEADER_SIZE, MAGIC};
 
 const SEARCH_STEP: usize = 64 << 10;
@@ -116,6 +116,19 @@ impl TraceFile {
     /// Puts the block's records into `payload`, which may hold the start of a live block already.
     /// Of a live block that is cut, it gives what is left.
     pub fn load(&self, block: &Block, payload: &mut Vec<u8>) -> Result<(), Damaged> {
+        self.load_stored(block, payload)?;
+        let expanded = block.header.expanded as usize;
+        if expanded > MAX_PAYLOAD.min(MAX_EXPANSION * payload.len()) {
+            return Err(Damaged);
+        }
+        if expanded != 0 {
+            *payload = zstd::bulk::decompress(payload, expanded).map_err(|_| Damaged)?;
+        }
+        Ok(())
+    }
+
+    /// Likewise, but leaves a compressed block as it is.
+    pub fn load_stored(&self, block: &Block, payload: &mut Vec<u8>) -> Result<(), Damaged> {
         let header = &block.header;
         let (start, committed) = (block.offset + BLOCK_HEADER_SIZE as u64, header.committed as usize);
         if committed > (header.span as usize - BLOCK_HEADER_SIZE).min(MAX_PAYLOAD) {
@@ -132,10 +145,6 @@ impl TraceFile {
         let matches = |header: &BlockHeader| header.checksum == header.checksum_of(payload);
         if !matches(header) && !self.block_header(block.offset).as_ref().is_some_and(matches) {
             return Err(Damaged);
-        }
-        if header.expanded != 0 {
-            *payload =
-                zstd::bulk::decompress(payload, MAX_PAYLOAD.min(header.expanded as usize)).map_err(|_| Damaged)?;
         }
         Ok(())
     }

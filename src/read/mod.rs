@@ -3,6 +3,7 @@
 //! [`file`] finds the blocks, [`Trace`] gathers the facts, and [`Calls`] merges the streams. A trace
 //! may come from a bug report, so nothing here trusts it.
 
+pub mod ahead;
 mod blobs;
 mod call;
 mod calls;

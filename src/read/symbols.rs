@@ -39,9 +39,11 @@ impl Location {
 
 #[derive(Default)]
 pub struct Symbols {
-    /// `None` for an offset in a module that has changed.
-    known: Mutex<BTreeMap<Module, BTreeMap<u64, Option<Vec<Symbol>>>>>,
+    known: Mutex<BTreeMap<Module, Offsets>>,
 }
+
+/// `None` for an offset in a module that has changed.
+type Offsets = BTreeMap<u64, Option<Vec<Symbol>>>;
 
 impl Symbols {
     pub(super) fn store(&mut self, module: Module, offsets: Vec<(u64, Vec<Symbol>)>) {

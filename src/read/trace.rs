@@ -36,6 +36,8 @@ pub struct Trace {
     /// The file and offset of each block that failed to load or decode.
     damaged: Mutex<BTreeSet<(usize, u64)>>,
     newer: BTreeSet<usize>,
+    /// For each file, process, content and stream: how many blocks it has, and its highest sequence number.
+    extents: FxHashMap<(usize, ProcessId, u32, u32), (u64, u64)>,
 }
 
 /// The blocks that one writer filled with calls, in order.
@@ -90,6 +92,9 @@ impl Trace {
                 return;
             }
             process.clock.add(header.pair());
+            let key = (block.file, header.process, header.content, header.stream);
+            let (count, highest) = self.extents.entry(key).or_default();
+            (*count, *highest) = (*count + 1, u64::from(header.sequence).max(*highest));
         }
         match (header.content(), process) {
             (Some(Content::Calls), Some(process)) => {
@@ -185,6 +190,17 @@ impl Trace {
         }
     }
 
+    /// Tries every checksum, so that [`Trace::notices`] knows of damage that a walk has yet to reach.
+    pub fn verify(&self) {
+        let mut stored = Vec::new();
+        for block in self.streams.iter().flat_map(|stream| &stream.blocks).filter(|block| block.header.is_sealed()) {
+            stored.clear();
+            if self.files[block.file].load_stored(block, &mut stored).is_err() {
+                self.note_damage(block);
+            }
+        }
+    }
+
     pub(super) fn note_damage(&self, block: &Block) {
         let is_the_cut = block.offset + u64::from(block.header.span) > self.files[block.file].len;
         if let (Ok(mut damaged), false) = (self.damaged.lock(), is_the_cut && self.files[block.file].is_cut()) {
@@ -243,9 +259,7 @@ impl Trace {
         let between = file.damage.iter().filter(|range| range.end < file.len || !file.is_cut()).count();
         let within = self.damaged.lock().map_or(0, |damaged| damaged.range((index, 0)..(index + 1, 0)).count());
         // Zeroed blocks look like unused space, but leave a gap in their stream.
-        let has_gap =
-            |stream: &&Stream| stream.blocks.iter().zip(0..).any(|(block, place)| block.header.sequence != place);
-        let gaps = self.streams.iter().filter(|stream| self.processes[stream.process].file == index).filter(has_gap);
+        let gaps = self.extents.iter().filter(|((file, ..), (count, highest))| *file == index && *count != highest + 1);
         (between + within).max(if file.is_cut() || file.has_writers() { 0 } else { gaps.count() })
     }
 }

@@ -102,7 +102,10 @@ impl Describer {
                 .collect(),
             objects,
             causes: causes.into_iter().map(|(_, cause)| (cause.text.into(), cause.help.map(Text::from))).collect(),
-            backtrace: self.places.backtrace(step).map_or_else(|| step.trace.backtrace(step.site, 0), <[_]>::to_vec),
+            backtrace: self
+                .places
+                .backtrace(step)
+                .map_or_else(|| step.trace.backtrace(step.site, 0), |stack| stack.frames.clone()),
         }
     }
 }

@@ -114,3 +114,14 @@ fn no_change_of_bytes_upsets_the_reader() {
         outcome.unwrap();
     }
 }
+
+#[test]
+fn a_lost_retain_is_no_proof_of_a_double_release() {
+    let (lab, mut bytes) = recorded(Route::Preload, &[&program("retained")]);
+    let retain = memchr::memmem::find(&bytes, b"clRetainMemObject").unwrap();
+    bytes[retain] ^= 1;
+    fs::write(lab.file("spoilt"), bytes).unwrap();
+    let ran = lab.cltrace(&["errors", "spoilt"]).ok();
+    assert_has(&ran.err, &["is damaged"]);
+    assert!(ran.out.starts_with("0 errors in what is left of the trace;"), "{}", ran.out);
+}

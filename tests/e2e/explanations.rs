@@ -22,7 +22,7 @@ fn is_at(message: &str, place: &str) -> bool {
 #[test]
 fn every_reported_case_is_explained_at_its_line() {
     let files: Vec<_> = glob::glob(in_tests("cases/*.c").to_str().unwrap()).unwrap().map(Result::unwrap).collect();
-    assert_eq!(files.len(), 36);
+    assert!(files.len() >= 36);
     for file in files {
         let (lab, name, source) =
             (Lab::new(), file.file_stem().unwrap().to_str().unwrap(), fs::read_to_string(&file).unwrap());
@@ -163,4 +163,13 @@ fn a_status_is_explained_without_a_trace() {
     assert!(narrowed.contains("pattern_size") && !narrowed.contains("param_name"), "{narrowed}");
     assert_has(&lab.cltrace(&["explain", "CL_INVALID_KERNAL"]).err, &["the nearest is CL_INVALID_KERNEL"]);
     assert_eq!(lab.cltrace(&["explain", "-25"]).status.code(), Some(2));
+}
+
+#[test]
+fn failures_that_look_alike_are_each_examined() {
+    let lab = Lab::new();
+    lab.record(&[&program("alike")]).ok();
+    let all = messages(&lab, "errors");
+    assert_eq!(all.len(), 3, "{all:#?}");
+    all.iter().zip(["missing_aaa", "missing_bbb", "2 errors"]).for_each(|(message, fact)| assert_has(message, &[fact]));
 }

@@ -110,7 +110,7 @@ fn an_awkward_launch_is_captured_as_arrays_and_replayed() {
         ],
     );
     assert_eq!(replay(&["--tolerance", "0.01", "--json"]).json()["outputs"][1][1]["mismatches"], 1);
-    assert_has(&replay(&["--device", "absent"]).err, &["no such device; this machine has 0 ("]);
+    assert_has(&replay(&["--device", "absent"]).err, &["no such device; this machine has device 0 ("]);
 }
 
 #[test]

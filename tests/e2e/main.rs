@@ -8,6 +8,8 @@ mod doctor;
 mod endings;
 mod explanations;
 mod export;
+mod fixtures;
+mod hostile;
 mod inside;
 mod invisible;
 mod passthrough;

@@ -79,3 +79,15 @@ fn a_narrowed_real_program_runs_the_same_and_gets_no_false_finding() {
         assert_eq!(lab.read(&["leaks", "--json"]).json()["leaks"], json!([]));
     }
 }
+
+#[test]
+fn a_stretch_of_time_is_no_measure_of_the_program() {
+    let (lab, pings) = (Lab::new(), program("pings"));
+    lab.record(&[&pings, "5"]).ok();
+    lab.read(&["baseline", "-o", "base.toml"]);
+    lab.cltrace(&["record", "-o", Lab::TRACE, "--duration", "60", "--", &pings, "5"]).ok();
+    let (written, checked) =
+        (["baseline", "-o", "base.toml", Lab::TRACE], ["check", "--baseline", "base.toml", Lab::TRACE]);
+    assert_has(&lab.cltrace(&written).err, &["cannot be a baseline", "--duration"]);
+    assert_has(&lab.cltrace(&checked).out, &["was recorded with --duration"]);
+}

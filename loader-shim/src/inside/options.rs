@@ -86,7 +86,7 @@ pub static OPTIONS: LazyLock<Options> = LazyLock::new(|| {
     Options {
         is_root,
         output: env::var_os(settings::OUTPUT).filter(|output| !output.is_empty()),
-        backtrace: Patterns::new(&env::var(settings::BACKTRACE).unwrap_or_default()),
+        backtrace: variables.read(settings::BACKTRACE, steering::functions).unwrap_or_default(),
         device_timing: variables.read(settings::DEVICE_TIMING, settings::device_timing).unwrap_or(1),
         faults: variables.read(steering::FAIL, |text| steering::list(text, steering::fault)).unwrap_or_default(),
         syncs: variables.is_on(steering::SYNC),

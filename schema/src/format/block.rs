@@ -11,6 +11,8 @@ use super::{ClockPair, ProcessId, Ticks};
 pub const MARKER: [u8; 8] = *b"\xb7cl\x00blk\xe9";
 /// The most bytes of records in one block.
 pub const MAX_PAYLOAD: usize = 1 << 30;
+/// No payload expands by more than this, so a small file cannot ask for much memory.
+pub const MAX_EXPANSION: usize = 64;
 
 /// What a stream holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -45,7 +47,7 @@ pub struct BlockHeader {
     pub last_ticks: Ticks,
     /// The payload's size after zstd has expanded it, or 0 when it is not compressed.
     pub expanded: u32,
-    /// Covers the three fields above and the payload. It is 0 while the block is live.
+    /// Covers every field above and the payload. It is 0 while the block is live.
     pub checksum: u32,
 }
 

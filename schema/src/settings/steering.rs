@@ -122,7 +122,7 @@ pub fn status(text: &str) -> Result<i32, String> {
 pub fn time(text: &str) -> Result<Duration, String> {
     match text.trim().parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).map_err(|error| error.to_string()),
-        Err(_) => humantime::parse_duration(text).map_err(|error| format!("{error}; write 1.5, 200ms or 2min")),
+        Err(_) => humantime::parse_duration(text).map_err(|_| "that is no time; write 1.5, 200ms or 2min".to_owned()),
     }
 }
 

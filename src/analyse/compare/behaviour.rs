@@ -75,7 +75,7 @@ pub struct Output {
     pub kernel: Text,
     pub nth: u64,
     /// Each argument's name and hash.
-    pub hashes: Vec<(Text, u64)>,
+    pub hashes: Hashes,
     pub site: Location,
 }
 
@@ -112,7 +112,7 @@ pub struct Observer {
     build_time: Nanos,
     span: Option<(Nanos, Nanos)>,
     devices: BTreeSet<Text>,
-    outputs: Vec<(Text, Vec<(Text, u64)>, Origin)>,
+    outputs: Vec<(Text, Hashes, Origin)>,
 }
 
 impl Amounts {
@@ -407,3 +407,6 @@ pub fn cache_blind(function: &str) -> &str {
         other => other,
     }
 }
+
+/// The name and the hash of each argument that a launch may have written.
+pub type Hashes = Vec<(Text, u64)>;

@@ -110,7 +110,10 @@ impl<'a> Measured<'a> {
         }
         // What a run leaves undone when it dies is no news beside that.
         if let Some(baseline) = baseline.filter(|_| !run.run.is_abrupt && !run.calls.is_empty()) {
-            self.amounts(baseline, &mut checks);
+            match run.run.window() {
+                Some(window) => checks.push(check("window", false, format!("the trace {window}"))),
+                None => self.amounts(baseline, &mut checks),
+            }
         }
         checks
     }

@@ -43,6 +43,9 @@ pub enum Fate {
 #[derive(Serialize, Clone)]
 pub struct Finding {
     pub kind: Kind,
+    /// It only asks what the driver can do.
+    #[serde(skip)]
+    pub is_probe: bool,
     /// The function. It is empty for a crash between calls, and for a message.
     pub name: &'static str,
     /// `None` unless it failed, and for a function that fails by returning NULL.
@@ -154,6 +157,7 @@ impl Draft {
         };
         let notes = self.causes.iter().flat_map(|cause| &cause.notes).chain(&self.notes);
         Finding {
+            is_probe: false,
             kind: self.kind,
             name: if has_place { function.name } else { "" },
             status: self.status,

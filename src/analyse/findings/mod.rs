@@ -27,6 +27,9 @@ use crate::units::Text;
 
 /// The most that a finding shows of one string.
 const TEXT_LIMIT: usize = 400;
+/// This many failures with one status and stack are examined even if they look alike, since a rule
+/// may read state that a fingerprint leaves out.
+const ALWAYS_EXAMINED: u32 = 100;
 /// After this many unlike failures with one status and stack, the rest join the latest group unexamined.
 const MAX_EXAMINED: u32 = 2000;
 /// Likewise for the calls from one site that turn out to be misuse, and for the driver's messages.
@@ -52,9 +55,12 @@ pub struct Inspector {
     groups: FxHashMap<Key, u32>,
     /// The latest command whose failure a wait has shown already, with its process.
     waited_for: Option<(usize, CommandId)>,
-    /// For each site, status, stack and query: how many failures were examined, and the latest group.
-    examined: FxHashMap<(u32, u32, Option<i32>, u64), (u32, u32)>,
+    /// How many failures were examined, and the latest group.
+    examined: FxHashMap<Tally, (u32, u32)>,
 }
+
+/// A site, stack, status and query.
+type Tally = (u32, u32, Option<i32>, u64);
 
 type Key = (Kind, u32, u32, Option<i32>, Option<Text>, Vec<usize>, bool);
 
@@ -82,7 +88,8 @@ impl Analysis for Inspector {
             _ => self.meet_site(step),
         };
         let (has_history, succeeded) = (site.has_history, step.succeeded());
-        let fingerprint = if succeeded { site.aspects.fingerprint(step) } else { Some(fingerprint_of_failure(step)) };
+        let fingerprint =
+            if succeeded { site.aspects.fingerprint(step) } else { Some(fingerprint_of_failure(step, &site.aspects)) };
         if let Some(fingerprint) = fingerprint {
             let group = self.seen.get(fingerprint).unwrap_or_else(|| self.examine(step, fingerprint));
             group.into_iter().for_each(|group| self.drafts[group as usize].count += 1);
@@ -128,19 +135,21 @@ impl Analysis for Inspector {
     }
 }
 
-/// The same for two failures with the same arguments, inputs, status and stack.
-fn fingerprint_of_failure(step: &Step) -> u64 {
+/// The same for two failures with the same arguments, inputs, status and stack, on objects in a like state.
+fn fingerprint_of_failure(step: &Step, aspects: &Aspects) -> u64 {
     let mut hasher = FxBuildHasher.build_hasher();
-    [step.site.number as u64, step.end.map_or(step.start.0, |_| 0)]
+    [step.site.number as u64, step.end.map_or(step.start.0, |_| 0), aspects.fingerprint(step).unwrap_or(0)]
         .iter()
         .chain(step.args)
         .chain(step.recorded())
         .for_each(|word| hasher.write_u64(*word));
+    hasher.write(step.pointees());
     hasher.finish()
 }
 
 impl Inspector {
     pub fn new(trace: &Trace) -> Inspector {
+        trace.verify();
         let is_whole = !trace.notices().iter().any(|notice| notice.is_loss() || matches!(notice, Notice::Untraced(_)))
             && !trace.processes.iter().any(|process| process.setting(steering::EXCLUDE).is_some());
         let (sites, seen, drafts, probes, awaited, groups, examined) = Default::default();
@@ -199,6 +208,9 @@ impl Inspector {
         if let (Some(group), false) = (group, succeeded) {
             let examined = self.examined.entry(tally).or_default();
             *examined = (examined.0 + 1, group);
+            if examined.0 < ALWAYS_EXAMINED {
+                return Some(group);
+            }
         }
         self.seen.insert(fingerprint, group);
         group
@@ -232,8 +244,7 @@ impl Inspector {
 
     /// `--sync` has waited for the thread's latest command, in vain.
     fn fail_latest(&mut self, note: &Step) -> Option<()> {
-        let command =
-            note.model.backlog.unfinished().into_iter().rfind(|command| command.thread == note.thread.number)?;
+        let command = note.model.backlog.latest_unfinished(note.thread.number)?;
         let draft = Draft::new(Kind::FailedLater, command.origin, command.process, command.thread);
         self.waited_for = Some((command.process, command.id));
         self.count(Draft {
@@ -266,7 +277,8 @@ impl Inspector {
         };
         let (probes, errors): (Vec<_>, Vec<_>) =
             std::mem::take(&mut self.drafts).into_iter().enumerate().partition(is_probe);
-        Findings { errors: merge(errors, walked), probes: merge(probes, walked) }
+        let probes = merge(probes, walked).into_iter().map(|probe| Finding { is_probe: true, ..probe }).collect();
+        Findings { errors: merge(errors, walked), probes }
     }
 
     fn explain_endings(&mut self, walked: &Walked) {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use cltrace_schema::api::{Element, Function, Returns, Shape};
 use cltrace_schema::format::bytes::word;
 use cltrace_schema::format::calls::Cell;
-use rustc_hash::FxHasher;
+use rustc_hash::{FxHashMap, FxHasher};
 
 use crate::analyse::model::detail::Detail;
 use crate::analyse::model::kernel::Argument;
@@ -15,7 +15,7 @@ use crate::analyse::model::objects::Objects;
 use crate::analyse::model::role::Role;
 use crate::analyse::walk::Step;
 
-const SLOTS: usize = 1 << 14;
+const MAX_SEEN: usize = 50_000;
 
 /// How each parameter of a function bears on the rules.
 pub struct Aspects {
@@ -103,6 +103,7 @@ impl Print<'_> {
             object.context.as_ref().map_or(0, |context| context.id.number as usize) << 8 | object.id.kind as usize,
         );
         match &object.detail {
+            // Plain buffers of one size are alike, unless a copy has the same one at both ends.
             Detail::Memory(memory)
                 if memory.parent.is_none() && memory.image.is_none() && self.step.at(1) != self.step.at(2) =>
             {
@@ -113,12 +114,13 @@ impl Print<'_> {
                 (kernel.entry.program.as_ref().map(Rc::as_ptr), kernel.entry.hash).hash(&mut self.hasher);
                 for argument in kernel.arguments.iter().filter(|_| matches!(self.step.role, Role::Enqueues(_))) {
                     match *argument {
+                        Argument::Unset => self.hasher.write_u8(1),
                         Argument::Size(size) => self.hasher.write_u64(size),
                         Argument::Object { address, size, .. } => {
                             (size, self.objects.get(address).is_some_and(|object| object.released.is_some()))
                                 .hash(&mut self.hasher)
                         }
-                        _ => {}
+                        _ => self.hasher.write_u8(2),
                     }
                 }
             }
@@ -128,22 +130,19 @@ impl Print<'_> {
 }
 
 /// The latest fingerprints, each with the group that its call went to.
-pub struct Seen(Vec<(u64, Option<u32>)>);
-
-impl Default for Seen {
-    fn default() -> Seen {
-        Seen(vec![(0, None); SLOTS])
-    }
-}
+#[derive(Default)]
+pub struct Seen(FxHashMap<u64, Option<u32>>);
 
 impl Seen {
     #[inline]
     pub fn get(&self, fingerprint: u64) -> Option<Option<u32>> {
-        let (known, group) = self.0[fingerprint as usize % SLOTS];
-        (known == fingerprint).then_some(group)
+        self.0.get(&fingerprint).copied()
     }
 
     pub fn insert(&mut self, fingerprint: u64, group: Option<u32>) {
-        self.0[fingerprint as usize % SLOTS] = (fingerprint, group);
+        if self.0.len() >= MAX_SEEN {
+            self.0.clear();
+        }
+        self.0.insert(fingerprint, group);
     }
 }

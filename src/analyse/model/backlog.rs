@@ -59,6 +59,12 @@ impl Backlog {
         commands
     }
 
+    /// A thread's latest command, unless it is known to be over.
+    pub fn latest_unfinished(&self, thread: usize) -> Option<&Command> {
+        let latest = self.lines.values().filter_map(|line| line.iter().rfind(|command| command.thread == thread));
+        latest.max_by_key(|command| command.id.serial).filter(|command| command.deadline.is_none())
+    }
+
     pub fn count(&self) -> usize {
         self.lines.values().map(VecDeque::len).sum::<usize>()
             + self.clocks.values().map(DeviceClock::count).sum::<usize>()

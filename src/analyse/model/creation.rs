@@ -27,11 +27,8 @@ impl Model {
         for (index, param) in
             call.function().params.iter().enumerate().filter(|(index, param)| param.out && call.args[*index] != 0)
         {
-            let element = if param.ty.element == Element::Info {
-                call.answer_type().map(|ty| ty.element)
-            } else {
-                Some(param.ty.element)
-            };
+            let element =
+                if param.ty.element == Element::Info { self.answer_element(call) } else { Some(param.ty.element) };
             let Some(Element::Handle(kind)) = element else { continue };
             for (place, address) in call.handles(index).enumerate() {
                 match param.effect {
@@ -40,6 +37,15 @@ impl Model {
                 }
             }
         }
+    }
+
+    /// What a query's answer is made of. Programs repeat their queries, so the last is remembered.
+    fn answer_element(&mut self, call: &Call) -> Option<Element> {
+        let query = Some((call.site.number, call.arg("param_name")?));
+        if self.last_query.0 != query {
+            self.last_query = (query, call.answer_type().map(|ty| ty.element));
+        }
+        self.last_query.1
     }
 
     /// `place` counts the objects that one call makes.

@@ -55,6 +55,9 @@ impl Memory {
         let region = call.words("buffer_create_info").filter(|region| region.len() == 2);
         let parent = region.as_ref().and(call.arg("buffer")).or(image.map(|image| image.backing));
         let parent = parent.and_then(|address| objects.get(address)?.memory().cloned());
+        // The longest real line is an image of an image of a sub-buffer of a buffer.
+        let ancestor = |memory: &Rc<Memory>| memory.parent.clone();
+        let parent = parent.filter(|parent| std::iter::successors(Some(parent.clone()), ancestor).count() <= 3);
         let size = match (id.kind, &region, image) {
             (_, Some(region), _) => Some(region[1]),
             (_, _, Some(image)) => image.size(),

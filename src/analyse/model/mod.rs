@@ -16,7 +16,7 @@ use std::rc::Rc;
 
 use backlog::Backlog;
 use clock_fit::Stamps;
-use cltrace_schema::api::{Kind, Returns};
+use cltrace_schema::api::{Element, Kind, Returns};
 use cltrace_schema::cl::{CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS};
 use cltrace_schema::format::calls::Cell;
 use command::{Command, CommandId, Dependency};
@@ -45,6 +45,8 @@ pub struct Model {
     pub is_paused: bool,
     /// The command of the current call.
     enqueued: Option<CommandId>,
+    /// The site and name of the latest query, and what its answer is made of.
+    last_query: (Option<(usize, u64)>, Option<Element>),
     sources: Sources,
 }
 

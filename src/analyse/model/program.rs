@@ -32,6 +32,7 @@ pub enum Code {
     /// The bytes in all its binaries.
     Binary(u64),
     BuiltIn,
+    /// The compiled programs in it, also those that came in through libraries.
     Linked(Vec<Rc<Program>>),
 }
 
@@ -70,7 +71,7 @@ impl Program {
         {
             (Some(keys), ..) => Code::Source(sources.file(call.trace, None, &keys)),
             (_, Some(il), ..) => Code::Il(il.into()),
-            (_, _, Some(inputs), _) => Code::Linked(inputs.into_iter().filter_map(program).collect()),
+            (_, _, Some(inputs), _) => Code::Linked(parts(inputs.into_iter().filter_map(program))),
             _ if call.arg("kernel_names").is_some() => Code::BuiltIn,
             (.., lengths) => Code::Binary(lengths.into_iter().flatten().fold(0, u64::saturating_add)),
         };
@@ -107,6 +108,12 @@ impl Program {
             Code::Binary(_) | Code::BuiltIn => None,
         }
     }
+}
+
+fn parts(inputs: impl Iterator<Item = Rc<Program>>) -> Vec<Rc<Program>> {
+    const MAX_PARTS: usize = 4096;
+    let of_input = |input: Rc<Program>| if let Code::Linked(parts) = &input.code { parts.clone() } else { vec![input] };
+    inputs.flat_map(of_input).take(MAX_PARTS).collect()
 }
 
 impl Build {

@@ -49,7 +49,9 @@ fn device_queue_in_order(case: &Case) -> Option<Cause> {
 }
 
 fn unknown_bits(case: &Case) -> Option<Cause> {
-    let unknown = queue_properties(case).filter(|_| case.failed() && case.words("properties").is_some())? & 0x1fff_fff0;
+    /// Between the core's four bits and those that vendors have taken.
+    const UNASSIGNED: u64 = 0x1fff_fff0;
+    let unknown = queue_properties(case).filter(|_| case.failed() && case.words("properties").is_some())? & UNASSIGNED;
     when(unknown != 0)?;
     Some(
         cause!(CL_INVALID_VALUE, "CL_QUEUE_PROPERTIES has the bits {unknown:#x}, which no property has")

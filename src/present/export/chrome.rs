@@ -135,9 +135,7 @@ impl Canvas for Chrome<'_> {
             member(out, "cname", "terrible");
         }
         out.extend(br#""args":{"#);
-        call_fields(step, &mut self.places, |name, value| {
-            out.extend(memo.next(name, value, |out, name, value| member(out, name, value)))
-        });
+        call_fields(step, &mut self.places, |name, value| out.extend(memo.next(name, value, member)));
         self.close(2)
     }
 
@@ -151,8 +149,7 @@ impl Canvas for Chrome<'_> {
         );
         let (out, mut memo) = (&mut self.pipe.buffer, self.memos[1].at(command.origin.site as usize));
         out.extend(br#""args":{"#);
-        command_fields(command, times)
-            .for_each(|(name, value)| out.extend(memo.next(name, value, |out, name, value| member(out, name, value))));
+        command_fields(command, times).for_each(|(name, value)| out.extend(memo.next(name, value, member)));
         self.close(2)
     }
 

@@ -43,7 +43,7 @@ fn call_fields(step: &Step, places: &mut Places, mut field: impl FnMut(&'static 
         field("failed", Value::Bool(true));
     }
     if let Some(backtrace) = places.backtrace(step) {
-        field("backtrace", Value::List(backtrace.iter().map(|at| Text::from(at.to_string()).into()).collect()));
+        field("backtrace", Value::List(backtrace.lines.clone()));
     }
 }
 

@@ -1,5 +1,6 @@
 //! What the tests share: a scratch folder, ways to attach, and ways to read a trace.
 
+pub mod blocks;
 mod build;
 mod lab;
 

@@ -1,4 +1,4 @@
-//! One call from entry to return. An ordinary call stays in this file, and takes no lock,
+//! One call from entry to return. A call with no hook stays in this file, and takes no lock,
 //! allocation, system call or formatting.
 
 use cltrace_schema::api::layout::Extent;

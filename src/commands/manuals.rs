@@ -1,0 +1,37 @@
+//! `cltrace manuals`, which `scripts/package` runs.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+/// Write the man pages and shell completions
+#[derive(clap::Args)]
+pub struct Manuals {
+    /// A `share` folder, such as ~/.local/share
+    #[arg(short, long, value_name = "DIR")]
+    output: PathBuf,
+}
+
+impl Manuals {
+    pub fn run(self) -> Result<ExitCode> {
+        let folder = |name| fs::create_dir_all(self.output.join(name)).map(|()| self.output.join(name));
+        let write = || {
+            clap_mangen::generate_to(super::Cli::command(), folder("man/man1")?)?;
+            for (shell, place, name) in [
+                (Shell::Bash, "bash-completion/completions", "cltrace"),
+                (Shell::Zsh, "zsh/vendor-completions", "_cltrace"),
+                (Shell::Fish, "fish/vendor_completions.d", "cltrace.fish"),
+            ] {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut super::Cli::command(), "cltrace", &mut script);
+                fs::write(folder(place)?.join(name), script)?;
+            }
+            std::io::Result::Ok(ExitCode::SUCCESS)
+        };
+        write().with_context(|| format!("cannot write into {}", self.output.display()))
+    }
+}

@@ -1,0 +1,34 @@
+//! What a release stored opens whole in every later version. The files in `tests/fixtures` never change.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::*;
+
+fn with_fixtures() -> Lab {
+    let lab = Lab::new();
+    fs::copy(in_tests("fixtures/format-1.cltrace"), lab.file(Lab::TRACE)).unwrap();
+    fs::copy(in_tests("fixtures/format-1.toml"), lab.file("base.toml")).unwrap();
+    lab
+}
+
+#[test]
+fn a_trace_of_format_1_opens_whole() {
+    let lab = with_fixtures();
+    let (report, errors) = (lab.report(), lab.errors());
+    assert_eq!(json!([report["calls"], report["run"]["processes"], report["commands"]["timed"]]), json!([140, 3, 27]));
+    assert_eq!(report["ranges"][1]["name"], "frame");
+    assert_eq!(errors.len(), 2);
+    assert_has(&lab.read(&["errors"]).out, &["1000 is not a multiple of local size 64", "blur.c:"]);
+    assert_has(&lab.read(&["extract", "-o", "out"]).out, &[".cl\n", ".npy\n"]);
+}
+
+#[test]
+fn a_baseline_of_format_1_still_holds_and_still_bites() {
+    let lab = with_fixtures();
+    lab.read(&["check", "--baseline", "base.toml"]);
+    let ran = lab.cltrace(&["check", "--baseline", "base.toml", "--", &program("pings"), "1"]);
+    assert_eq!(ran.status.code(), Some(1));
+    assert_has(&ran.out, &["kernels.blur"]);
+}
