@@ -45,6 +45,10 @@ need_python_environment() {
     cp "$2" "$folder/installed.txt"
 }
 
+version() {
+    sed -n 's/^version = "\(.*\)"$/\1/p' "$root/Cargo.toml"
+}
+
 build_release() {
     need_rust
     cargo build --release --locked --manifest-path "$root/Cargo.toml" >&2

@@ -1,18 +1,61 @@
 #!/usr/bin/env bash
-# Installs the last commit from a git URL, and traces a real program with it away from the checkout.
+# Installs cltrace in each way that the manual gives. Each must trace a real program away from the
+# checkout, for a user who is not root and whose home folder is read-only.
 set -euo pipefail
 # shellcheck source=scripts/setup.bash
 source "$(dirname "$0")/../scripts/setup.bash"
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-cargo install --quiet --locked --git "file://$root" --root "$scratch" --target-dir "$target/install" cltrace
+chmod 755 "$scratch"
+mkdir -m 555 "$scratch/home"
+user=()
+((EUID != 0)) || user=(setpriv --reuid=65534 --regid=65534 --clear-groups)
 
-cd "$scratch"
-export XDG_CACHE_HOME=$scratch/cache
-bin/cltrace record -q -- clinfo >/dev/null
-LD_PRELOAD=$(bin/cltrace library-path) CLTRACE_OUTPUT=preloaded.json clinfo >/dev/null
-bin/cltrace log clinfo.cltrace >log
-grep -q 'CL_DEVICE_NAME' log
+# Takes the name of the folder in $scratch that holds bin/cltrace.
+try() {
+    local work
+    work=$(mktemp -d "$scratch/work.XXXX")
+    chmod 777 "$work"
+    "${user[@]}" env -i -C "$work" HOME="$scratch/home" TMPDIR="$work" POCL_CACHE_DIR="$work/pocl" \
+        PATH="$scratch/$1/bin:/usr/bin:/bin" bash -euo pipefail <<'END'
+cltrace record -q -- clinfo >/dev/null
+cltrace log clinfo.cltrace >log
+grep -q CL_DEVICE_NAME log
+LD_PRELOAD=$(cltrace library-path) CLTRACE_OUTPUT=preloaded.json clinfo >/dev/null
 grep -q '"name":"clGetDeviceInfo"' preloaded.json
-echo "install from git: ok"
+END
+    echo "$1: ok"
+}
+
+"$root/scripts/package" >"$scratch/packages"
+mkdir "$scratch/tarball"
+tar -C "$scratch/tarball" --strip-components=1 -xzf "$(grep 'tar.gz$' "$scratch/packages")"
+try tarball
+dpkg-deb --extract "$(grep 'deb$' "$scratch/packages")" "$scratch/deb"
+try deb/usr
+[[ $("$scratch/deb/usr/bin/cltrace" library-path) == "$scratch/deb/usr/lib/cltrace/libcltrace.so" ]]
+test -s "$scratch/deb/usr/include/cltrace.h"
+zgrep -q 'timeout' "$scratch/deb/usr/share/man/man1/cltrace-record.1.gz"
+grep -q -e '--device-timing' "$scratch/deb/usr/share/bash-completion/completions/cltrace"
+
+# These two show that the sources are complete, so they need no optimised build.
+install_from() {
+    cargo install --quiet --debug --root "$scratch/$1" --target-dir "$target/install" "${@:2}"
+    try "$1"
+}
+export CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false
+install_from git --locked --git "file://$root" cltrace
+
+cargo package --quiet --locked --workspace --allow-dirty --no-verify --manifest-path "$root/Cargo.toml" \
+    --target-dir "$scratch/packed"
+mkdir -p "$scratch/crates/.cargo"
+for crate in "$scratch"/packed/package/*.crate; do tar -C "$scratch/crates" -xzf "$crate"; done
+# The three crates find each other here, as they would in a registry.
+cat >"$scratch/crates/.cargo/config.toml" <<END
+[patch.crates-io]
+cltrace-schema = { path = "cltrace-schema-$(version)" }
+cltrace-loader-shim = { path = "cltrace-loader-shim-$(version)" }
+END
+cd "$scratch/crates"
+install_from crate --path "cltrace-$(version)"

@@ -1,0 +1,49 @@
+//! Runs the readers on a trace. Most mutations change one block's records and keep its checks valid.
+
+#![no_main]
+
+#[path = "../../tests/e2e/support/blocks.rs"]
+mod blocks;
+
+use clap::Parser;
+use cltrace::commands::Cli;
+use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
+
+const READERS: [&str; 8] = [
+    "log",
+    "log --json",
+    "report",
+    "errors",
+    "export -o DIR/x.json",
+    "export -o DIR/x.pftrace",
+    "export -o DIR/x.html",
+    "diff DIR/trace",
+];
+
+fuzz_target!(|bytes: &[u8]| {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("trace"), bytes).unwrap();
+    for reader in READERS.into_iter().chain(["leaks", "check", "extract -o DIR/x"]) {
+        let line = format!("cltrace {reader} DIR/trace").replace("DIR", folder.path().to_str().unwrap());
+        if Cli::parse_from(line.split(' ')).run().is_err() && reader == READERS[0] {
+            break;
+        }
+    }
+});
+
+fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
+    let mut blocks = blocks::split(&data[..size]);
+    if blocks.is_empty() || seed % 16 == 0 {
+        return fuzzer_mutate(data, size, most);
+    }
+    let place = seed as usize / 16 % blocks.len();
+    let payload = &mut blocks[place].1;
+    let len = payload.len();
+    payload.resize(len + 64, 0);
+    let len = fuzzer_mutate(payload, len, len + 64);
+    payload.truncate(len);
+    let trace = blocks::join(&blocks);
+    let len = trace.len().min(most);
+    data[..len].copy_from_slice(&trace[..len]);
+    len
+});
