@@ -21,7 +21,9 @@ GROUPS = {group.__name__: group for group in (*USUAL, *LONG)}
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)} (default: all but the last three)")
+    parser.add_argument(
+        "groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)} (default: all but the last three)"
+    )
     parser.add_argument("--cltrace", type=Path, required=True, help="the command to measure")
     parser.add_argument("--cliloader", type=Path, help="the peer's launcher")
     parser.add_argument("--rounds", type=int, default=7, help="runs of each workload under each tracer")

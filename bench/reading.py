@@ -13,7 +13,11 @@ SHAPES = {
     **{mode: ("shapes", mode, 1) for mode in ("threads", "objects", "kernels", "failures", "ranks")},
 }
 SUMMARIES = (["report"], ["errors"], ["leaks"])
-STREAMS = (["log"], ["log", "--json"], *(["export", "-o", f"out.{ending}"] for ending in ("json", "json.gz", "pftrace")))
+STREAMS = (
+    ["log"],
+    ["log", "--json"],
+    *(["export", "-o", f"out.{ending}"] for ending in ("json", "json.gz", "pftrace")),
+)
 
 
 def trace_of(bench: Bench, shape: str, calls: int, copy: int = 0) -> Path:
@@ -39,7 +43,9 @@ def small(bench: Bench) -> None:
         trace = str(trace_of(bench, shape, 1000))
         others = (["export", "-o", "out.html"], ["extract", "-o", "out"], ["baseline", "-o", "out.toml"], ["check"])
         times = {
-            " ".join(command[:3]): min(bench.run([bench.cltrace, *command, trace], False, (0, 1)).seconds for _ in range(3))
+            " ".join(command[:3]): min(
+                bench.run([bench.cltrace, *command, trace], False, (0, 1)).seconds for _ in range(3)
+            )
             for command in (*SUMMARIES, *STREAMS, *others, ["diff", "--json", "--", trace])
         }
         slowest = max(times, key=lambda command: times[command])
@@ -64,7 +70,9 @@ def huge(bench: Bench) -> None:
         end = bench.json([bench.cltrace, "report", "--json", trace])["span_ns"]
         for name, start in {"early": end // 100, "late": end - end // 100}.items():
             span = ["--from", f"{start}ns", "--to", f"{start + end // 10_000}ns"]
-            bench.show(f"{shape}: log of 0.01%, {name}", bench.run([bench.cltrace, "log", *span, trace]).seconds, "s", most=0.5)
+            bench.show(
+                f"{shape}: log of 0.01%, {name}", bench.run([bench.cltrace, "log", *span, trace]).seconds, "s", most=0.5
+            )
 
 
 def diffs(bench: Bench) -> None:

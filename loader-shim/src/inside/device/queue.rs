@@ -25,6 +25,9 @@ const LOOKAHEAD: usize = 16;
 pub enum Sweep {
     /// By their times alone. Asking for an event's status makes some drivers flush.
     Quick,
+    /// The same, on a CPU only. There a kernel can crash the process during the wait, and the trace should
+    /// know which had finished. NVIDIA charges seven times as much for times that no wait has covered yet.
+    BeforeWait,
     /// By their status too, which finds those that failed. For after a wait.
     AfterWait,
     /// The same, through the whole queue.
@@ -42,6 +45,7 @@ struct Held {
 pub struct Queue {
     driver: Driver,
     is_in_order: bool,
+    is_on_cpu: bool,
     /// It has profiling that the program did not ask for.
     pub(super) is_hidden: AtomicBool,
     /// The property list as the program gave it, where the driver got another.
@@ -59,12 +63,38 @@ impl Queue {
         Queue {
             driver,
             is_in_order: properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0,
+            is_on_cpu: false,
             is_hidden: (properties & CL_QUEUE_PROFILING_ENABLE == 0).into(),
             asked,
             references: 1.into(),
             held: Mutex::default(),
             len: 0.into(),
             next_batch: BATCH.into(),
+        }
+    }
+
+    /// # Safety
+    /// The driver has just made the queue for `device`.
+    pub unsafe fn on(self, device: u64) -> Queue {
+        // SAFETY: the caller's promise.
+        let kind = unsafe { self.driver.value::<u64>(slot::clGetDeviceInfo, device, CL_DEVICE_TYPE) };
+        Queue { is_on_cpu: kind.is_some_and(|kind| kind & CL_DEVICE_TYPE_CPU != 0), ..self }
+    }
+
+    /// What the driver says of a queue that was made with an empty property list: drivers differ on that.
+    ///
+    /// # Safety
+    /// `handle` is this queue, and is live.
+    pub unsafe fn answer_for_empty_list(&self, handle: u64) -> Option<Vec<u8>> {
+        // SAFETY: the caller's promise, and the twin is released once, after its last use.
+        unsafe {
+            let part = |query| self.driver.value::<u64>(slot::clGetCommandQueueInfo, handle, query);
+            let empty = [0u64];
+            let args = [part(CL_QUEUE_CONTEXT)?, part(CL_QUEUE_DEVICE)?, empty.as_ptr() as u64];
+            let twin = self.driver.create(slot::clCreateCommandQueueWithProperties, &args)?;
+            let answer = self.driver.query(slot::clGetCommandQueueInfo, &[twin, CL_QUEUE_PROPERTIES_ARRAY.into()]);
+            self.driver.call(slot::clReleaseCommandQueue, &[twin]);
+            answer
         }
     }
 
@@ -118,8 +148,9 @@ impl Queue {
     /// Writes a note for each finished command that the sweep finds, and releases its event.
     pub fn collect(&self, queues: &Queues, sweep: Sweep) -> Option<()> {
         let patience = match sweep {
+            Sweep::BeforeWait if !self.is_on_cpu => return Some(()),
             _ if self.is_in_order => 1,
-            Sweep::Quick | Sweep::AfterWait => LOOKAHEAD,
+            Sweep::Quick | Sweep::BeforeWait | Sweep::AfterWait => LOOKAHEAD,
             Sweep::All | Sweep::AtExit => usize::MAX,
         };
         let mut unfinished = Vec::new();
@@ -187,7 +218,7 @@ unsafe fn finish(driver: Driver, Held { event, number }: Held, sweep: Sweep) -> 
     // Times are there only once a command is complete.
     let (status, [queued, submit, start, end]) = match (stamp(CL_PROFILING_COMMAND_END), sweep) {
         (end @ 1.., _) => (CL_COMPLETE, times(end)),
-        (_, Sweep::Quick | Sweep::AtExit) => return false,
+        (_, Sweep::Quick | Sweep::BeforeWait | Sweep::AtExit) => return false,
         _ => match status() {
             Some(CL_COMPLETE) => (CL_COMPLETE, times(stamp(CL_PROFILING_COMMAND_END))),
             Some(failed @ ..0) => (failed, [0; 4]),

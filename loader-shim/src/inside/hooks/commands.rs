@@ -1,5 +1,4 @@
 //! Gets an event for each command, and collects the finished ones around the calls that wait.
-//! Before a wait the device is busy anyway, so reading then costs the program least.
 
 use std::sync::Arc;
 
@@ -38,7 +37,7 @@ impl Command {
         if names_queue(call.plan) {
             let queue = self.queue.insert(queues.get(call.args[0])?);
             if blocks(call) && queue.is_holding() {
-                queue.collect(queues, Sweep::Quick);
+                queue.collect(queues, Sweep::BeforeWait);
             }
             queue.has_room().then_some(())?;
         }
@@ -114,7 +113,7 @@ impl Finish {
 
 impl Hook for Finish {
     unsafe fn before(&mut self, call: &Call, _passed: &mut [u64]) {
-        Finish::collect(call, Sweep::Quick);
+        Finish::collect(call, Sweep::BeforeWait);
     }
 
     unsafe fn finally(&mut self, call: &Call, _returned: &Returned) {
@@ -127,7 +126,7 @@ pub struct WaitForEvents;
 
 impl Hook for WaitForEvents {
     unsafe fn before(&mut self, _call: &Call, _passed: &mut [u64]) {
-        Queues::holding().inspect(|queues| queues.collect(Sweep::Quick));
+        Queues::holding().inspect(|queues| queues.collect(Sweep::BeforeWait));
     }
 
     /// Other queues may hold commands that the program has not flushed, so statuses are asked for

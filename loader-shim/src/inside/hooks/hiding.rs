@@ -63,13 +63,17 @@ impl Hook for QueueInfo {
     ) -> u64 {
         let queue =
             (call.args[1] == CL_QUEUE_PROPERTIES_ARRAY.into()).then(|| Queues::hiding()?.get(call.args[0])).flatten();
-        let Some(asked) = queue.as_ref().and_then(|queue| queue.asked.as_ref()) else { return driver(passed) };
+        let Some((queue, asked)) = queue.as_ref().and_then(|queue| Some((queue, queue.asked.as_ref()?))) else {
+            return driver(passed);
+        };
         // The driver still says whether it knows the query.
         let (mut size, mut probe) = (0usize, passed);
         probe[2..].copy_from_slice(&[0, 0, &raw mut size as u64]);
         match driver(probe) as i32 {
-            // SAFETY: these are the program's outputs for the query.
+            // SAFETY: the driver has accepted the queue, and these are the program's outputs for the query.
             CL_SUCCESS => unsafe {
+                let own = (asked.len() == 8).then(|| contained(|| queue.answer_for_empty_list(call.args[0]))).flatten();
+                let asked = own.as_ref().unwrap_or(asked);
                 answer(asked, passed[2] as usize, passed[3] as *mut u8, passed[4] as *mut usize) as u64
             },
             refused => refused as u64,

@@ -73,9 +73,10 @@ impl Hook for CreateQueue {
         driver(passed)
     }
 
-    unsafe fn after(&mut self, _call: &Call, returned: &mut Returned) {
+    unsafe fn after(&mut self, call: &Call, returned: &mut Returned) {
         if let (Some(queues), handle @ 1..) = (Queues::of_process(), returned.result) {
-            contained(|| queues.add(handle, self.queue.take()));
+            // SAFETY: the driver has accepted the device.
+            contained(|| queues.add(handle, self.queue.take().map(|queue| unsafe { queue.on(call.args[1]) })));
         }
     }
 }

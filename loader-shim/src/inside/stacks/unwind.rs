@@ -44,7 +44,8 @@ impl Unwinder {
     pub fn stack(&mut self, process: &'static Process, site: usize, live: Range<usize>) -> Option<u32> {
         let read = |place: usize| {
             // SAFETY: the place is aligned and lies in the live part of this thread's stack.
-            (live.contains(&place) && place % 8 == 0).then(|| unsafe { (place as *const usize).read_volatile() })
+            (live.contains(&place) && place.is_multiple_of(8))
+                .then(|| unsafe { (place as *const usize).read_volatile() })
         };
         let root = (live.start, site);
         let mut step = self.steps.get(&root);

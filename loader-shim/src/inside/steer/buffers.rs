@@ -27,11 +27,8 @@ impl Reader {
     /// `device` is one of `context`, which stays live while the reader does.
     pub unsafe fn new(driver: Driver, context: u64, device: u64) -> Option<Reader> {
         // SAFETY: the caller's promise.
-        Some(Reader {
-            driver,
-            context,
-            queue: unsafe { driver.create(slot::clCreateCommandQueue, &[context, device]) }?,
-        })
+        let queue = unsafe { driver.create(slot::clCreateCommandQueue, &[context, device]) }?;
+        Some(Reader { driver, context, queue })
     }
 
     /// Where an object's bytes lie. A sub-buffer's lie in its parent. `None` for a pipe.

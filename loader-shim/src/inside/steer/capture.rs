@@ -158,8 +158,8 @@ impl Subject<'_> {
             Argument::Sampler(sampler) => {
                 self.ask(|inventory| inventory.is_live(sampler, Kind::Sampler).then_some(()))
                     .ok_or("has been released")?;
-                // SAFETY: the inventory has the sampler as live.
                 let ask = |query| {
+                    // SAFETY: the inventory has the sampler as live.
                     unsafe { self.driver.value(slot::clGetSamplerInfo, sampler, query) }
                         .ok_or("is a sampler that the driver does not describe")
                 };

@@ -139,8 +139,8 @@ pub unsafe fn traced<R: Row, const N: usize>(
         // SAFETY: the call has returned this.
         returned = unsafe { slowly!(steer::after, steered, returned) };
     }
-    // SAFETY: the call has returned this.
     if let Some(entered) = entered
+        // SAFETY: the call has returned this.
         && (inputs.is_some() || unsafe { leave::<R>(&call, &entered, returned) }.is_none())
     {
         // SAFETY: as above.
