@@ -4,14 +4,9 @@ from harness import PEER, Bench
 
 LAUNCHES = {"launch": 100_000, "sync": 20_000}
 FFMPEG = (
-    "ffmpeg -v error -init_hw_device opencl=gpu -filter_hw_device gpu -f lavfi -i testsrc=size=640x480:duration=2 "
+    "ffmpeg -v error -init_hw_device opencl=gpu -filter_hw_device gpu -f lavfi -i testsrc=size=640x480:duration=4 "
     "-vf format=rgba,hwupload,avgblur_opencl=4,hwdownload,format=rgba -f null -"
 )
-REAL_WORK = {
-    "clpeak": ["clpeak", "--transfer-bandwidth"],
-    "CLBlast GEMM": ["clblast_client_xgemm", "-m", "512", "-n", "512", "-k", "512", "-runs", "40", "-cblas", "0"],
-    "ffmpeg filter": FFMPEG.split(),
-}
 
 
 def launches(bench: Bench) -> None:
@@ -39,6 +34,12 @@ def launches(bench: Bench) -> None:
 
 def real_work(bench: Bench) -> None:
     """Added time on real work"""
-    for name, command in REAL_WORK.items():
-        seconds = bench.compare({"record": bench.record()}, command, lambda run: run.seconds)
+    programs = {
+        "clpeak": ["clpeak", "--transfer-bandwidth"],
+        "CLBlast GEMM": [bench.program("gemm"), "512", "100"],
+        "ffmpeg filter": FFMPEG.split(),
+    }
+    for name, command in programs.items():
+        # Other work on the machine adds more than 1% to most runs, so the fastest ones are compared.
+        seconds = bench.compare({"record": bench.record()}, command, lambda run: run.seconds, typical=min)
         bench.show(f"{name} ({seconds['untraced']:.1f} s)", 100 * seconds["record"] / seconds["untraced"], "%", most=1)

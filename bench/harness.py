@@ -88,16 +88,17 @@ class Bench:
         command: Sequence[str],
         figure: Callable[[Run], float] = lambda run: float(run.output),
         rounds: int | None = None,
+        typical: Callable[[list[float]], float] = statistics.median,
     ) -> dict[str, float]:
-        """The median figure when untraced, and what each tracer adds to it. Runs are interleaved."""
+        """The typical figure when untraced, and what each tracer adds to it. Runs are interleaved."""
         tracers = {UNTRACED: [], **tracers}
         self.run(command)
         figures: dict[str, list[float]] = {name: [] for name in tracers}
         for _ in range(rounds or self.rounds):
             for name, prefix in tracers.items():
                 figures[name].append(figure(self.run([*prefix, *command])))
-        medians = {name: statistics.median(values) for name, values in figures.items()}
-        return {name: median - (name != UNTRACED) * medians[UNTRACED] for name, median in medians.items()}
+        typicals = {name: typical(values) for name, values in figures.items()}
+        return {name: value - (name != UNTRACED) * typicals[UNTRACED] for name, value in typicals.items()}
 
     def show(self, what: str, value: float, unit: str, most: float | None = None, least: float | None = None) -> None:
         verdict = ""

@@ -15,11 +15,11 @@ LANES_IN_SIGHT = 40
 MOVES = 50
 
 
-def ask(url: str, **question: object) -> tuple[Any, float]:
+def ask(url: str, path: str = "ask", **question: object) -> tuple[Any, float]:
     """The answer once the trace has loaded, and the milliseconds that it took."""
     began, opener = time.perf_counter(), urllib.request.build_opener(urllib.request.ProxyHandler({}))
     while True:
-        with opener.open(f"{url}ask", json.dumps(question).encode()) as response:
+        with opener.open(f"{url}{path}", json.dumps(question).encode()) as response:
             body = response.read()
             if response.status == 200:
                 millis = 1e3 * (time.perf_counter() - began)
@@ -34,8 +34,10 @@ def view(bench: Bench, shape: str, calls: int) -> None:
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         try:
             url = server.stdout.readline().strip() if server.stdout else ""
+            ask(url, "preview", ask="overview")
+            first_picture = time.perf_counter() - began
             timeline = ask(url, ask="overview")[0]["timeline"]
-            first_picture, end = time.perf_counter() - began, timeline["end"]
+            loaded, end = time.perf_counter() - began, timeline["end"]
             lanes, moves, clicks = list(range(min(len(timeline["lanes"]), LANES_IN_SIGHT))), [], []
             for _ in range(MOVES):
                 length = int(end / 10 ** choice.uniform(0, 6))
@@ -46,7 +48,8 @@ def view(bench: Bench, shape: str, calls: int) -> None:
         finally:
             server.kill()
     what = f"{shape}, {calls // MILLION} million"
-    bench.show(f"{what}: first picture", first_picture, "s", most=2 if has_targets else None)
+    bench.show(f"{what}: first picture", first_picture, "s", most=2)
+    bench.show(f"{what}: all of it loaded", loaded, "s")
     bench.show(f"{what}: slowest pan or zoom", max(moves), "ms", most=50)
     bench.show(f"{what}: slowest jump in the list of calls", max(clicks), "ms")
     bench.show(f"{what}: memory", peak, "MiB", most=1024 if has_targets else None)

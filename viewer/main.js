@@ -6,7 +6,7 @@ import { errorsPage, leaksPage } from "cltrace/findings.js";
 import { kernelsPage } from "cltrace/kernels.js";
 import { overviewPage } from "cltrace/overview.js";
 import { programsPage } from "cltrace/programs.js";
-import { server } from "cltrace/server.js";
+import { preview, server } from "cltrace/server.js";
 import { openSnapshot } from "cltrace/snapshot.js";
 import { link, state, update, watch } from "cltrace/state.js";
 import { timelinePage } from "cltrace/timeline.js";
@@ -117,6 +117,13 @@ function start(overview, source) {
   repaint();
 }
 
+/** @param {Overview} overview */
+function startPreview(overview) {
+  start(overview, preview);
+  const calls = overview.report.calls.toLocaleString("en");
+  main.before(el("div", "banner", `All that is shown is from the first ${calls} calls. Reading the rest `, progress));
+}
+
 addEventListener(
   "unhandledrejection",
   (event) => (fill(trouble, String(event.reason?.message ?? event.reason)).hidden = false),
@@ -125,6 +132,17 @@ const packed = document.getElementById("snapshot")?.textContent;
 const progress = el("progress", { max: "1", "aria-label": "Reading the trace" });
 fill(document.body, trouble, el("div", "loading stack", "Reading the trace", progress));
 setTheme(localStorage.getItem("theme"));
-Promise.resolve(packed ? openSnapshot(packed) : server).then(async (source) =>
-  start(await source.overview((share) => (progress.value = share)), source),
-);
+Promise.resolve(packed ? openSnapshot(packed) : server).then(async (source) => {
+  // A link may lead past the preview's end.
+  const wantsPreview = location.hash.length <= 1;
+  let isPreview = false;
+  const overview = await source.overview((share, hasPreview) => {
+    progress.value = share;
+    if (!hasPreview || !wantsPreview || isPreview) return;
+    isPreview = true;
+    preview.overview(() => {}).then(startPreview);
+  });
+  if (!isPreview) return start(overview, source);
+  history.replaceState(null, "", link({}));
+  location.reload();
+});

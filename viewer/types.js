@@ -54,7 +54,7 @@
 /**
  * Where answers come from: the server, or the snapshot in an exported file.
  * @typedef {object} Source
- * @property {(onProgress: (share: number) => void) => Promise<Overview>} overview
+ * @property {(onProgress: (share: number, hasPreview: boolean) => void) => Promise<Overview>} overview
  * @property {(lanes: number[], from: number, to: number, width: number) => Promise<Picture[]>} pictures
  * @property {(from: number, to: number) => Promise<Total[]|null>} totals
  * @property {(filter: Filter, at: {first?: number, time?: number}, count: number) => Promise<{total: number, first: number, rows: Line[]}>} rows

@@ -1,4 +1,4 @@
-//! Runs the readers on a trace. Most mutations change one block's records and keep its checks valid.
+//! Runs one of the readers on a trace. Most mutations change one block's records and keep its checks valid.
 
 #![no_main]
 
@@ -9,26 +9,26 @@ use clap::Parser;
 use cltrace::commands::Cli;
 use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
 
-const READERS: [&str; 8] = [
+const READERS: [&str; 11] = [
     "log",
     "log --json",
     "report",
     "errors",
+    "leaks",
+    "check",
     "export -o DIR/x.json",
     "export -o DIR/x.pftrace",
     "export -o DIR/x.html",
+    "extract -o DIR/x",
     "diff DIR/trace",
 ];
 
 fuzz_target!(|bytes: &[u8]| {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("trace"), bytes).unwrap();
-    for reader in READERS.into_iter().chain(["leaks", "check", "extract -o DIR/x"]) {
-        let line = format!("cltrace {reader} DIR/trace").replace("DIR", folder.path().to_str().unwrap());
-        if Cli::parse_from(line.split(' ')).run().is_err() && reader == READERS[0] {
-            break;
-        }
-    }
+    let reader = READERS[bytes.iter().map(|byte| usize::from(*byte)).sum::<usize>() % READERS.len()];
+    let line = format!("cltrace {reader} DIR/trace").replace("DIR", folder.path().to_str().unwrap());
+    let _ = Cli::parse_from(line.split(' ')).run();
 });
 
 fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {

@@ -3,7 +3,7 @@
 use std::env;
 use std::ffi::CString;
 use std::fs::{self, DirBuilder};
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -54,8 +54,14 @@ fn suits_linker(path: &Path) -> bool {
     path.is_absolute() && !path.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte))
 }
 
+/// Compares piece by piece, since fresh memory for all of it would add milliseconds to each run.
 fn is_intact(path: &Path) -> bool {
-    fs::read(path).is_ok_and(|present| present == LIBRARY)
+    let (Ok(mut file), mut buffer) = (fs::File::open(path), [0; 1 << 16]) else { return false };
+    file.metadata().is_ok_and(|present| present.len() == LIBRARY.len() as u64)
+        && LIBRARY.chunks(buffer.len()).all(|piece| {
+            let present = &mut buffer[..piece.len()];
+            file.read_exact(present).is_ok() && present == piece
+        })
 }
 
 fn extract(base: &Path, user: u32) -> Result<PathBuf> {

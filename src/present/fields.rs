@@ -20,6 +20,7 @@ pub struct Places {
 
 /// A stack in each form that is written, since one can recur millions of times.
 pub struct Backtrace {
+    number: usize,
     pub frames: Vec<Location>,
     pub lines: Vec<Value>,
     /// As a member of a JSON object.
@@ -27,10 +28,10 @@ pub struct Backtrace {
 }
 
 impl Backtrace {
-    fn new(frames: Vec<Location>) -> Backtrace {
+    fn new(number: usize, frames: Vec<Location>) -> Backtrace {
         let mut json = Vec::new();
         super::json::member(&mut json, "backtrace", &frames);
-        Backtrace { lines: frames.iter().map(|at| Text::from(at.to_string()).into()).collect(), frames, json }
+        Backtrace { number, lines: frames.iter().map(|at| Text::from(at.to_string()).into()).collect(), frames, json }
     }
 }
 
@@ -43,10 +44,17 @@ impl Places {
         self.sites[call.site.number].get_or_insert_with(|| call.trace.backtrace(call.site, 0)[0].to_string().into())
     }
 
+    /// The place in a [`Memo`] of the calls that are most like this one: those with its stack, or else its site.
+    #[inline]
+    pub fn kin(&mut self, call: &Call) -> usize {
+        self.backtrace(call).map_or(2 * call.site.number, |backtrace| 2 * backtrace.number + 1)
+    }
+
     #[inline]
     pub fn backtrace(&mut self, call: &Call) -> Option<&Backtrace> {
         let stack = Some(call.outcome().stack).filter(|stack| *stack != 0)?;
-        let look_up = || Backtrace::new(call.trace.backtrace(call.site, stack));
+        let number = self.backtraces.len();
+        let look_up = || Backtrace::new(number, call.trace.backtrace(call.site, stack));
         Some(self.backtraces.entry((call.site.process, stack)).or_insert_with(look_up))
     }
 }

@@ -6,7 +6,7 @@ mod details;
 mod index;
 mod lanes;
 mod list;
-mod overview;
+pub mod overview;
 mod page;
 pub mod server;
 mod session;

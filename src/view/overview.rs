@@ -4,14 +4,14 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::analyse::filter::Filter;
-use crate::analyse::findings::{Finding, Inspector};
+use crate::analyse::findings::{Finding, Inspector, Kind};
 use crate::analyse::leaks;
 use crate::analyse::model::program::{Code, Program};
 use crate::analyse::programs::Programs;
 use crate::analyse::report::Reporter;
 use crate::analyse::rules::logs_of;
 use crate::analyse::run::Run;
-use crate::analyse::walk::Walk;
+use crate::analyse::walk::{EachCall, Step, Walk};
 use crate::present;
 use crate::present::findings::{headline, note_text, probes_line};
 use crate::present::report::commands_line;
@@ -21,11 +21,23 @@ use crate::read::Trace;
 const MAX_FILE: usize = 1 << 20;
 const MAX_SOURCES: usize = 16 << 20;
 
-pub fn of(trace: &Trace, filter: &Filter) -> Result<Value> {
+/// With `most`, it covers only that many records, and says nothing of leaks or of how a process died.
+pub fn of(trace: &Trace, filter: &Filter, most: Option<u64>) -> Result<Value> {
     let mut analyses = (Reporter::default(), (Inspector::new(trace), Programs::default()));
-    let walked = Walk::new(filter).all(trace, &mut analyses)?;
+    let mut walk = Walk::new(filter);
+    walk.some(trace, most.unwrap_or(u64::MAX), &mut analyses)?;
+    let walked = walk.finish(trace, &mut analyses)?;
+    let leaks = match (most, filter.to) {
+        (Some(_), _) => Vec::new(),
+        // The releases may lie past the filter's end, where the walk has stopped.
+        (_, Some(_)) => {
+            leaks::find(&Walk::new(&Filter::default()).all(trace, &mut EachCall(|_: &Step| Ok(())))?, filter)
+        }
+        _ => leaks::find(&walked, filter),
+    };
     let (reporter, (inspector, programs)) = analyses;
-    let (run, report, findings) = (Run::of(trace), reporter.finish(&walked), inspector.finish(&walked));
+    let (run, report, mut findings) = (Run::of(trace), reporter.finish(&walked), inspector.finish(&walked));
+    findings.errors.retain(|finding| most.is_none() || finding.kind != Kind::Crash);
     let finding = |finding: &Finding| {
         let mut shown = json!(finding);
         shown["headline"] = json!(headline(finding, &run));
@@ -50,7 +62,7 @@ pub fn of(trace: &Trace, filter: &Filter) -> Result<Value> {
         "errors": findings.errors.iter().map(finding).collect::<Vec<_>>(),
         "probes": findings.probes.iter().map(finding).collect::<Vec<_>>(),
         "probes_line": probes_line(&findings.probes),
-        "leaks": leaks::find(&walked, filter).iter().map(leak).collect::<Vec<_>>(),
+        "leaks": leaks.iter().map(leak).collect::<Vec<_>>(),
         "programs": programs.all.iter().map(|program| describe(program, &mut room)).collect::<Vec<_>>(),
         "processes": trace.processes.iter().map(|process| json!({"name": process.name(), "pid": process.info.pid})).collect::<Vec<_>>(),
         "is_growing": trace.has_writers(),

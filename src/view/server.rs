@@ -14,6 +14,8 @@ use crate::analyse::filter::Filter;
 use crate::read::Trace;
 
 const MAX_QUESTION: u64 = 64 << 10;
+/// A trace with more records than this gets a preview.
+const LARGE: u64 = 2_000_000;
 
 pub struct Server {
     http: tiny_http::Server,
@@ -35,26 +37,44 @@ impl Server {
     /// Runs until the process is stopped. `trace` is that of `paths`, which are read again on request.
     pub fn run(&self, mut trace: Trace, paths: &[PathBuf], filter: &Filter) -> Result<()> {
         loop {
-            let mut session = Session::load(&trace, filter, |share| {
-                while let Ok(Some(request)) = self.http.try_recv() {
-                    self.question(request)
-                        .into_iter()
-                        .for_each(|(request, _)| reply(request, 202, json!({"progress": share}).to_string().into()));
-                }
-            })?;
+            let (mut session, mut preview) = self.load(&trace, filter)?;
             loop {
                 match self.question(self.http.recv()?) {
                     Some((request, Question::Reload)) => break reply(request, 200, "null".into()),
-                    Some((request, question)) => match session.answer(question) {
-                        Ok(answer) => reply(request, 200, answer),
-                        Err(error) => reply(request, 400, json!({"error": format!("{error:#}")}).to_string().into()),
-                    },
+                    Some((request, question)) => answer(
+                        preview.as_mut().filter(|_| is_for_preview(&request)).unwrap_or(&mut session),
+                        request,
+                        question,
+                    ),
                     None => {}
                 }
             }
-            drop(session);
+            drop((session, preview));
             trace = Trace::open(paths)?;
         }
+    }
+
+    /// Meanwhile a question to `ask` gets the progress, and one to `preview` is answered from the trace's start.
+    fn load<'a>(&self, trace: &'a Trace, filter: &'a Filter) -> Result<(Session<'a>, Option<Session<'a>>)> {
+        let mut preview = None;
+        let session = Session::load(trace, filter, |records, share| {
+            if preview.is_none() && records > LARGE {
+                preview = Session::preview(trace, filter).ok();
+            }
+            while let Ok(Some(request)) = self.http.try_recv() {
+                match (self.question(request), &mut preview) {
+                    (Some((request, question)), Some(preview)) if is_for_preview(&request) => {
+                        answer(preview, request, question)
+                    }
+                    (Some((request, _)), preview) => {
+                        let progress = json!({"progress": share, "has_preview": preview.is_some()});
+                        reply(request, 202, progress.to_string().into())
+                    }
+                    (None, _) => {}
+                }
+            }
+        })?;
+        Ok((session, preview))
     }
 
     /// Answers any request that is no question about the trace.
@@ -76,7 +96,7 @@ impl Server {
         match (request.method(), path.filter(|(token, _)| is_local && is_own(token)).map(|(_, rest)| rest)) {
             (_, None) => reply(request, 403, r#"{"error":"open the address that cltrace view has printed"}"#.into()),
             (Method::Get, Some("")) => send(request, 200, "text/html; charset=utf-8", page::html(None).ok()?.into()),
-            (Method::Post, Some("ask")) => {
+            (Method::Post, Some("ask" | "preview")) => {
                 match serde_json::from_reader(std::io::BufReader::new(request.as_reader().take(MAX_QUESTION))) {
                     Ok(question) => return Some((request, question)),
                     Err(error) => reply(request, 400, json!({"error": error.to_string()}).to_string().into()),
@@ -85,6 +105,17 @@ impl Server {
             _ => reply(request, 404, r#"{"error":"not found"}"#.into()),
         }
         None
+    }
+}
+
+fn is_for_preview(request: &Request) -> bool {
+    request.url().ends_with("/preview")
+}
+
+fn answer(session: &mut Session, request: Request, question: Question) {
+    match session.answer(question) {
+        Ok(answer) => reply(request, 200, answer),
+        Err(error) => reply(request, 400, json!({"error": format!("{error:#}")}).to_string().into()),
     }
 }
 

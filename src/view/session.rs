@@ -19,6 +19,7 @@ use crate::read::Trace;
 /// take no more than a few bytes for each record.
 const MIN_STRIDE: u64 = 1 << 15;
 const BOOKMARK_BYTES_PER_RECORD: usize = 4;
+const PREVIEW_RECORDS: u64 = 8 * MIN_STRIDE;
 const MAX_ROWS: usize = 500;
 const MAX_WIDTH: f64 = 10_000.0;
 
@@ -78,13 +79,27 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    /// `meanwhile` is called often, with the share that is done.
-    pub fn load(trace: &'a Trace, filter: &'a Filter, mut meanwhile: impl FnMut(f64)) -> Result<Session<'a>> {
+    /// `meanwhile` is called often, with the records and the share that are done.
+    pub fn load(trace: &'a Trace, filter: &'a Filter, meanwhile: impl FnMut(u64, f64)) -> Result<Session<'a>> {
+        Session::read(trace, filter, None, meanwhile)
+    }
+
+    /// Only the start of the trace, to look at while the rest loads.
+    pub fn preview(trace: &'a Trace, filter: &'a Filter) -> Result<Session<'a>> {
+        Session::read(trace, filter, Some(PREVIEW_RECORDS), |_, _| {})
+    }
+
+    fn read(
+        trace: &'a Trace,
+        filter: &'a Filter,
+        most: Option<u64>,
+        mut meanwhile: impl FnMut(u64, f64),
+    ) -> Result<Session<'a>> {
         let (mut walk, mut timeline, mut bookmarks) = (Walk::new(filter), Timeline::new(Index::default()), Vec::new());
         let (mut overview, walked) = std::thread::scope(|scope| {
-            let overview = scope.spawn(|| overview::of(trace, filter));
+            let overview = scope.spawn(|| overview::of(trace, filter, most));
             let (mut since, mut stride) = (MIN_STRIDE, MIN_STRIDE);
-            loop {
+            for strides in 1..=most.unwrap_or(u64::MAX) / MIN_STRIDE {
                 if since >= stride {
                     let (index, bookmark) = (&timeline.canvas, walk.bookmark());
                     (since, stride) = (0, (bookmark.bytes() / BOOKMARK_BYTES_PER_RECORD) as u64);
@@ -94,7 +109,7 @@ impl<'a> Session<'a> {
                     break;
                 }
                 since += MIN_STRIDE;
-                meanwhile(walk.progress(trace));
+                meanwhile(strides * MIN_STRIDE, walk.progress(trace));
             }
             let walked = walk.finish(trace, &mut timeline)?;
             anyhow::Ok((overview.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, walked))

@@ -20,7 +20,7 @@ const MAX_CALLS: usize = 20_000;
 const CONTEXT: usize = 50;
 
 pub fn write(mut out: impl Write, trace: &Trace, filter: &Filter) -> Result<()> {
-    let mut session = Session::load(trace, filter, |_| {})?;
+    let mut session = Session::load(trace, filter, |_, _| {})?;
     let index = &session.index;
     let is_exact = index.lanes.iter().map(|lane| lane.spans.len()).sum::<usize>() <= MAX_SLICES;
     let width = if is_exact { f64::MAX } else { (MAX_SLICES / index.lanes.len()).max(16) as f64 };

@@ -155,6 +155,20 @@ export const scenarios = {
     await sees(page, "main", "No leaks");
   },
 
+  async preview(page) {
+    await sees(page, ".figures", "3,000,001");
+    let isLoading = true;
+    const loading = { status: 202, json: { progress: 0.5, has_preview: true } };
+    await page.route("**/ask", (route) => (isLoading ? route.fulfill(loading) : route.continue()));
+    await page.goto(page.url().split("#")[0]);
+    await sees(page, ".banner", "is from the first 262,144 calls");
+    await openTab(page, "Timeline");
+    await page.getByText("262,144 calls", { exact: true }).waitFor();
+    isLoading = false;
+    await page.getByText("3,000,001 calls").waitFor();
+    assert.equal(await page.locator(".banner:visible").count(), 0);
+  },
+
   async cut(page) {
     await sees(page, ".banner", "is cut");
   },

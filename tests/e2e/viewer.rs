@@ -5,6 +5,8 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::{Child, Stdio};
 
+use cltrace::analyse::filter::Filter;
+
 use crate::support::*;
 
 /// Stops its process when the test ends, however that is.
@@ -115,4 +117,22 @@ fn the_server_wants_its_token_and_a_local_host_and_serves_nothing_else() {
     }
     let taken = lab.cltrace(&["view", "--no-open", "--port", address.rsplit(':').next().unwrap(), Lab::TRACE]);
     assert!(taken.status.code() == Some(2) && taken.err.contains("cannot listen on port"), "{taken:?}");
+}
+
+#[test]
+fn a_large_trace_shows_its_start_while_the_rest_loads() {
+    let lab = Lab::scripted();
+    lab.record(&[&program("pings"), "3000000"]).ok();
+    drive_served(&lab, "preview");
+}
+
+#[test]
+fn what_is_released_after_a_range_is_no_leak() {
+    let lab = Lab::new();
+    lab.record(&[&program("retained")]).ok();
+    let retained = lab.calls(&["--function", "clRetainMemObject"])[0]["start_ns"].as_u64().unwrap();
+    let trace = cltrace::read::Trace::open(&[lab.file(Lab::TRACE)]).unwrap();
+    let filter = Filter { to: Some(cltrace::units::Nanos(retained)), ..Filter::default() };
+    let leaks = cltrace::view::overview::of(&trace, &filter, None).unwrap()["leaks"].clone();
+    assert_eq!(leaks.as_array().unwrap().iter().map(|leak| &leak["kind"]).collect::<Vec<_>>(), ["context"]);
 }

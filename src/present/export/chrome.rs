@@ -129,7 +129,7 @@ impl Canvas for Chrome<'_> {
     fn call(&mut self, step: &Step) -> Result<()> {
         let at = Point { track: TrackId::Thread(step.thread.number), time: step.start };
         self.open(if step.end.is_some() { b'X' } else { b'B' }, step.function().name, CALL_CATEGORY, at, step.end);
-        let (out, mut memo) = (&mut self.pipe.buffer, self.memos[0].at(step.site.number));
+        let (out, mut memo) = (&mut self.pipe.buffer, self.memos[0].at(self.places.kin(step)));
         if !step.succeeded() {
             // Chrome's name for red.
             member(out, "cname", "terrible");

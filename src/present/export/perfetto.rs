@@ -254,7 +254,7 @@ impl Canvas for Perfetto<'_> {
     }
 
     fn call(&mut self, step: &Step) -> Result<()> {
-        let (out, mut memo) = (&mut self.packet.track_event, self.memos[0].at(step.site.number));
+        let (out, mut memo) = (&mut self.packet.track_event, self.memos[0].at(self.places.kin(step)));
         call_fields(step, &mut self.places, |name, value| out.extend(memo.next(name, value, annotate)));
         self.slice(step.function().name, CALL_CATEGORY, TrackId::Thread(step.thread.number), step.start, step.end)
     }

@@ -108,7 +108,7 @@ impl Stream {
     /// Extents grow with the stream, so that the two unfinished ones stay a small part of the file.
     fn next_size(&self) -> usize {
         let most = OPTIONS.max_size.map_or(MAX_EXTENT, |limit| (limit as usize / 64).min(MAX_EXTENT));
-        if self.total == 0 { FIRST_EXTENT } else { (self.total / 4).min(most).max(MIN_EXTENT) }
+        if self.total == 0 { FIRST_EXTENT } else { (self.total / 8).min(most).max(MIN_EXTENT) }
     }
 
     /// Waits for the errand, which must not outlive the thread that started it.
