@@ -15,7 +15,7 @@ LANES_IN_SIGHT = 40
 MOVES = 50
 
 
-def ask(url: str, path: str = "ask", **question: object) -> tuple[Any, float]:
+def ask(url: str, path: str = "ask", /, **question: object) -> tuple[Any, float]:
     """The answer once the trace has loaded, and the milliseconds that it took."""
     began, opener = time.perf_counter(), urllib.request.build_opener(urllib.request.ProxyHandler({}))
     while True:
