@@ -36,7 +36,9 @@ static void call(void *driver, const char *name) {
     int count = 0;
     result = NUMBER(strtok(NULL, " \n"));
     for (char *arg; (arg = strtok(NULL, " \n"));) passed[count++] = NUMBER(arg);
-    uint64_t (*function)() = dlsym(RTLD_DEFAULT, name);
+    /* The portable shim does not hide the functions that it exports and an older loader lacks. */
+    void *loader = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_NOLOAD);
+    uint64_t (*function)() = dlsym(loader, name) ? dlsym(RTLD_DEFAULT, name) : NULL;
     if (!function) function = clGetExtensionFunctionAddressForPlatform(platform(), name);
     *(script *)dlsym(driver, "scripted") = play;
     *(const char **)dlsym(driver, "scripted_name") = name;
@@ -48,14 +50,15 @@ static void call(void *driver, const char *name) {
     /* A status has 32 bits, and so has every address in the arena. */
     printf("%s errno=%d result=%x", name, error, strstr(name, "clSVMFree") == name && count == 2 ? 0 : (unsigned)got);
     for (int i = 0; i < count; i++) printf(" %x", (unsigned)seen[i]);
+    putchar('\n');
     for (int i = 0; i < count; i++) MUST(seen[i] == passed[i] || passed[i] >> 32 == 0xbad);
     for (int i = 0; i < output_count; i++) MUST(!memcmp(outputs[i].address, outputs[i].bytes, outputs[i].size));
-    putchar('\n');
     output_count = 0, callback = -1;
 }
 
 int main(int argc, char **argv) {
     MUST(mmap(ARENA, ARENA_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == ARENA);
+    setlinebuf(stdout);
     platform();
     void *driver = dlopen(argv[argc - 1], RTLD_NOW | RTLD_NOLOAD);
     for (char line[4096]; fgets(line, sizeof line, stdin);) {
