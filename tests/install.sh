@@ -45,7 +45,12 @@ install_from() {
     try "$1"
 }
 export CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false
-install_from git --locked --git "file://$root" cltrace
+# A repository of its own, since the checkout may be shallow or have changes.
+git init --quiet "$scratch/repository"
+in_repository=(git -C "$root" --git-dir "$scratch/repository/.git" --work-tree "$root" -c user.name=test -c user.email=)
+"${in_repository[@]}" add Cargo.toml Cargo.lock schema loader-shim src viewer
+"${in_repository[@]}" commit --quiet --no-gpg-sign --no-verify --message sources
+install_from git --locked --git "file://$scratch/repository" cltrace
 
 cargo package --quiet --locked --workspace --allow-dirty --no-verify --manifest-path "$root/Cargo.toml" \
     --target-dir "$scratch/packed"
