@@ -11,7 +11,6 @@ use crate::analyse::findings::{Findings, Inspector};
 use crate::analyse::run::Run;
 use crate::present::findings::{probes_line, tally, write_finding};
 use crate::present::json;
-use crate::read::Notice;
 
 /// Explain failures, crashes, hangs and misuse: the broken rule, the values, the line and the fix
 #[derive(clap::Args)]
@@ -48,8 +47,7 @@ impl Errors {
                         .try_for_each(|finding| write_finding(out, finding, list, run).and_then(|()| writeln!(out)))?;
                 }
                 probes_line(&findings.probes).iter().try_for_each(|line| writeln!(out, "{line}"))?;
-                let scope =
-                    if trace.notices().iter().any(Notice::is_loss) { " in what is left of the trace" } else { "" };
+                let scope = if trace.has_loss() { " in what is left of the trace" } else { "" };
                 writeln!(out, "{}{scope}; {} {}", tally(&findings.errors), run.command, run.ending)?;
                 run.write_findings(out)
             })

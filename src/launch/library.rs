@@ -42,9 +42,10 @@ pub fn path() -> Result<PathBuf> {
 }
 
 fn packaged() -> Option<PathBuf> {
-    let path = env::current_exe().ok()?.ancestors().nth(2)?.join("lib/cltrace").join(FILE_NAME);
+    let command = env::current_exe().ok()?;
+    let path = command.ancestors().nth(2)?.join("lib/cltrace").join(FILE_NAME);
     // Whoever can write there must be trusted with the command too.
-    let (library, command) = (path.parent()?.metadata().ok()?, env::current_exe().ok()?.metadata().ok()?);
+    let (library, command) = (path.parent()?.metadata().ok()?, command.metadata().ok()?);
     let is_as_safe = library.uid() == command.uid() && library.mode() & 0o002 == 0;
     (is_as_safe && suits_linker(&path) && is_intact(&path)).then_some(path)
 }

@@ -254,6 +254,11 @@ impl Trace {
         notices
     }
 
+    /// Whether some of the program's calls are known to be missing.
+    pub fn has_loss(&self) -> bool {
+        self.notices().iter().any(Notice::is_loss)
+    }
+
     fn damaged_places(&self, index: usize) -> usize {
         let file = &self.files[index];
         let between = file.damage.iter().filter(|range| range.end < file.len || !file.is_cut()).count();

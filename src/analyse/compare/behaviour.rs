@@ -17,8 +17,8 @@ use crate::analyse::model::command::{Command, Direction, Range, Sizes, Work};
 use crate::analyse::model::role::{Note, Role};
 use crate::analyse::run::Run;
 use crate::analyse::walk::{Analysis, Step, Walked};
+use crate::read::Origin;
 use crate::read::symbols::Location;
-use crate::read::{Notice, Origin};
 use crate::units::{Nanos, Text};
 
 /// Of a kernel's work sizes, no more are kept apart.
@@ -74,7 +74,6 @@ pub struct Sequence {
 pub struct Output {
     pub kernel: Text,
     pub nth: u64,
-    /// Each argument's name and hash.
     pub hashes: Hashes,
     pub site: Location,
 }
@@ -335,7 +334,7 @@ impl Observer {
             .for_each(|finding| finding.follows = finding.follows.and_then(|old| kept.binary_search(&old).ok()));
         Behaviour {
             run: Run::of(walked.trace),
-            is_cut: walked.trace.notices().iter().any(Notice::is_loss),
+            is_cut: walked.trace.has_loss(),
             calls: calls.into_iter().map(|(name, amounts)| (name, tally(amounts, walked))).collect(),
             bytes: self
                 .bytes
