@@ -9,6 +9,7 @@ use cltrace_schema::format::facts::Fact;
 use cltrace_schema::settings;
 
 use super::attach::library;
+use super::device::Lease;
 use super::options::OPTIONS;
 use super::stacks::loaded;
 use super::sys::guard::{Quiet, contained};
@@ -81,6 +82,7 @@ extern "C" fn on_thread_end(_: *mut c_void) {
     if unsafe { libc::gettid() == libc::getpid() } {
         errand::main_has_ended();
     }
+    Lease::forget_recent();
     retire_writer();
 }
 
@@ -99,6 +101,7 @@ unsafe extern "C" fn in_forked_child() {
         Process::forget_parent();
     }
     Thread::current().take_writer();
+    Lease::forget_recent();
     watch_thread_end();
 }
 

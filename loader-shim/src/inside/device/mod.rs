@@ -1,6 +1,8 @@
 //! Times commands on the device. The tracer holds an event for each command, and reads the finished
 //! ones in batches at the program's own synchronisation points. It never flushes or waits.
 
+mod events;
+mod lease;
 mod queue;
 mod sampling;
 
@@ -8,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, Once, RwLock};
 
+pub use lease::Lease;
 pub use queue::{Queue, Sweep};
 use rustc_hash::FxHashMap;
 pub use sampling::Sampler;
@@ -23,8 +26,8 @@ pub struct Queues {
     by_handle: RwLock<FxHashMap<u64, Arc<Queue>>>,
     /// Those that the program still holds.
     live: Mutex<Vec<Arc<Queue>>>,
-    /// How many events all of them hold.
-    held: AtomicUsize,
+    /// How many of them hold an event.
+    holders: AtomicUsize,
     hides_profiling: AtomicBool,
     numbers: AtomicU64,
     pub sampler: Sampler,
@@ -39,7 +42,7 @@ impl Queues {
     /// The process's queues, if they hold any event.
     #[inline]
     pub fn holding() -> Option<&'static Queues> {
-        Queues::of_process().filter(|queues| queues.held.load(Relaxed) > 0)
+        Queues::of_process().filter(|queues| queues.holders.load(Relaxed) > 0)
     }
 
     /// The process's queues, if one has had profiling that the program did not ask for.
@@ -50,7 +53,10 @@ impl Queues {
 
     /// `None` stands for a queue that is not timed, and takes the place of an older one at its address.
     pub fn add(&self, handle: u64, queue: Option<Queue>) -> Option<()> {
-        let Some(queue) = queue.map(Arc::new) else { return self.by_handle.write().ok()?.remove(&handle).map(drop) };
+        let older = self.by_handle.write().ok()?.remove(&handle);
+        older.inspect(|older| older.handle.store(0, Relaxed));
+        let queue = Arc::new(queue?);
+        queue.handle.store(handle, Relaxed);
         static AT_EXIT: Once = Once::new();
         // SAFETY: the handler stays loaded. It is registered after the driver's own, and so runs before them.
         AT_EXIT.call_once(|| _ = unsafe { libc::atexit(at_exit) });

@@ -1,17 +1,17 @@
-//! The events that the tracer holds for one queue, and how they are read.
+//! The events that the tracer holds for one queue, and when they are read.
 
 use std::collections::VecDeque;
-use std::ffi::c_void;
-use std::sync::Mutex;
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
+use std::sync::{Mutex, MutexGuard};
 
 use cltrace_schema::cl::*;
 
 use super::Queues;
+use super::events::{Ending, Held, note_endings};
 use crate::inside::attach::driver::Driver;
-use crate::inside::sys::guard::contained;
-use crate::inside::wrap::{note, slot, slow};
+use crate::inside::wrap::slot;
 
 /// A program that never synchronises has its events read whenever this many more have gathered.
 const BATCH: usize = 512;
@@ -19,6 +19,11 @@ const BATCH: usize = 512;
 const MAX_HELD: usize = 1 << 18;
 /// An out-of-order queue is searched past this many unfinished commands only now and then.
 const LOOKAHEAD: usize = 16;
+/// A sweep takes this many events out of the queue at first, and then this many at a time.
+const FIRST_HANDFUL: usize = 4;
+const HANDFUL: usize = 16;
+/// A queue takes this many of its process's numbers for commands at a time.
+const NUMBERS: u64 = 1024;
 
 /// How hard to look for finished commands.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,13 +41,15 @@ pub enum Sweep {
     AtExit,
 }
 
-#[derive(Clone, Copy)]
-struct Held {
-    event: u64,
-    number: u64,
+#[derive(Default)]
+struct Holdings {
+    events: VecDeque<Held>,
+    numbers: Range<u64>,
 }
 
 pub struct Queue {
+    /// It is 0 until the driver has made the queue, and again once another has its address.
+    pub(super) handle: AtomicU64,
     driver: Driver,
     is_in_order: bool,
     is_on_cpu: bool,
@@ -52,7 +59,8 @@ pub struct Queue {
     pub asked: Option<Vec<u8>>,
     /// The references that the program holds.
     pub references: AtomicI64,
-    held: Mutex<VecDeque<Held>>,
+    held: Mutex<Holdings>,
+    /// It counts the events that a sweep has taken out too, and changes only under the lock.
     len: AtomicUsize,
     /// The length at which to look for finished commands unprompted.
     next_batch: AtomicUsize,
@@ -61,6 +69,7 @@ pub struct Queue {
 impl Queue {
     pub fn new(driver: Driver, properties: u64, asked: Option<Vec<u8>>) -> Queue {
         Queue {
+            handle: 0.into(),
             driver,
             is_in_order: properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0,
             is_on_cpu: false,
@@ -98,6 +107,10 @@ impl Queue {
         }
     }
 
+    pub(super) fn handle(&self) -> u64 {
+        self.handle.load(Relaxed)
+    }
+
     pub fn hides_profiling(&self) -> bool {
         self.is_hidden.load(Relaxed)
     }
@@ -111,7 +124,7 @@ impl Queue {
     }
 
     pub(super) fn holds(&self, event: u64) -> bool {
-        self.held.lock().is_ok_and(|held| held.iter().any(|held| held.event == event))
+        self.held.lock().is_ok_and(|held| held.events.iter().any(|held| held.event == event))
     }
 
     /// Takes over a reference to a command's event, or adds one if the program keeps its own.
@@ -124,11 +137,27 @@ impl Queue {
         if is_shared && unsafe { self.driver.call(slot::clRetainEvent, &[event]) } != CL_SUCCESS {
             return None;
         }
-        let number = queues.numbers.fetch_add(1, Relaxed) + 1;
-        self.len.fetch_add(1, Relaxed);
-        queues.held.fetch_add(1, Relaxed);
-        self.held.lock().ok()?.push_back(Held { event, number });
+        let mut held = self.held.lock().ok()?;
+        if held.numbers.is_empty() {
+            let first = queues.numbers.fetch_add(NUMBERS, Relaxed) + 1;
+            held.numbers = first..first + NUMBERS;
+        }
+        let number = held.numbers.next()?;
+        held.events.push_back(Held { event, number });
+        self.recount(queues, &held, |len| len + 1);
         Some(number)
+    }
+
+    #[inline]
+    fn recount(&self, queues: &Queues, _locked: &MutexGuard<Holdings>, change: impl FnOnce(usize) -> usize) {
+        let before = self.len.load(Relaxed);
+        let after = change(before);
+        self.len.store(after, Relaxed);
+        match (before, after) {
+            (0, 1..) => _ = queues.holders.fetch_add(1, Relaxed),
+            (1.., 0) => _ = queues.holders.fetch_sub(1, Relaxed),
+            _ => {}
+        }
     }
 
     /// Collects once enough has gathered. The batch grows with the backlog, to keep the cost linear.
@@ -153,84 +182,60 @@ impl Queue {
             Sweep::Quick | Sweep::BeforeWait | Sweep::AfterWait => LOOKAHEAD,
             Sweep::All | Sweep::AtExit => usize::MAX,
         };
-        let mut unfinished = Vec::new();
-        // `exit` may come from a signal handler that has interrupted a holder of the lock.
-        let next =
-            || if sweep == Sweep::AtExit { self.held.try_lock().ok() } else { self.held.lock().ok() }?.pop_front();
-        while unfinished.len() < patience
-            && let Some(held) = next()
-        {
-            // SAFETY: the tracer holds a reference to the event.
-            if unsafe { finish(self.driver, held, sweep) } {
-                self.len.fetch_sub(1, Relaxed);
-                queues.held.fetch_sub(1, Relaxed);
-            } else {
-                unfinished.push(held);
+        let (mut unfinished, mut most, mut finished) = (Vec::new(), FIRST_HANDFUL, 0);
+        loop {
+            // `exit` may come from a signal handler that has interrupted a holder of the lock.
+            let mut held = if sweep == Sweep::AtExit { self.held.try_lock().ok() } else { self.held.lock().ok() }?;
+            self.recount(queues, &held, |len| len - finished);
+            if unfinished.len() >= patience || held.events.is_empty() {
+                if unfinished.is_empty() {
+                    self.next_batch.store(BATCH, Relaxed);
+                }
+                unfinished.into_iter().rev().for_each(|again| held.events.push_front(again));
+                return Some(());
+            }
+            let (mut handful, count) = ([Held::default(); HANDFUL], held.events.len().min(most));
+            handful.iter_mut().zip(held.events.drain(..count)).for_each(|(place, taken)| *place = taken);
+            drop(held);
+            // SAFETY: the references came out of the queue, and only those in `unfinished` go back.
+            finished = unsafe { self.finish(&mut handful[..count], sweep, patience, &mut unfinished) };
+            most = HANDFUL;
+        }
+    }
+
+    /// Notes the ends of the finished commands, gives their events up, and returns how many they were.
+    ///
+    /// # Safety
+    /// The references have not been released.
+    unsafe fn finish(&self, handful: &mut [Held], sweep: Sweep, patience: usize, unfinished: &mut Vec<Held>) -> usize {
+        let (mut endings, mut count) = ([Ending::default(); HANDFUL], 0);
+        for place in 0..handful.len() {
+            let held = handful[place];
+            // SAFETY: the caller's promise.
+            match (unfinished.len() < patience).then(|| unsafe { held.ending(self.driver, sweep) }).flatten() {
+                Some(ending) => (handful[count], endings[count], count) = (held, ending, count + 1),
+                None => unfinished.push(held),
             }
         }
-        if unfinished.is_empty() {
-            self.next_batch.store(BATCH, Relaxed);
-        } else {
-            let mut held = self.held.lock().ok()?;
-            unfinished.into_iter().rev().for_each(|again| held.push_front(again));
+        if count > 0 {
+            note_endings(&endings[..count]);
         }
-        Some(())
+        if sweep != Sweep::AtExit {
+            // SAFETY: the caller's promise, and these do not go back to the queue.
+            handful[..count].iter().for_each(|held| unsafe { held.release(self.driver) });
+        }
+        count
     }
 
     /// Leaves the unfinished commands to callbacks. No later call will name this queue, and its events
     /// would keep it and its context alive.
     pub(super) fn hand_over(&self, queues: &Queues) -> Option<()> {
-        extern "C" fn on_end(event: u64, _status: i32, number: *mut c_void) {
-            // SAFETY: the tracer still holds its reference to the event.
-            contained(|| Some(unsafe { finish(Driver::known()?, Held { event, number: number as u64 }, Sweep::All) }));
-        }
-        let rest = std::mem::take(&mut *self.held.lock().ok()?);
-        self.len.fetch_sub(rest.len(), Relaxed);
-        queues.held.fetch_sub(rest.len(), Relaxed);
-        for Held { event, number } in rest {
-            // SAFETY: the tracer holds a reference to the event, and the callback has the right type.
-            unsafe {
-                if self
-                    .driver
-                    .call(slot::clSetEventCallback, &[event, CL_COMPLETE as u64, on_end as *const () as u64, number])
-                    != CL_SUCCESS
-                {
-                    self.driver.call(slot::clReleaseEvent, &[event]);
-                }
-            }
-        }
+        let mut held = self.held.lock().ok()?;
+        let rest = std::mem::take(&mut held.events);
+        self.recount(queues, &held, |len| len - rest.len());
+        drop(held);
+        // SAFETY: the references have left the queue for good.
+        rest.into_iter().for_each(|held| unsafe { held.hand_over(self.driver) });
         Some(())
     }
-}
-
-/// Notes the command's end and gives its event up, unless it is still to finish.
-///
-/// # Safety
-/// The tracer holds a reference to the event.
-unsafe fn finish(driver: Driver, Held { event, number }: Held, sweep: Sweep) -> bool {
-    // SAFETY: the caller's promise.
-    let stamp = |query| unsafe { driver.value::<u64>(slot::clGetEventProfilingInfo, event, query) }.unwrap_or(0);
-    // SAFETY: the caller's promise.
-    let status = || unsafe { driver.value::<i32>(slot::clGetEventInfo, event, CL_EVENT_COMMAND_EXECUTION_STATUS) };
-    let times = |end| {
-        [stamp(CL_PROFILING_COMMAND_QUEUED), stamp(CL_PROFILING_COMMAND_SUBMIT), stamp(CL_PROFILING_COMMAND_START), end]
-    };
-    // Times are there only once a command is complete.
-    let (status, [queued, submit, start, end]) = match (stamp(CL_PROFILING_COMMAND_END), sweep) {
-        (end @ 1.., _) => (CL_COMPLETE, times(end)),
-        (_, Sweep::Quick | Sweep::BeforeWait | Sweep::AtExit) => return false,
-        _ => match status() {
-            Some(CL_COMPLETE) => (CL_COMPLETE, times(stamp(CL_PROFILING_COMMAND_END))),
-            Some(failed @ ..0) => (failed, [0; 4]),
-            Some(_) => return false,
-            // After a fault, NVIDIA's driver refuses to say.
-            None => (CL_QUEUED, [0; 4]),
-        },
-    };
-    slow::note(note::COMMAND_ENDED, &[number, u64::from(status as u32), queued, submit, start, end], &[], 0);
-    if sweep != Sweep::AtExit {
-        // SAFETY: this is the tracer's own reference.
-        unsafe { driver.call(slot::clReleaseEvent, &[event]) };
-    }
-    true
 }

@@ -8,7 +8,7 @@ use super::Hook;
 use crate::inside::attach::driver::Driver;
 use crate::inside::evidence;
 use crate::inside::sys::keep;
-use crate::inside::wrap::{Call, note, slow};
+use crate::inside::wrap::{Call, note, notes};
 
 const MAX_MESSAGE: usize = 4096;
 
@@ -50,7 +50,7 @@ unsafe extern "C-unwind" fn on_message(
     if !text.is_null() {
         // SAFETY: the driver passes a C string.
         let bytes = unsafe { CStr::from_ptr(text) }.to_bytes();
-        slow::note(note::CONTEXT_MESSAGE, &[text as u64], &[Cell::Bytes(&bytes[..bytes.len().min(MAX_MESSAGE)])], 0);
+        notes::write(note::CONTEXT_MESSAGE, &[text as u64], &[Cell::Bytes(&bytes[..bytes.len().min(MAX_MESSAGE)])], 0);
     }
     if let Some(own) = own {
         type Notify = unsafe extern "C-unwind" fn(*const c_char, *const c_void, usize, u64);
@@ -74,7 +74,7 @@ impl Hook for BuildCallback {
 unsafe extern "C-unwind" fn on_build_end(program: u64, own: &Callback) {
     // SAFETY: the driver passes a live program, which a callback may query.
     if let Some(key) = unsafe { evidence::of_ended_build(program) } {
-        slow::note(note::BUILD_ENDED, &[program], &[], key);
+        notes::write(note::BUILD_ENDED, &[program], &[], key);
     }
     // SAFETY: the program gave this function for this purpose.
     unsafe { std::mem::transmute::<u64, unsafe extern "C-unwind" fn(u64, u64)>(own.function)(program, own.user_data) };

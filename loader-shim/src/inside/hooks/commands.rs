@@ -1,12 +1,10 @@
 //! Gets an event for each command, and collects the finished ones around the calls that wait.
 
-use std::sync::Arc;
-
 use cltrace_schema::cl::{CL_EVENT_COMMAND_QUEUE, CL_SUCCESS};
 
 use super::Hook;
 use crate::inside::attach::driver::Driver;
-use crate::inside::device::{Queue, Queues, Sweep};
+use crate::inside::device::{Lease, Queues, Sweep};
 use crate::inside::options::OPTIONS;
 use crate::inside::sys::guard::contained;
 use crate::inside::wrap::{Call, Plan, Returned, slot};
@@ -14,7 +12,7 @@ use crate::inside::write::process::Process;
 
 #[derive(Default)]
 pub struct Command {
-    queue: Option<Arc<Queue>>,
+    queue: Option<Lease>,
     is_timed: bool,
     /// The output for a program that wants no event.
     own_event: u64,
@@ -35,7 +33,7 @@ impl Command {
         let (process, one_in) = (Process::attached()?, OPTIONS.device_timing);
         let queues = (one_in > 0).then_some(&process.queues)?;
         if names_queue(call.plan) {
-            let queue = self.queue.insert(queues.get(call.args[0])?);
+            let queue = self.queue.insert(Lease::of(queues, call.args[0])?);
             if blocks(call) && queue.is_holding() {
                 queue.collect(queues, Sweep::BeforeWait);
             }
@@ -61,7 +59,7 @@ impl Command {
             if self.queue.is_none() {
                 self.queue = driver
                     .value(slot::clGetEventInfo, event, CL_EVENT_COMMAND_QUEUE)
-                    .and_then(|queue| queues.get(queue));
+                    .and_then(|queue| Lease::of(queues, queue));
             }
             if self.queue.is_none() && output == 0 {
                 driver.call(slot::clReleaseEvent, &[event]);
@@ -106,7 +104,7 @@ impl Finish {
     #[inline]
     fn collect(call: &Call, sweep: Sweep) {
         if let Some(queues) = Queues::holding() {
-            contained(|| queues.get(call.args[0])?.collect(queues, sweep));
+            contained(|| Lease::of(queues, call.args[0])?.collect(queues, sweep));
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::inside::evidence;
 use crate::inside::options::OPTIONS;
 use crate::inside::wrap::capture::MAX_BLOB;
 use crate::inside::wrap::memory::Memory;
-use crate::inside::wrap::{Call, note, slot, slow};
+use crate::inside::wrap::{Call, note, notes, slot};
 use crate::inside::write::process::Process;
 
 /// What to read once a launch has ended.
@@ -60,7 +60,7 @@ pub fn before(call: &Call, process: &Process) -> Option<Launch> {
     let storages = is_chosen.then(|| {
         let captured = subject.capture();
         let launch = captured.as_ref().map(|(launch, _)| launch.clone()).map_err(String::clone);
-        slow::note(
+        notes::write(
             note::LAUNCH_CAPTURED,
             &[handle],
             &[],
@@ -84,10 +84,15 @@ pub unsafe fn after(call: &Call, Launch { reader, storages, outputs }: Launch) -
             .into_iter()
             .map(|span| span.and_then(read).map_or(0, |bytes| xxhash_rust::xxh3::xxh3_64(&bytes)))
             .collect();
-        slow::note(note::OUTPUTS_HASHED, &[call.args[1], hashes.len() as u64, 1], &[Cell::Bytes(hashes.as_bytes())], 0);
+        notes::write(
+            note::OUTPUTS_HASHED,
+            &[call.args[1], hashes.len() as u64, 1],
+            &[Cell::Bytes(hashes.as_bytes())],
+            0,
+        );
     }
     let keys = storages?.into_iter().map(|span| evidence::blob(&read(span)?)).collect::<Option<_>>()?;
-    slow::note(note::LAUNCH_RESULTS, &[call.args[1]], &[], evidence::store(|| Some(vec![Evidence::Results(keys)]))?);
+    notes::write(note::LAUNCH_RESULTS, &[call.args[1]], &[], evidence::store(|| Some(vec![Evidence::Results(keys)]))?);
     Some(())
 }
 

@@ -8,7 +8,7 @@ use super::window;
 use crate::inside::sys::guard::contained;
 use crate::inside::thread::Thread;
 use crate::inside::wrap::memory::Memory;
-use crate::inside::wrap::{note, slow};
+use crate::inside::wrap::{note, notes};
 use crate::inside::write::process::Process;
 
 const MAX_NAME: usize = 256;
@@ -34,14 +34,14 @@ extern "C" fn push_range(name: *const c_char) {
         RECORDED.set(RECORDED.get() << 1 | u128::from(is_open));
         let text =
             is_open.then(|| Memory::unproven(Thread::current()).string(name as u64, MAX_NAME))?.unwrap_or_default();
-        slow::note(note::RANGE_BEGAN, &[name as u64], &[Cell::Bytes(&text[..text.len().min(MAX_NAME)])], 0);
+        notes::write(note::RANGE_BEGAN, &[name as u64], &[Cell::Bytes(&text[..text.len().min(MAX_NAME)])], 0);
         Some(())
     });
 }
 
 extern "C" fn pop_range() {
     if RECORDED.replace(RECORDED.get() >> 1) & 1 != 0 {
-        slow::note(note::RANGE_ENDED, &[], &[], 0);
+        notes::write(note::RANGE_ENDED, &[], &[], 0);
     }
 }
 

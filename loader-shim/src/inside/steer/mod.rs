@@ -24,7 +24,7 @@ use super::options::OPTIONS;
 use super::sys::errand::Errand;
 use super::sys::guard::{Quiet, contained};
 use super::sys::message;
-use super::wrap::{Call, Plan, ROWS, Returned, note, slow};
+use super::wrap::{Call, Plan, ROWS, Returned, note, notes, slow};
 use super::write::process::Process;
 
 /// For each row, whether its calls must come here. Each does once, and then finds out.
@@ -182,9 +182,9 @@ pub unsafe fn finally(call: &Call, steered: Box<Steered>, returned: Returned) {
             // SAFETY: the launch has ended, and the program still holds its arguments.
             (Some(CL_SUCCESS), Some(launch)) => unsafe { capture::after(call, launch) }?,
             (Some(CL_SUCCESS), None) => {}
-            (Some(status), _) => slow::note(note::WAIT_FAILED, &[u64::from(status as u32)], &[], 0),
+            (Some(status), _) => notes::write(note::WAIT_FAILED, &[u64::from(status as u32)], &[], 0),
             (None, _) if OPTIONS.syncs && call.plan.event.is_some() && !failed => {
-                slow::note(note::WAIT_SKIPPED, &[], &[], 0)
+                notes::write(note::WAIT_SKIPPED, &[], &[], 0)
             }
             (None, _) => {}
         }

@@ -13,7 +13,7 @@ use crate::inside::sys::errand::Errand;
 use crate::inside::sys::guard::Quiet;
 use crate::inside::wrap::capture::MAX_BLOB;
 use crate::inside::wrap::memory::Memory;
-use crate::inside::wrap::{Call, Returned, note, slot, slow};
+use crate::inside::wrap::{Call, Returned, note, notes, slot};
 
 #[derive(Clone, Copy)]
 pub struct Source {
@@ -58,7 +58,7 @@ pub fn before(call: &Call, passed: &mut [u64], steered: &mut Steered) -> Option<
             if let Some(options) = &options {
                 passed[at] = *replace(steered, options.clone().into())?;
             }
-            slow::note(
+            notes::write(
                 note::PROGRAM_REPLACED,
                 &call.args[..1],
                 &[],

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 use crate::inside::options::OPTIONS;
-use crate::inside::wrap::{Call, Plan, note, slot, slow};
+use crate::inside::wrap::{Call, Plan, note, notes, slot};
 use crate::inside::write::process::Process;
 use crate::machine;
 
@@ -44,7 +44,7 @@ pub(super) fn is_open(process: &Process) -> bool {
     };
     let is_shut = window.is_paused.load(Relaxed) || window.is_full.load(Relaxed) || !is_in_time();
     if window.is_known_shut.load(Relaxed) != is_shut && window.is_known_shut.swap(is_shut, Relaxed) != is_shut {
-        slow::note(if is_shut { note::RECORDING_PAUSED } else { note::RECORDING_RESUMED }, &[], &[], 0);
+        notes::write(if is_shut { note::RECORDING_PAUSED } else { note::RECORDING_RESUMED }, &[], &[], 0);
     }
     !is_shut
 }

@@ -14,6 +14,7 @@ use crate::inside::attach::Target;
 use crate::inside::attach::exports::{self, Destination};
 use crate::inside::hooks::Hook;
 use crate::inside::steer::{self, Orders};
+use crate::inside::sys::clock::Clock;
 use crate::inside::thread::{Thread, Token};
 use crate::inside::write::writer::Entered;
 
@@ -205,7 +206,7 @@ fn reads_early<R: Row>(args: &[u64]) -> bool {
 #[inline(always)]
 fn enter<R: Row>(call: &Call) -> Option<Entered> {
     let writer = call.thread.take_writer()?;
-    let entered = writer.try_enter(call, R::ROOM);
+    let entered = writer.try_enter(call, R::ROOM, Clock::now);
     call.thread.put_writer(writer);
     entered
 }

@@ -4,6 +4,7 @@
 pub mod call;
 pub mod capture;
 pub mod memory;
+pub mod notes;
 pub mod slow;
 
 use std::ffi::CStr;

@@ -8,13 +8,11 @@ use cltrace_schema::format::calls::{Cell, Outcome};
 
 use super::capture::{Capture, Held, Inputs};
 use super::memory::Memory;
-use super::{Call, Plan, Returned};
-use crate::inside::attach::Target;
+use super::{Call, Returned};
 use crate::inside::evidence;
 use crate::inside::options::OPTIONS;
 use crate::inside::stacks::python;
 use crate::inside::sys::guard::contained;
-use crate::inside::thread::Thread;
 use crate::inside::write::writer::{Entered, Writer};
 
 #[cold]
@@ -97,22 +95,10 @@ pub unsafe fn record_late(call: &Call, start: Ticks, returned: Returned) {
     }
 }
 
-/// Writes one of the tracer's notes, with the cell of each of its pointees.
-pub fn note(plan: &'static Plan, args: &[u64], cells: &[Cell], attachment: u64) {
-    let call =
-        Call { plan, args, site: 0, target: Target::from_register(0.0), thread: Thread::current(), is_recorded: true };
-    Writer::with(call.thread, |writer| {
-        let Entered { site, start, .. } = writer.enter(&call, tail_bound(cells), None)?;
-        let outcome = Outcome { attachment, ..Outcome::default() };
-        writer.exit(plan, site.words + plan.params..site.words + plan.words(), start, outcome, cells);
-        Some(())
-    });
-}
-
 fn cells<'a>(held: &'a [Held<'a>; MAX_POINTEES]) -> [Cell<'a>; MAX_POINTEES] {
     held.each_ref().map(Held::cell)
 }
 
-fn tail_bound(cells: &[Cell]) -> usize {
+pub(super) fn tail_bound(cells: &[Cell]) -> usize {
     cells.iter().map(|cell| if let Cell::Bytes(bytes) = cell { bytes.len() } else { 0 }).sum()
 }

@@ -135,9 +135,9 @@ impl Writer {
 
     /// Enters an ordinary call. `room` covers its exit too.
     #[inline(always)]
-    pub fn try_enter(&mut self, call: &Call, room: usize) -> Option<Entered> {
+    pub fn try_enter(&mut self, call: &Call, room: usize, now: impl FnOnce(Clock) -> Ticks) -> Option<Entered> {
         let site = self.sites.get(&key(call))?.0;
-        let now = self.clock.now();
+        let now = now(self.clock);
         let is_ready = site.id != UNDEFINED && self.stream.room() >= room && self.is_fresh(now);
         is_ready.then(|| self.entry(call, site, now))
     }
