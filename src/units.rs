@@ -4,14 +4,20 @@ use std::fmt::{self, Display, Write};
 use std::ops::{Add, AddAssign, Deref, Sub};
 use std::sync::Arc;
 
-use serde::Serialize;
+use arrayvec::ArrayString;
+use serde::{Deserialize, Serialize};
 
 /// A duration, or a time since the run began.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Nanos(pub u64);
 
 impl Nanos {
     pub const MAX: Nanos = Nanos(u64::MAX);
+
+    #[inline]
+    pub fn shown(self) -> Scaled {
+        scaled(self.0, 1000, &[" ns", " us", " ms", " s"])
+    }
 
     /// This as a fraction of `whole`.
     pub fn share_of(self, whole: Nanos) -> f64 {
@@ -47,10 +53,7 @@ impl std::iter::Sum for Nanos {
 
 impl Display for Nanos {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.0 {
-            0..1000 => f.pad(&format!("{} ns", self.0)),
-            _ => f.pad(&scaled(self.0 as f64 / 1e3, 1e3, &["us", "ms", "s"])),
-        }
+        f.pad(&self.shown())
     }
 }
 
@@ -59,19 +62,30 @@ pub struct Bytes(pub u64);
 
 impl Display for Bytes {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.0 {
-            0..1024 => f.pad(&format!("{} B", self.0)),
-            _ => f.pad(&scaled(self.0 as f64 / 1024.0, 1024.0, &["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"])),
-        }
+        f.pad(&scaled(self.0, 1024, &[" B", " KiB", " MiB", " GiB", " TiB", " PiB", " EiB"]))
     }
 }
 
-/// Three digits, in the largest of `units` that fits.
-fn scaled(value: f64, step: f64, units: &[&str]) -> String {
-    match units {
-        [_, larger @ ..] if value >= step - 0.5 && !larger.is_empty() => scaled(value / step, step, larger),
-        _ => format!("{value:.*} {}", usize::from(value < 99.95) + usize::from(value < 9.995), units[0]),
+pub type Scaled = ArrayString<24>;
+
+/// Three digits, in the largest of `units` that fits. Each is `step` times the one before.
+#[inline]
+fn scaled(value: u64, step: u64, units: &[&str]) -> Scaled {
+    let (mut unit, mut size) = (0, 1);
+    while unit + 1 < units.len() && value >= size * step - size / 2 {
+        (unit, size) = (unit + 1, size * step);
     }
+    let rounded = |scale: u128| ((u128::from(value) * scale + u128::from(size / 2)) / u128::from(size)) as u64;
+    let mut choices = [(2, 100), (1, 10)].into_iter().map(|(decimals, scale)| (decimals, rounded(scale)));
+    let fitting = (unit > 0 && value / size < 100).then(|| choices.find(|(_, digits)| *digits < 1000)).flatten();
+    let (decimals, digits) = fitting.unwrap_or_else(|| (0, if unit == 0 { value } else { rounded(1) }));
+    let (mut buffer, mut text) = (itoa::Buffer::new(), Scaled::new());
+    let digits = buffer.format(digits);
+    let (whole, fraction) = digits.split_at(digits.len() - decimals);
+    [whole, if decimals > 0 { "." } else { "" }, fraction, units[unit]]
+        .into_iter()
+        .for_each(|part| text.push_str(part));
+    text
 }
 
 /// A number with its noun: `1 call`, `2 calls`.
@@ -85,12 +99,27 @@ pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
 
 /// Text that came from a trace. It is displayed with its control characters escaped, so that it
 /// cannot steer a terminal.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 pub struct Text(Arc<str>);
 
 impl Text {
     pub fn from_bytes(bytes: &[u8]) -> Text {
         Text(String::from_utf8_lossy(bytes).into())
+    }
+
+    /// As it is displayed.
+    pub fn write(&self, out: &mut impl Write) -> fmt::Result {
+        if self.is_harmless() {
+            return out.write_str(self);
+        }
+        self.chars().try_for_each(|character| match Text::must_escape(character) {
+            true => write!(out, "{}", character.escape_default()),
+            false => out.write_char(character),
+        })
+    }
+
+    fn is_harmless(&self) -> bool {
+        !self.contains(Text::must_escape)
     }
 
     /// Whether a terminal would obey the character, or reorder the line around it.
@@ -120,16 +149,11 @@ impl Serialize for Text {
 
 impl Display for Text {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        if !self.contains(Text::must_escape) {
+        if self.is_harmless() {
             return f.pad(self);
         }
         let mut escaped = String::new();
-        for character in self.chars() {
-            match Text::must_escape(character) {
-                true => write!(escaped, "{}", character.escape_default())?,
-                false => escaped.push(character),
-            }
-        }
+        self.write(&mut escaped)?;
         f.pad(&escaped)
     }
 }

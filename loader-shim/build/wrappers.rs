@@ -46,8 +46,8 @@ fn write_wrapper(code: &mut String, id: usize, row: &Row) {
 }
 
 fn plan(id: usize, row: &Row) -> String {
-    let Row { signature, function, slot, early, before, .. } = row;
-    let Function { name, params, returns, pointees } = function;
+    let Row { function, slot, early, before, .. } = row;
+    let Function { signature, name, params, returns, pointees } = function;
     let is_narrow = |index: &usize| params[*index].ty.shape == Shape::Value && params[*index].ty.element.size() == 4;
     let narrow: u16 = (0..params.len()).filter(is_narrow).map(|index| 1 << index).sum();
     let returns = if matches!(returns, Returns::New(_)) { &Returns::Pointer } else { returns };

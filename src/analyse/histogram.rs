@@ -7,6 +7,8 @@ use crate::units::Nanos;
 /// Up to this many durations are kept as they are, so that small samples have exact percentiles
 /// and take little room.
 const MAX_EXACT: usize = 1024;
+/// There are this many buckets to each doubling, so the middle of one is right to within 1%.
+const STEPS: usize = 64;
 
 #[derive(Clone, Default)]
 pub struct Histogram {
@@ -14,8 +16,8 @@ pub struct Histogram {
     total: Nanos,
     max: Nanos,
     exact: Vec<u64>,
-    /// Right to within 1%.
-    buckets: Option<Box<hdrhistogram::Histogram<u64>>>,
+    /// A row for each doubling that has a duration. It is empty while they are kept as they are.
+    buckets: Vec<Option<Box<[u64; STEPS]>>>,
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize)]
@@ -46,18 +48,38 @@ impl Histogram {
 
     #[inline]
     fn keep(&mut self, duration: u64) {
-        match &mut self.buckets {
-            Some(buckets) => _ = buckets.record(duration),
-            None if self.exact.len() < MAX_EXACT => self.exact.push(duration),
-            None => _ = self.buckets().record(duration),
+        if !self.buckets.is_empty() {
+            *self.bucket(duration) += 1;
+        } else if self.exact.len() < MAX_EXACT {
+            self.exact.push(duration);
+        } else {
+            self.add_to_buckets([(duration, 1)].into_iter());
         }
     }
 
-    fn buckets(&mut self) -> &mut hdrhistogram::Histogram<u64> {
-        self.buckets.get_or_insert_with(|| {
-            let mut buckets = hdrhistogram::Histogram::new(2).expect("two digits are allowed");
-            std::mem::take(&mut self.exact).into_iter().for_each(|duration| _ = buckets.record(duration));
-            Box::new(buckets)
+    #[inline]
+    fn bucket(&mut self, duration: u64) -> &mut u64 {
+        let shift = (duration | STEPS as u64).ilog2() - STEPS.ilog2();
+        let place = shift as usize * STEPS + (duration >> shift) as usize;
+        if self.buckets.len() <= place / STEPS {
+            self.buckets.resize(place / STEPS + 1, None);
+        }
+        &mut self.buckets[place / STEPS].get_or_insert_with(|| Box::new([0; STEPS]))[place % STEPS]
+    }
+
+    #[cold]
+    fn add_to_buckets(&mut self, counted: impl Iterator<Item = (u64, u64)>) {
+        let exact = std::mem::take(&mut self.exact).into_iter().map(|duration| (duration, 1));
+        exact.chain(counted).for_each(|(duration, count)| *self.bucket(duration) += count);
+    }
+
+    /// The middle and the count of each bucket that is not empty, shortest first.
+    fn bucketed(&self) -> impl Iterator<Item = (u64, u64)> {
+        let rows = self.buckets.iter().zip(0u32..).filter_map(|(counts, row)| Some((counts.as_deref()?, row)));
+        rows.flat_map(|(counts, row)| {
+            let (shift, first) = row.checked_sub(1).map_or((0, 0), |shift| (shift, STEPS as u64));
+            let buckets = (first..).zip(counts).filter(|(_, count)| **count > 0);
+            buckets.map(move |(step, count)| ((step << shift) + (1 << shift) / 2, *count))
         })
     }
 
@@ -66,20 +88,15 @@ impl Histogram {
         self.total += other.total;
         self.max = self.max.max(other.max);
         other.exact.iter().for_each(|duration| self.keep(*duration));
-        if let Some(theirs) = &other.buckets {
-            let _ = self.buckets().add(&**theirs);
+        if !other.buckets.is_empty() {
+            self.add_to_buckets(other.bucketed());
         }
     }
 
     /// Each bar's upper end and count. There are four bars to each doubling, and empty ones are left out.
     pub fn bars(&self) -> Vec<(Nanos, u64)> {
-        let bucketed = self
-            .buckets
-            .iter()
-            .flat_map(|buckets| buckets.iter_recorded())
-            .map(|step| (step.value_iterated_to(), step.count_at_value()));
         let mut bars = std::collections::BTreeMap::new();
-        for (duration, count) in self.exact.iter().map(|duration| (*duration, 1)).chain(bucketed) {
+        for (duration, count) in self.exact.iter().map(|duration| (*duration, 1)).chain(self.bucketed()) {
             let step = 1 << (duration.max(4).ilog2() - 2);
             *bars.entry(Nanos((duration / step + 1).saturating_mul(step))).or_default() += count;
         }
@@ -89,9 +106,14 @@ impl Histogram {
     pub fn percentiles<const N: usize>(&self, percents: [usize; N]) -> [Nanos; N] {
         let mut sorted = self.exact.clone();
         sorted.sort_unstable();
-        percents.map(|percent| match &self.buckets {
-            Some(buckets) => Nanos(buckets.value_at_percentile(percent as f64)).min(self.max),
-            None => Nanos(sorted.get((sorted.len() * percent).div_ceil(100).saturating_sub(1)).copied().unwrap_or(0)),
+        percents.map(|percent| {
+            let (rank, mut seen) = ((self.count * percent as u64).div_ceil(100).max(1), 0);
+            let mut buckets = self.bucketed().skip_while(|(_, count)| {
+                seen += count;
+                seen < rank
+            });
+            let duration = sorted.get(rank as usize - 1).copied().or_else(|| Some(buckets.next()?.0));
+            Nanos(duration.unwrap_or(0)).min(self.max)
         })
     }
 
@@ -119,6 +141,16 @@ mod tests {
             [total_ns, mean_ns, median_ns, p99_ns, max_ns].map(|time| time.0),
             [220_100, 1100, 1100, 1198, 1200]
         );
+    }
+
+    #[test]
+    fn every_size_of_duration_has_a_bucket() {
+        for duration in (0..64).flat_map(|bits| [(1 << bits) - 1, 1 << bits, u64::MAX >> bits]) {
+            let mut histogram = Histogram::default();
+            (0..2000).for_each(|_| histogram.add(Nanos(duration)));
+            histogram.add(Nanos::MAX);
+            assert!(histogram.spread().median_ns.0.abs_diff(duration) <= duration / 100, "{duration}");
+        }
     }
 
     #[test]

@@ -3,6 +3,7 @@
 //! [`walk`] leads an analysis through a trace, and keeps the [`model`] of each process up to date.
 
 pub mod arguments;
+pub mod bookmark;
 pub mod captures;
 pub mod compare;
 mod edges;

@@ -1,8 +1,6 @@
 //! Lays a run out on tracks: a thread's calls, a queue's commands, flows between them, and counters.
 //! Every export draws this one layout.
 
-use std::collections::VecDeque;
-
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
@@ -17,7 +15,7 @@ use crate::units::{Nanos, Text};
 const MAX_RUNNING_LANES: usize = 1024;
 /// When more commands than this wait in a queue at once, the waits of the others are not drawn.
 const MAX_WAITING_LANES: usize = 8;
-/// An event can be waited on until this many later commands have had one.
+/// An event can be waited on until this many later commands have been enqueued.
 const MAX_PRODUCERS: usize = 1 << 18;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -87,9 +85,8 @@ struct ProcessLayout {
     memory: u64,
     memory_track: Option<usize>,
     queues: FxHashMap<u64, QueueLayout>,
-    /// Where the commands that have events were drawn, by serial, and those serials, oldest first.
-    producers: FxHashMap<u64, Point>,
-    ages: VecDeque<u64>,
+    /// Where the commands that have events were drawn. Each lies at its serial, which wraps around.
+    producers: Vec<Option<(u64, Point)>>,
     /// Commands that were drawn before one that they waited for.
     early: FxHashMap<u64, Vec<Point>>,
 }
@@ -223,25 +220,20 @@ impl ProcessLayout {
     /// Draws the flows along the wait lists that the command at `here` has, or is in.
     fn link(&mut self, canvas: &mut impl Canvas, command: &Command, here: Point) -> Result<()> {
         for producer in command.waits.iter().filter_map(|wait| wait.command) {
-            match self.producers.get(&producer.serial) {
-                Some(from) => canvas.flow(*from, here, true)?,
-                None => self.early.entry(producer.serial).or_default().push(here),
+            match self.producers.get(producer.serial as usize % MAX_PRODUCERS) {
+                Some(Some((serial, from))) if *serial == producer.serial => canvas.flow(*from, here, true)?,
+                _ => self.early.entry(producer.serial).or_default().push(here),
             }
         }
         if self.early.len() > MAX_PRODUCERS {
             self.early.clear();
         }
         if command.has_event {
-            self.early
-                .remove(&command.id.serial)
-                .into_iter()
-                .flatten()
-                .try_for_each(|to| canvas.flow(here, to, true))?;
-            self.producers.insert(command.id.serial, here);
-            self.ages.push_back(command.id.serial);
-            if self.ages.len() > MAX_PRODUCERS {
-                self.ages.pop_front().map(|oldest| self.producers.remove(&oldest));
-            }
+            let early = (!self.early.is_empty()).then(|| self.early.remove(&command.id.serial)).flatten();
+            early.into_iter().flatten().try_for_each(|to| canvas.flow(here, to, true))?;
+            let place = command.id.serial as usize % MAX_PRODUCERS;
+            self.producers.resize(self.producers.len().max(place + 1), None);
+            self.producers[place] = Some((command.id.serial, here));
         }
         Ok(())
     }

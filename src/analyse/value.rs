@@ -84,12 +84,28 @@ impl Decoder<'_> {
         }
     }
 
+    /// Whether the argument's value follows from its raw word alone.
+    #[inline]
+    pub fn is_plain(&self, index: usize) -> bool {
+        let Type { element, shape } = self.call.function().params[index].ty;
+        self.call.args[index] == 0 || shape == Shape::Value && !matches!(element, Element::Handle(_))
+    }
+
+    #[inline]
     pub fn argument(&self, index: usize) -> Value {
+        let raw = self.call.args[index];
+        match self.call.function().params[index].ty {
+            Type { element: Element::Handle(kind), shape: Shape::Value } => self.handle(kind, raw, false),
+            Type { element, shape: Shape::Value } => self.element(element, &raw.to_le_bytes()[..element.size()], false),
+            _ => self.pointer_argument(index),
+        }
+    }
+
+    fn pointer_argument(&self, index: usize) -> Value {
         let (call, raw) = (self.call, self.call.args[index]);
         let param = &call.function().params[index];
         let missing = |why| Value::Missing { address: raw, why };
         match (param.ty.shape, call.cell(index)) {
-            (Shape::Value, _) => self.element(param.ty.element, &raw.to_le_bytes()[..param.ty.element.size()], false),
             _ if raw == 0 => Value::Null,
             (Shape::ErrorCode, _) => {
                 call.status().map_or(missing("not written"), |status| named("status", status.into()))
@@ -110,7 +126,8 @@ impl Decoder<'_> {
             Some(Extent::Counted(count)) => self.call.args[count as usize],
             _ => 0,
         };
-        let unread = stated.saturating_sub((bytes.len() / param.ty.element.size()) as u64);
+        let is_whole = stated.saturating_mul(param.ty.element.size() as u64) <= bytes.len() as u64;
+        let unread = if is_whole { 0 } else { stated - (bytes.len() / param.ty.element.size()) as u64 };
         match param.ty.element {
             Element::Text => self.listed_texts(bytes),
             _ if unread > 0 => match self.typed(param.ty, bytes, false) {
@@ -199,6 +216,7 @@ impl Decoder<'_> {
         }
     }
 
+    #[inline]
     fn handle(&self, kind: Kind, address: u64, is_new: bool) -> Value {
         let object = if is_new { self.objects.created(address) } else { self.objects.get(address) };
         // A failing call may have been given another kind of object, which is worth seeing.

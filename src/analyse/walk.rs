@@ -1,22 +1,26 @@
 //! Leads an analysis through the calls and commands that pass a filter, with the model as it was at each.
 
 use std::ops::{ControlFlow, Deref};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::Result;
 
+use super::bookmark::{Bookmark, Pause, Stored};
 use super::filter::Filter;
 use super::model::Model;
 use super::model::command::Command;
 use super::model::role::Role;
 use super::source::Sources;
 use crate::read::symbols::Location;
-use crate::read::{Call, Calls, Catalog, Origin, Place, Trace, ahead};
+use crate::read::{Call, Calls, Catalog, Origin, Stretch, Trace, ahead, checkpoint};
 use crate::units::Nanos;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// How many records lie between two calls of [`Analysis::settle`].
 const SETTLE_INTERVAL: u64 = 1 << 13;
+/// A shorter stretch gains nothing from fetching its objects ahead.
+const MIN_WARMED: usize = 32;
 
 /// A call or a note, and its process's model with the call's effects applied.
 #[derive(Clone, Copy)]
@@ -65,6 +69,14 @@ impl<F: FnMut(&Step) -> Result<()>> Analysis for EachCall<F> {
     #[inline]
     fn call(&mut self, step: &Step) -> Result<()> {
         self.0(step)
+    }
+}
+
+/// For a walk that is made only for its models and its catalog.
+impl Analysis for () {
+    #[inline]
+    fn call(&mut self, _step: &Step) -> Result<()> {
+        Ok(())
     }
 }
 
@@ -131,17 +143,49 @@ impl<'a> Walk<'a> {
         Walk { calls, guide: Guide { filter, is_filtered: !filter.is_empty(), sites, models, sources, records: 0 } }
     }
 
-    /// Walks a whole trace on two threads. `meanwhile` is called often, with the share that is done.
+    /// A walk that starts at the latest checkpoint before the filter's start.
+    pub fn of(trace: &Trace, filter: &'a Filter) -> Walk<'a> {
+        Walk::new(filter).skipping(trace, filter.from.unwrap_or(Nanos(0)))
+    }
+
+    /// A walk that is good only for the state in which it ends.
+    pub fn to_end(trace: &Trace) -> Walk<'static> {
+        static EVERYTHING: LazyLock<Filter> = LazyLock::new(Filter::default);
+        Walk::new(&EVERYTHING).skipping(trace, Nanos::MAX)
+    }
+
+    fn skipping(mut self, trace: &Trace, time: Nanos) -> Walk<'a> {
+        if let Some((calls, (records, models))) = checkpoint::before::<Stored>(trace, time) {
+            let adopt = |model: Option<Model>| Some(model?.with_sources(self.guide.sources.clone()));
+            (self.calls, self.guide.models) = (calls, models.into_iter().map(adopt).collect());
+            self.guide.records = records % SETTLE_INTERVAL;
+        }
+        self
+    }
+
+    /// Walks the rest of the trace on two threads. `meanwhile` is called often.
     pub fn ahead<'t>(
+        self,
         trace: &'t Trace,
-        filter: &Filter,
-        meanwhile: impl FnMut(f64),
         analysis: &mut impl Analysis,
+        mut meanwhile: impl FnMut(&Pause) -> Result<()>,
     ) -> Result<Walked<'t>> {
-        let mut walk = Walk::new(filter);
-        walk.guide.models.resize(trace.processes.len(), None);
-        walk.calls.catalog = ahead::visit_all(trace, meanwhile, |call| walk.guide.visit(call, u64::MAX, analysis))?;
-        walk.finish(trace, analysis)
+        let Walk { calls, mut guide } = self;
+        guide.models.resize(trace.processes.len(), None);
+        let (visited, catalog) = ahead::with_parcels(trace, calls, |parcels| {
+            let mut catalog = Catalog::default();
+            for mut parcel in parcels {
+                for mut stretch in parcel.open(trace, &mut catalog) {
+                    if guide.visit(&mut stretch, u64::MAX, analysis)?.is_break() {
+                        return Ok(());
+                    }
+                }
+                let (progress, moment, records) = (parcel.progress, parcel.ends_at, guide.records);
+                meanwhile(&Pause { progress, moment, catalog: &catalog, records, models: &guide.models })?;
+            }
+            anyhow::Ok(())
+        });
+        visited.and_then(|()| Walk { calls: Calls::default(), guide }.with_catalog(catalog).finish(trace, analysis))
     }
 
     pub fn all<'t>(mut self, trace: &'t Trace, analysis: &mut impl Analysis) -> Result<Walked<'t>> {
@@ -206,14 +250,36 @@ impl<'a> Walk<'a> {
 
     fn advance(&mut self, trace: &Trace, is_growing: bool, until: u64, analysis: &mut impl Analysis) -> Result<()> {
         self.guide.models.resize(trace.processes.len(), None);
-        self.calls.visit(trace, is_growing, |call| self.guide.visit(call, until, analysis))
+        self.calls.visit(trace, is_growing, |stretch| self.guide.visit(stretch, until, analysis))
     }
 }
 
 impl Guide<'_> {
     /// Breaks after the record with the number `until`, or when there is no more to learn.
+    #[inline]
+    fn visit(&mut self, stretch: &mut Stretch, until: u64, analysis: &mut impl Analysis) -> Result<ControlFlow<()>> {
+        if stretch.subjects().len() >= MIN_WARMED {
+            self.warm(stretch);
+        }
+        for call in stretch {
+            if self.step(&call, until, analysis)?.is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    #[inline(never)]
+    fn warm(&self, stretch: &Stretch) -> Option<()> {
+        let counts_references = |site: usize| {
+            matches!(self.sites.get(site), Some(Some(SiteTraits { role: Role::Retains | Role::Releases, .. })))
+        };
+        let addresses = stretch.subjects().filter(|(site, _)| counts_references(*site)).map(|(_, address)| address);
+        self.models[stretch.clone().next()?.site.process].as_ref().map(|model| model.objects.warm(addresses))
+    }
+
     #[inline(always)]
-    fn visit(&mut self, call: &Call, until: u64, analysis: &mut impl Analysis) -> Result<ControlFlow<()>> {
+    fn step(&mut self, call: &Call, until: u64, analysis: &mut impl Analysis) -> Result<ControlFlow<()>> {
         let Guide { filter, is_filtered, sites, models, sources, records } = self;
         *records += 1;
         // Past the filter's end, only the commands from before it are still of interest.
@@ -237,22 +303,6 @@ impl Guide<'_> {
             deliver(model, analysis)?;
         }
         Ok(if *records == until || analysis.is_done() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-    }
-}
-
-/// A place in a walk, with the models as they were there.
-pub struct Bookmark {
-    place: Place,
-    models: Vec<Option<Model>>,
-}
-
-impl Bookmark {
-    /// Roughly the memory that it takes.
-    pub fn bytes(&self) -> usize {
-        let of_model = |model: &Model| {
-            32 * (model.objects.count() + model.allocations.len()) + size_of::<Command>() * model.backlog.count()
-        };
-        self.place.bytes() + self.models.iter().flatten().map(of_model).sum::<usize>()
     }
 }
 
@@ -294,7 +344,7 @@ fn meet_site(
     if models[call.site.process].is_none() {
         let parent = call.process().info.forked_from.and_then(|parent| call.trace.find_process(parent));
         let inherited = parent.and_then(|parent| models[parent].as_ref()).map(Model::forked);
-        models[call.site.process] = Some(inherited.unwrap_or_else(|| Model::with_sources(sources.clone())));
+        models[call.site.process] = Some(inherited.unwrap_or_else(|| Model::default().with_sources(sources.clone())));
     }
     let traits = SiteTraits { is_admitted: filter.admits_site(call.trace, call.site), role: Role::of(call.function()) };
     sites.resize(sites.len().max(call.site.number + 1), None);

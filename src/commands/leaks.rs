@@ -10,7 +10,7 @@ use super::{Input, print};
 use crate::analyse::filter::Filter;
 use crate::analyse::leaks;
 use crate::analyse::run::Run;
-use crate::analyse::walk::{EachCall, Step};
+use crate::analyse::walk::Walk;
 use crate::present::json;
 use crate::present::leaks::write_leak;
 use crate::units::{Bytes, counted};
@@ -34,7 +34,7 @@ impl Leaks {
             "leaks can be filtered by --function, --process, --from and --to"
         );
         self.input.read(|trace, filter| {
-            let walked = super::walk(trace, &Filter::default(), &mut EachCall(|_: &Step| Ok(())))?;
+            let walked = Walk::to_end(trace).ahead(trace, &mut (), super::progress_bar())?;
             let (run, leaks) = (Run::of(trace), leaks::find(&walked, filter));
             print(|out| {
                 if self.json {

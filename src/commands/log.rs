@@ -38,7 +38,9 @@ impl Log {
             let is_to_file = std::fs::metadata("/dev/stdout").is_ok_and(|stdout| stdout.is_file());
             Pipe::run(io::stdout(), |pipe| {
                 let print = &mut EachCall(|step: &Step| print(&mut log, pipe, step));
-                if is_to_file { super::walk(trace, filter, print) } else { Walk::ahead(trace, filter, |_| {}, print) }
+                let mut bar = super::progress_bar();
+                Walk::of(trace, filter)
+                    .ahead(trace, print, |pause| if is_to_file { bar(pause) } else { Ok(()) })
                     .map(drop)
             })
         })?;

@@ -28,6 +28,7 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::analyse::bookmark::Pause;
 use crate::analyse::filter::Filter;
 use crate::analyse::walk::{Analysis, Walk, Walked};
 use crate::launch::probe::{self, Probe};
@@ -97,19 +98,24 @@ impl Input {
     }
 }
 
-/// Walks a whole trace. On a terminal, a long walk shows its progress.
+/// Walks the part of a trace that the filter needs.
 fn walk<'t>(trace: &'t Trace, filter: &Filter, analysis: &mut impl Analysis) -> Result<Walked<'t>> {
+    Walk::of(trace, filter).ahead(trace, analysis, progress_bar())
+}
+
+/// On a terminal, it shows the progress of a long walk.
+fn progress_bar() -> impl FnMut(&Pause) -> Result<()> {
     const STEPS: f64 = 1000.0;
-    let style = ProgressStyle::with_template("reading {wide_bar} {percent:>3}%, {eta} left")?;
     let (began, mut bar) = (Instant::now(), None);
     let is_main = std::thread::current().name() == Some("main");
-    let show = |share: f64| {
-        if is_main && began.elapsed() > Duration::from_millis(500) {
-            let new = || ProgressBar::new(STEPS as u64).with_style(style.clone()).with_finish(ProgressFinish::AndClear);
-            bar.get_or_insert_with(new).set_position((share * STEPS) as u64);
+    move |pause| {
+        if is_main && bar.is_none() && began.elapsed() > Duration::from_millis(500) {
+            let style = ProgressStyle::with_template("reading {wide_bar} {percent:>3}%, {eta} left")?;
+            bar = Some(ProgressBar::new(STEPS as u64).with_style(style).with_finish(ProgressFinish::AndClear));
         }
-    };
-    Walk::ahead(trace, filter, show, analysis)
+        bar.iter().for_each(|bar| bar.set_position((pause.progress * STEPS) as u64));
+        Ok(())
+    }
 }
 
 /// Runs two jobs at once.

@@ -17,19 +17,22 @@ use cltrace_schema::settings;
 use super::export::export;
 use super::log::follow_calls;
 use super::recording::Recording;
+use crate::analyse::bookmark::{Checkpoints, Pause};
 use crate::analyse::filter::Filter;
 use crate::analyse::findings::Inspector;
 use crate::analyse::leaks;
 use crate::analyse::report::Reporter;
 use crate::analyse::run::Run;
+use crate::analyse::walk::Walk;
 use crate::launch::child::{self, Running};
+use crate::launch::compact::Spool;
 use crate::launch::environment::{self, Route};
 use crate::launch::output::{Output, Unwritable};
 use crate::launch::{diagnose, finish, library, probe};
 use crate::present::log::Log;
 use crate::present::style::{ERROR, tell, warn};
 use crate::present::summary::write_summary;
-use crate::read::{Catalog, Notice, Trace};
+use crate::read::{Notice, Trace};
 
 /// The statuses with which a shell says that it could not run a program.
 const NOT_EXECUTABLE: u8 = 126;
@@ -133,12 +136,21 @@ impl Record {
         trace.launches.push(launch.clone());
 
         let everything = Filter::default();
-        let mut summary = Vec::new();
+        let (mut summary, mut spool) = (Vec::new(), Spool::beside(files.first()));
+        let (mut checkpoints, mut bar) = (Checkpoints::new(&trace), super::progress_bar());
+        let mut keep = |pause: &Pause| checkpoints.take(pause).into_iter().for_each(|block| spool.add(block));
         let catalog = if self.recording.quiet {
-            Catalog::of_whole(&trace)
+            let meanwhile = |pause: &Pause| {
+                keep(pause);
+                Ok(())
+            };
+            Walk::new(&everything).ahead(&trace, &mut (), meanwhile)?.catalog
         } else {
             let mut analyses = (Reporter::default(), Inspector::new(&trace));
-            let walked = super::walk(&trace, &everything, &mut analyses)?;
+            let walked = Walk::new(&everything).ahead(&trace, &mut analyses, |pause| {
+                keep(pause);
+                bar(pause)
+            })?;
             let (report, findings, leaks) =
                 (analyses.0.finish(&walked), analyses.1.finish(&walked), leaks::find(&walked, &everything));
             write_summary(&mut summary, &Run::of(&trace), &report, &findings, &leaks, &files)?;
@@ -146,7 +158,8 @@ impl Record {
         };
         let notices = trace.notices();
         let facts = finish::closing_facts(&trace, &catalog, launch);
-        let completed: Vec<_> = files.iter().map(|path| finish::complete(path, output.run, &facts)).collect();
+        let completed: Vec<_> =
+            files.iter().map(|path| finish::complete(path, output.run, &facts, spool.take())).collect();
         let _ = anstream::stderr().write_all(&summary);
         // Without a supervisor, the process that stopped has said so itself.
         let is_news = |notice: &&Notice| if notice.is_loss() { is_supervised } else { !self.recording.quiet };

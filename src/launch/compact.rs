@@ -1,12 +1,13 @@
 //! Rewrites a trace with its blocks compressed and no space between them. The new file takes the
 //! old one's place in one step, and a process that starts later can still add to it.
 
-use std::io::{BufWriter, Write};
+use std::fs::File;
+use std::io::{self, BufWriter, Seek, Write};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
-use cltrace_schema::format::block::{BLOCK_HEADER_SIZE, BlockHeader, MAX_EXPANSION};
+use cltrace_schema::format::block::{BLOCK_HEADER_SIZE, BlockHeader, MAX_EXPANSION, MAX_PAYLOAD};
 use cltrace_schema::format::header::{FileHeader, HEADER_SIZE};
 use rayon::prelude::*;
 use zerocopy::IntoBytes;
@@ -19,8 +20,31 @@ const SKIPPABLE_FRAME: u32 = 0x184d_2a50;
 /// How many blocks are in memory at once.
 const BATCH: usize = 32;
 
-/// Adds the block `last` on the way. Returns false, and does nothing, while the trace has a writer.
-pub fn compact(path: &Path, last: (BlockHeader, &[u8])) -> Result<bool> {
+/// Holds blocks that a trace can do without, such as checkpoints, until it is compacted.
+pub struct Spool {
+    folder: Option<PathBuf>,
+    file: Option<File>,
+}
+
+impl Spool {
+    pub fn beside(trace: Option<&PathBuf>) -> Spool {
+        Spool { folder: trace.and_then(|trace| Some(trace.canonicalize().ok()?.parent()?.to_owned())), file: None }
+    }
+
+    /// If the disk is full, all its blocks are given up, to leave the room to the trace.
+    pub fn add(&mut self, (header, payload): (BlockHeader, Vec<u8>)) {
+        let file = self.file.take().or_else(|| tempfile::tempfile_in(self.folder.take()?).ok());
+        let write = |mut file: &File| anyhow::Ok(file.write_all(&pack(header, &payload)?)?);
+        self.file = file.filter(|file| payload.len() > MAX_PAYLOAD || write(file).is_ok());
+    }
+
+    pub fn take(&mut self) -> Option<File> {
+        self.file.take()
+    }
+}
+
+/// Adds the `spooled` blocks and the block `last` on the way. Returns false, and does nothing, while the trace has a writer.
+pub fn compact(path: &Path, spooled: Option<File>, last: (BlockHeader, &[u8])) -> Result<bool> {
     let path = path.canonicalize()?;
     // The lock is taken through a descriptor of its own, since reading probes for writers with the other.
     let lock = TraceFile::open(&path)?;
@@ -55,6 +79,10 @@ pub fn compact(path: &Path, last: (BlockHeader, &[u8])) -> Result<bool> {
         packed?.into_iter().try_for_each(&mut write)?;
     }
     write(pack(last.0, last.1)?)?;
+    if let Some(mut spooled) = spooled {
+        spooled.rewind()?;
+        length += io::copy(&mut spooled, &mut out)?;
+    }
     out.into_inner().map_err(|error| error.into_error())?;
     new.as_file().write_all_at(FileHeader { next: length, length, supervised: 0, ..old.header }.as_bytes(), 0)?;
     new.persist(&path)?;

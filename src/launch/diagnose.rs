@@ -10,7 +10,7 @@ use object::read::elf::{FileHeader, ProgramHeader};
 use object::{Endianness, FileKind, ReadCache};
 
 use super::probe;
-use crate::read::{Call, Calls, Trace};
+use crate::read::{Calls, Stretch, Trace};
 
 pub fn findings(program: &Path) -> Vec<String> {
     if let Some(obstacle) = obstacle(program) {
@@ -50,8 +50,8 @@ fn obstacle(program: &Path) -> Option<&'static str> {
 
 /// Whether the program ended inside its first call, in which a loader loads every driver.
 pub fn died_loading_drivers(trace: &Trace, launch: &Launch) -> bool {
-    let is_first_call = |call: &Call| {
-        if call.end.is_none() && call.function().name == "clGetPlatformIDs" { Err(true) } else { Err(false) }
+    let is_first_call = |calls: &mut Stretch| {
+        Err(calls.next().is_some_and(|call| call.end.is_none() && call.function().name == "clGetPlatformIDs"))
     };
     launch.ending != Ending::Exited(0) && Calls::default().visit(trace, false, is_first_call) == Err(true)
 }

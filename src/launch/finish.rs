@@ -1,5 +1,6 @@
 //! Completes a trace once its program has ended: stores how it ended and its symbols, then compacts it.
 
+use std::fs::File;
 use std::path::Path;
 
 use anyhow::Result;
@@ -23,13 +24,14 @@ pub fn closing_facts(trace: &Trace, catalog: &Catalog, launch: Launch) -> Vec<Fa
     [Fact::Launch(launch)].into_iter().chain(trace.symbols.facts()).collect()
 }
 
-/// Returns false if the file was left uncompacted, because a process is still writing to it.
-pub fn complete(path: &Path, run: u64, facts: &[Fact]) -> Result<bool> {
+/// Returns false if the file was left uncompacted, because a process is still writing to it. The `spooled`
+/// blocks are then left out.
+pub fn complete(path: &Path, run: u64, facts: &[Fact], spooled: Option<File>) -> Result<bool> {
     let payload: Vec<u8> = facts.iter().flat_map(record::encode).collect();
     let position = Position { content: Content::Facts, process: 0, stream: 0, sequence: 0 };
     let mut header = BlockHeader::new(position, 0, 0, ClockPair::default());
     header.committed = payload.len() as u32;
-    if compact(path, (header, &payload))? {
+    if compact(path, spooled, (header, &payload))? {
         return Ok(true);
     }
     let mut space = TraceFile::join(path, run, Foreign::Refuse)?.claim(BLOCK_HEADER_SIZE + payload.len())?;

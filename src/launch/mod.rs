@@ -1,7 +1,7 @@
 //! Runs a program with the shim loaded, and completes its trace afterwards.
 
 pub mod child;
-mod compact;
+pub mod compact;
 pub mod diagnose;
 pub mod environment;
 pub mod finish;

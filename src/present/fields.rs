@@ -1,11 +1,13 @@
-//! What logs and exports show of a call, as named values, and a memory of how each was last written.
+//! What logs and exports show of a call, as named values.
 
 use rustc_hash::FxHashMap;
 
+use super::memo::{Fields, Format};
 use crate::analyse::arguments;
 use crate::analyse::model::command::Work;
+use crate::analyse::model::kernel::Kernel;
 use crate::analyse::model::role::{Role, Task};
-use crate::analyse::value::Value;
+use crate::analyse::value::{Decoder, Value};
 use crate::analyse::walk::Step;
 use crate::read::Call;
 use crate::read::symbols::Location;
@@ -18,20 +20,20 @@ pub struct Places {
     backtraces: FxHashMap<(usize, u32), Backtrace>,
 }
 
-/// A stack in each form that is written, since one can recur millions of times.
 pub struct Backtrace {
-    number: usize,
     pub frames: Vec<Location>,
-    pub lines: Vec<Value>,
-    /// As a member of a JSON object.
-    pub json: Vec<u8>,
+    written: Option<Vec<u8>>,
 }
 
 impl Backtrace {
-    fn new(number: usize, frames: Vec<Location>) -> Backtrace {
-        let mut json = Vec::new();
-        super::json::member(&mut json, "backtrace", &frames);
-        Backtrace { number, lines: frames.iter().map(|at| Text::from(at.to_string()).into()).collect(), frames, json }
+    /// One stack can recur millions of times, so `write` runs only once.
+    #[inline]
+    pub fn written(&mut self, write: impl FnOnce(&mut Vec<u8>, &[Location])) -> &[u8] {
+        self.written.get_or_insert_with(|| {
+            let mut bytes = Vec::new();
+            write(&mut bytes, &self.frames);
+            bytes
+        })
     }
 }
 
@@ -44,85 +46,70 @@ impl Places {
         self.sites[call.site.number].get_or_insert_with(|| call.trace.backtrace(call.site, 0)[0].to_string().into())
     }
 
-    /// The place in a [`Memo`] of the calls that are most like this one: those with its stack, or else its site.
     #[inline]
-    pub fn kin(&mut self, call: &Call) -> usize {
-        self.backtrace(call).map_or(2 * call.site.number, |backtrace| 2 * backtrace.number + 1)
-    }
-
-    #[inline]
-    pub fn backtrace(&mut self, call: &Call) -> Option<&Backtrace> {
+    pub fn backtrace(&mut self, call: &Call) -> Option<&mut Backtrace> {
         let stack = Some(call.outcome().stack).filter(|stack| *stack != 0)?;
-        let number = self.backtraces.len();
-        let look_up = || Backtrace::new(number, call.trace.backtrace(call.site, stack));
+        let look_up = || Backtrace { frames: call.trace.backtrace(call.site, stack), written: None };
         Some(self.backtraces.entry((call.site.process, stack)).or_insert_with(look_up))
     }
 }
 
-/// For a launch, the kernel's name and its arguments.
+/// The kernel that a call launches.
 #[inline]
-pub fn launch(step: &Step) -> Option<(Value, Value)> {
+pub fn launched<'a>(step: &Step<'a>) -> Option<&'a Kernel> {
     let Role::Enqueues(enqueue) = step.role else { return None };
-    let kernel = (enqueue.task == Task::Kernel).then(|| step.model.kernel_of(step))??;
-    Some((kernel.entry.name.clone().into(), Value::Fields(arguments::named(kernel).collect())))
+    (enqueue.task == Task::Kernel).then(|| step.model.kernel_of(step))?
 }
 
-/// What a command did.
-pub fn of_work(work: &Work) -> impl Iterator<Item = (&'static str, Value)> {
-    let sizes = |sizes: &[u64]| {
-        if sizes.is_empty() { Value::Null } else { Value::List(sizes.iter().copied().map(Value::Unsigned).collect()) }
-    };
-    let fields = match work {
-        Work::Launch(launch) => [
-            Some(("global_size", sizes(launch.range.global.used()))),
-            Some(("local_size", sizes(launch.range.local.used()))),
-        ],
-        Work::Transfer { bytes, .. } => [Some(("bytes", Value::Unsigned(*bytes))), None],
-        Work::Other => [None, None],
-    };
-    fields.into_iter().flatten()
-}
-
-/// Most values are the same as in the last call from their site, and copying their bytes is several
-/// times faster than formatting them again.
-#[derive(Default)]
-pub struct Memo(Vec<Vec<Written>>);
-
-pub struct Written {
-    name: &'static str,
-    value: Value,
-    bytes: Vec<u8>,
-}
-
-pub struct SiteMemo<'a> {
-    fields: &'a mut Vec<Written>,
-    next: usize,
-}
-
-impl Memo {
+impl<F: Format> Fields<'_, F> {
     #[inline]
-    pub fn at(&mut self, site: usize) -> SiteMemo<'_> {
-        if self.0.len() <= site {
-            self.0.resize_with(site + 1, Vec::new);
+    pub fn arguments(&mut self, decoder: &Decoder) {
+        for (index, param) in decoder.call.function().params.iter().enumerate() {
+            match decoder.is_plain(index) {
+                true => self.keyed(param.name, decoder.call.args[index], || decoder.argument(index)),
+                false => self.put(param.name, decoder.argument(index)),
+            }
         }
-        SiteMemo { fields: &mut self.0[site], next: 0 }
     }
-}
 
-impl SiteMemo<'_> {
-    /// The bytes of the call's next field. `write` must depend on nothing but the name and the value.
+    /// The call's site, and what it returned.
     #[inline]
-    pub fn next(&mut self, name: &'static str, value: Value, write: impl FnOnce(&mut Vec<u8>, &str, &Value)) -> &[u8] {
-        if self.next == self.fields.len() {
-            self.fields.push(Written { name: "", value: Value::Null, bytes: Vec::new() });
+    pub fn site_and_result(&mut self, decoder: &Decoder, places: &mut Places) {
+        self.keyed("site", 0, || places.site(decoder.call).clone().into());
+        if let Some(result) = decoder.result() {
+            self.put("result", result);
         }
-        let written = &mut self.fields[self.next];
-        self.next += 1;
-        if !std::ptr::eq(written.name, name) || written.value != value {
-            written.bytes.clear();
-            write(&mut written.bytes, name, &value);
-            (written.name, written.value) = (name, value);
+    }
+
+    /// For a launch, the kernel's name and its arguments.
+    #[inline]
+    pub fn launch(&mut self, step: &Step) {
+        if let Some(kernel) = launched(step) {
+            self.put("kernel_name", kernel.entry.name.clone().into());
+            self.put("kernel_args", Value::Fields(arguments::named(kernel).collect()));
         }
-        &written.bytes
+    }
+
+    /// What a command did.
+    #[inline]
+    pub fn work(&mut self, work: &Work) {
+        match work {
+            Work::Launch(launch) => {
+                self.sizes("global_size", launch.range.global.used());
+                self.sizes("local_size", launch.range.local.used());
+            }
+            Work::Transfer { bytes, .. } => self.put("bytes", Value::Unsigned(*bytes)),
+            Work::Other => {}
+        }
+    }
+
+    #[inline]
+    fn sizes(&mut self, name: &'static str, sizes: &[u64]) {
+        let list = || Value::List(sizes.iter().copied().map(Value::Unsigned).collect());
+        match sizes {
+            [] => self.put(name, Value::Null),
+            [only] => self.keyed(name, *only, list),
+            _ => self.put(name, list()),
+        }
     }
 }

@@ -5,6 +5,9 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::ser::Formatter;
 
+use super::memo::Format;
+use super::value::Utf8;
+use crate::analyse::value::Value;
 use crate::units::Text;
 
 /// JSON allows DEL and the C1 controls raw, and terminals obey them.
@@ -32,16 +35,43 @@ pub fn write_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()
     out.write_all(b"\n")
 }
 
-/// Appends `"name":value,`.
-pub fn member(out: &mut Vec<u8>, name: &str, value: &(impl Serialize + ?Sized)) {
+/// Writes fields as [`member`] does.
+pub struct Members;
+
+impl Format for Members {
+    #[inline]
+    fn write(&mut self, out: &mut Vec<u8>, name: &'static str, value: &Value) {
+        match value {
+            Value::Unsigned(number) => member(out, name, number),
+            // These have nothing to escape.
+            Value::Object(_) | Value::Hex(_) => {
+                key(out, name);
+                out.push(b'"');
+                let _ = value.write(&mut Utf8(out));
+                out.extend(b"\",");
+            }
+            _ => member(out, name, value),
+        }
+    }
+}
+
+#[inline(always)]
+fn key(out: &mut Vec<u8>, name: &str) {
     out.push(b'"');
     out.extend(name.as_bytes());
     out.extend(b"\":");
+}
+
+/// Appends `"name":value,`. The name is an identifier.
+#[inline(always)]
+pub fn member(out: &mut Vec<u8>, name: &str, value: &(impl Serialize + ?Sized)) {
+    key(out, name);
     write(out, &value).expect("a vector takes any bytes");
     out.push(b',');
 }
 
 /// Ends an object whose members [`member`] has written.
+#[inline]
 pub fn close(out: &mut Vec<u8>) {
     out.pop_if(|last| *last == b',');
     out.push(b'}');

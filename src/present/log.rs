@@ -4,14 +4,17 @@ use std::io::{self, Write};
 
 use cltrace_schema::names::status_name;
 
-use super::fields::{self, Memo, Places};
-use super::json::{self, member};
+use super::fields::{self, Places};
+use super::json::{self, Members, member};
 use super::location::write_backtrace;
+use super::memo::{Format, Memo, key};
 use super::style::ERROR;
-use super::value::{Status, write_fields};
+use super::value::{Status, Utf8};
+use crate::analyse::arguments;
 use crate::analyse::model::role::Role;
 use crate::analyse::value::{Decoder, Value};
 use crate::analyse::walk::Step;
+use crate::units::Nanos;
 
 /// The most that a line of text shows of one string.
 const TEXT_LIMIT: usize = 200;
@@ -36,46 +39,42 @@ impl Log {
 
     fn write_json(&mut self, out: &mut Vec<u8>, step: &Step) -> io::Result<()> {
         let decoder = Decoder { call: step.call, objects: &step.model.objects, limit: usize::MAX };
-        let mut memo = self.memo.at(step.site.number);
-        let mut field = |out: &mut Vec<u8>, name, value| out.extend(memo.next(name, value, member));
-        let status = step.status();
+        let (function, status, mut format) = (step.function(), step.status(), Members);
         out.push(b'{');
-        field(out, "name", Value::Name(step.function().name));
-        field(out, "status", status.map_or(Value::Null, |status| Value::Signed(status.into())));
-        field(
-            out,
-            "status_name",
-            status.filter(|_| step.function().has_status()).and_then(status_name).map_or(Value::Null, Value::Name),
-        );
-        field(out, "pid", Value::Unsigned(step.process().info.pid.into()));
-        field(out, "tid", Value::Unsigned(step.thread.tid.into()));
-        member(out, "start_ns", &step.start);
-        member(out, "duration_ns", &step.duration());
-        out.extend(br#""args":{"#);
-        decoder.each_argument().for_each(|(name, value)| field(out, name, value));
-        json::close(out);
-        out.push(b',');
-        field(out, "site", self.places.site(step).clone().into());
-        decoder.result().into_iter().for_each(|result| field(out, "result", result));
-        if let Some((name, arguments)) = fields::launch(step) {
-            field(out, "kernel_name", name);
-            field(out, "kernel_args", arguments);
-        }
+        let mut fields = self.memo.fields(step.site.number, out, &mut format);
+        fields.keyed("name", 0, || Value::Name(function.name));
+        fields.keyed("status", key(status), || status.map_or(Value::Null, |status| Value::Signed(status.into())));
+        fields.keyed("status_name", key(status), || {
+            status.filter(|_| function.has_status()).and_then(status_name).map_or(Value::Null, Value::Name)
+        });
+        fields.keyed("pid", 0, || Value::Unsigned(step.process().info.pid.into()));
+        fields.keyed("tid", step.thread.tid.into(), || Value::Unsigned(step.thread.tid.into()));
+        member(fields.out, "start_ns", &step.start);
+        member(fields.out, "duration_ns", &step.duration());
+        fields.out.extend(br#""args":{"#);
+        fields.arguments(&decoder);
+        json::close(fields.out);
+        fields.out.push(b',');
+        fields.site_and_result(&decoder, &mut self.places);
+        fields.launch(step);
         if step.is_injected() {
             member(out, "injected", &true);
         }
-        self.places.backtrace(step).into_iter().for_each(|backtrace| out.extend(&backtrace.json));
+        if let Some(backtrace) = self.places.backtrace(step) {
+            out.extend(backtrace.written(|out, frames| member(out, "backtrace", frames)));
+        }
         json::close(out);
         out.write_all(b"\n")
     }
 
     fn write_text(&mut self, out: &mut Vec<u8>, step: &Step) -> io::Result<()> {
-        let (seconds, micros) = (step.start.0 / 1_000_000_000, step.start.0 / 1000 % 1_000_000);
-        write!(out, "{seconds:3}.{micros:06} {}/{} ", step.process().info.pid, step.thread.tid)?;
-        match step.duration() {
-            Some(duration) => write!(out, "{duration:>7} ")?,
-            None => write!(out, "{:>7} ", "-")?,
+        write_start(out, step.start);
+        for (id, after) in [(step.process().info.pid, b'/'), (step.thread.tid, b' ')] {
+            out.extend(itoa::Buffer::new().format(id).as_bytes());
+            out.push(after);
         }
+        pad::<7>(out, step.duration().map(Nanos::shown).as_deref().unwrap_or("-"), b' ');
+        out.push(b' ');
         if self.is_styled && !step.succeeded() {
             write!(out, "{ERROR}")?;
             self.write_call(out, step)?;
@@ -86,33 +85,92 @@ impl Log {
         out.push(b'\n');
         // A failure's stack is in `errors`, and so is a build's. This one is here because `--backtrace` asked for it.
         let is_asked_for = step.succeeded() && step.role != Role::Builds;
-        self.places
-            .backtrace(step)
-            .filter(|_| is_asked_for)
-            .map_or(Ok(()), |backtrace| write_backtrace(out, "      ", &backtrace.frames))
+        let backtrace = is_asked_for.then(|| self.places.backtrace(step)).flatten();
+        out.extend(
+            backtrace.map_or(&[][..], |at| at.written(|out, frames| _ = write_backtrace(out, "      ", frames))),
+        );
+        Ok(())
     }
 
     /// The function, its arguments and what came of it.
     pub fn write_call(&mut self, out: &mut Vec<u8>, step: &Step) -> io::Result<()> {
         let decoder = Decoder { call: step.call, objects: &step.model.objects, limit: TEXT_LIMIT };
-        let mut memo = self.memo.at(step.site.number);
         out.extend(step.function().name.as_bytes());
         out.push(b'(');
-        for (index, (name, value)) in decoder.each_argument().filter(|(name, _)| *name != "errcode_ret").enumerate() {
-            out.extend(if index > 0 { &b", "[..] } else { b"" });
-            out.extend(memo.next(name, value, |out, name, value| _ = write!(out, "{name}={value}")));
+        let mut format = Pairs;
+        let mut fields = self.memo.fields(step.site.number, out, &mut format);
+        fields.arguments(&decoder);
+        close(fields.out);
+        let (status, result) = (step.status(), decoder.result());
+        if let Some(result) = &result {
+            fields.out.extend(b" = ");
+            let _ = result.write(&mut Utf8(fields.out));
         }
-        match (step.status(), decoder.result()) {
-            (None, _) => out.extend(b") did not return"),
-            (Some(0), Some(result)) => write!(out, ") = {result}")?,
-            (Some(status), Some(result)) => write!(out, ") = {result}, {}", Status(status))?,
-            (Some(_), None) if !step.function().has_status() => out.push(b')'),
-            (Some(0), None) => out.extend(b") = CL_SUCCESS"),
-            (Some(status), None) => write!(out, ") = {}", Status(status))?,
-        }
-        if let Some((Value::Text { text: name, .. }, Value::Fields(arguments))) = fields::launch(step) {
-            write!(out, "  {name}({})", std::fmt::from_fn(|f| write_fields(f, &arguments)))?;
+        fields.keyed(OUTCOME, key(status), || {
+            let outcome = match (status, result) {
+                (None, _) => " did not return".to_owned(),
+                (Some(0), Some(_)) => String::new(),
+                (Some(status), Some(_)) => format!(", {}", Status(status)),
+                (Some(_), None) if !step.function().has_status() => String::new(),
+                (Some(status), None) => format!(" = {}", Status(status)),
+            };
+            Value::Bytes(outcome.into())
+        });
+        if let Some(kernel) = fields::launched(step) {
+            out.extend(b"  ");
+            let _ = kernel.entry.name.write(&mut Utf8(out));
+            out.push(b'(');
+            for (name, value) in arguments::named(kernel) {
+                let _ = name.write(&mut Utf8(out));
+                Pairs.write(out, "", &value);
+            }
+            close(out);
         }
         out.write_all(if step.is_injected() { b" (injected)" } else { b"" })
     }
+}
+
+/// The field whose bytes are the end of a line.
+const OUTCOME: &str = "=";
+
+/// Writes `name=value, `.
+struct Pairs;
+
+impl Format for Pairs {
+    #[inline]
+    fn write(&mut self, out: &mut Vec<u8>, name: &'static str, value: &Value) {
+        match (name, value) {
+            ("errcode_ret", _) => {}
+            (OUTCOME, Value::Bytes(bytes)) => out.extend(bytes),
+            _ => {
+                out.extend(name.as_bytes());
+                out.push(b'=');
+                let _ = value.write(&mut Utf8(out));
+                out.extend(b", ");
+            }
+        }
+    }
+}
+
+/// Ends a list of [`Pairs`].
+#[inline]
+fn close(out: &mut Vec<u8>) {
+    out.truncate(out.strip_suffix(b", ").unwrap_or(out).len());
+    out.push(b')');
+}
+
+/// Seconds, to the microsecond.
+#[inline]
+fn write_start(out: &mut Vec<u8>, start: Nanos) {
+    pad::<3>(out, itoa::Buffer::new().format(start.0 / 1_000_000_000), b' ');
+    out.push(b'.');
+    pad::<6>(out, itoa::Buffer::new().format(start.0 / 1000 % 1_000_000), b'0');
+    out.push(b' ');
+}
+
+#[inline(always)]
+fn pad<const WIDTH: usize>(out: &mut Vec<u8>, text: &str, with: u8) {
+    out.extend([with; WIDTH]);
+    out.truncate(out.len() - text.len().min(WIDTH));
+    out.extend(text.as_bytes());
 }

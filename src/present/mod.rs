@@ -11,6 +11,7 @@ pub mod json;
 pub mod leaks;
 pub mod location;
 pub mod log;
+mod memo;
 pub mod pipe;
 pub mod report;
 pub mod run;

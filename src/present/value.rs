@@ -1,15 +1,34 @@
 //! A decoded value as text and as JSON.
 
-use std::fmt::{self, Display};
+use std::fmt::{self, Display, Write};
 
+use arrayvec::ArrayString;
 use cltrace_schema::names;
 use serde::ser::{Serialize, Serializer};
 
 use crate::analyse::value::Value;
 use crate::units::Text;
 
+/// Lets text be written to a vector of bytes.
+pub struct Utf8<'a>(pub &'a mut Vec<u8>);
+
+impl Write for Utf8<'_> {
+    #[inline]
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.extend_from_slice(text.as_bytes());
+        Ok(())
+    }
+}
+
 impl Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.write(f)
+    }
+}
+
+impl Value {
+    /// The values that change from call to call avoid `write!`, which takes several times as long.
+    pub fn write(&self, f: &mut impl Write) -> fmt::Result {
         match self {
             Value::Null => f.write_str("NULL"),
             Value::Unsigned(number) => f.write_str(itoa::Buffer::new().format(*number)),
@@ -18,16 +37,25 @@ impl Display for Value {
             // A denormal's shortest digits are coarse: 3e-45 for 2.8e-45.
             Value::Single(number) if number.is_subnormal() => write!(f, "{number:.1e}"),
             Value::Single(number) => write!(f, "{number:?}"),
-            Value::Noted(both) => write!(f, "{} ({})", both.0, both.1),
-            Value::Size(bytes) => write!(f, "{bytes} B"),
-            Value::Hex(number) => write!(f, "{number:#x}"),
+            Value::Noted(both) => {
+                both.0.write(f)?;
+                f.write_str(" (")?;
+                both.1.write(f)?;
+                f.write_str(")")
+            }
+            Value::Size(bytes) => f.write_str(itoa::Buffer::new().format(*bytes)).and_then(|()| f.write_str(" B")),
+            Value::Hex(number) => {
+                f.write_str("0x")?;
+                let digit = |place: u32| char::from(b"0123456789abcdef"[(number >> (4 * place) & 15) as usize] & 0x7f);
+                (0..=(number | 1).ilog2() / 4).rev().try_for_each(|place| f.write_char(digit(place)))
+            }
             Value::Bool(truth) => f.write_str(if *truth { "CL_TRUE" } else { "CL_FALSE" }),
             Value::Name(name) => f.write_str(name),
             Value::Flags { group, bits } => write_flags(f, group, *bits),
             Value::Version(version) => {
                 write!(f, "{}.{}.{}", version >> 22, version >> 12 & 0x3ff, version & 0xfff)
             }
-            Value::Object(id) => id.fmt(f),
+            Value::Object(id) => id.write(f),
             Value::Text { text, len } if *len > text.len() => write!(f, "{:?}... ({len} bytes)", &**text),
             Value::Text { text, .. } => write!(f, "{:?}", &**text),
             Value::Bytes(bytes) => {
@@ -42,7 +70,7 @@ impl Display for Value {
                 f.write_str("[")?;
                 for (index, item) in items.iter().enumerate() {
                     f.write_str(if index > 0 { ", " } else { "" })?;
-                    item.fmt(f)?;
+                    item.write(f)?;
                 }
                 f.write_str("]")
             }
@@ -59,17 +87,17 @@ impl Display for Value {
 }
 
 /// Writes `name=value, name=value`.
-pub fn write_fields(f: &mut fmt::Formatter, fields: &[(Text, Value)]) -> fmt::Result {
+fn write_fields(f: &mut impl Write, fields: &[(Text, Value)]) -> fmt::Result {
     for (index, (name, value)) in fields.iter().enumerate() {
         f.write_str(if index > 0 { ", " } else { "" })?;
-        name.fmt(f)?;
+        name.write(f)?;
         f.write_str("=")?;
-        value.fmt(f)?;
+        value.write(f)?;
     }
     Ok(())
 }
 
-fn write_flags(f: &mut fmt::Formatter, group: &str, bits: u64) -> fmt::Result {
+fn write_flags(f: &mut impl Write, group: &str, bits: u64) -> fmt::Result {
     if let Some(whole) = names::find(group, bits as i64) {
         return f.write_str(whole.name);
     }
@@ -102,7 +130,14 @@ impl Serialize for Value {
             Value::Text { text, .. } => serializer.serialize_str(text),
             Value::List(items) => serializer.collect_seq(items),
             Value::Fields(fields) => serialize_fields(fields, serializer),
-            _ => serializer.collect_str(self),
+            _ => {
+                let mut short = ArrayString::<64>::new();
+                if self.write(&mut short).is_ok() {
+                    serializer.serialize_str(&short)
+                } else {
+                    serializer.collect_str(self)
+                }
+            }
         }
     }
 }

@@ -8,14 +8,16 @@ use cltrace_schema::format::bytes::word;
 use cltrace_schema::format::calls::{Cell, INJECTED, Outcome};
 use cltrace_schema::format::evidence::Evidence;
 use cltrace_schema::names;
+use serde::{Deserialize, Serialize};
 
 use super::{Catalog, Process, Site, Thread, Trace};
 use crate::units::{Nanos, Text};
 
 /// Where and when a call was made, in little room.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Origin {
     /// Its place in [`Catalog::sites`].
+    #[serde(deserialize_with = "super::stored::site")]
     pub site: u32,
     /// The id of its stack in its process, or 0.
     pub stack: u32,
@@ -77,11 +79,12 @@ impl<'a> Call<'a> {
     }
 
     /// What the parameter at `index` pointed to.
-    #[inline]
+    #[inline(always)]
     pub fn cell(&self, index: usize) -> Cell<'a> {
         let function = self.function();
         let pointee = function.params.get(index).and_then(|param| param.pointee);
-        pointee.map_or(Cell::Absent, |pointee| Cell::from_fields(&function.pointees, pointee, self.fields, self.tail))
+        let Some(pointee) = pointee else { return Cell::Absent };
+        Cell::from_fields(&function.pointees, pointee, self.fields, self.tail)
     }
 
     /// The argument with this name, if the function has one.

@@ -6,7 +6,7 @@ use cltrace_schema::api::Function;
 use cltrace_schema::format::{Frame, Malformed, decode};
 use rustc_hash::FxHashMap;
 
-use super::{Calls, Origin, Trace};
+use super::Origin;
 use crate::units::Text;
 
 /// The most distinct signatures in the traces that one command reads.
@@ -40,14 +40,6 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    /// All the sites and threads of a trace.
-    pub fn of_whole(trace: &Trace) -> Catalog {
-        let mut calls = Calls::default();
-        let Ok(()) =
-            calls.visit(trace, false, |_| Ok::<_, std::convert::Infallible>(std::ops::ControlFlow::Continue(())));
-        calls.catalog
-    }
-
     pub fn site(&self, origin: Origin) -> &Site {
         &self.sites[origin.site as usize]
     }

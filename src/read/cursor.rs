@@ -1,15 +1,17 @@
 //! Decodes one stream a batch at a time, and joins each entry with its exit.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use cltrace_schema::format::Ticks;
-use cltrace_schema::format::calls::{MAX_EXIT_FIELDS, exit_fields};
+use cltrace_schema::format::calls::exit_fields;
 use cltrace_schema::format::decode::{Decoder, Record};
 
+use super::batch::Batch;
 use super::catalog::ForProcess;
 use super::clock::Segment;
 use super::file::Block;
-use super::{Call, Catalog, Trace};
+use super::{Catalog, Trace};
 use crate::units::Nanos;
 
 const BATCH: usize = 256;
@@ -20,25 +22,12 @@ const MAX_BYTES: usize = 1 << 20;
 /// Of more calls in flight than this, the oldest were left by `longjmp` or an exception.
 const MAX_OPEN: usize = 256;
 
-#[derive(Clone)]
-struct Decoded {
-    site: u32,
-    thread: u32,
-    start_ticks: Ticks,
-    start: Nanos,
-    end: Option<Nanos>,
-    /// Its exit may still come.
-    is_open: bool,
-    args: Range<usize>,
-    fields: Range<usize>,
-    tail: Range<usize>,
-}
-
-#[derive(Default, Clone)]
-struct Batch {
-    calls: Vec<Decoded>,
-    words: Vec<u64>,
-    bytes: Vec<u8>,
+/// A call whose exit may still come.
+#[derive(Clone, Copy)]
+struct Open {
+    place: usize,
+    start: Ticks,
+    has_inputs: bool,
 }
 
 #[derive(Default)]
@@ -49,17 +38,27 @@ pub struct Cursor {
     payload: Vec<u8>,
     /// The block's decoder, and the committed length that `payload` holds.
     decoder: Option<(Decoder, u32)>,
-    segment: Segment,
     thread: Option<u32>,
-    batch: Batch,
-    /// The next call of the batch to hand out, and those whose exits may still come, oldest first.
-    next: usize,
-    open: Vec<usize>,
+    /// The calls that began before this are left out.
+    from: Nanos,
+    /// The calls to hand out, and the next of them.
+    pub ready: Arc<Batch>,
+    pub next: usize,
+    /// The next batch. Between two refills it holds only the open calls, which are listed oldest first.
+    filling: Batch,
+    open: Vec<Open>,
 }
 
 impl Cursor {
     pub fn new(stream: usize) -> Cursor {
         Cursor { stream, ..Cursor::default() }
+    }
+
+    /// A cursor for the calls that began at `from` or later, given that none began between then and `due`.
+    pub fn starting(trace: &Trace, stream: usize, from: Nanos, due: Nanos) -> Cursor {
+        let own = &trace.streams[stream];
+        let block = own.blocks.partition_point(|block| trace.start_of(own, block) < due).saturating_sub(1);
+        Cursor { block, from, ..Cursor::new(stream) }
     }
 
     /// A cursor that holds no memory and gives no call.
@@ -72,7 +71,8 @@ impl Cursor {
         Cursor {
             payload: Vec::new(),
             decoder: self.decoder.clone(),
-            batch: self.batch.clone(),
+            ready: self.ready.clone(),
+            filling: self.filling.clone(),
             open: self.open.clone(),
             ..*self
         }
@@ -88,95 +88,71 @@ impl Cursor {
 
     /// Roughly the memory that it takes without its payload.
     pub fn bytes(&self) -> usize {
-        size_of::<Cursor>()
-            + size_of_val(&self.batch.calls[..])
-            + size_of_val(&self.batch.words[..])
-            + self.batch.bytes.len()
+        size_of::<Cursor>() + self.ready.size() + self.filling.size()
     }
 
     pub fn blocks_done(&self) -> usize {
         self.block
     }
 
+    /// Whether it holds back a call that began before some that it has handed out.
+    pub fn holds_back(&self) -> bool {
+        !self.open.is_empty()
+    }
+
     /// No later than the start of its next call, and known without decoding anything.
     pub fn earliest(&self, trace: &Trace) -> Nanos {
-        if let Some(call) = self.batch.calls.get(self.next) {
-            return call.start;
-        }
         let stream = &trace.streams[self.stream];
-        let ticks = stream.blocks.get(self.block).map_or(0, |block| block.header.first_ticks);
-        trace.processes[stream.process].clock.convert(&mut Segment::default(), ticks)
+        let of_block = || stream.blocks.get(self.block).map_or(Nanos(0), |block| trace.start_of(stream, block));
+        self.ready.calls.get(self.next).map_or_else(of_block, |call| call.start)
     }
 
     /// The start of the next call. While the trace `is_growing`, a call in flight is held back.
     #[inline(always)]
     pub fn peek(&mut self, trace: &Trace, catalog: &mut Catalog, is_growing: bool) -> Option<Nanos> {
         loop {
-            match self.batch.calls.get(self.next) {
-                Some(call) if call.is_open => self.next += 1,
+            match self.ready.calls.get(self.next) {
                 Some(call) => return Some(call.start),
                 None => self.refill(trace, catalog, is_growing).then_some(())?,
             }
         }
     }
 
-    /// The call that [`Cursor::peek`] found.
+    /// The places of the next calls, for as long as `is_due` holds of their starts.
     #[inline(always)]
-    pub fn take<'a>(&'a mut self, trace: &'a Trace, catalog: &'a Catalog) -> Call<'a> {
-        static NO_FIELDS: [u64; MAX_EXIT_FIELDS] = [0; _];
-        let Batch { calls, words, bytes } = &self.batch;
-        let call = &calls[self.next];
-        self.next += 1;
-        let site = &catalog.sites[call.site as usize];
-        let fields = match call.fields.is_empty() {
-            true => &NO_FIELDS[..exit_fields(&site.function.pointees)],
-            false => &words[call.fields.clone()],
-        };
-        let (thread, args, tail) =
-            (&catalog.threads[call.thread as usize], &words[call.args.clone()], &bytes[call.tail.clone()]);
-        Call { trace, catalog, site, thread, start: call.start, end: call.end, args, fields, tail }
+    pub fn take(&mut self, mut is_due: impl FnMut(Nanos) -> bool) -> Range<usize> {
+        let first = self.next;
+        self.next += self.ready.calls[first..].iter().take_while(|call| is_due(call.start)).count();
+        first..self.next
     }
 
-    /// Starts a new batch. False when the stream has no more calls to give for now.
+    /// Makes a new batch ready. False when the stream has no more calls to give for now.
     #[inline(never)]
     fn refill(&mut self, trace: &Trace, catalog: &mut Catalog, is_growing: bool) -> bool {
-        self.carry_open_calls();
-        self.segment = Segment::default();
         while !self.decode(trace, catalog) {
             if !self.next_block(trace, is_growing) {
                 if !is_growing {
-                    self.give_up(self.open.len());
+                    self.open.clear();
                 }
                 break;
             }
         }
-        self.batch.calls.len() > self.open.len()
-    }
-
-    fn carry_open_calls(&mut self) {
-        let Batch { calls, words, bytes } = &mut self.batch;
-        let carried: Vec<_> = (self.open.iter().map(|place| &calls[*place]))
-            .map(|call| {
-                (
-                    call.clone(),
-                    words[call.args.clone()].to_vec(),
-                    words[call.fields.clone()].to_vec(),
-                    bytes[call.tail.clone()].to_vec(),
-                )
-            })
-            .collect();
-        calls.clear();
-        words.clear();
-        bytes.clear();
-        for (call, args, fields, tail) in carried {
-            calls.push(Decoded {
-                args: keep(words, &args),
-                fields: keep(words, &fields),
-                tail: keep(bytes, &tail),
-                ..call
-            });
+        let empty = self.filling.alike();
+        let mut full = std::mem::replace(&mut self.filling, empty);
+        let mut carried = Vec::new();
+        for open in &mut self.open {
+            let (call, (words, tail)) = (&full.calls[open.place], full.parts(&full.calls[open.place], catalog));
+            carried.push(std::mem::replace(&mut open.place, self.filling.calls.len()));
+            self.filling.push(call.site, call.thread, call.start, call.end, words, tail);
         }
-        (self.next, self.open) = (0, (0..calls.len()).collect());
+        carried.sort_unstable();
+        carried.into_iter().rev().for_each(|place| _ = full.calls.remove(place));
+        let has_more = !full.calls.is_empty();
+        if self.from > Nanos(0) {
+            full.calls.retain(|call| call.start >= self.from);
+        }
+        (self.ready, self.next) = (Arc::new(full), 0);
+        has_more
     }
 
     /// Loads more of this block, or the next one.
@@ -207,81 +183,59 @@ impl Cursor {
 
     /// Decodes records into the batch. True when it is full, and false at the end of the payload.
     fn decode(&mut self, trace: &Trace, catalog: &mut Catalog) -> bool {
+        let Cursor { filling: batch, open, payload, decoder: Some((decoder, loaded)), .. } = self else { return false };
         let stream = &trace.streams[self.stream];
-        let clock = &trace.processes[stream.process].clock;
+        let (clock, mut segment) = (&trace.processes[stream.process].clock, Segment::default());
         loop {
-            let Some((decoder, loaded)) = &mut self.decoder else { return false };
-            let Batch { calls, words, bytes } = &mut self.batch;
-            match (decoder.next(&self.payload, &mut ForProcess(catalog, stream.process)), self.thread) {
+            let most = if open.is_empty() { BATCH } else { MAX_NESTED };
+            let is_full = batch.calls.len() >= most || batch.bytes.len() >= MAX_BYTES * (1 + open.len());
+            if is_full && batch.calls.len() > open.len() {
+                return true;
+            }
+            match (decoder.next(payload, &mut ForProcess(catalog, stream.process)), self.thread) {
+                (Ok(Some(Record::Call { site, start, end, words, tail })), Some(thread)) => {
+                    let start = clock.convert(&mut segment, start);
+                    batch.push(site, thread, start, clock.convert(&mut segment, end).max(start), words, tail);
+                }
                 (Ok(None), _) => return false,
                 (Ok(Some(Record::Entry { site, start, resumed, args })), Some(thread)) => {
-                    let is_same = |place: &usize| (calls[*place].site, calls[*place].start_ticks) == (site, start);
-                    if let Some(earlier) = if resumed { self.open.iter().rposition(is_same) } else { None } {
-                        let place = self.open.remove(earlier);
-                        self.open.push(place);
+                    let is_same = |open: &Open| (batch.calls[open.place].site, open.start) == (site, start);
+                    if let Some(earlier) = if resumed { open.iter().rposition(is_same) } else { None } {
+                        open[earlier..].rotate_left(1);
                         continue;
                     }
-                    self.open.push(calls.len());
-                    let (start_ticks, start, args) =
-                        (start, clock.convert(&mut self.segment, start), keep(words, args));
-                    calls.push(Decoded {
-                        site,
-                        thread,
-                        start_ticks,
-                        start,
-                        end: None,
-                        is_open: true,
-                        args,
-                        fields: 0..0,
-                        tail: 0..0,
-                    });
-                    if self.open.len() > MAX_OPEN {
-                        self.give_up(1);
-                        if self.batch.calls.len() >= MAX_NESTED {
-                            return true;
-                        }
-                    }
+                    open.push(Open { place: batch.calls.len(), start, has_inputs: false });
+                    batch.push(site, thread, clock.convert(&mut segment, start), Nanos::MAX, args, &[]);
+                    let fields = exit_fields(&catalog.sites[site as usize].function.pointees);
+                    batch.words.resize(batch.words.len() + fields, 0);
+                    open.drain(..open.len().saturating_sub(MAX_OPEN));
                 }
-                (Ok(Some(Record::Exit { end, fields, tail })), _) if !self.open.is_empty() => {
-                    let call = &mut calls[self.open[self.open.len() - 1]];
-                    if end.is_none() && !call.fields.is_empty() {
-                        continue;
+                (Ok(Some(Record::Exit { end, fields, tail })), _) if !open.is_empty() => {
+                    let last = open.len() - 1;
+                    let Open { place, has_inputs, .. } = open[last];
+                    if end.is_some() || !has_inputs {
+                        batch.set_exit(place, catalog, fields, tail);
+                        open[last].has_inputs = true;
                     }
-                    (call.fields, call.tail) = (keep(words, fields), keep(bytes, tail));
                     if let Some(end) = end {
-                        (call.end, call.is_open) = (Some(clock.convert(&mut self.segment, end).max(call.start)), false);
-                        self.open.pop();
-                        let most = if self.open.is_empty() { BATCH } else { MAX_NESTED };
-                        if calls.len() >= most || bytes.len() >= MAX_BYTES * (1 + self.open.len()) {
-                            return true;
-                        }
+                        let call = &mut batch.calls[place];
+                        call.end = clock.convert(&mut segment, end).max(call.start);
+                        open.pop();
                     }
                 }
                 (Ok(Some(Record::Thread { tid, name })), before) => {
                     self.thread = Some(catalog.thread(stream.process, tid, name));
+                    // The calls that are open never returned.
                     if self.thread != before {
-                        self.give_up(self.open.len());
+                        open.clear();
                     }
                 }
                 _ => {
                     trace.note_damage(&stream.blocks[self.block]);
                     (*decoder, *loaded) = (Decoder::new(0), u32::MAX);
-                    self.payload.clear();
+                    payload.clear();
                 }
             }
         }
     }
-
-    /// Takes the oldest `count` open calls to have never returned.
-    fn give_up(&mut self, count: usize) {
-        self.open.drain(..count).for_each(|place| self.batch.calls[place].is_open = false);
-    }
-}
-
-#[inline(always)]
-fn keep<T: Copy>(arena: &mut Vec<T>, items: &[T]) -> Range<usize> {
-    if !items.is_empty() {
-        arena.extend_from_slice(items);
-    }
-    arena.len() - items.len()..arena.len()
 }

@@ -4,20 +4,24 @@
 //! may come from a bug report, so nothing here trusts it.
 
 pub mod ahead;
+mod batch;
 mod blobs;
 mod call;
 mod calls;
 mod catalog;
+pub mod checkpoint;
 mod clock;
 mod cursor;
 pub mod file;
 mod notice;
 mod process;
+pub mod stored;
 pub mod symbols;
 mod trace;
 
+pub use batch::Stretch;
 pub use call::{Call, Origin};
-pub use calls::{Calls, Place};
+pub use calls::{Calls, Moment, Place};
 pub use catalog::{Catalog, Site, Thread};
 pub use notice::Notice;
 pub use process::Process;

@@ -14,10 +14,11 @@ use cltrace_schema::format::record;
 use rustc_hash::FxHashMap;
 
 use super::blobs::{Blob, Blobs};
+use super::clock::Segment;
 use super::file::{Block, TraceFile};
 use super::symbols::{Location, Symbols};
 use super::{Notice, Process, Site};
-use crate::units::Bytes;
+use crate::units::{Bytes, Nanos};
 
 #[derive(Default)]
 pub struct Trace {
@@ -26,6 +27,7 @@ pub struct Trace {
     pub launches: Vec<Launch>,
     pub symbols: Symbols,
     pub(super) streams: Vec<Stream>,
+    pub(super) checkpoints: Vec<Block>,
     process_numbers: FxHashMap<ProcessId, usize>,
     stream_numbers: FxHashMap<(ProcessId, u32), usize>,
     /// The blocks of facts that may still grow, and how many of their bytes have been read.
@@ -106,6 +108,7 @@ impl Trace {
             }
             (Some(Content::Facts), _) => self.open_facts.push((block, 0)),
             (Some(Content::Blobs), _) => self.blobs.blocks.push(block),
+            (Some(Content::Checkpoint), _) => self.checkpoints.push(block),
             _ => _ = self.newer.insert(block.file),
         }
     }
@@ -180,6 +183,11 @@ impl Trace {
         for (process, offset) in self.processes.iter_mut().zip(offsets) {
             process.clock.settle(offset - self.origin.unwrap_or(0));
         }
+    }
+
+    /// No call that is entered in the block began earlier.
+    pub(super) fn start_of(&self, stream: &Stream, block: &Block) -> Nanos {
+        self.processes[stream.process].clock.convert(&mut Segment::default(), block.header.first_ticks)
     }
 
     /// Loads a block's records. A damaged block has none, and earns a notice.

@@ -11,7 +11,7 @@ use crate::analyse::programs::Programs;
 use crate::analyse::report::Reporter;
 use crate::analyse::rules::logs_of;
 use crate::analyse::run::Run;
-use crate::analyse::walk::{EachCall, Step, Walk};
+use crate::analyse::walk::Walk;
 use crate::present;
 use crate::present::findings::{headline, note_text, probes_line};
 use crate::present::report::commands_line;
@@ -24,15 +24,13 @@ const MAX_SOURCES: usize = 16 << 20;
 /// With `most`, it covers only that many records, and says nothing of leaks or of how a process died.
 pub fn of(trace: &Trace, filter: &Filter, most: Option<u64>) -> Result<Value> {
     let mut analyses = (Reporter::default(), (Inspector::new(trace), Programs::default()));
-    let mut walk = Walk::new(filter);
+    let mut walk = Walk::of(trace, filter);
     walk.some(trace, most.unwrap_or(u64::MAX), &mut analyses)?;
     let walked = walk.finish(trace, &mut analyses)?;
     let leaks = match (most, filter.to) {
         (Some(_), _) => Vec::new(),
         // The releases may lie past the filter's end, where the walk has stopped.
-        (_, Some(_)) => {
-            leaks::find(&Walk::new(&Filter::default()).all(trace, &mut EachCall(|_: &Step| Ok(())))?, filter)
-        }
+        (_, Some(_)) => leaks::find(&Walk::to_end(trace).all(trace, &mut ())?, filter),
         _ => leaks::find(&walked, filter),
     };
     let (reporter, (inspector, programs)) = analyses;

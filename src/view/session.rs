@@ -10,9 +10,10 @@ use super::details::{Biographer, Detail, Picker};
 use super::index::{Flow, Index, LaneKind, Spot};
 use super::list::{List, Typed};
 use super::overview;
+use crate::analyse::bookmark::Bookmark;
 use crate::analyse::filter::Filter;
 use crate::analyse::timeline::Timeline;
-use crate::analyse::walk::{Analysis, Bookmark, Walk};
+use crate::analyse::walk::{Analysis, Walk};
 use crate::read::Trace;
 
 /// The fewest records between two bookmarks. Where bookmarks are large they are rarer, so that they
@@ -95,7 +96,8 @@ impl<'a> Session<'a> {
         most: Option<u64>,
         mut meanwhile: impl FnMut(u64, f64),
     ) -> Result<Session<'a>> {
-        let (mut walk, mut timeline, mut bookmarks) = (Walk::new(filter), Timeline::new(Index::default()), Vec::new());
+        let (mut walk, mut timeline, mut bookmarks) =
+            (Walk::of(trace, filter), Timeline::new(Index::default()), Vec::new());
         let (mut overview, walked) = std::thread::scope(|scope| {
             let overview = scope.spawn(|| overview::of(trace, filter, most));
             let (mut since, mut stride) = (MIN_STRIDE, MIN_STRIDE);

@@ -52,13 +52,15 @@ pub struct Pointee {
     pub storage: Storage,
     /// Up to this many 64-bit words of it are stored as changes since the site's last call.
     pub words: u8,
+    /// The place of its head among an exit's fields. Its words follow.
+    pub field: u8,
     /// An output of the same type. A program may point both at one variable, and the driver then
     /// overwrites this input.
     pub alias: Option<u8>,
 }
 
 impl Pointee {
-    pub(super) fn of(params: &[Param], index: usize, reading: Reading) -> Option<Pointee> {
+    pub(super) fn of(params: &[Param], index: usize, reading: Reading, field: usize) -> Option<Pointee> {
         let Param { ty, out, .. } = params[index];
         let extent = match (ty.shape, ty.element) {
             (Shape::Value | Shape::ErrorCode | Shape::Array(Length::Open), _) => return None,
@@ -92,6 +94,7 @@ impl Pointee {
             reading,
             storage: if repeats { Storage::Blob } else { Storage::Record },
             words,
+            field: field as u8,
             alias: alias.map(|place| place as u8),
         })
     }

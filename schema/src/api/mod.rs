@@ -18,6 +18,7 @@ pub const MAX_POINTEES: usize = 7;
 /// A function's signature, parsed from the table or from a trace.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Function {
+    pub signature: &'static str,
     pub name: &'static str,
     pub params: Vec<Param>,
     pub returns: Returns,

@@ -34,7 +34,7 @@ impl Function {
 
         let mut pointees = Vec::new();
         for (index, reading) in readings.into_iter().enumerate() {
-            if let Some(pointee) = Pointee::of(&params, index, reading) {
+            if let Some(pointee) = Pointee::of(&params, index, reading, exit_fields(&pointees)) {
                 params[index].pointee = Some(pointees.len());
                 pointees.push(pointee);
             }
@@ -42,7 +42,7 @@ impl Function {
         if pointees.len() > MAX_POINTEES || exit_fields(&pointees) > MAX_EXIT_FIELDS {
             return Err(expected("fewer pointer parameters", list));
         }
-        Ok(Function { name: identifier(name)?, params, returns: parse_result(result)?, pointees })
+        Ok(Function { signature, name: identifier(name)?, params, returns: parse_result(result)?, pointees })
     }
 }
 

@@ -12,7 +12,6 @@ const FILES: [&str; 2] = [include_str!("../../api/core.api"), include_str!("../.
 #[derive(Debug)]
 pub struct Row {
     /// The text that traces hold, with the shorthand written out.
-    pub signature: &'static str,
     pub function: Function,
     /// Its place in a loader's dispatch table. Loaders export exactly these functions.
     pub slot: Option<usize>,
@@ -56,16 +55,8 @@ fn entries(file: &str) -> Vec<String> {
 fn row(entry: &'static str) -> Row {
     let (signature, attributes) = entry.split_once(" | ").unwrap_or((entry, ""));
     let function = Function::parse(signature).unwrap_or_else(|error| panic!("{entry}: {error}"));
-    let mut row = Row {
-        signature,
-        function,
-        slot: None,
-        early: false,
-        hook: None,
-        evidence: None,
-        on_failure: None,
-        before: None,
-    };
+    let mut row =
+        Row { function, slot: None, early: false, hook: None, evidence: None, on_failure: None, before: None };
     for attribute in attributes.split_whitespace() {
         match attribute.split_once('=').unwrap_or((attribute, "")) {
             ("slot", slot) => row.slot = Some(slot.parse().expect("a slot is a number")),

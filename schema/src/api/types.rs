@@ -1,7 +1,7 @@
 //! What a parameter, a result or a query's answer can mean.
 
 /// A kind of OpenCL object. Buffers, images and pipes are all passed as [`Kind::Mem`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Kind {
     Platform,
     Device,

@@ -20,6 +20,7 @@ pub enum Content {
     Calls = 1,
     Facts = 2,
     Blobs = 3,
+    Checkpoint = 4,
 }
 
 #[derive(Debug, Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout)]
@@ -98,7 +99,9 @@ impl BlockHeader {
     }
 
     pub fn content(&self) -> Option<Content> {
-        [Content::Calls, Content::Facts, Content::Blobs].into_iter().find(|known| *known as u32 == self.content)
+        [Content::Calls, Content::Facts, Content::Blobs, Content::Checkpoint]
+            .into_iter()
+            .find(|known| *known as u32 == self.content)
     }
 
     pub fn pair(&self) -> ClockPair {

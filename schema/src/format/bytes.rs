@@ -85,6 +85,14 @@ impl<'a> In<'a> {
 
     #[inline(always)]
     pub fn varint(&mut self) -> Result<u64, Malformed> {
+        // The length of a time is as good as random, so the usual case has no branch on it.
+        if let Some(bytes) = self.0.first_chunk().map(|bytes| u32::from_le_bytes(*bytes))
+            && let ends @ 1.. = !bytes & 0x8080_8080
+        {
+            self.0 = &self.0[ends.trailing_zeros() as usize / 8 + 1..];
+            let own = bytes & (ends ^ (ends - 1));
+            return Ok((own & 0x7f | own >> 1 & 0x3f80 | own >> 2 & 0x1f_c000 | own >> 3 & 0xfe0_0000).into());
+        }
         let mut value = 0;
         for shift in (0..64).step_by(7) {
             let byte = self.byte()?;

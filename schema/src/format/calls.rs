@@ -88,14 +88,17 @@ impl<'a> Cell<'a> {
     }
 
     /// The cell of pointee number `index`, from an exit's fields and the bytes that trailed them.
+    #[inline(always)]
     pub fn from_fields(pointees: &[Pointee], index: usize, fields: &'a [u64], tail: &'a [u8]) -> Cell<'a> {
-        let (at, skipped) = (exit_fields(&pointees[..index]), tail_len(&pointees[..index], fields));
+        let at = usize::from(pointees[index].field);
         let len = fields[at] >> 2;
         match fields[at] & 3 {
             ABSENT => Cell::Absent,
             UNREADABLE => Cell::Unreadable,
             BLOB => Cell::Blob { len, key: fields[at + 1] },
-            _ if trails(&pointees[index], len as usize) => Cell::Bytes(&tail[skipped..][..len as usize]),
+            _ if trails(&pointees[index], len as usize) => {
+                Cell::Bytes(&tail[tail_len(&pointees[..index], fields)..][..len as usize])
+            }
             _ => Cell::Bytes(&fields[at + 1..].as_bytes()[..len as usize]),
         }
     }
@@ -110,21 +113,19 @@ pub(super) fn trails(pointee: &Pointee, len: usize) -> bool {
 /// How many bytes follow an exit that has these fields.
 #[inline(always)]
 pub(super) fn tail_len(pointees: &[Pointee], fields: &[u64]) -> usize {
-    let (mut at, mut total) = (OUTCOME_FIELDS, 0usize);
-    for pointee in pointees {
-        let len = (fields[at] >> 2) as usize;
-        if fields[at] & 3 == BYTES && trails(pointee, len) {
-            total = total.saturating_add(len);
-        }
-        at += 1 + pointee.words as usize;
-    }
-    total
+    let trailing = |pointee: &Pointee| {
+        let head = fields[usize::from(pointee.field)];
+        let len = (head >> 2) as usize;
+        if head & 3 == BYTES && trails(pointee, len) { len } else { 0 }
+    };
+    pointees.iter().map(trailing).fold(0, usize::saturating_add)
 }
 
+#[inline]
 pub const fn exit_fields(pointees: &[Pointee]) -> usize {
-    match pointees {
-        [] => OUTCOME_FIELDS,
-        [first, rest @ ..] => 1 + first.words as usize + exit_fields(rest),
+    match pointees.last() {
+        None => OUTCOME_FIELDS,
+        Some(last) => last.field as usize + 1 + last.words as usize,
     }
 }
 

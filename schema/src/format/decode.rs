@@ -22,7 +22,15 @@ pub enum Record<'a> {
         tid: u32,
         name: &'a [u8],
     },
-    /// A call began. When it is `resumed`, an earlier record said so too.
+    /// A call began and returned with nothing between. `words` are its arguments, then its exit's fields.
+    Call {
+        site: u32,
+        start: Ticks,
+        end: Ticks,
+        words: &'a [u64],
+        tail: &'a [u8],
+    },
+    /// Any other call began. When it is `resumed`, an earlier record said so too.
     Entry {
         site: u32,
         start: Ticks,
@@ -82,10 +90,7 @@ impl Decoder {
                 tag::EXIT.. => {
                     let site = &self.sites[self.entered.ok_or(Malformed)?];
                     let fields = &mut self.words[site.fields..site.end];
-                    let mask = u64::from(first & 0x7f) | word(input.bytes(fields.len() / 8)?) << 7;
-                    self.ticks = self.ticks.checked_add(input.varint()?).ok_or(Malformed)?;
-                    apply(&mut input, mask, fields)?;
-                    let tail = input.bytes(tail_len(&site.function.pointees, fields))?;
+                    let tail = exit(first, &mut input, &mut self.ticks, site.function, fields)?;
                     self.entered = self.entered.filter(|_| !returned);
                     break Record::Exit { end: returned.then_some(self.ticks), fields, tail };
                 }
@@ -98,8 +103,16 @@ impl Decoder {
                         let mask = word(input.bytes(args.len().div_ceil(8))?);
                         apply(&mut input, mask, args)?;
                     }
-                    self.entered = Some((code >> 1) as usize);
                     let start = self.ticks.checked_sub(earlier.unwrap_or(0)).ok_or(Malformed)?;
+                    if let (None, Some((&next @ (tag::EXIT..), rest))) = (earlier, input.0.split_first()) {
+                        (input, self.entered) = (In(rest), None);
+                        let fields = &mut self.words[site.fields..site.end];
+                        let tail = exit(next, &mut input, &mut self.ticks, site.function, fields)?;
+                        let words = &self.words[site.args..site.end];
+                        break Record::Call { site: site.number, start, end: self.ticks, words, tail };
+                    }
+                    self.entered = Some((code >> 1) as usize);
+                    let args = &self.words[site.args..site.fields];
                     break Record::Entry { site: site.number, start, resumed: earlier.is_some(), args };
                 }
                 tag::RESUME => earlier = Some(input.varint()?),
@@ -133,6 +146,21 @@ impl Decoder {
         }
         Ok(input)
     }
+}
+
+/// Reads the exit that began with the byte `first`, and returns its tail.
+#[inline(always)]
+fn exit<'a>(
+    first: u8,
+    input: &mut In<'a>,
+    ticks: &mut Ticks,
+    function: &Function,
+    fields: &mut [u64],
+) -> Result<&'a [u8], Malformed> {
+    let mask = u64::from(first & 0x7f) | word(input.bytes(fields.len() / 8)?) << 7;
+    *ticks = ticks.checked_add(input.varint()?).ok_or(Malformed)?;
+    apply(input, mask, fields)?;
+    input.bytes(tail_len(&function.pointees, fields))
 }
 
 /// Changes the words whose bits are set in `mask`.

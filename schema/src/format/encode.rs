@@ -5,7 +5,7 @@
 
 use super::Frame;
 use super::bytes::{Out, word};
-use super::calls::{Cell, OUTCOME_FIELDS, Outcome, tag, trails};
+use super::calls::{Cell, Outcome, tag, trails};
 use crate::api::layout::Pointee;
 
 /// Runs the body for each index below `$count`, which is at most [`crate::api::MAX_POINTEES`].
@@ -81,10 +81,8 @@ pub fn exit(out: &mut Out, elapsed: u64, last: &mut [u64], outcome: Outcome, poi
     changes.set(1, result);
     changes.set(2, stack);
     changes.set(3, attachment);
-    let mut next = OUTCOME_FIELDS;
     for_each_pointee!(index in pointees.len() => {
-        let (pointee, at) = (&pointees[index], next);
-        next += 1 + pointee.words as usize;
+        let (pointee, at) = (&pointees[index], usize::from(pointees[index].field));
         changes.set(at, cells[index].head());
         match cells[index] {
             Cell::Blob { key, .. } => changes.set(at + 1, key),
@@ -98,7 +96,6 @@ pub fn exit(out: &mut Out, elapsed: u64, last: &mut [u64], outcome: Outcome, poi
             _ => {}
         }
     });
-    debug_assert_eq!(next, changes.last.len());
     let mask = changes.mask;
     let tagged = mask & 0x7f | u64::from(tag::EXIT) | mask >> 7 << 8;
     out.fill(mask_at, &tagged.to_le_bytes()[..mask_len]);

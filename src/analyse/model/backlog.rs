@@ -4,30 +4,32 @@ use std::collections::VecDeque;
 
 use cltrace_schema::cl::CL_COMPLETE;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::clock_fit::{DeviceClock, Stamps};
-use super::command::{Command, CommandId, Timing};
+use super::command::{Command, CommandId, Pending, Timing};
 use crate::units::Nanos;
 
 /// Past this many commands in one queue, the oldest are given up. The tracer holds no more than half.
 const MAX_PENDING: usize = 1 << 19;
 
-#[derive(Default, Clone)]
+#[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Backlog {
     /// By the number of the queue, oldest first.
-    lines: FxHashMap<u64, VecDeque<Command>>,
+    lines: FxHashMap<u64, VecDeque<Pending>>,
     /// The command that each awaited `command_ended` note is about.
     awaited: FxHashMap<u64, CommandId>,
     /// By the number of the device.
     clocks: FxHashMap<u64, DeviceClock>,
     /// Commands of which no more will be learnt.
-    pub(in crate::analyse) done: Vec<Command>,
+    #[serde(skip)]
+    pub(in crate::analyse) done: Vec<Pending>,
 }
 
 impl Backlog {
     /// `number` is that of its note, or 0 if it will get none.
     #[inline]
-    pub(super) fn add(&mut self, mut command: Command, number: u64) {
+    pub(super) fn add(&mut self, mut command: Pending, number: u64) {
         if number != 0 {
             command.timing = Timing::Unread;
             self.awaited.insert(number, command.id);
@@ -44,17 +46,18 @@ impl Backlog {
 
     pub fn get(&self, id: CommandId) -> Option<&Command> {
         let line = self.lines.get(&id.queue)?;
-        line.get(place(line, id.serial)?)
+        Some(&line[place(line, id.serial)?])
     }
 
     pub(in crate::analyse) fn get_mut(&mut self, id: CommandId) -> Option<&mut Command> {
         let line = self.lines.get_mut(&id.queue)?;
-        place(line, id.serial).map(|place| &mut line[place])
+        place(line, id.serial).map(|place| &mut *line[place])
     }
 
     /// The commands that are not known to be over, oldest first.
     pub fn unfinished(&self) -> Vec<&Command> {
-        let mut commands: Vec<_> = self.lines.values().flatten().filter(|command| command.deadline.is_none()).collect();
+        let mut commands: Vec<_> =
+            self.lines.values().flatten().map(Box::as_ref).filter(|command| command.deadline.is_none()).collect();
         commands.sort_by_key(|command| command.id.serial);
         commands
     }
@@ -62,7 +65,7 @@ impl Backlog {
     /// A thread's latest command, unless it is known to be over.
     pub fn latest_unfinished(&self, thread: usize) -> Option<&Command> {
         let latest = self.lines.values().filter_map(|line| line.iter().rfind(|command| command.thread == thread));
-        latest.max_by_key(|command| command.id.serial).filter(|command| command.deadline.is_none())
+        latest.max_by_key(|command| command.id.serial).filter(|command| command.deadline.is_none()).map(Box::as_ref)
     }
 
     pub fn count(&self) -> usize {
@@ -105,16 +108,19 @@ impl Backlog {
     pub(super) fn end(&mut self, number: u64, status: i32, stamps: Stamps, now: Nanos) -> Option<()> {
         let id = self.awaited.remove(&number)?;
         let line = self.lines.get_mut(&id.queue)?;
-        let mut command = line.remove(place(line, id.serial)?)?;
+        let mut command = match place(line, id.serial)? {
+            0 => line.pop_front()?,
+            place => line.remove(place)?,
+        };
         let deadline = *command.deadline.insert(command.deadline.map_or(now, |known| known.min(now)));
         while command.queue.is_in_order()
             && line
                 .front()
                 .is_some_and(|oldest| oldest.timing == Timing::Skipped && oldest.returned <= command.origin.time)
         {
-            self.done.extend(
-                line.pop_front().map(|oldest| Command { deadline: oldest.deadline.or(Some(deadline)), ..oldest }),
-            );
+            let mut oldest = line.pop_front()?;
+            oldest.deadline.get_or_insert(deadline);
+            self.done.push(oldest);
         }
         if status == CL_COMPLETE && stamps.make_sense(deadline - command.origin.time) {
             let device = command.queue.device.as_ref().map_or(0, |device| device.id.number);
@@ -148,7 +154,7 @@ impl Backlog {
 }
 
 #[inline]
-fn place(line: &VecDeque<Command>, serial: u64) -> Option<usize> {
+fn place(line: &VecDeque<Pending>, serial: u64) -> Option<usize> {
     match (line.front()?.id.serial, line.back()?.id.serial) {
         (first, _) if first == serial => Some(0),
         (_, last) if last == serial => Some(line.len() - 1),

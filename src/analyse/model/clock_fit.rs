@@ -4,7 +4,9 @@
 //! queued during its enqueue call, and had ended by its deadline. A line is fitted through the bounds
 //! of each batch of commands, so drift and steps are followed over any length of time.
 
-use super::command::{Command, Times, Timing};
+use serde::{Deserialize, Serialize};
+
+use super::command::{Pending, Times, Timing};
 use crate::units::Nanos;
 
 const BATCH: usize = 512;
@@ -14,7 +16,7 @@ const MAX_SPAN: Nanos = Nanos(1_000_000_000);
 const MAX_DRIFT: f64 = 0.01;
 
 /// A command's times on the device's own clock.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Stamps {
     pub queued: u64,
     pub submitted: u64,
@@ -31,15 +33,15 @@ impl Stamps {
     }
 }
 
-#[derive(Default, Clone)]
+#[derive(Default, Clone, Serialize, Deserialize)]
 pub struct DeviceClock {
-    batch: Vec<(Command, Stamps)>,
+    batch: Vec<(Pending, Stamps)>,
     /// The line of the last batch, which is kept for as long as it fits.
     line: Option<Line>,
 }
 
 /// The host's time is `host` when the device's is `device`, and runs faster by the share `drift`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Line {
     device: u64,
     host: i64,
@@ -60,7 +62,7 @@ impl DeviceClock {
     }
 
     #[inline]
-    pub fn add(&mut self, command: Command, stamps: Stamps, done: &mut Vec<Command>) {
+    pub fn add(&mut self, command: Pending, stamps: Stamps, done: &mut Vec<Pending>) {
         if self
             .batch
             .first()
@@ -72,7 +74,7 @@ impl DeviceClock {
     }
 
     /// Gives each command of the batch its times, and moves it to `done`.
-    pub fn place(&mut self, done: &mut Vec<Command>) {
+    pub fn place(&mut self, done: &mut Vec<Pending>) {
         let Some(line) = self.fit() else { return };
         self.line = Some(line);
         if !self.batch.is_sorted_by_key(|(_, stamps)| stamps.start) {
@@ -81,7 +83,7 @@ impl DeviceClock {
         done.extend(self.batch.drain(..).map(|(mut command, stamps)| {
             let (first, last) = (command.origin.time, command.deadline.unwrap_or(Nanos::MAX).max(command.origin.time));
             let at = |stamp| Nanos(line.at(stamp).max(0) as u64);
-            let duration = Nanos(stamps.end - stamps.start);
+            let duration = Nanos(stamps.end) - Nanos(stamps.start);
             let start = at(stamps.start).min(last - duration).max(first);
             let queued = at(stamps.queued).clamp(first, start);
             let (submitted, end) = (at(stamps.submitted).clamp(queued, start), (start + duration).min(last));

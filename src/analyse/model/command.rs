@@ -6,7 +6,8 @@ use std::rc::Rc;
 use cltrace_schema::api::Function;
 use cltrace_schema::format::bytes::word;
 use cltrace_schema::format::calls::Cell;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use serde_with::As;
 
 use super::Model;
 use super::detail::{Event, Queue};
@@ -14,10 +15,11 @@ use super::kernel::Kernel;
 use super::memory::product;
 use super::objects::ObjectId;
 use super::role::{Enqueue, Task};
+use crate::read::stored::{self, BySite, Shared};
 use crate::read::{Call, Origin};
 use crate::units::Nanos;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct CommandId {
     /// The number of its queue.
     pub queue: u64,
@@ -25,14 +27,18 @@ pub struct CommandId {
     pub serial: u64,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Command {
     pub id: CommandId,
+    #[serde(deserialize_with = "stored::process")]
     pub process: usize,
+    #[serde(with = "As::<Shared>")]
     pub queue: Rc<Queue>,
     /// The call that enqueued it, the call's thread, and when it returned.
+    #[serde(with = "As::<BySite>")]
     pub function: &'static Function,
     pub origin: Origin,
+    #[serde(deserialize_with = "stored::thread")]
     pub thread: usize,
     pub returned: Nanos,
     pub is_blocking: bool,
@@ -42,34 +48,38 @@ pub struct Command {
     /// The earliest time at which the program or the tracer knew that it was over.
     pub deadline: Option<Nanos>,
     pub timing: Timing,
-    /// Its call passed the filter.
+    /// Its call passed the filter. No call before a checkpoint does.
+    #[serde(skip)]
     pub is_admitted: bool,
 }
 
-#[derive(Clone)]
+/// A command is large, and moves several times before it is over.
+pub(in crate::analyse) type Pending = Box<Command>;
+
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Work {
     Launch(Launch),
     Transfer { direction: Direction, bytes: u64 },
     Other,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Launch {
     pub kernel: Kernel,
     pub range: Range,
 }
 
 /// A launch's work sizes. Unused dimensions are 0, and so is a local size that was left to the driver.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
 pub struct Range {
     pub global: Sizes,
     pub local: Sizes,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Sizes(pub [u64; 3]);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Direction {
     Write,
@@ -80,7 +90,7 @@ pub enum Direction {
 }
 
 /// An event in a wait list.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Dependency {
     pub address: u64,
     pub event: ObjectId,
@@ -88,7 +98,7 @@ pub struct Dependency {
     pub command: Option<CommandId>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Timing {
     /// The tracer did not time it, because of `--device-timing`.
     Skipped,
@@ -100,7 +110,7 @@ pub enum Timing {
 }
 
 /// On the run's time axis.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Times {
     pub queued: Nanos,
     pub submitted: Nanos,
@@ -207,7 +217,10 @@ impl Display for Range {
 
 impl Serialize for Range {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        match serializer.is_human_readable() {
+            true => serializer.collect_str(self),
+            false => (self.global, self.local).serialize(serializer),
+        }
     }
 }
 

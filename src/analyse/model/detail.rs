@@ -5,6 +5,8 @@ use std::rc::Rc;
 use cltrace_schema::api::Kind;
 use cltrace_schema::cl::*;
 use cltrace_schema::format::evidence::Answers;
+use serde::{Deserialize, Serialize};
+use serde_with::As;
 
 use super::command::CommandId;
 use super::kernel::Kernel;
@@ -12,30 +14,43 @@ use super::memory::Memory;
 use super::objects::{Object, ObjectId};
 use super::program::Program;
 use crate::read::Origin;
+use crate::read::stored::Shared;
 use crate::units::Text;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Detail {
     None,
+    #[serde(with = "As::<Shared>")]
     Device(Rc<Device>),
+    #[serde(with = "As::<Shared>")]
     Queue(Rc<Queue>),
+    #[serde(with = "As::<Shared>")]
     Memory(Rc<Memory>),
+    #[serde(with = "As::<Shared>")]
     Program(Rc<Program>),
     Kernel(Kernel),
     Event(Event),
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Device {
     pub id: ObjectId,
     pub address: u64,
     pub name: Text,
     pub answers: Answers,
+    pub compute_units: Option<u64>,
 }
 
 impl Device {
     pub fn new(id: ObjectId, address: u64, answers: &Answers) -> Device {
         let name = answers.text(CL_DEVICE_NAME).map_or_else(|| id.to_string().into(), |name| name.trim().into());
-        Device { id, address, name, answers: answers.clone() }
+        Device {
+            id,
+            address,
+            name,
+            answers: answers.clone(),
+            compute_units: answers.number(CL_DEVICE_MAX_COMPUTE_UNITS),
+        }
     }
 
     /// The OpenCL version, as in `(1, 2)`.
@@ -50,16 +65,19 @@ impl Device {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Context {
     pub id: ObjectId,
     pub made: Origin,
     /// Empty when the driver would not tell.
+    #[serde(with = "As::<Vec<Shared>>")]
     pub devices: Vec<Rc<Device>>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Queue {
     pub id: ObjectId,
+    #[serde(with = "As::<Option<Shared>>")]
     pub device: Option<Rc<Device>>,
     /// As the program asked for them.
     pub properties: u64,
@@ -78,10 +96,15 @@ impl Queue {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Event {
     /// Once it has a callback, the driver keeps it alive for that.
-    Command { id: CommandId, queue: Rc<Queue>, has_callback: bool },
+    Command {
+        id: CommandId,
+        #[serde(with = "As::<Shared>")]
+        queue: Rc<Queue>,
+        has_callback: bool,
+    },
     /// The status that the program has given it, and where.
     User(Option<(i32, Origin)>),
 }

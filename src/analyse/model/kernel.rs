@@ -8,41 +8,72 @@ use cltrace_schema::cl::*;
 use cltrace_schema::format::bytes::word;
 use cltrace_schema::format::calls::Cell;
 use cltrace_schema::format::evidence::{Answers, Evidence};
+use serde::{Deserialize, Serialize};
+use serde_with::As;
 
 use super::detail::Device;
 use super::objects::{ObjectId, Objects};
 use super::program::Program;
 use crate::analyse::source::parameter::{self, Parameter};
 use crate::read::Call;
+use crate::read::stored::Shared;
 use crate::units::Text;
 
 /// No device takes this many arguments.
 const MAX_ARGUMENTS: u64 = 4096;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Kernel {
+    #[serde(with = "As::<Shared>")]
     pub entry: Rc<Entry>,
     /// Launches share these until one changes.
     pub arguments: Rc<[Argument]>,
 }
 
 /// A kernel's function in a program.
+#[derive(Serialize, Deserialize)]
 pub struct Entry {
     /// Demangled.
     pub name: Text,
     pub symbol: Text,
     /// Of the symbol.
     pub hash: u64,
+    #[serde(with = "As::<Option<Shared>>")]
     pub program: Option<Rc<Program>>,
     /// How many parameters the driver says that it has.
     pub count: Option<usize>,
     /// The driver's answers about each parameter, and about the kernel on each device.
     described: Vec<Answers>,
-    on_devices: Vec<(u64, Answers)>,
+    on_devices: Vec<OnDevice>,
+    #[serde(skip)]
     parameters: OnceCell<Option<Vec<Parameter>>>,
 }
 
-#[derive(Clone, PartialEq)]
+/// The answers of `clGetKernelWorkGroupInfo`, from before any argument was set.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct OnDevice {
+    address: u64,
+    pub work_group_size: Option<u64>,
+    pub required_size: Option<[u64; 3]>,
+    pub preferred_multiple: Option<u64>,
+    pub local_bytes: Option<u64>,
+    pub private_bytes: Option<u64>,
+}
+
+impl OnDevice {
+    fn new((address, answers): &(u64, Answers)) -> OnDevice {
+        OnDevice {
+            address: *address,
+            work_group_size: answers.number(CL_KERNEL_WORK_GROUP_SIZE),
+            required_size: answers.sizes(CL_KERNEL_COMPILE_WORK_GROUP_SIZE).and_then(|sizes| sizes.try_into().ok()),
+            preferred_multiple: answers.number(CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE),
+            local_bytes: answers.number(CL_KERNEL_LOCAL_MEM_SIZE),
+            private_bytes: answers.number(CL_KERNEL_PRIVATE_MEM_SIZE),
+        }
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Argument {
     Unset,
     /// A NULL `arg_value`: local memory of this size, or a null buffer.
@@ -66,7 +97,7 @@ impl Kernel {
     pub(super) fn new(symbol: Option<Text>, program: Option<Rc<Program>>, evidence: Option<&Evidence>) -> Kernel {
         let (answers, described, on_devices) = match evidence {
             Some(Evidence::Kernel { answers, arguments, on_devices }) => {
-                (Some(answers), arguments.clone(), on_devices.clone())
+                (Some(answers), arguments.clone(), on_devices.iter().map(OnDevice::new).collect())
             }
             _ => Default::default(),
         };
@@ -116,9 +147,9 @@ impl Entry {
         self.parameters()?.get(index)
     }
 
-    /// The answers of `clGetKernelWorkGroupInfo`, from before any argument was set.
-    pub fn on(&self, device: &Device) -> Option<&Answers> {
-        self.on_devices.iter().find(|(address, _)| *address == device.address).map(|(_, answers)| answers)
+    #[inline]
+    pub fn on(&self, device: &Device) -> Option<&OnDevice> {
+        self.on_devices.iter().find(|on| on.address == device.address)
     }
 
     /// The local memory that each of `arguments` asks for. Eight bytes may also be a null buffer.
@@ -161,7 +192,7 @@ impl Argument {
 
     pub fn bytes(&self) -> Option<&[u8]> {
         match self {
-            Argument::Short { len, bytes } => Some(&bytes[..usize::from(*len)]),
+            Argument::Short { len, bytes } => bytes.get(..usize::from(*len)),
             Argument::Long(bytes) => Some(bytes),
             _ => None,
         }

@@ -5,36 +5,41 @@ use std::rc::Rc;
 use cltrace_schema::api::Kind;
 use cltrace_schema::cl::*;
 use cltrace_schema::format::bytes::word;
+use serde::{Deserialize, Serialize};
+use serde_with::As;
 
 use super::objects::{ObjectId, Objects};
+use crate::read::stored::Shared;
 use crate::read::{Call, Origin};
 
+#[derive(Serialize, Deserialize)]
 pub struct Memory {
     pub id: ObjectId,
     /// 0 when it is unknown, as for an object that is shared with OpenGL.
     pub size: u64,
     pub flags: u64,
     /// The object whose storage a sub-buffer or an image uses, from the byte `origin` on.
+    #[serde(with = "As::<Option<Shared>>")]
     pub parent: Option<Rc<Memory>>,
     pub origin: u64,
     pub image: Option<Image>,
 }
 
 /// Memory from `clSVMAlloc` or one of its kin.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Allocation {
     pub size: u64,
     pub made: Origin,
     pub commands_before: u64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Format {
     pub order: u32,
     pub data_type: u32,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Image {
     pub kind: u32,
     pub format: Format,

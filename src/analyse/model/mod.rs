@@ -26,11 +26,12 @@ use kernel::{Argument, Kernel};
 use memory::Allocation;
 use objects::{Object, Objects};
 use role::{Enqueue, Note, Role, Task};
+use serde::{Deserialize, Serialize};
 
 use super::source::Sources;
 use crate::read::Call;
 
-#[derive(Default, Clone)]
+#[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Model {
     pub objects: Objects,
     /// By address.
@@ -44,9 +45,12 @@ pub struct Model {
     pub has_gaps: bool,
     pub is_paused: bool,
     /// The command of the current call.
+    #[serde(skip)]
     enqueued: Option<CommandId>,
     /// The site and name of the latest query, and what its answer is made of.
+    #[serde(skip)]
     last_query: (Option<(usize, u64)>, Option<Element>),
+    #[serde(skip)]
     sources: Sources,
 }
 
@@ -56,8 +60,8 @@ impl Model {
         Model { backlog: Backlog::default(), ..self.clone() }
     }
 
-    pub fn with_sources(sources: Sources) -> Model {
-        Model { sources, ..Model::default() }
+    pub fn with_sources(self, sources: Sources) -> Model {
+        Model { sources, ..self }
     }
 
     /// The allocation that an address lies in, and where that starts.
@@ -159,10 +163,10 @@ impl Model {
         if object.released.take().is_some() {
             self.bytes = self.bytes.saturating_add(object.memory().map_or(0, |memory| memory.footprint()));
         }
-        object.references += 1;
+        object.references = object.references.saturating_add(1);
         let origin = call.origin();
         match object.retains.iter_mut().find(|(other, _)| (other.site, other.stack) == (origin.site, origin.stack)) {
-            Some((_, count)) => *count += 1,
+            Some((_, count)) => *count = count.saturating_add(1),
             None => object.retains.push((origin, 1)),
         }
         Some(())
@@ -192,8 +196,8 @@ impl Model {
             .find_map(|object| Some((object.queue()?, &object.context)));
         let queue = found.map_or_else(|| Rc::new(Queue::unknown()), |(queue, _)| queue.clone());
         let context = found.and_then(|(_, context)| context.clone());
-        self.commands += 1;
-        let command = Command::enqueued_by(call, enqueue, queue, self);
+        self.commands = self.commands.wrapping_add(1);
+        let command = Box::new(Command::enqueued_by(call, enqueue, queue, self));
         let (id, is_blocking, end) = (command.id, command.is_blocking, command.returned);
         if let Some(address) = command.has_event.then(|| call.handles(enqueue.event.into()).next()).flatten() {
             let detail = Detail::Event(Event::Command { id, queue: command.queue.clone(), has_callback: false });

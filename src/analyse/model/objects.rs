@@ -8,38 +8,52 @@ use std::rc::Rc;
 
 use cltrace_schema::api::Kind;
 use rustc_hash::FxHashMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use serde_with::As;
 
 use super::detail::{Context, Detail};
 use super::kernel::Argument;
 use crate::read::Origin;
+use crate::read::stored::Shared;
 use crate::units::Nanos;
 
 /// Of the released objects whose addresses have not been reused, at least this many are remembered.
 const REMEMBERED: usize = 1 << 16;
+/// This many objects stay in the processor's cache.
+const CACHED: usize = 1 << 12;
 
 /// Numbers count from 1 for each kind, in each process.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
 pub struct ObjectId {
     pub kind: Kind,
     pub number: u64,
 }
 
+impl ObjectId {
+    #[inline]
+    pub fn write(self, out: &mut impl fmt::Write) -> fmt::Result {
+        out.write_str(self.kind.name())?;
+        out.write_char('#')?;
+        out.write_str(itoa::Buffer::new().format(self.number))
+    }
+}
+
 impl Display for ObjectId {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(self.kind.name())?;
-        f.write_str("#")?;
-        f.write_str(itoa::Buffer::new().format(self.number))
+        self.write(f)
     }
 }
 
 impl Serialize for ObjectId {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        match serializer.is_human_readable() {
+            true => serializer.collect_str(self),
+            false => (self.kind, self.number).serialize(serializer),
+        }
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Object {
     pub id: ObjectId,
     /// The references that the program holds.
@@ -52,6 +66,7 @@ pub struct Object {
     pub retains: Vec<(Origin, u64)>,
     /// How many commands the process had enqueued before it.
     pub commands_before: u64,
+    #[serde(with = "As::<Option<Shared>>")]
     pub context: Option<Rc<Context>>,
     pub detail: Detail,
 }
@@ -64,7 +79,7 @@ impl Object {
 }
 
 /// The objects of one process, by address. A clone shares them until they change.
-#[derive(Default, Clone)]
+#[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Objects {
     known: FxHashMap<u64, Rc<Object>>,
     /// Those whose creating calls have not returned yet, with the time when they do, earliest first.
@@ -111,15 +126,38 @@ impl Objects {
         self.known.len()
     }
 
+    /// Brings objects into the processor's cache ahead of their calls. With many objects, each costs four
+    /// misses in a row, and only in loops as short as these do those of different objects overlap.
+    pub fn warm(&self, addresses: impl Iterator<Item = u64>) {
+        if self.known.len() > CACHED {
+            let addresses: Vec<_> = addresses.collect();
+            let objects: Vec<_> = addresses.iter().filter_map(|address| self.known.get(address)).collect();
+            let touch = |object: &&Rc<Object>| {
+                let of_memory =
+                    object.memory().map_or(0, |memory| memory.footprint() ^ Rc::strong_count(memory) as u64);
+                of_memory
+                    ^ object.references as u64
+                    ^ Rc::strong_count(object) as u64
+                    ^ u64::from(object.made.is_some())
+            };
+            std::hint::black_box(objects.iter().map(touch).fold(0, |all, one| all ^ one));
+        }
+    }
+
     /// Moves on to the time `now`.
     #[inline]
     pub(super) fn advance(&mut self, now: Nanos) {
         while self.arriving.first().is_some_and(|(end, ..)| *end <= now) {
-            let (_, address, object) = self.arriving.remove(0);
-            self.known.insert(address, object);
-            if self.known.len() > self.next_pruning {
-                self.prune();
-            }
+            self.arrive();
+        }
+    }
+
+    #[inline(never)]
+    fn arrive(&mut self) {
+        let (_, address, object) = self.arriving.remove(0);
+        self.known.insert(address, object);
+        if self.known.len() > self.next_pruning {
+            self.prune();
         }
     }
 
@@ -144,8 +182,9 @@ impl Objects {
     }
 
     pub(super) fn next_id(&mut self, kind: Kind) -> ObjectId {
-        self.counts[kind as usize] += 1;
-        ObjectId { kind, number: self.counts[kind as usize] }
+        let count = &mut self.counts[kind as usize];
+        *count = count.wrapping_add(1);
+        ObjectId { kind, number: *count }
     }
 
     /// Adds an object whose creating call returns at `end`.

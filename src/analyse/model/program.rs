@@ -5,27 +5,33 @@ use std::sync::Arc;
 
 use cltrace_schema::cl::*;
 use cltrace_schema::format::evidence::Evidence;
+use serde::{Deserialize, Serialize};
+use serde_with::{As, Same};
 
 use super::objects::{ObjectId, Objects};
 use crate::analyse::source::{SourceFile, Sources};
+use crate::read::stored::Shared;
 use crate::read::{Call, Origin, Trace};
 use crate::units::Text;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Program {
     pub id: ObjectId,
     pub made: Origin,
     pub code: Code,
     /// The latest build, compile or link.
+    #[serde(with = "As::<Option<Shared>>")]
     pub build: Option<Rc<Build>>,
     /// The program's own source, where `--override` has put another in its place.
+    #[serde(with = "As::<Option<Shared>>")]
     pub overridden: Option<Rc<SourceFile>>,
     /// The options that the driver will get for the next build, in place of the program's own.
     pub next_options: Option<Text>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Code {
+    #[serde(with = "As::<Shared>")]
     Source(Rc<SourceFile>),
     /// An intermediate language, such as SPIR-V.
     Il(Rc<[u8]>),
@@ -33,10 +39,11 @@ pub enum Code {
     Binary(u64),
     BuiltIn,
     /// The compiled programs in it, also those that came in through libraries.
+    #[serde(with = "As::<Vec<Shared>>")]
     Linked(Vec<Rc<Program>>),
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Build {
     pub origin: Origin,
     /// As the driver got them, and as the program gave them.
@@ -52,11 +59,12 @@ pub struct Build {
     /// The blob with the binary for each device, under `--binaries`.
     pub binaries: Vec<u64>,
     /// Each included name, with the file if it was found.
+    #[serde(with = "As::<Vec<(Same, Option<Shared>)>>")]
     pub includes: Vec<(Text, Option<Rc<SourceFile>>)>,
 }
 
 /// How a build went on one device.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Log {
     pub device: u64,
     pub device_name: Text,

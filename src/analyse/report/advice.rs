@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use cltrace_schema::cl::{CL_DEVICE_MAX_COMPUTE_UNITS, CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -102,8 +101,8 @@ impl Suspects {
     #[inline]
     pub fn judge_launch(&mut self, command: &Command, launch: &Launch, kernel: usize, duration: Nanos) -> Option<()> {
         let (device, entry, range) = (command.queue.device.as_ref()?, &launch.kernel.entry, launch.range);
-        let multiple = entry.on(device)?.number(CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE)?.max(1);
-        let units = device.answers.number(CL_DEVICE_MAX_COMPUTE_UNITS)?;
+        let multiple = entry.on(device)?.preferred_multiple?.max(1);
+        let units = device.compute_units?;
         let (items, local) = (range.global.items()?, range.local.items());
         let groups = items.div_ceil(local.unwrap_or(multiple).max(1));
         let unused = |used: u64, there: u64| Nanos((duration.0 as f64 * (1.0 - used as f64 / there as f64)) as u64);

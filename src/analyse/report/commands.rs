@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use cltrace_schema::cl::{CL_KERNEL_LOCAL_MEM_SIZE, CL_KERNEL_PRIVATE_MEM_SIZE};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -145,12 +144,11 @@ impl Tallies {
         let kernel = &mut self.kernels[number];
         kernel.tally.add(command);
         command.times().into_iter().for_each(|times| kernel.waits.add(times.start - times.queued));
-        if let Some(answers) = command.queue.device.as_ref().and_then(|device| entry.on(device)) {
+        if let Some(on_device) = command.queue.device.as_ref().and_then(|device| entry.on(device)) {
             let passed =
                 entry.local_arguments(&launch.kernel.arguments).fold(0, |sum: u64, (_, size)| sum.saturating_add(size));
-            kernel.local =
-                kernel.local.max(answers.number(CL_KERNEL_LOCAL_MEM_SIZE).map(|own| own.saturating_add(passed)));
-            kernel.private = kernel.private.max(answers.number(CL_KERNEL_PRIVATE_MEM_SIZE));
+            kernel.local = kernel.local.max(on_device.local_bytes.map(|own| own.saturating_add(passed)));
+            kernel.private = kernel.private.max(on_device.private_bytes);
         }
         number
     }

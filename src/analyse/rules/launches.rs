@@ -178,10 +178,7 @@ fn item_size_over_limit(case: &Case) -> Option<Cause> {
 }
 
 fn not_required_size(case: &Case) -> Option<Cause> {
-    let required = entry(case)?
-        .on(case.device()?)?
-        .sizes(CL_KERNEL_COMPILE_WORK_GROUP_SIZE)
-        .filter(|sizes| sizes.iter().any(|size| *size > 0))?;
+    let required = entry(case)?.on(case.device()?)?.required_size.filter(|sizes| sizes.iter().any(|size| *size > 0))?;
     let given = match sizes(case, "local_work_size") {
         Some(local) => when(!local.iter().chain(&[1, 1]).take(3).eq(&required)).map(|()| shown(&local))?,
         None => case.has_status(&[CL_INVALID_WORK_GROUP_SIZE]).map(|_| "NULL".to_owned())?,
@@ -198,8 +195,7 @@ fn group_over_limit(case: &Case) -> Option<Cause> {
     let (local, device) = (sizes(case, "local_work_size")?, case.device()?);
     let of_device = device.answers.number(CL_DEVICE_MAX_WORK_GROUP_SIZE)?;
     // NVIDIA's driver states 256 for every kernel, and runs larger groups.
-    let of_kernel =
-        entry(case).filter(|_| !case.succeeded()).and_then(|entry| entry.on(device)?.number(CL_KERNEL_WORK_GROUP_SIZE));
+    let of_kernel = entry(case).filter(|_| !case.succeeded()).and_then(|entry| entry.on(device)?.work_group_size);
     let (name, limit) = match (product(&local), of_kernel) {
         (items, _) if items > of_device => ("CL_DEVICE_MAX_WORK_GROUP_SIZE", of_device),
         (items, Some(limit))
@@ -259,8 +255,7 @@ fn needs_uniform_groups(case: &Case, device: &Device) -> Option<bool> {
 
 fn local_memory_over_limit(case: &Case) -> Option<Cause> {
     let (kernel, device) = (case.kernel()?, case.device()?);
-    let (limit, own) =
-        (device.answers.number(CL_DEVICE_LOCAL_MEM_SIZE)?, kernel.entry.on(device)?.number(CL_KERNEL_LOCAL_MEM_SIZE)?);
+    let (limit, own) = (device.answers.number(CL_DEVICE_LOCAL_MEM_SIZE)?, kernel.entry.on(device)?.local_bytes?);
     let passed = || kernel.entry.local_arguments(&kernel.arguments);
     let total = passed().fold(own, |total, (_, size)| total.saturating_add(size));
     when(total > limit)?;

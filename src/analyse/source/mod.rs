@@ -10,6 +10,7 @@ use std::rc::{Rc, Weak};
 
 use declarations::Declarations;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::read::Trace;
 use crate::units::Text;
@@ -18,6 +19,7 @@ use crate::units::Text;
 const KEPT: usize = 16;
 
 /// A program's source, or a file that it includes.
+#[derive(Serialize, Deserialize)]
 pub struct SourceFile {
     /// `None` for a program's own source.
     pub path: Option<Text>,
@@ -25,6 +27,7 @@ pub struct SourceFile {
     /// The blobs that it is joined from.
     pub keys: Vec<u64>,
     pub hash: u64,
+    #[serde(skip)]
     declarations: OnceCell<Declarations>,
 }
 

@@ -11,8 +11,9 @@ use crate::analyse::model::command::{Command, Times};
 use crate::analyse::ranges::Range;
 use crate::analyse::timeline::{Canvas, Point, Track, TrackId, TrackKind};
 use crate::analyse::walk::{Step, Walked};
-use crate::present::fields::{Memo, Places};
-use crate::present::json::{self, member};
+use crate::present::fields::Places;
+use crate::present::json::{self, Members, member};
+use crate::present::memo::Memo;
 use crate::present::pipe::Pipe;
 use crate::read::{Thread, Trace};
 use crate::units::Nanos;
@@ -24,7 +25,9 @@ pub struct Chrome<'a> {
     pids: Vec<u32>,
     /// The members that put an event on each thread and each other track.
     threads: Vec<Vec<u8>>,
-    tracks: Vec<(Vec<u8>, Track)>,
+    tracks: Vec<Vec<u8>>,
+    /// For each track, the member with its name, and what its values count if it is a counter's.
+    counters: Vec<(Vec<u8>, &'static str)>,
     flows: u64,
 }
 
@@ -36,6 +39,7 @@ fn address(pid: u32, tid: u32) -> Vec<u8> {
 }
 
 /// The format counts microseconds. Three decimals keep every nanosecond, where a float would not.
+#[inline(always)]
 fn micros(out: &mut Vec<u8>, name: &[u8], time: Nanos) {
     out.extend(name);
     out.extend(itoa::Buffer::new().format(time.0 / 1000).as_bytes());
@@ -51,29 +55,43 @@ fn micros(out: &mut Vec<u8>, name: &[u8], time: Nanos) {
 impl<'a> Chrome<'a> {
     pub fn begin(pipe: &'a mut Pipe, trace: &Trace) -> Chrome<'a> {
         pipe.buffer.extend(b"{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n");
-        let (places, memos, threads, tracks) = Default::default();
-        Chrome { pipe, places, memos, pids: distinct_pids(trace), threads, tracks, flows: 0 }
+        let (places, memos, threads, tracks, counters) = Default::default();
+        Chrome { pipe, places, memos, pids: distinct_pids(trace), threads, tracks, counters, flows: 0 }
     }
 
-    /// Writes the members that every event has.
-    #[inline]
-    fn open(&mut self, phase: u8, name: &str, category: &str, at: Point, end: Option<Nanos>) {
+    /// Begins an event whose name has nothing to escape.
+    #[inline(always)]
+    fn open_plain(&mut self, name: &str) {
+        self.pipe.buffer.extend(br#"{"name":""#);
+        self.pipe.buffer.extend(name.as_bytes());
+        self.pipe.buffer.extend(br#"","#);
+    }
+
+    fn open(&mut self, name: &str) {
+        self.pipe.buffer.push(b'{');
+        member(&mut self.pipe.buffer, "name", name);
+    }
+
+    /// Writes the other members that every event has.
+    #[inline(always)]
+    fn place(&mut self, phase: u8, category: &str, at: Point, end: Option<Nanos>) {
         let out = &mut self.pipe.buffer;
-        out.push(b'{');
-        member(out, "name", name);
-        for part in [br#""cat":""#, category.as_bytes(), br#"","ph":""#, &[phase], br#"","#] {
-            out.extend(part);
-        }
+        out.extend(br#""cat":""#);
+        out.extend(category.as_bytes());
+        out.extend(br#"","ph":""#);
+        out.extend([phase, b'"', b',']);
         micros(out, br#""ts":"#, at.time);
-        end.into_iter().for_each(|end| micros(out, br#""dur":"#, end - at.time));
+        if let Some(end) = end {
+            micros(out, br#""dur":"#, end - at.time);
+        }
         out.extend(match at.track {
             TrackId::Thread(thread) => &self.threads[thread],
-            TrackId::Own(track) => &self.tracks[track].0,
+            TrackId::Own(track) => &self.tracks[track],
         });
     }
 
     /// Closes this many objects.
-    #[inline]
+    #[inline(always)]
     fn close(&mut self, depth: usize) -> Result<()> {
         (0..depth).for_each(|_| json::close(&mut self.pipe.buffer));
         self.pipe.buffer.extend(b",\n");
@@ -101,7 +119,10 @@ impl<'a> Chrome<'a> {
 impl Canvas for Chrome<'_> {
     fn track(&mut self, number: usize, track: &Track) -> Result<()> {
         let (pid, tid) = (self.pids[track.process], tid_of_lane(number));
-        self.tracks.push((address(pid, tid), track.clone()));
+        self.tracks.push(address(pid, tid));
+        let mut start = vec![b'{'];
+        member(&mut start, "name", &track.name);
+        self.counters.push((start, if track.kind == TrackKind::Memory { "bytes" } else { "commands" }));
         match track.kind {
             TrackKind::Running | TrackKind::Waiting => {
                 self.describe("thread_name", pid, tid, json!({"name": track.name}))
@@ -116,45 +137,38 @@ impl Canvas for Chrome<'_> {
     }
 
     fn range(&mut self, range: &Range) -> Result<()> {
-        self.open(
-            b'X',
-            &range.name,
-            RANGE_CATEGORY,
-            Point { track: TrackId::Thread(range.thread), time: range.start },
-            Some(range.end),
-        );
+        let at = Point { track: TrackId::Thread(range.thread), time: range.start };
+        self.open(&range.name);
+        self.place(b'X', RANGE_CATEGORY, at, Some(range.end));
         self.close(1)
     }
 
     fn call(&mut self, step: &Step) -> Result<()> {
         let at = Point { track: TrackId::Thread(step.thread.number), time: step.start };
-        self.open(if step.end.is_some() { b'X' } else { b'B' }, step.function().name, CALL_CATEGORY, at, step.end);
-        let (out, mut memo) = (&mut self.pipe.buffer, self.memos[0].at(self.places.kin(step)));
+        self.open_plain(step.function().name);
+        self.place(if step.end.is_some() { b'X' } else { b'B' }, CALL_CATEGORY, at, step.end);
+        let out = &mut self.pipe.buffer;
         if !step.succeeded() {
             // Chrome's name for red.
-            member(out, "cname", "terrible");
+            out.extend(br#""cname":"terrible","#);
         }
         out.extend(br#""args":{"#);
-        call_fields(step, &mut self.places, |name, value| out.extend(memo.next(name, value, member)));
+        call_fields(step, &mut self.places, &mut self.memos[0].fields(step.site.number, out, &mut Members));
         self.close(2)
     }
 
     fn command(&mut self, track: usize, command: &Command, times: &Times) -> Result<()> {
-        self.open(
-            b'X',
-            command.name(),
-            COMMAND_CATEGORY,
-            Point { track: TrackId::Own(track), time: times.start },
-            Some(times.end),
-        );
-        let (out, mut memo) = (&mut self.pipe.buffer, self.memos[1].at(command.origin.site as usize));
+        self.open(command.name());
+        self.place(b'X', COMMAND_CATEGORY, Point { track: TrackId::Own(track), time: times.start }, Some(times.end));
+        let (out, site) = (&mut self.pipe.buffer, command.origin.site as usize);
         out.extend(br#""args":{"#);
-        command_fields(command, times).for_each(|(name, value)| out.extend(memo.next(name, value, member)));
+        command_fields(command, times, &mut self.memos[1].fields(site, out, &mut Members));
         self.close(2)
     }
 
     fn stage(&mut self, track: usize, command: &Command, stage: &'static str, start: Nanos, end: Nanos) -> Result<()> {
-        self.open(b'X', stage, STAGE_CATEGORY, Point { track: TrackId::Own(track), time: start }, Some(end));
+        self.open_plain(stage);
+        self.place(b'X', STAGE_CATEGORY, Point { track: TrackId::Own(track), time: start }, Some(end));
         self.pipe.buffer.extend(br#""args":{"#);
         member(&mut self.pipe.buffer, "command", command.name());
         self.close(2)
@@ -162,10 +176,13 @@ impl Canvas for Chrome<'_> {
 
     fn flow(&mut self, from: Point, to: Point, is_wait: bool) -> Result<()> {
         self.flows += 1;
-        // `bp` binds the end to the slice around it.
-        for (phase, at, binding) in [(b's', from, &b""[..]), (b'f', to, br#""bp":"e","#)] {
-            self.open(phase, flow_name(is_wait), "flow", at, None);
-            self.pipe.buffer.extend(binding);
+        for (phase, at) in [(b's', from), (b'f', to)] {
+            self.open_plain(flow_name(is_wait));
+            self.place(phase, "flow", at, None);
+            if phase == b'f' {
+                // It binds the end to the slice around it.
+                self.pipe.buffer.extend(br#""bp":"e","#);
+            }
             member(&mut self.pipe.buffer, "id", &self.flows);
             self.close(1)?;
         }
@@ -173,10 +190,10 @@ impl Canvas for Chrome<'_> {
     }
 
     fn counter(&mut self, track: usize, time: Nanos, value: u64) -> Result<()> {
-        let Track { name, kind, .. } = self.tracks[track].1.clone();
-        self.open(b'C', &name, "counter", Point { track: TrackId::Own(track), time }, None);
+        self.pipe.buffer.extend(&self.counters[track].0);
+        self.place(b'C', "counter", Point { track: TrackId::Own(track), time }, None);
         self.pipe.buffer.extend(br#""args":{"#);
-        member(&mut self.pipe.buffer, if kind == TrackKind::Memory { "bytes" } else { "commands" }, &value);
+        member(&mut self.pipe.buffer, self.counters[track].1, &value);
         self.close(2)
     }
 }

@@ -3,9 +3,8 @@
 pub mod chrome;
 pub mod perfetto;
 
-use cltrace_schema::names::status_name;
-
-use super::fields::{self, Places};
+use super::fields::Places;
+use super::memo::{Fields, Format, key};
 use super::value::Status;
 use crate::analyse::model::command::{Command, Times};
 use crate::analyse::value::{Decoder, Value};
@@ -24,38 +23,34 @@ const RANGE_CATEGORY: &str = "range";
 const STAGE_CATEGORY: &str = "queue";
 
 #[inline]
-fn call_fields(step: &Step, places: &mut Places, mut field: impl FnMut(&'static str, Value)) {
+fn call_fields(step: &Step, places: &mut Places, fields: &mut Fields<impl Format>) {
     let decoder = Decoder { call: step.call, objects: &step.model.objects, limit: TEXT_LIMIT };
-    decoder.each_argument().for_each(|(name, value)| field(name, value));
-    field("site", places.site(step).clone().into());
-    decoder.result().into_iter().for_each(|result| field("result", result));
-    match step.status() {
-        None => field("status", Value::Name("did not return")),
-        Some(_) if !step.function().has_status() => {}
-        Some(0) => field("status", status_name(0).map_or(Value::Null, Value::Name)),
-        Some(status) => field("status", Text::from(Status(status).to_string()).into()),
+    fields.arguments(&decoder);
+    fields.site_and_result(&decoder, places);
+    if step.end.is_none() || step.function().has_status() {
+        let shown = |status| Text::from(Status(status).to_string()).into();
+        fields.keyed("status", key(step.status()), || step.status().map_or(Value::Name("did not return"), shown));
     }
-    if let Some((name, arguments)) = fields::launch(step) {
-        field("kernel_name", name);
-        field("kernel_args", arguments);
-    }
+    fields.launch(step);
     if !step.succeeded() {
-        field("failed", Value::Bool(true));
+        fields.keyed("failed", 0, || Value::Bool(true));
     }
     if let Some(backtrace) = places.backtrace(step) {
-        field("backtrace", Value::List(backtrace.lines.clone()));
+        fields.out.extend(backtrace.written(|out, frames| {
+            let lines = frames.iter().map(|at| Text::from(at.to_string()).into());
+            fields.format.write(out, "backtrace", &Value::List(lines.collect()))
+        }));
     }
 }
 
-fn command_fields(command: &Command, times: &Times) -> impl Iterator<Item = (&'static str, Value)> {
-    let own = [
-        ("function", Value::Name(command.function.name)),
-        ("queue", Value::Object(command.queue.id)),
-        ("queued_ns", Value::Unsigned(times.queued.0)),
-        ("submitted_ns", Value::Unsigned(times.submitted.0)),
-        ("duration_ns", Value::Unsigned(times.duration.0)),
-    ];
-    own.into_iter().chain(fields::of_work(&command.work))
+#[inline]
+fn command_fields(command: &Command, times: &Times, fields: &mut Fields<impl Format>) {
+    fields.keyed("function", 0, || Value::Name(command.function.name));
+    fields.put("queue", Value::Object(command.queue.id));
+    fields.fresh("queued_ns", Value::Unsigned(times.queued.0));
+    fields.fresh("submitted_ns", Value::Unsigned(times.submitted.0));
+    fields.fresh("duration_ns", Value::Unsigned(times.duration.0));
+    fields.work(&command.work);
 }
 
 /// A queue's lanes pose as threads, since viewers bind flows only to those.

@@ -1,0 +1,101 @@
+//! Decoded calls of one stream. A batch does not change once it is handed out, so threads can share it.
+
+use std::ops::Range;
+
+use cltrace_schema::format::calls::exit_fields;
+
+use super::{Call, Catalog, Trace};
+use crate::units::Nanos;
+
+#[derive(Clone, Copy)]
+pub struct Decoded {
+    pub site: u32,
+    pub thread: u32,
+    pub start: Nanos,
+    /// [`Nanos::MAX`] for a call that has not returned.
+    pub end: Nanos,
+    /// Where its arguments lie, followed by its exit's fields.
+    pub words: u32,
+    pub tail_len: u32,
+    pub tail: usize,
+}
+
+#[derive(Default, Clone)]
+pub struct Batch {
+    pub calls: Vec<Decoded>,
+    pub words: Vec<u64>,
+    pub bytes: Vec<u8>,
+}
+
+impl Batch {
+    /// An empty one with room for as much as this one holds.
+    pub fn alike(&self) -> Batch {
+        let (calls, words) = (Vec::with_capacity(self.calls.len()), Vec::with_capacity(self.words.len() * 9 / 8));
+        Batch { calls, words, bytes: Vec::new() }
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, site: u32, thread: u32, start: Nanos, end: Nanos, words: &[u64], tail: &[u8]) {
+        let (at, tail_len) = (self.words.len() as u32, tail.len() as u32);
+        self.calls.push(Decoded { site, thread, start, end, words: at, tail_len, tail: self.bytes.len() });
+        self.words.extend_from_slice(words);
+        if !tail.is_empty() {
+            self.bytes.extend_from_slice(tail);
+        }
+    }
+
+    /// Gives the call at `place` another exit.
+    pub fn set_exit(&mut self, place: usize, catalog: &Catalog, fields: &[u64], tail: &[u8]) {
+        let call = &mut self.calls[place];
+        let at = call.words as usize + catalog.sites[call.site as usize].function.params.len();
+        self.words[at..][..fields.len()].copy_from_slice(fields);
+        (call.tail, call.tail_len) = (self.bytes.len(), tail.len() as u32);
+        self.bytes.extend_from_slice(tail);
+    }
+
+    /// Roughly the memory that it takes.
+    pub fn size(&self) -> usize {
+        size_of_val(&self.calls[..]) + size_of_val(&self.words[..]) + self.bytes.len()
+    }
+
+    /// The words and the tail of one of its calls.
+    #[inline(always)]
+    pub fn parts(&self, call: &Decoded, catalog: &Catalog) -> (&[u64], &[u8]) {
+        let function = catalog.sites[call.site as usize].function;
+        let count = function.params.len() + exit_fields(&function.pointees);
+        (&self.words[call.words as usize..][..count], &self.bytes[call.tail..][..call.tail_len as usize])
+    }
+}
+
+/// Calls of one stream that follow each other with no other stream's between them.
+#[derive(Clone)]
+pub struct Stretch<'a> {
+    pub(super) trace: &'a Trace,
+    pub(super) catalog: &'a Catalog,
+    pub(super) batch: &'a Batch,
+    pub(super) places: Range<usize>,
+}
+
+impl Stretch<'_> {
+    /// The site and the first argument of each call that is left, at a fraction of the cost of the calls.
+    #[inline]
+    pub fn subjects(&self) -> impl ExactSizeIterator<Item = (usize, u64)> {
+        let calls = self.batch.calls[self.places.clone()].iter();
+        calls.map(|call| (call.site as usize, self.batch.words[call.words as usize]))
+    }
+}
+
+impl<'a> Iterator for Stretch<'a> {
+    type Item = Call<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Call<'a>> {
+        let Stretch { trace, catalog, batch, .. } = *self;
+        let call = &batch.calls[self.places.next()?];
+        let (site, thread) = (&catalog.sites[call.site as usize], &catalog.threads[call.thread as usize]);
+        let (words, tail) = batch.parts(call, catalog);
+        let (args, fields) = words.split_at(site.function.params.len());
+        let end = Some(call.end).filter(|end| *end != Nanos::MAX);
+        Some(Call { trace, catalog, site, thread, start: call.start, end, args, fields, tail })
+    }
+}
