@@ -29,8 +29,16 @@ pub struct Spread {
     pub max_ns: Nanos,
 }
 
+/// A duration's row, and its place there.
+#[inline(always)]
+fn bucket(duration: u64) -> (usize, usize) {
+    let shift = (duration | STEPS as u64).ilog2() - STEPS.ilog2();
+    let place = shift as usize * STEPS + (duration >> shift) as usize;
+    (place / STEPS, place % STEPS)
+}
+
 impl Histogram {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, duration: Nanos) {
         self.count += 1;
         self.total += duration;
@@ -46,31 +54,31 @@ impl Histogram {
         self.total
     }
 
-    #[inline]
+    #[inline(always)]
     fn keep(&mut self, duration: u64) {
-        if !self.buckets.is_empty() {
-            *self.bucket(duration) += 1;
-        } else if self.exact.len() < MAX_EXACT {
+        let (row, step) = bucket(duration);
+        match self.buckets.get_mut(row) {
+            Some(Some(counts)) => counts[step] += 1,
+            _ => self.keep_first_of_row(duration),
+        }
+    }
+
+    #[inline(never)]
+    fn keep_first_of_row(&mut self, duration: u64) {
+        if self.buckets.is_empty() && self.exact.len() < MAX_EXACT {
             self.exact.push(duration);
         } else {
             self.add_to_buckets([(duration, 1)].into_iter());
         }
     }
 
-    #[inline]
-    fn bucket(&mut self, duration: u64) -> &mut u64 {
-        let shift = (duration | STEPS as u64).ilog2() - STEPS.ilog2();
-        let place = shift as usize * STEPS + (duration >> shift) as usize;
-        if self.buckets.len() <= place / STEPS {
-            self.buckets.resize(place / STEPS + 1, None);
-        }
-        &mut self.buckets[place / STEPS].get_or_insert_with(|| Box::new([0; STEPS]))[place % STEPS]
-    }
-
     #[cold]
     fn add_to_buckets(&mut self, counted: impl Iterator<Item = (u64, u64)>) {
         let exact = std::mem::take(&mut self.exact).into_iter().map(|duration| (duration, 1));
-        exact.chain(counted).for_each(|(duration, count)| *self.bucket(duration) += count);
+        for ((row, step), count) in exact.chain(counted).map(|(duration, count)| (bucket(duration), count)) {
+            self.buckets.resize(self.buckets.len().max(row + 1), None);
+            self.buckets[row].get_or_insert_with(|| Box::new([0; STEPS]))[step] += count;
+        }
     }
 
     /// The middle and the count of each bucket that is not empty, shortest first.

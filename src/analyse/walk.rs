@@ -290,8 +290,8 @@ impl Guide<'_> {
             Some(Some(traits)) => *traits,
             _ => meet_site(filter, call, sites, models, sources),
         };
-        let model = models[call.site.process].get_or_insert_default();
-        model.observe(call, role);
+        let Some(model) = &mut models[call.site.process] else { unreachable!("meeting a site makes its model") };
+        model.observe(call, &role);
         let step = Step { call, model, role };
         match role {
             Role::Note(_) if *is_filtered && !filter.admits_note(call) => {}

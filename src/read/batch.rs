@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use cltrace_schema::format::calls::exit_fields;
+use cltrace_schema::api::Returns;
+use cltrace_schema::format::calls::Outcome;
 
 use super::{Call, Catalog, Trace};
 use crate::units::Nanos;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Decoded {
     pub site: u32,
     pub thread: u32,
@@ -15,9 +16,8 @@ pub struct Decoded {
     /// [`Nanos::MAX`] for a call that has not returned.
     pub end: Nanos,
     /// Where its arguments lie, followed by its exit's fields.
-    pub words: u32,
-    pub tail_len: u32,
-    pub tail: usize,
+    pub words: Range<u32>,
+    pub tail: Range<u32>,
 }
 
 #[derive(Default, Clone)]
@@ -36,21 +36,15 @@ impl Batch {
 
     #[inline(always)]
     pub fn push(&mut self, site: u32, thread: u32, start: Nanos, end: Nanos, words: &[u64], tail: &[u8]) {
-        let (at, tail_len) = (self.words.len() as u32, tail.len() as u32);
-        self.calls.push(Decoded { site, thread, start, end, words: at, tail_len, tail: self.bytes.len() });
-        self.words.extend_from_slice(words);
-        if !tail.is_empty() {
-            self.bytes.extend_from_slice(tail);
-        }
+        let tail = if tail.is_empty() { 0..0 } else { keep(&mut self.bytes, tail) };
+        self.calls.push(Decoded { site, thread, start, end, words: keep(&mut self.words, words), tail });
     }
 
     /// Gives the call at `place` another exit.
-    pub fn set_exit(&mut self, place: usize, catalog: &Catalog, fields: &[u64], tail: &[u8]) {
+    pub fn set_exit(&mut self, place: usize, fields: &[u64], tail: &[u8]) {
         let call = &mut self.calls[place];
-        let at = call.words as usize + catalog.sites[call.site as usize].function.params.len();
-        self.words[at..][..fields.len()].copy_from_slice(fields);
-        (call.tail, call.tail_len) = (self.bytes.len(), tail.len() as u32);
-        self.bytes.extend_from_slice(tail);
+        self.words[call.words.end as usize - fields.len()..call.words.end as usize].copy_from_slice(fields);
+        call.tail = keep(&mut self.bytes, tail);
     }
 
     /// Roughly the memory that it takes.
@@ -60,11 +54,17 @@ impl Batch {
 
     /// The words and the tail of one of its calls.
     #[inline(always)]
-    pub fn parts(&self, call: &Decoded, catalog: &Catalog) -> (&[u64], &[u8]) {
-        let function = catalog.sites[call.site as usize].function;
-        let count = function.params.len() + exit_fields(&function.pointees);
-        (&self.words[call.words as usize..][..count], &self.bytes[call.tail..][..call.tail_len as usize])
+    pub fn parts(&self, Decoded { words, tail, .. }: &Decoded) -> (&[u64], &[u8]) {
+        (&self.words[words.start as usize..words.end as usize], &self.bytes[tail.start as usize..tail.end as usize])
     }
+}
+
+/// A batch ends before an arena reaches 4 GiB: see the limits in [`super::cursor`].
+#[inline(always)]
+fn keep<T: Copy>(arena: &mut Vec<T>, items: &[T]) -> Range<u32> {
+    let start = arena.len();
+    arena.extend_from_slice(items);
+    start as u32..(start + items.len()) as u32
 }
 
 /// Calls of one stream that follow each other with no other stream's between them.
@@ -81,7 +81,7 @@ impl Stretch<'_> {
     #[inline]
     pub fn subjects(&self) -> impl ExactSizeIterator<Item = (usize, u64)> {
         let calls = self.batch.calls[self.places.clone()].iter();
-        calls.map(|call| (call.site as usize, self.batch.words[call.words as usize]))
+        calls.map(|call| (call.site as usize, self.batch.words[call.words.start as usize]))
     }
 }
 
@@ -93,9 +93,12 @@ impl<'a> Iterator for Stretch<'a> {
         let Stretch { trace, catalog, batch, .. } = *self;
         let call = &batch.calls[self.places.next()?];
         let (site, thread) = (&catalog.sites[call.site as usize], &catalog.threads[call.thread as usize]);
-        let (words, tail) = batch.parts(call, catalog);
+        let (words, tail) = batch.parts(call);
         let (args, fields) = words.split_at(site.function.params.len());
         let end = Some(call.end).filter(|end| *end != Nanos::MAX);
-        Some(Call { trace, catalog, site, thread, start: call.start, end, args, fields, tail })
+        let outcome = fields.first_chunk()?;
+        let Outcome { status, result, .. } = Outcome::from_fields(outcome);
+        let has_failed = end.is_some() && (status != 0 || site.function.returns == Returns::Allocation && result == 0);
+        Some(Call { trace, catalog, site, thread, start: call.start, end, args, fields, tail, outcome, has_failed })
     }
 }

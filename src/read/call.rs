@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cltrace_schema::api::{Element, Function, Kind, Returns, Shape, Type};
 use cltrace_schema::format::bytes::word;
-use cltrace_schema::format::calls::{Cell, INJECTED, Outcome};
+use cltrace_schema::format::calls::{Cell, INJECTED, OUTCOME_FIELDS, Outcome};
 use cltrace_schema::format::evidence::Evidence;
 use cltrace_schema::names;
 use serde::{Deserialize, Serialize};
@@ -38,6 +38,8 @@ pub struct Call<'a> {
     /// The fields of its exit or, in flight, of its inputs. All 0 when there is neither.
     pub(super) fields: &'a [u64],
     pub(super) tail: &'a [u8],
+    pub(super) outcome: &'a [u64; OUTCOME_FIELDS],
+    pub(super) has_failed: bool,
 }
 
 impl<'a> Call<'a> {
@@ -58,7 +60,7 @@ impl<'a> Call<'a> {
 
     #[inline]
     pub fn outcome(&self) -> Outcome {
-        Outcome::from_fields(self.fields)
+        Outcome::from_fields(self.outcome)
     }
 
     /// `None` for a call in flight. A function that has no status gives 0.
@@ -69,8 +71,7 @@ impl<'a> Call<'a> {
 
     #[inline]
     pub fn failed(&self) -> bool {
-        let Outcome { status, result, .. } = self.outcome();
-        self.end.is_some() && (status != 0 || result == 0 && self.function().returns == Returns::Allocation)
+        self.has_failed
     }
 
     #[inline]

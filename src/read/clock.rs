@@ -21,7 +21,7 @@ pub struct Segment {
     from: Ticks,
     until: Ticks,
     anchor: Ticks,
-    base: i128,
+    base: i64,
     /// Nanoseconds for each tick, times 2^32.
     rate: i64,
 }
@@ -45,7 +45,7 @@ impl Clock {
 
     /// The run's time of a reading of this process's `CLOCK_MONOTONIC`.
     pub fn of_monotonic(&self, nanos: u64) -> Nanos {
-        clamp(i128::from(nanos) + self.shift)
+        Nanos((i128::from(nanos) + self.shift).clamp(0, i64::MAX.into()) as u64)
     }
 
     /// Converts `ticks`. `segment` remembers where the last conversion was.
@@ -55,7 +55,8 @@ impl Clock {
             *segment = self.segment(ticks);
         }
         let offset = ticks.wrapping_sub(segment.anchor) as i64;
-        clamp(segment.base + ((i128::from(offset) * i128::from(segment.rate)) >> 32))
+        let elapsed = ((i128::from(offset) * i128::from(segment.rate)) >> 32) as i64;
+        Nanos(segment.base.wrapping_add(elapsed).max(0) as u64)
     }
 
     #[cold]
@@ -73,15 +74,10 @@ impl Clock {
             from: if next == 0 { 0 } else { anchor.ticks },
             until: self.pairs.get(next).map_or(Ticks::MAX, |pair| pair.ticks),
             anchor: anchor.ticks,
-            base: i128::from(anchor.nanos) + self.shift,
+            base: (i128::from(anchor.nanos) + self.shift) as i64,
             rate: rate.try_into().unwrap_or(i64::MAX),
         }
     }
-}
-
-#[inline(always)]
-fn clamp(nanos: i128) -> Nanos {
-    Nanos(nanos.clamp(0, i64::MAX.into()) as u64)
 }
 
 #[cfg(test)]

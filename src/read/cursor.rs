@@ -3,8 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use cltrace_schema::api::MAX_PARAMS;
 use cltrace_schema::format::Ticks;
-use cltrace_schema::format::calls::exit_fields;
+use cltrace_schema::format::block::MAX_PAYLOAD;
+use cltrace_schema::format::calls::{MAX_EXIT_FIELDS, exit_fields};
 use cltrace_schema::format::decode::{Decoder, Record};
 
 use super::batch::Batch;
@@ -141,7 +143,7 @@ impl Cursor {
         let mut full = std::mem::replace(&mut self.filling, empty);
         let mut carried = Vec::new();
         for open in &mut self.open {
-            let (call, (words, tail)) = (&full.calls[open.place], full.parts(&full.calls[open.place], catalog));
+            let (call, (words, tail)) = (&full.calls[open.place], full.parts(&full.calls[open.place]));
             carried.push(std::mem::replace(&mut open.place, self.filling.calls.len()));
             self.filling.push(call.site, call.thread, call.start, call.end, words, tail);
         }
@@ -187,10 +189,16 @@ impl Cursor {
         let stream = &trace.streams[self.stream];
         let (clock, mut segment) = (&trace.processes[stream.process].clock, Segment::default());
         loop {
-            let most = if open.is_empty() { BATCH } else { MAX_NESTED };
-            let is_full = batch.calls.len() >= most || batch.bytes.len() >= MAX_BYTES * (1 + open.len());
-            if is_full && batch.calls.len() > open.len() {
-                return true;
+            if batch.calls.len() >= BATCH || batch.bytes.len() >= MAX_BYTES {
+                let has_room = batch.calls.len() < MAX_NESTED && batch.bytes.len() < MAX_BYTES * (1 + open.len());
+                if open.is_empty() || !has_room && batch.calls.len() > open.len() {
+                    return true;
+                }
+                // The open calls alone can fill a batch.
+                if batch.bytes.len() > MAX_PAYLOAD {
+                    open.clear();
+                    return true;
+                }
             }
             match (decoder.next(payload, &mut ForProcess(catalog, stream.process)), self.thread) {
                 (Ok(Some(Record::Call { site, start, end, words, tail })), Some(thread)) => {
@@ -205,16 +213,17 @@ impl Cursor {
                         continue;
                     }
                     open.push(Open { place: batch.calls.len(), start, has_inputs: false });
-                    batch.push(site, thread, clock.convert(&mut segment, start), Nanos::MAX, args, &[]);
-                    let fields = exit_fields(&catalog.sites[site as usize].function.pointees);
-                    batch.words.resize(batch.words.len() + fields, 0);
+                    let mut words = [0; MAX_PARAMS + MAX_EXIT_FIELDS];
+                    words[..args.len()].copy_from_slice(args);
+                    let words = &words[..args.len() + exit_fields(&catalog.sites[site as usize].function.pointees)];
+                    batch.push(site, thread, clock.convert(&mut segment, start), Nanos::MAX, words, &[]);
                     open.drain(..open.len().saturating_sub(MAX_OPEN));
                 }
                 (Ok(Some(Record::Exit { end, fields, tail })), _) if !open.is_empty() => {
                     let last = open.len() - 1;
                     let Open { place, has_inputs, .. } = open[last];
                     if end.is_some() || !has_inputs {
-                        batch.set_exit(place, catalog, fields, tail);
+                        batch.set_exit(place, fields, tail);
                         open[last].has_inputs = true;
                     }
                     if let Some(end) = end {

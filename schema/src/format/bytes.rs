@@ -83,15 +83,22 @@ impl<'a> In<'a> {
         self.0.split_off(..count).ok_or(Malformed)
     }
 
+    /// A little-endian number of fewer than eight bytes.
+    #[inline(always)]
+    pub fn fixed(&mut self, count: usize) -> Result<u64, Malformed> {
+        let ahead = self.0.first_chunk().map(|bytes| u64::from_le_bytes(*bytes) & !(u64::MAX << (8 * count)));
+        self.bytes(count).map(|bytes| ahead.unwrap_or_else(|| word(bytes)))
+    }
+
     #[inline(always)]
     pub fn varint(&mut self) -> Result<u64, Malformed> {
-        // The length of a time is as good as random, so the usual case has no branch on it.
-        if let Some(bytes) = self.0.first_chunk().map(|bytes| u32::from_le_bytes(*bytes))
-            && let ends @ 1.. = !bytes & 0x8080_8080
-        {
-            self.0 = &self.0[ends.trailing_zeros() as usize / 8 + 1..];
-            let own = bytes & (ends ^ (ends - 1));
-            return Ok((own & 0x7f | own >> 1 & 0x3f80 | own >> 2 & 0x1f_c000 | own >> 3 & 0xfe0_0000).into());
+        if let [byte @ ..0x80, rest @ ..] = self.0 {
+            self.0 = rest;
+            return Ok((*byte).into());
+        }
+        if let [low, high @ ..0x80, rest @ ..] = self.0 {
+            self.0 = rest;
+            return Ok(u64::from(low & 0x7f) | u64::from(*high) << 7);
         }
         let mut value = 0;
         for shift in (0..64).step_by(7) {

@@ -52,7 +52,7 @@ impl Outcome {
     }
 
     #[inline(always)]
-    pub fn from_fields(fields: &[u64]) -> Outcome {
+    pub fn from_fields(fields: &[u64; OUTCOME_FIELDS]) -> Outcome {
         Outcome { status: fields[0] as i32, result: fields[1], stack: fields[2] as u32, attachment: fields[3] }
     }
 }

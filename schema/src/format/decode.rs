@@ -1,6 +1,6 @@
 //! Reads the records of one block of calls. The bytes may be damaged or hostile.
 
-use super::bytes::{In, word};
+use super::bytes::In;
 use super::calls::{exit_fields, tag, tail_len};
 use super::{Frame, Malformed, Ticks};
 use crate::api::Function;
@@ -53,6 +53,9 @@ struct Site {
     args: usize,
     fields: usize,
     end: usize,
+    /// A bit for each field that is the head of a pointee, and the length of the tail that those give.
+    heads: u64,
+    tail: usize,
 }
 
 #[derive(Clone)]
@@ -88,26 +91,25 @@ impl Decoder {
             };
             match first {
                 tag::EXIT.. => {
-                    let site = &self.sites[self.entered.ok_or(Malformed)?];
+                    let site = &mut self.sites[self.entered.ok_or(Malformed)?];
                     let fields = &mut self.words[site.fields..site.end];
-                    let tail = exit(first, &mut input, &mut self.ticks, site.function, fields)?;
+                    let tail = site.exit(first, &mut input, &mut self.ticks, fields)?;
                     self.entered = self.entered.filter(|_| !returned);
                     break Record::Exit { end: returned.then_some(self.ticks), fields, tail };
                 }
                 tag::LONG_ENTRY.. => {
                     let code = if first == tag::LONG_ENTRY { input.varint()? } else { (first - tag::ENTRY).into() };
-                    let site = self.sites.get((code >> 1) as usize).ok_or(Malformed)?;
-                    let args = &mut self.words[site.args..site.fields];
+                    let site = self.sites.get_mut((code >> 1) as usize).ok_or(Malformed)?;
+                    let (args, fields) = self.words[site.args..site.end].split_at_mut(site.fields - site.args);
                     self.ticks = self.ticks.checked_add(input.varint()?).ok_or(Malformed)?;
                     if code & 1 != 0 {
-                        let mask = word(input.bytes(args.len().div_ceil(8))?);
+                        let mask = input.fixed(args.len().div_ceil(8))?;
                         apply(&mut input, mask, args)?;
                     }
                     let start = self.ticks.checked_sub(earlier.unwrap_or(0)).ok_or(Malformed)?;
                     if let (None, Some((&next @ (tag::EXIT..), rest))) = (earlier, input.0.split_first()) {
                         (input, self.entered) = (In(rest), None);
-                        let fields = &mut self.words[site.fields..site.end];
-                        let tail = exit(next, &mut input, &mut self.ticks, site.function, fields)?;
+                        let tail = site.exit(next, &mut input, &mut self.ticks, fields)?;
                         let words = &self.words[site.args..site.end];
                         break Record::Call { site: site.number, start, end: self.ticks, words, tail };
                     }
@@ -140,7 +142,16 @@ impl Decoder {
                 let fields = args + function.params.len();
                 let end = fields + exit_fields(&function.pointees);
                 self.words.resize(end, 0);
-                self.sites.push(Site { function, number: catalog.site(function, frame), args, fields, end });
+                let heads = function.pointees.iter().map(|pointee| 1 << pointee.field).sum();
+                self.sites.push(Site {
+                    function,
+                    number: catalog.site(function, frame),
+                    args,
+                    fields,
+                    end,
+                    heads,
+                    tail: 0,
+                });
             }
             _ => return Err(Malformed),
         }
@@ -148,19 +159,24 @@ impl Decoder {
     }
 }
 
-/// Reads the exit that began with the byte `first`, and returns its tail.
-#[inline(always)]
-fn exit<'a>(
-    first: u8,
-    input: &mut In<'a>,
-    ticks: &mut Ticks,
-    function: &Function,
-    fields: &mut [u64],
-) -> Result<&'a [u8], Malformed> {
-    let mask = u64::from(first & 0x7f) | word(input.bytes(fields.len() / 8)?) << 7;
-    *ticks = ticks.checked_add(input.varint()?).ok_or(Malformed)?;
-    apply(input, mask, fields)?;
-    input.bytes(tail_len(&function.pointees, fields))
+impl Site {
+    /// Reads the exit that began with the byte `first`, and returns its tail.
+    #[inline(always)]
+    fn exit<'a>(
+        &mut self,
+        first: u8,
+        input: &mut In<'a>,
+        ticks: &mut Ticks,
+        fields: &mut [u64],
+    ) -> Result<&'a [u8], Malformed> {
+        let mask = u64::from(first & 0x7f) | input.fixed(fields.len() / 8)? << 7;
+        *ticks = ticks.checked_add(input.varint()?).ok_or(Malformed)?;
+        apply(input, mask, fields)?;
+        if mask & self.heads != 0 {
+            self.tail = tail_len(&self.function.pointees, fields);
+        }
+        input.bytes(self.tail)
+    }
 }
 
 /// Changes the words whose bits are set in `mask`.

@@ -88,10 +88,10 @@ impl Analysis for Inspector {
             _ => self.meet_site(step),
         };
         let (has_history, succeeded) = (site.has_history, step.succeeded());
-        let fingerprint =
-            if succeeded { site.aspects.fingerprint(step) } else { Some(fingerprint_of_failure(step, &site.aspects)) };
+        let fingerprint = site.aspects.fingerprint(step);
+        let fingerprint = if succeeded { fingerprint } else { Some(fingerprint_of_failure(step, fingerprint)) };
         if let Some(fingerprint) = fingerprint {
-            let group = self.seen.get(fingerprint).unwrap_or_else(|| self.examine(step, fingerprint));
+            let group = self.seen.get(fingerprint).unwrap_or_else(|| self.place(step, fingerprint));
             group.into_iter().for_each(|group| self.drafts[group as usize].count += 1);
         }
         let process = &mut self.processes[step.site.process];
@@ -136,14 +136,15 @@ impl Analysis for Inspector {
 }
 
 /// The same for two failures with the same arguments, inputs, status and stack, on objects in a like state.
-fn fingerprint_of_failure(step: &Step, aspects: &Aspects) -> u64 {
+fn fingerprint_of_failure(step: &Step, of_objects: Option<u64>) -> u64 {
     let mut hasher = FxBuildHasher.build_hasher();
-    [step.site.number as u64, step.end.map_or(step.start.0, |_| 0), aspects.fingerprint(step).unwrap_or(0)]
-        .iter()
-        .chain(step.args)
-        .chain(step.recorded())
-        .for_each(|word| hasher.write_u64(*word));
-    hasher.write(step.pointees());
+    hasher.write_usize(step.site.number);
+    hasher.write_u64(step.end.map_or(step.start.0, |_| 0));
+    hasher.write_u64(of_objects.unwrap_or(0));
+    [step.args, step.recorded()].into_iter().for_each(|words| words.iter().for_each(|word| hasher.write_u64(*word)));
+    if !step.pointees().is_empty() {
+        hasher.write(step.pointees());
+    }
     hasher.finish()
 }
 
@@ -170,17 +171,22 @@ impl Inspector {
         })
     }
 
-    /// Holds a call against the rules, and returns its group if it has one.
+    /// The group of a call that is unlike the latest ones, if it has one.
     #[inline(never)]
-    fn examine(&mut self, step: &Step, fingerprint: u64) -> Option<u32> {
-        let site = self.sites[step.site.number].as_mut()?;
-        let (origin, succeeded) = (step.origin(), step.succeeded());
+    fn place(&mut self, step: &Step, fingerprint: u64) -> Option<u32> {
+        let (site, origin) = (self.sites[step.site.number].as_ref()?, step.origin());
         let tally = (origin.site, origin.stack, step.status(), site.query.map_or(0, |at| step.at(at)));
         match self.examined.get(&tally) {
-            Some((MAX_EXAMINED.., latest)) => return Some(*latest),
-            _ if succeeded && site.misuses >= MAX_MISUSES => return None,
-            _ => {}
+            Some((MAX_EXAMINED.., latest)) => Some(*latest),
+            _ if step.succeeded() && site.misuses >= MAX_MISUSES => None,
+            _ => self.examine(step, fingerprint, tally),
         }
+    }
+
+    /// Holds a call against the rules.
+    #[inline(never)]
+    fn examine(&mut self, step: &Step, fingerprint: u64, tally: Tally) -> Option<u32> {
+        let (site, succeeded) = (self.sites[step.site.number].as_mut()?, step.succeeded());
         let case = Case {
             step: *step,
             history: &self.processes[step.site.process].history,

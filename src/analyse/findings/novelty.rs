@@ -5,7 +5,6 @@ use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
 use cltrace_schema::api::{Element, Function, Returns, Shape};
-use cltrace_schema::format::bytes::word;
 use cltrace_schema::format::calls::Cell;
 use rustc_hash::{FxHashMap, FxHasher};
 
@@ -57,7 +56,7 @@ impl Aspects {
     }
 
     /// The same for two calls from one site that the rules cannot tell apart. `None` when no rule can be broken.
-    #[inline]
+    #[inline(always)]
     pub fn fingerprint(&self, step: &Step) -> Option<u64> {
         let mut print = Print {
             hasher: FxHasher::with_seed(step.site.number),
@@ -67,17 +66,23 @@ impl Aspects {
         };
         for &(index, part) in &self.parts {
             let value = step.args[index];
-            match (part, value) {
-                (Part::Handle, _) => print.object(value),
-                (Part::Number, _) => print.hasher.write_u64(value),
-                (_, 0) => print.hasher.write_u8(0),
-                (Part::Pointer, _) => {}
-                (Part::Handles, _) => step.handles(index).for_each(|address| print.object(address)),
-                (Part::Pointee | Part::KernelArgument, _) => match (step.cell(index), part) {
-                    (Cell::Bytes(bytes), Part::Pointee) => print.hasher.write(bytes),
-                    (Cell::Bytes(bytes), _) if bytes.len() == 8 => print.object(word(bytes)),
-                    _ => {}
+            let address = match (part, value) {
+                (Part::Handle, _) => Some(value),
+                (Part::KernelArgument, 1..) => match step.cell(index) {
+                    Cell::Bytes(bytes) => bytes.try_into().ok().map(u64::from_le_bytes),
+                    _ => None,
                 },
+                (Part::Number, _) | (_, 0) => {
+                    print.hasher.write_u64(value);
+                    None
+                }
+                _ => {
+                    print.pointee(part, index);
+                    None
+                }
+            };
+            if let Some(address) = address {
+                print.object(address);
             }
         }
         (self.has_rules || print.has_released).then(|| print.hasher.finish())
@@ -92,7 +97,16 @@ struct Print<'a> {
 }
 
 impl Print<'_> {
-    #[inline]
+    #[inline(never)]
+    fn pointee(&mut self, part: Part, index: usize) {
+        match (part, self.step.cell(index)) {
+            (Part::Handles, _) => self.step.handles(index).for_each(|address| self.object(address)),
+            (Part::Pointee, Cell::Bytes(bytes)) => self.hasher.write(bytes),
+            _ => {}
+        }
+    }
+
+    #[inline(always)]
     fn object(&mut self, address: u64) {
         let Some(object) = self.objects.get(address) else { return };
         if object.released.is_some_and(|release| release.time != self.step.start) {

@@ -34,7 +34,10 @@ impl Backlog {
             command.timing = Timing::Unread;
             self.awaited.insert(number, command.id);
         }
-        let line = self.lines.entry(command.id.queue).or_default();
+        let line = match self.lines.get_mut(&command.id.queue) {
+            Some(line) => line,
+            None => self.lines.entry(command.id.queue).or_default(),
+        };
         // The untimed commands stay until the next is added, since their wait may still be visited.
         while let Some(oldest) = line.front()
             && (line.len() >= MAX_PENDING || oldest.timing == Timing::Skipped && oldest.deadline.is_some())
@@ -105,6 +108,7 @@ impl Backlog {
     }
 
     /// Takes in a `command_ended` note that was written at `now`.
+    #[inline(always)]
     pub(super) fn end(&mut self, number: u64, status: i32, stamps: Stamps, now: Nanos) -> Option<()> {
         let id = self.awaited.remove(&number)?;
         let line = self.lines.get_mut(&id.queue)?;
@@ -124,7 +128,11 @@ impl Backlog {
         }
         if status == CL_COMPLETE && stamps.make_sense(deadline - command.origin.time) {
             let device = command.queue.device.as_ref().map_or(0, |device| device.id.number);
-            self.clocks.entry(device).or_default().add(command, stamps, &mut self.done);
+            let clock = match self.clocks.get_mut(&device) {
+                Some(clock) => clock,
+                None => self.clocks.entry(device).or_default(),
+            };
+            clock.add(command, stamps, &mut self.done);
         } else {
             command.timing = if status < 0 { Timing::Failed(status) } else { Timing::Unread };
             self.done.push(command);
@@ -153,7 +161,7 @@ impl Backlog {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn place(line: &VecDeque<Pending>, serial: u64) -> Option<usize> {
     match (line.front()?.id.serial, line.back()?.id.serial) {
         (first, _) if first == serial => Some(0),

@@ -14,6 +14,8 @@ const BATCH: usize = 512;
 const MAX_SPAN: Nanos = Nanos(1_000_000_000);
 /// No working clock gains or loses more than this share.
 const MAX_DRIFT: f64 = 0.01;
+/// A line holds its drift with this many binary places.
+const PLACES: u32 = 48;
 
 /// A command's times on the device's own clock.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -45,14 +47,14 @@ pub struct DeviceClock {
 struct Line {
     device: u64,
     host: i64,
-    drift: f64,
+    drift: i64,
 }
 
 impl Line {
     #[inline]
     fn at(&self, stamp: u64) -> i64 {
         let elapsed = stamp.wrapping_sub(self.device) as i64;
-        self.host.saturating_add(elapsed).saturating_add((elapsed as f64 * self.drift) as i64)
+        self.host.wrapping_add(elapsed).wrapping_add(((i128::from(elapsed) * i128::from(self.drift)) >> PLACES) as i64)
     }
 }
 
@@ -61,7 +63,7 @@ impl DeviceClock {
         self.batch.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, command: Pending, stamps: Stamps, done: &mut Vec<Pending>) {
         if self
             .batch
@@ -95,21 +97,18 @@ impl DeviceClock {
     fn fit(&self) -> Option<Line> {
         let (first, stamps) = self.batch.first()?;
         let guess = self.line.map_or(first.origin.time.0 as i64, |line| line.at(stamps.start));
-        let mut line = Line { device: stamps.start, host: guess, drift: self.line.map_or(0.0, |line| line.drift) };
+        let mut line = Line { device: stamps.start, host: guess, drift: self.line.map_or(0, |line| line.drift) };
         let room = |(least, most): (i64, i64)| most.saturating_sub(least);
         let mut shifts = self.shifts(&line, true);
         if room(shifts) < 0 {
             // The room is concave in the drift.
-            let (mut low, mut high) = (-MAX_DRIFT, MAX_DRIFT);
+            let most = (MAX_DRIFT * (1u64 << PLACES) as f64) as i64;
+            let (mut low, mut high) = (-most, most);
             for _ in 0..20 {
-                let middle = low.midpoint(high);
-                let [below, above] = [-0.05, 0.05]
-                    .map(|step| room(self.shifts(&Line { drift: middle + step * (high - low), ..line }, true)));
-                (low, high) = if below < above {
-                    (middle - 0.05 * (high - low), high)
-                } else {
-                    (low, middle + 0.05 * (high - low))
-                };
+                let (middle, step) = (low.midpoint(high), (high - low) / 20);
+                let [below, above] =
+                    [middle - step, middle + step].map(|drift| room(self.shifts(&Line { drift, ..line }, true)));
+                (low, high) = if below < above { (middle - step, high) } else { (low, middle + step) };
             }
             let tilted = Line { drift: low.midpoint(high), ..line };
             let tilted_shifts = self.shifts(&tilted, true);
@@ -132,9 +131,9 @@ impl DeviceClock {
 
     /// The least and the most by which `line` may be shifted.
     fn shifts(&self, line: &Line, trusts_queued: bool) -> (i64, i64) {
-        let gap = |host: Nanos, stamp| (host.0.min(i64::MAX as u64) as i64).saturating_sub(line.at(stamp));
+        let gap = |host: Nanos, stamp| (host.0 as i64).wrapping_sub(line.at(stamp));
         self.batch.iter().fold((i64::MIN, i64::MAX), |(least, most), (command, stamps)| {
-            let most = most.min(gap(command.deadline.unwrap_or(Nanos::MAX), stamps.end));
+            let most = command.deadline.map_or(most, |deadline| most.min(gap(deadline, stamps.end)));
             match trusts_queued && (1..=stamps.start).contains(&stamps.queued) {
                 true => {
                     (least.max(gap(command.origin.time, stamps.queued)), most.min(gap(command.returned, stamps.queued)))

@@ -179,10 +179,7 @@ impl Dependency {
 impl Range {
     #[inline]
     pub fn of(call: &Call) -> Range {
-        let sizes = |index| match call.cell(index) {
-            Cell::Bytes(bytes) => Sizes(std::array::from_fn(|axis| bytes.get(8 * axis..).map_or(0, word))),
-            _ => Sizes::default(),
-        };
+        let sizes = |index| if call.at(index) == 0 { Sizes::default() } else { Sizes::of(call, index) };
         match call.function().name {
             "clEnqueueTask" => Range { global: Sizes([1, 0, 0]), local: Sizes([1, 0, 0]) },
             _ => Range { global: sizes(4), local: sizes(5) },
@@ -191,6 +188,13 @@ impl Range {
 }
 
 impl Sizes {
+    #[inline(always)]
+    fn of(call: &Call, index: usize) -> Sizes {
+        let sizes = if let Cell::Bytes(bytes) = call.cell(index) { bytes.as_chunks().0 } else { &[] };
+        Sizes(std::array::from_fn(|axis| sizes.get(axis).map_or(0, |size| u64::from_le_bytes(*size))))
+    }
+
+    #[inline]
     pub fn used(&self) -> &[u64] {
         &self.0[..self.0.iter().rposition(|size| *size != 0).map_or(0, |last| last + 1)]
     }

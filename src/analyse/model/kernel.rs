@@ -119,14 +119,20 @@ impl Kernel {
         Kernel { entry: Rc::new(entry), arguments: vec![Argument::Unset; count.unwrap_or(0)].into() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn set(&mut self, index: u64, argument: Argument) {
-        if (self.arguments.len() as u64..MAX_ARGUMENTS).contains(&index) {
-            let unset = std::iter::repeat(Argument::Unset);
-            self.arguments = self.arguments.iter().cloned().chain(unset).take(index as usize + 1).collect();
+        match self.arguments.get(index as usize) {
+            Some(old) if *old == argument => {}
+            Some(_) => Rc::make_mut(&mut self.arguments)[index as usize] = argument,
+            None => self.add(index, argument),
         }
-        if self.arguments.get(index as usize).is_some_and(|old| *old != argument) {
-            Rc::make_mut(&mut self.arguments)[index as usize] = argument;
+    }
+
+    #[cold]
+    fn add(&mut self, index: u64, argument: Argument) {
+        if index < MAX_ARGUMENTS {
+            let before = self.arguments.iter().cloned().chain(std::iter::repeat(Argument::Unset));
+            self.arguments = before.take(index as usize).chain([argument]).collect();
         }
     }
 }
@@ -165,7 +171,7 @@ impl Entry {
 
 impl Argument {
     /// What a call of `clSetKernelArg` passes. `None` when its bytes could not be read.
-    #[inline]
+    #[inline(always)]
     pub fn passed_by(call: &Call, objects: &Objects) -> Option<Argument> {
         Some(match call.cell(3) {
             _ if call.at(3) == 0 => Argument::Size(call.at(2)),

@@ -94,18 +94,41 @@ impl Model {
         }
     }
 
-    #[inline]
-    pub(super) fn observe(&mut self, call: &Call, role: Role) -> Option<()> {
+    #[inline(always)]
+    pub(super) fn observe(&mut self, call: &Call, role: &Role) {
         self.objects.advance(call.start);
         self.enqueued = None;
+        // The commonest calls are spared the large frame of `apply`.
+        match role {
+            Role::None => None,
+            Role::SetsArgument => self.set_passed_argument(call),
+            Role::Note(Note::CommandEnded) => self.end_command(call),
+            _ => self.apply(call, *role),
+        };
+    }
+
+    #[inline(never)]
+    fn set_passed_argument(&mut self, call: &Call) -> Option<()> {
+        call.succeeded().then_some(())?;
+        self.set_argument(call, Argument::passed_by(call, &self.objects)?)
+    }
+
+    #[inline(never)]
+    fn end_command(&mut self, note: &Call) -> Option<()> {
+        let (&[number, status, queued, submitted, start, end, ..], true) = (note.args, note.succeeded()) else {
+            return None;
+        };
+        self.backlog.end(number, status as i32, Stamps { queued, submitted, start, end }, note.start)
+    }
+
+    #[inline(never)]
+    fn apply(&mut self, call: &Call, role: Role) -> Option<()> {
         let end = call.end?;
         match role {
-            Role::None => {}
             Role::Builds => self.build(call)?,
             // PoCL returns an empty context beside CL_DEVICE_NOT_FOUND, and programs release it.
             Role::Makes if call.outcome().result != 0 => self.make(call),
             _ if call.failed() => {}
-            Role::SetsArgument => self.set_argument(call, Argument::passed_by(call, &self.objects)?)?,
             Role::SetsPointerArgument => self.set_argument(call, Argument::Pointer(call.at(2)))?,
             Role::Makes => self.make(call),
             Role::Retains => self.retain(call)?,
@@ -135,22 +158,18 @@ impl Model {
                 );
             }
             Role::Frees => self.free(call.at(call.args.len().checked_sub(1)?)),
-            Role::Note(Note::CommandEnded) => {
-                let stamps = Stamps { queued: call.at(2), submitted: call.at(3), start: call.at(4), end: call.at(5) };
-                self.backlog.end(call.at(0), call.at(1) as i32, stamps, call.start)?;
-            }
             Role::Note(Note::BuildEnded) => self.end_build(call)?,
             Role::Note(Note::ProgramReplaced) => self.replace_program(call)?,
             Role::Note(Note::Paused | Note::Resumed) => {
                 (self.has_gaps, self.is_paused) = (true, role == Role::Note(Note::Paused));
                 self.objects.forget_transient();
             }
-            Role::Note(_) => {}
+            Role::None | Role::SetsArgument | Role::Note(_) => {}
         }
         Some(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn set_argument(&mut self, call: &Call, argument: Argument) -> Option<()> {
         if let Detail::Kernel(kernel) = &mut self.objects.get_mut(call.at(0))?.detail {
             kernel.set(call.at(1), argument);
@@ -189,13 +208,10 @@ impl Model {
 
     fn enqueue(&mut self, call: &Call, enqueue: Enqueue) {
         // `clEnqueueCommandBufferKHR` has a list of queues, or else the command buffer's own.
-        let candidates =
-            std::iter::once(call.at(0)).chain(std::iter::once_with(|| call.handles(1).next().unwrap_or(call.at(2))));
-        let found = candidates
-            .filter_map(|address| self.objects.get(address))
-            .find_map(|object| Some((object.queue()?, &object.context)));
+        let queue_at = |address| self.objects.get(address).and_then(|object| Some((object.queue()?, &object.context)));
+        let found = queue_at(call.at(0)).or_else(|| queue_at(call.handles(1).next().unwrap_or(call.at(2))));
         let queue = found.map_or_else(|| Rc::new(Queue::unknown()), |(queue, _)| queue.clone());
-        let context = found.and_then(|(_, context)| context.clone());
+        let context = found.filter(|_| call.at(enqueue.event.into()) != 0).and_then(|(_, context)| context.clone());
         self.commands = self.commands.wrapping_add(1);
         let command = Box::new(Command::enqueued_by(call, enqueue, queue, self));
         let (id, is_blocking, end) = (command.id, command.is_blocking, command.returned);

@@ -3,6 +3,7 @@
 //! A release takes effect when its call begins, and a creation when its call returns: in between,
 //! another thread may still be using an older object at the same address.
 
+use std::collections::VecDeque;
 use std::fmt::{self, Display};
 use std::rc::Rc;
 
@@ -83,7 +84,7 @@ impl Object {
 pub struct Objects {
     known: FxHashMap<u64, Rc<Object>>,
     /// Those whose creating calls have not returned yet, with the time when they do, earliest first.
-    arriving: Vec<(Nanos, u64, Rc<Object>)>,
+    arriving: VecDeque<(Nanos, u64, Rc<Object>)>,
     counts: [u64; Kind::ALL.len()],
     /// The size at which the oldest released objects are forgotten.
     next_pruning: usize,
@@ -91,7 +92,7 @@ pub struct Objects {
 
 impl Objects {
     /// The object that an argument refers to.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, address: u64) -> Option<&Object> {
         match self.known.get(&address) {
             Some(live) if live.references > 0 => Some(live),
@@ -101,12 +102,13 @@ impl Objects {
     }
 
     /// The object that the current call's output refers to.
+    #[inline(never)]
     pub fn created(&self, address: u64) -> Option<&Object> {
         let arriving = self.arriving.iter().rfind(|(_, at, _)| *at == address);
         arriving.map(|(_, _, object)| object).or_else(|| self.known.get(&address)).map(|object| &**object)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn get_mut(&mut self, address: u64) -> Option<&mut Object> {
         let object = match self.known.get_mut(&address) {
             Some(live) if live.references > 0 => Some(live),
@@ -147,15 +149,14 @@ impl Objects {
     /// Moves on to the time `now`.
     #[inline]
     pub(super) fn advance(&mut self, now: Nanos) {
-        while self.arriving.first().is_some_and(|(end, ..)| *end <= now) {
+        while self.arriving.front().is_some_and(|(end, ..)| *end <= now) {
             self.arrive();
         }
     }
 
     #[inline(never)]
     fn arrive(&mut self) {
-        let (_, address, object) = self.arriving.remove(0);
-        self.known.insert(address, object);
+        self.arriving.pop_front().map(|(_, address, object)| self.known.insert(address, object));
         if self.known.len() > self.next_pruning {
             self.prune();
         }
@@ -188,9 +189,13 @@ impl Objects {
     }
 
     /// Adds an object whose creating call returns at `end`.
+    #[inline(always)]
     pub(super) fn create(&mut self, end: Nanos, address: u64, object: Object) {
-        let place = self.arriving.partition_point(|(other, ..)| *other <= end);
-        self.arriving.insert(place, (end, address, Rc::new(object)));
+        let arrival = (end, address, Rc::new(object));
+        match self.arriving.is_empty() {
+            true => self.arriving.push_back(arrival),
+            false => self.arriving.insert(self.arriving.partition_point(|(other, ..)| *other <= end), arrival),
+        }
     }
 
     /// Names an object that a query has handed out, unless it has a name. The driver has shown that it

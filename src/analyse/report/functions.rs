@@ -50,7 +50,7 @@ pub struct Row {
 }
 
 impl Profiler {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, call: &Call) {
         if self.sites.len() <= call.site.number {
             self.sites.resize(call.site.number + 1, Tally::default());

@@ -93,7 +93,7 @@ struct ProcessState {
 }
 
 impl Analysis for Reporter {
-    #[inline]
+    #[inline(always)]
     fn call(&mut self, step: &Step) -> Result<()> {
         self.profiler.add(step);
         self.meet(step);
@@ -109,14 +109,13 @@ impl Analysis for Reporter {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn note(&mut self, step: &Step) -> Result<()> {
         self.meet(step);
-        let splitter = &mut self.processes[step.site.process].splitter;
         match step.role {
             Role::Note(Note::CommandEnded) => {}
             Role::Note(Note::Paused | Note::Resumed) => {
-                _ = splitter.call(step.start, step.start, !step.model.is_paused)
+                _ = self.processes[step.site.process].splitter.call(step.start, step.start, !step.model.is_paused)
             }
             _ => self.annotations.observe(step),
         }
@@ -185,6 +184,7 @@ impl Reporter {
         }
     }
 
+    #[inline(never)]
     fn look_closer(&mut self, step: &Step) -> Option<()> {
         let (state, end) = (&mut self.processes[step.site.process], step.end?);
         self.memory = (self.memory.saturating_sub(state.memory)).saturating_add(step.model.bytes);

@@ -25,13 +25,20 @@ struct Given<'a> {
 
 fn given<'a>(case: &Case<'a>) -> impl Iterator<Item = Given<'a>> {
     let (call, objects) = (case.call, &case.model.objects);
-    call.function().params.iter().enumerate().filter(|(_, param)| !param.out).flat_map(move |(index, param)| {
-        let kind = if let Element::Handle(kind) = param.ty.element { Some(kind) } else { None };
-        let list = if let (Some(_), Cell::Bytes(bytes)) = (kind, call.cell(index)) { bytes } else { &[] };
+    let holds_handles = |(index, param): (usize, &'static Param)| match param.ty.element {
+        Element::Handle(kind) if !param.out => Some((index, param, kind)),
+        _ => None,
+    };
+    call.function().params.iter().enumerate().filter_map(holds_handles).flat_map(move |(index, param, kind)| {
+        let list = if let Cell::Bytes(bytes) = call.cell(index) { bytes } else { &[] };
         let single = (param.ty.shape == Shape::Value).then_some((None, call.args[index]));
         let items = list.chunks_exact(8).enumerate().map(|(item, bytes)| (Some(item), word(bytes)));
-        single.into_iter().chain(items).filter_map(move |(item, address)| {
-            Some(Given { param, item, kind: kind?, address, object: objects.get(address) })
+        single.into_iter().chain(items).map(move |(item, address)| Given {
+            param,
+            item,
+            kind,
+            address,
+            object: objects.get(address),
         })
     })
 }

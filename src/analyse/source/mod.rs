@@ -29,15 +29,24 @@ pub struct SourceFile {
     pub hash: u64,
     #[serde(skip)]
     declarations: OnceCell<Declarations>,
+    #[serde(skip)]
+    may_define: RefCell<FxHashMap<String, bool>>,
 }
 
 impl SourceFile {
     pub fn new(path: Option<Text>, bytes: Vec<u8>, keys: Vec<u64>) -> SourceFile {
-        SourceFile { path, hash: xxhash_rust::xxh3::xxh3_64(&bytes), bytes, keys, declarations: OnceCell::new() }
+        let (hash, (declarations, may_define)) = (xxhash_rust::xxh3::xxh3_64(&bytes), Default::default());
+        SourceFile { path, bytes, keys, hash, declarations, may_define }
     }
 
     pub fn text(&self) -> std::borrow::Cow<'_, str> {
         String::from_utf8_lossy(&self.bytes)
+    }
+
+    /// Whether it may have a macro of this name. Each parameter of each of its kernels asks.
+    fn may_define(&self, name: &str) -> bool {
+        let search = || memchr::memmem::find(&self.bytes, format!("define {name}").as_bytes()).is_some();
+        *self.may_define.borrow_mut().entry(name.to_owned()).or_insert_with(search)
     }
 
     /// It is parsed only if it may declare `name`.

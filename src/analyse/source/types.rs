@@ -96,10 +96,7 @@ impl<'a> Resolver<'a> {
             return None;
         }
         let word = name.rsplit([' ', '@']).next().filter(|_| !name.contains('@')).unwrap_or("struct");
-        let is_redefined = |file: &&&Rc<SourceFile>| {
-            Numeric::parse(name).is_none()
-                || memchr::memmem::find(&file.bytes, format!("define {name}").as_bytes()).is_some()
-        };
+        let is_redefined = |file: &&&Rc<SourceFile>| Numeric::parse(name).is_none() || file.may_define(name);
         let mut definitions = self
             .files
             .iter()

@@ -1,12 +1,29 @@
 //! Appends protobuf fields. Events are written with these, since building a message for each takes
 //! several times as long as writing it.
 
-use prost::encoding::{WireType, encode_key, encode_varint};
+use cltrace_schema::format::bytes::{MAX_VARINT, Out};
+
+const VARINT: u32 = 0;
+const LENGTH_DELIMITED: u32 = 2;
+
+#[inline(always)]
+fn varint(out: &mut Vec<u8>, value: u64) {
+    if value < 0x80 {
+        out.push(value as u8);
+    } else {
+        out.extend([0; MAX_VARINT]);
+        let start = out.len() - MAX_VARINT;
+        let mut room = Out::new(&mut out[start..]);
+        room.varint(value);
+        let end = start + room.written();
+        out.truncate(end);
+    }
+}
 
 #[inline(always)]
 pub fn number(out: &mut Vec<u8>, field: u32, value: u64) {
-    encode_key(field, WireType::Varint, out);
-    encode_varint(value, out);
+    varint(out, (field << 3 | VARINT).into());
+    varint(out, value);
 }
 
 #[inline(always)]
@@ -17,7 +34,7 @@ pub fn text(out: &mut Vec<u8>, field: u32, text: &str) {
 /// A message or a string, whose bytes `write` appends.
 #[inline(always)]
 pub fn nested(out: &mut Vec<u8>, field: u32, write: impl FnOnce(&mut Vec<u8>)) {
-    encode_key(field, WireType::LengthDelimited, out);
+    varint(out, (field << 3 | LENGTH_DELIMITED).into());
     out.push(0);
     let start = out.len();
     write(out);
@@ -29,11 +46,13 @@ pub fn nested(out: &mut Vec<u8>, field: u32, write: impl FnOnce(&mut Vec<u8>)) {
 
 /// Gives the bytes from `start` on a length, for which one byte was left.
 fn lengthen(out: &mut Vec<u8>, start: usize) {
-    let (end, length) = (out.len(), out.len() - start);
-    let more = prost::length_delimiter_len(length) - 1;
-    out.resize(end + more, 0);
-    out.copy_within(start..end, start + more);
-    encode_varint(length as u64, &mut &mut out[start - 1..]);
+    let end = out.len();
+    varint(out, (end - start) as u64);
+    let (mut length, size) = ([0; MAX_VARINT], out.len() - end);
+    length[..size].copy_from_slice(&out[end..]);
+    out.copy_within(start..end, start + size - 1);
+    out[start - 1..][..size].copy_from_slice(&length[..size]);
+    out.pop();
 }
 
 #[cfg(test)]
