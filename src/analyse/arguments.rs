@@ -1,5 +1,7 @@
 //! A launch's arguments by name and type, which exposes mistakes that raise no error.
 
+use std::borrow::Cow;
+
 use cltrace_schema::format::bytes::word;
 
 use super::model::kernel::{Argument, Kernel};
@@ -10,13 +12,17 @@ use crate::units::Text;
 
 /// Each argument under its parameter's name, or under its index where that is unknown.
 pub fn named(kernel: &Kernel) -> impl Iterator<Item = (Text, Value)> {
-    kernel.arguments.iter().enumerate().map(|(index, argument)| {
-        let parameter = kernel.entry.parameter(index);
-        (
-            parameter.map_or_else(|| format!("arg{index}").into(), |parameter| parameter.name.clone()),
-            decode(argument, parameter),
-        )
-    })
+    (0..kernel.arguments.len()).map(|index| at(kernel, index)).map(|(name, value)| (name.into_owned(), value))
+}
+
+#[inline]
+pub fn at(kernel: &Kernel, index: usize) -> (Cow<'_, Text>, Value) {
+    let parameter = kernel.entry.parameter(index);
+    let unnamed = || Cow::Owned(format!("arg{index}").into());
+    (
+        parameter.map_or_else(unnamed, |parameter| Cow::Borrowed(&parameter.name)),
+        decode(&kernel.arguments[index], parameter),
+    )
 }
 
 pub fn decode(argument: &Argument, parameter: Option<&Parameter>) -> Value {

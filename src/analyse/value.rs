@@ -55,6 +55,32 @@ impl From<Text> for Value {
     }
 }
 
+/// Stands for a value, and is quicker to make and to compare.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Key([u64; 4]);
+
+impl From<u64> for Key {
+    #[inline]
+    fn from(number: u64) -> Key {
+        Key([0, number, 0, 0])
+    }
+}
+
+impl Key {
+    /// For up to three sizes.
+    #[inline]
+    pub fn of_sizes(bytes: &[u8]) -> Option<Key> {
+        let (sizes @ [_, ..], []) = bytes.as_chunks() else { return None };
+        let size = |axis: usize| sizes.get(axis).map_or(0, |size| u64::from_le_bytes(*size));
+        (sizes.len() <= 3).then(|| Key([sizes.len() as u64, size(0), size(1), size(2)]))
+    }
+
+    #[inline]
+    pub fn of_status(status: Option<i32>) -> Key {
+        status.map_or(u64::MAX, |status| (status as u32).into()).into()
+    }
+}
+
 pub type Arguments = Vec<(&'static str, Value)>;
 
 #[derive(Clone, Copy)]
@@ -84,11 +110,20 @@ impl Decoder<'_> {
         }
     }
 
-    /// Whether the argument's value follows from its raw word alone.
-    #[inline]
-    pub fn is_plain(&self, index: usize) -> bool {
-        let Type { element, shape } = self.call.function().params[index].ty;
-        self.call.args[index] == 0 || shape == Shape::Value && !matches!(element, Element::Handle(_))
+    /// Numbers that alone decide the argument's value, where some do.
+    #[inline(always)]
+    pub fn key(&self, index: usize) -> Option<Key> {
+        let (function, raw) = (self.call.function(), self.call.args[index]);
+        match function.params[index].ty {
+            _ if raw == 0 => Some(Key::from(0)),
+            Type { element: Element::Handle(_), .. } => None,
+            Type { shape: Shape::Value, .. } => Some(Key::from(raw)),
+            Type { element: Element::Size, .. } => match self.call.cell(index) {
+                Cell::Bytes(bytes) if self.unread(index, bytes) == 0 => Key::of_sizes(bytes),
+                _ => None,
+            },
+            _ => None,
+        }
     }
 
     #[inline]
@@ -119,15 +154,21 @@ impl Decoder<'_> {
         }
     }
 
-    fn pointee(&self, index: usize, bytes: &[u8]) -> Value {
+    /// How many elements an array has beyond those in `bytes`.
+    #[inline]
+    fn unread(&self, index: usize, bytes: &[u8]) -> u64 {
         let function = self.call.function();
         let param = &function.params[index];
         let stated = match param.pointee.map(|pointee| function.pointees[pointee].extent) {
             Some(Extent::Counted(count)) => self.call.args[count as usize],
             _ => 0,
         };
-        let is_whole = stated.saturating_mul(param.ty.element.size() as u64) <= bytes.len() as u64;
-        let unread = if is_whole { 0 } else { stated - (bytes.len() / param.ty.element.size()) as u64 };
+        let size = param.ty.element.size();
+        if stated.saturating_mul(size as u64) <= bytes.len() as u64 { 0 } else { stated - (bytes.len() / size) as u64 }
+    }
+
+    fn pointee(&self, index: usize, bytes: &[u8]) -> Value {
+        let (param, unread) = (&self.call.function().params[index], self.unread(index, bytes));
         match param.ty.element {
             Element::Text => self.listed_texts(bytes),
             _ if unread > 0 => match self.typed(param.ty, bytes, false) {

@@ -15,6 +15,7 @@ use crate::analyse::timeline::Timeline;
 use crate::present::export::chrome::Chrome;
 use crate::present::export::perfetto::Perfetto;
 use crate::present::pipe::Pipe;
+use crate::present::streamed::Streamed;
 use crate::read::Trace;
 
 /// Write a trace for Chrome's or Perfetto's viewer, or cltrace's own viewer as one file
@@ -48,8 +49,8 @@ pub fn export(trace: &Trace, filter: &Filter, output: &Path) -> Result<()> {
                 Ok(compressor.finish().map(drop)?)
             }
             settings::Export::Html => crate::view::snapshot::write(file, trace, filter),
-            settings::Export::Chrome => Pipe::run(file, |pipe| write_chrome(trace, filter, pipe)),
-            settings::Export::Perfetto => Pipe::run(file, |pipe| write_perfetto(trace, filter, pipe)),
+            settings::Export::Chrome => Pipe::run(Streamed::new(file), |pipe| write_chrome(trace, filter, pipe)),
+            settings::Export::Perfetto => Pipe::run(Streamed::new(file), |pipe| write_perfetto(trace, filter, pipe)),
         }
     })
 }

@@ -12,6 +12,7 @@ use crate::analyse::filter::Filter;
 use crate::analyse::walk::{EachCall, Step, Walk};
 use crate::present::log;
 use crate::present::pipe::Pipe;
+use crate::present::streamed::Streamed;
 use crate::read::Trace;
 
 /// Print one line for each call, with its arguments decoded
@@ -36,7 +37,7 @@ impl Log {
             }
             // A terminal or a pager shows the lines themselves, and a bar would get in their way.
             let is_to_file = std::fs::metadata("/dev/stdout").is_ok_and(|stdout| stdout.is_file());
-            Pipe::run(io::stdout(), |pipe| {
+            Pipe::run(Streamed::new(io::stdout()), |pipe| {
                 let print = &mut EachCall(|step: &Step| print(&mut log, pipe, step));
                 let mut bar = super::progress_bar();
                 Walk::of(trace, filter)

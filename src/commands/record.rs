@@ -194,8 +194,8 @@ fn wait(running: Running, logged: Option<&Output>) -> io::Result<Ending> {
                 let goes_on = !has_ended.load(SeqCst);
                 output.files().iter().try_for_each(|path| trace.add_file(path)).map(|()| goes_on)
             };
-            let log = Log::new(false, AutoStream::choice(&io::stderr()) != ColorChoice::Never);
-            scope.spawn(move || follow_calls(io::stderr(), log, &mut Trace::default(), &Filter::default(), goes_on));
+            let log = || Log::new(false, AutoStream::choice(&io::stderr()) != ColorChoice::Never);
+            scope.spawn(move || follow_calls(io::stderr(), log(), &mut Trace::default(), &Filter::default(), goes_on));
         }
         let ending = running.wait();
         has_ended.store(true, SeqCst);

@@ -1,13 +1,13 @@
 //! What logs and exports show of a call, as named values.
 
 use rustc_hash::FxHashMap;
+use zerocopy::IntoBytes;
 
 use super::memo::{Fields, Format};
-use crate::analyse::arguments;
 use crate::analyse::model::command::Work;
 use crate::analyse::model::kernel::Kernel;
 use crate::analyse::model::role::{Role, Task};
-use crate::analyse::value::{Decoder, Value};
+use crate::analyse::value::{Decoder, Key, Value};
 use crate::analyse::walk::Step;
 use crate::read::Call;
 use crate::read::symbols::Location;
@@ -65,9 +65,9 @@ impl<F: Format> Fields<'_, F> {
     #[inline]
     pub fn arguments(&mut self, decoder: &Decoder) {
         for (index, param) in decoder.call.function().params.iter().enumerate() {
-            match decoder.is_plain(index) {
-                true => self.keyed(param.name, decoder.call.args[index], || decoder.argument(index)),
-                false => self.put(param.name, decoder.argument(index)),
+            match decoder.key(index) {
+                Some(key) => self.keyed(param.name, key, || decoder.argument(index)),
+                None => self.put(param.name, decoder.argument(index)),
             }
         }
     }
@@ -85,8 +85,8 @@ impl<F: Format> Fields<'_, F> {
     #[inline]
     pub fn launch(&mut self, step: &Step) {
         if let Some(kernel) = launched(step) {
-            self.put("kernel_name", kernel.entry.name.clone().into());
-            self.put("kernel_args", Value::Fields(arguments::named(kernel).collect()));
+            self.keyed("kernel_name", kernel.entry.hash, || kernel.entry.name.clone().into());
+            self.kernel_arguments("kernel_args", kernel);
         }
     }
 
@@ -106,10 +106,9 @@ impl<F: Format> Fields<'_, F> {
     #[inline]
     fn sizes(&mut self, name: &'static str, sizes: &[u64]) {
         let list = || Value::List(sizes.iter().copied().map(Value::Unsigned).collect());
-        match sizes {
-            [] => self.put(name, Value::Null),
-            [only] => self.keyed(name, *only, list),
-            _ => self.put(name, list()),
+        match Key::of_sizes(sizes.as_bytes()) {
+            Some(key) => self.keyed(name, key, list),
+            None => self.keyed(name, 0, || Value::Null),
         }
     }
 }

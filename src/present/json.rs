@@ -41,17 +41,51 @@ pub struct Members;
 impl Format for Members {
     #[inline]
     fn write(&mut self, out: &mut Vec<u8>, name: &'static str, value: &Value) {
-        match value {
-            Value::Unsigned(number) => member(out, name, number),
-            // These have nothing to escape.
-            Value::Object(_) | Value::Hex(_) => {
-                key(out, name);
-                out.push(b'"');
-                let _ = value.write(&mut Utf8(out));
-                out.extend(b"\",");
-            }
-            _ => member(out, name, value),
+        key(out, name);
+        append(out, value);
+    }
+
+    #[inline]
+    fn group(&mut self, out: &mut Vec<u8>, name: &'static str, write: impl FnOnce(&mut Self, &mut Vec<u8>)) {
+        key(out, name);
+        out.push(b'{');
+        write(self, out);
+        close(out);
+        out.push(b',');
+    }
+
+    fn entry(&mut self, out: &mut Vec<u8>, name: &Text, value: &Value) {
+        string(out, name);
+        out.push(b':');
+        append(out, value);
+    }
+}
+
+/// Appends `value,`.
+#[inline]
+fn append(out: &mut Vec<u8>, value: &Value) {
+    match value {
+        Value::Unsigned(number) => out.extend(itoa::Buffer::new().format(*number).as_bytes()),
+        // These have nothing to escape.
+        Value::Object(_) | Value::Hex(_) | Value::Noted(_) => {
+            out.push(b'"');
+            let _ = value.write(&mut Utf8(out));
+            out.push(b'"');
         }
+        _ => write(out, value).expect("a vector takes any bytes"),
+    }
+    out.push(b',');
+}
+
+/// Appends a string, which is most often an identifier.
+#[inline]
+pub fn string(out: &mut Vec<u8>, text: &str) {
+    if text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+        out.push(b'"');
+        out.extend(text.as_bytes());
+        out.push(b'"');
+    } else {
+        write(out, &text).expect("a vector takes any bytes");
     }
 }
 

@@ -7,14 +7,13 @@ use cltrace_schema::names::status_name;
 use super::fields::{self, Places};
 use super::json::{self, Members, member};
 use super::location::write_backtrace;
-use super::memo::{Format, Memo, key};
+use super::memo::{Format, Memo};
 use super::style::ERROR;
 use super::value::{Status, Utf8};
-use crate::analyse::arguments;
 use crate::analyse::model::role::Role;
-use crate::analyse::value::{Decoder, Value};
+use crate::analyse::value::{Decoder, Key, Value};
 use crate::analyse::walk::Step;
-use crate::units::Nanos;
+use crate::units::{Nanos, Text};
 
 /// The most that a line of text shows of one string.
 const TEXT_LIMIT: usize = 200;
@@ -43,12 +42,14 @@ impl Log {
         out.push(b'{');
         let mut fields = self.memo.fields(step.site.number, out, &mut format);
         fields.keyed("name", 0, || Value::Name(function.name));
-        fields.keyed("status", key(status), || status.map_or(Value::Null, |status| Value::Signed(status.into())));
-        fields.keyed("status_name", key(status), || {
+        fields.keyed("status", Key::of_status(status), || {
+            status.map_or(Value::Null, |status| Value::Signed(status.into()))
+        });
+        fields.keyed("status_name", Key::of_status(status), || {
             status.filter(|_| function.has_status()).and_then(status_name).map_or(Value::Null, Value::Name)
         });
         fields.keyed("pid", 0, || Value::Unsigned(step.process().info.pid.into()));
-        fields.keyed("tid", step.thread.tid.into(), || Value::Unsigned(step.thread.tid.into()));
+        fields.keyed("tid", u64::from(step.thread.tid), || Value::Unsigned(step.thread.tid.into()));
         member(fields.out, "start_ns", &step.start);
         member(fields.out, "duration_ns", &step.duration());
         fields.out.extend(br#""args":{"#);
@@ -106,7 +107,7 @@ impl Log {
             fields.out.extend(b" = ");
             let _ = result.write(&mut Utf8(fields.out));
         }
-        fields.keyed(OUTCOME, key(status), || {
+        fields.keyed(OUTCOME, Key::of_status(status), || {
             let outcome = match (status, result) {
                 (None, _) => " did not return".to_owned(),
                 (Some(0), Some(_)) => String::new(),
@@ -117,14 +118,9 @@ impl Log {
             Value::Bytes(outcome.into())
         });
         if let Some(kernel) = fields::launched(step) {
-            out.extend(b"  ");
-            let _ = kernel.entry.name.write(&mut Utf8(out));
-            out.push(b'(');
-            for (name, value) in arguments::named(kernel) {
-                let _ = name.write(&mut Utf8(out));
-                Pairs.write(out, "", &value);
-            }
-            close(out);
+            fields.out.extend(b"  ");
+            let _ = kernel.entry.name.write(&mut Utf8(fields.out));
+            fields.kernel_arguments("", kernel);
         }
         out.write_all(if step.is_injected() { b" (injected)" } else { b"" })
     }
@@ -149,6 +145,17 @@ impl Format for Pairs {
                 out.extend(b", ");
             }
         }
+    }
+
+    fn group(&mut self, out: &mut Vec<u8>, _name: &'static str, write: impl FnOnce(&mut Self, &mut Vec<u8>)) {
+        out.push(b'(');
+        write(self, out);
+        close(out);
+    }
+
+    fn entry(&mut self, out: &mut Vec<u8>, name: &Text, value: &Value) {
+        let _ = name.write(&mut Utf8(out));
+        self.write(out, "", value);
     }
 }
 

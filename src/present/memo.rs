@@ -1,21 +1,36 @@
 //! Most values are the same as in the last call from their site, and copying their bytes is several
 //! times faster than formatting them again.
 
-use crate::analyse::value::Value;
+use std::rc::Rc;
+
+use crate::analyse::arguments;
+use crate::analyse::model::kernel::{Argument, Entry, Kernel};
+use crate::analyse::value::{Key, Value};
+use crate::units::Text;
 
 /// How a named value becomes bytes. The same name and value may always be given the same bytes.
 pub trait Format {
     fn write(&mut self, out: &mut Vec<u8>, name: &'static str, value: &Value);
+    /// A field that is made of the entries that `write` appends.
+    fn group(&mut self, out: &mut Vec<u8>, name: &'static str, write: impl FnOnce(&mut Self, &mut Vec<u8>));
+    fn entry(&mut self, out: &mut Vec<u8>, name: &Text, value: &Value);
 }
 
 /// For each site, how each field of its last call was written.
 #[derive(Default)]
-pub struct Memo(Vec<Vec<Written>>);
+pub struct Memo(Vec<(Vec<Written>, Launched)>);
+
+/// The kernel of a site's last launch, and how each of its arguments was written.
+#[derive(Default)]
+struct Launched {
+    entry: Option<Rc<Entry>>,
+    arguments: Vec<(Option<Argument>, Vec<u8>)>,
+}
 
 struct Written {
     name: &'static str,
-    /// A number that decided the value, or else the value.
-    key: Option<u64>,
+    /// What decided the value, or else the value.
+    key: Option<Key>,
     value: Value,
     bytes: Vec<u8>,
 }
@@ -25,6 +40,7 @@ pub struct Fields<'a, F> {
     pub out: &'a mut Vec<u8>,
     pub format: &'a mut F,
     written: &'a mut Vec<Written>,
+    launched: &'a mut Launched,
     next: usize,
 }
 
@@ -32,9 +48,10 @@ impl Memo {
     #[inline]
     pub fn fields<'a, F>(&'a mut self, site: usize, out: &'a mut Vec<u8>, format: &'a mut F) -> Fields<'a, F> {
         if self.0.len() <= site {
-            self.0.resize_with(site + 1, Vec::new);
+            self.0.resize_with(site + 1, Default::default);
         }
-        Fields { out, format, written: &mut self.0[site], next: 0 }
+        let (written, launched) = &mut self.0[site];
+        Fields { out, format, written, launched, next: 0 }
     }
 }
 
@@ -50,12 +67,31 @@ impl<F: Format> Fields<'_, F> {
 
     /// For a value that is the same whenever `key` is.
     #[inline]
-    pub fn keyed(&mut self, name: &'static str, key: u64, value: impl FnOnce() -> Value) {
+    pub fn keyed(&mut self, name: &'static str, key: impl Into<Key>, value: impl FnOnce() -> Value) {
+        let key = key.into();
         match self.written.get(self.next) {
             Some(last) if std::ptr::eq(last.name, name) && last.key == Some(key) => {}
             _ => self.write(name, Some(key), value()),
         }
         self.copy();
+    }
+
+    pub fn kernel_arguments(&mut self, name: &'static str, kernel: &Kernel) {
+        let Launched { entry, arguments: last } = self.launched;
+        let is_same_kernel = entry.as_ref().is_some_and(|entry| Rc::ptr_eq(entry, &kernel.entry));
+        *entry = Some(kernel.entry.clone());
+        last.resize_with(kernel.arguments.len(), Default::default);
+        self.format.group(self.out, name, |format, out| {
+            for (index, (argument, (last, bytes))) in kernel.arguments.iter().zip(last).enumerate() {
+                if !is_same_kernel || last.as_ref() != Some(argument) {
+                    let (name, value) = arguments::at(kernel, index);
+                    bytes.clear();
+                    format.entry(bytes, &name, &value);
+                    *last = Some(argument.clone());
+                }
+                out.extend_from_slice(bytes);
+            }
+        });
     }
 
     /// For a value that is seldom the same twice.
@@ -65,7 +101,7 @@ impl<F: Format> Fields<'_, F> {
     }
 
     #[inline(never)]
-    fn write(&mut self, name: &'static str, key: Option<u64>, value: Value) {
+    fn write(&mut self, name: &'static str, key: Option<Key>, value: Value) {
         if self.next == self.written.len() {
             self.written.push(Written { name, key, value: Value::Null, bytes: Vec::new() });
         }
@@ -80,12 +116,6 @@ impl<F: Format> Fields<'_, F> {
         self.out.extend_from_slice(&self.written[self.next].bytes);
         self.next += 1;
     }
-}
-
-/// The key of a call's status.
-#[inline]
-pub fn key(status: Option<i32>) -> u64 {
-    status.map_or(u64::MAX, |status| (status as u32).into())
 }
 
 /// Unlike `==`, it tells -0.0 from 0.0.
@@ -104,10 +134,6 @@ fn is_wholly_same(one: &Value, other: &Value) -> bool {
         (Value::List(one), Value::List(other)) => {
             one.len() == other.len() && one.iter().zip(other).all(|(one, other)| is_same(one, other))
         }
-        (Value::Fields(one), Value::Fields(other)) => {
-            let is_same_field = |(one, other): (&(_, _), &(_, _))| is_same(&one.1, &other.1) && one.0 == other.0;
-            one.len() == other.len() && one.iter().rev().zip(other.iter().rev()).all(is_same_field)
-        }
         _ => one == other,
     }
 }
@@ -121,9 +147,8 @@ mod tests {
     fn a_value_that_only_compares_equal_is_written_again() {
         let (mut memo, mut out) = (Memo::default(), Vec::new());
         for number in [0.0, -0.0, -0.0] {
-            let scale = Value::Fields(vec![("scale".into(), Value::Single(number))]);
-            memo.fields(0, &mut out, &mut Members).put("args", scale);
+            memo.fields(0, &mut out, &mut Members).put("scale", Value::List(vec![Value::Single(number)]));
         }
-        assert_eq!(out, br#""args":{"scale":0.0},"args":{"scale":-0.0},"args":{"scale":-0.0},"#);
+        assert_eq!(out, br#""scale":[0.0],"scale":[-0.0],"scale":[-0.0],"#);
     }
 }

@@ -15,6 +15,7 @@ mod memo;
 pub mod pipe;
 pub mod report;
 pub mod run;
+pub mod streamed;
 pub mod style;
 pub mod summary;
 pub mod table;

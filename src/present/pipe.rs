@@ -4,6 +4,8 @@ use std::io::{self, Write};
 use std::sync::mpsc::{Receiver, SyncSender, channel, sync_channel};
 
 const PIECE: usize = 1 << 18;
+/// This many pieces tide over the time in which one of three threads has no core.
+const WAITING: usize = 16;
 
 pub struct Pipe {
     pub buffer: Vec<u8>,
@@ -17,7 +19,7 @@ impl Pipe {
         mut out: impl Write + Send,
         produce: impl FnOnce(&mut Pipe) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
-        let ((full, pieces), (back, emptied)) = (sync_channel::<Vec<u8>>(2), channel());
+        let ((full, pieces), (back, emptied)) = (sync_channel::<Vec<u8>>(WAITING), channel());
         std::thread::scope(|scope| {
             let writer = scope.spawn(move || {
                 pieces.into_iter().try_for_each(|piece| {

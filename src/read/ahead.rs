@@ -8,11 +8,11 @@ use super::batch::{Batch, Stretch};
 use super::{Calls, Catalog, Moment, Site, Thread, Trace};
 
 /// A parcel is sent once it has this many calls or bytes, and this many parcels may be on their way.
-const CALLS: usize = 4096;
+const CALLS: usize = 8192;
 const BYTES: usize = 1 << 20;
-const PARCELS: usize = 4;
+const PARCELS: usize = 3;
 /// How many parcels lie between two that end at a [`Moment`].
-const MOMENT_INTERVAL: usize = 16;
+const MOMENT_INTERVAL: usize = 8;
 
 /// Calls in order of time, and the sites and threads that were met since the last parcel.
 #[derive(Default)]

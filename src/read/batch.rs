@@ -1,6 +1,8 @@
 //! Decoded calls of one stream. A batch does not change once it is handed out, so threads can share it.
 
+use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::Arc;
 
 use cltrace_schema::api::Returns;
 use cltrace_schema::format::calls::Outcome;
@@ -28,16 +30,15 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// An empty one with room for as much as this one holds.
-    pub fn alike(&self) -> Batch {
-        let (calls, words) = (Vec::with_capacity(self.calls.len()), Vec::with_capacity(self.words.len() * 9 / 8));
-        Batch { calls, words, bytes: Vec::new() }
-    }
-
     #[inline(always)]
     pub fn push(&mut self, site: u32, thread: u32, start: Nanos, end: Nanos, words: &[u64], tail: &[u8]) {
         let tail = if tail.is_empty() { 0..0 } else { keep(&mut self.bytes, tail) };
         self.calls.push(Decoded { site, thread, start, end, words: keep(&mut self.words, words), tail });
+    }
+
+    pub fn copy(&mut self, call: &Decoded, from: &Batch) {
+        let (words, tail) = from.parts(call);
+        self.push(call.site, call.thread, call.start, call.end, words, tail);
     }
 
     /// Gives the call at `place` another exit.
@@ -56,6 +57,31 @@ impl Batch {
     #[inline(always)]
     pub fn parts(&self, Decoded { words, tail, .. }: &Decoded) -> (&[u64], &[u8]) {
         (&self.words[words.start as usize..words.end as usize], &self.bytes[tail.start as usize..tail.end as usize])
+    }
+}
+
+/// Batches that have been handed out, oldest first. Each is used again once nobody else has it.
+#[derive(Default)]
+pub struct Spent(VecDeque<Arc<Batch>>);
+
+impl Spent {
+    /// Takes a batch in, and gives an empty one.
+    pub fn exchange(&mut self, batch: Arc<Batch>) -> Batch {
+        /// A bookmark can keep a batch for good.
+        const MAX_WAITING: usize = 256;
+        self.0.push_back(batch);
+        let mut free = None;
+        while self.0.len() > MAX_WAITING || self.0.front().is_some_and(|oldest| Arc::strong_count(oldest) == 1) {
+            free = self.0.pop_front().and_then(Arc::into_inner).or(free);
+            // The pointees of a batch can be large, and then none is kept.
+            if free.as_ref().is_some_and(|free: &Batch| free.bytes.is_empty()) {
+                break;
+            }
+        }
+        let Batch { mut calls, mut words, .. } = free.unwrap_or_default();
+        calls.clear();
+        words.clear();
+        Batch { calls, words, bytes: Vec::new() }
     }
 }
 

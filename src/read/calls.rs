@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::batch::{Batch, Stretch};
+use super::batch::{Batch, Spent, Stretch};
 use super::cursor::Cursor;
 use super::{Catalog, Trace};
 use crate::units::Nanos;
@@ -16,6 +16,7 @@ use crate::units::Nanos;
 pub struct Calls {
     pub catalog: Catalog,
     cursors: Vec<Cursor>,
+    spent: Spent,
     /// The stream that gave the latest call.
     current: Option<usize>,
     /// The others that have more to give, each with a time no later than its next call.
@@ -55,7 +56,8 @@ impl Calls {
     /// `None` where no time parts the calls, or none is left.
     pub(super) fn moment(&mut self, trace: &Trace) -> Option<Moment> {
         let current = self.current?;
-        let next = self.cursors[current].peek(trace, &mut self.catalog, false).map(|start| (start, current));
+        let next =
+            self.cursors[current].peek(trace, &mut self.catalog, &mut self.spent, false).map(|start| (start, current));
         let dues: Vec<_> = self.waiting.iter().map(|due| due.0).chain(next).collect();
         let time = dues.iter().min()?.0;
         (time > self.reached && !self.cursors.iter().any(Cursor::holds_back)).then_some(Moment { time, dues })
@@ -120,7 +122,7 @@ impl Calls {
         loop {
             let stream = *self.current.insert(self.current.or_else(|| Some(self.waiting.pop()?.0.1))?);
             let cursor = &mut self.cursors[stream];
-            let Some(start) = cursor.peek(trace, &mut self.catalog, is_growing) else {
+            let Some(start) = cursor.peek(trace, &mut self.catalog, &mut self.spent, is_growing) else {
                 self.current = None;
                 if !is_growing {
                     *cursor = Cursor::finished();

@@ -9,7 +9,7 @@ use cltrace_schema::format::block::MAX_PAYLOAD;
 use cltrace_schema::format::calls::{MAX_EXIT_FIELDS, exit_fields};
 use cltrace_schema::format::decode::{Decoder, Record};
 
-use super::batch::Batch;
+use super::batch::{Batch, Spent};
 use super::catalog::ForProcess;
 use super::clock::Segment;
 use super::file::Block;
@@ -111,11 +111,11 @@ impl Cursor {
 
     /// The start of the next call. While the trace `is_growing`, a call in flight is held back.
     #[inline(always)]
-    pub fn peek(&mut self, trace: &Trace, catalog: &mut Catalog, is_growing: bool) -> Option<Nanos> {
+    pub fn peek(&mut self, trace: &Trace, catalog: &mut Catalog, spent: &mut Spent, is_growing: bool) -> Option<Nanos> {
         loop {
             match self.ready.calls.get(self.next) {
                 Some(call) => return Some(call.start),
-                None => self.refill(trace, catalog, is_growing).then_some(())?,
+                None => self.refill(trace, catalog, spent, is_growing).then_some(())?,
             }
         }
     }
@@ -130,7 +130,9 @@ impl Cursor {
 
     /// Makes a new batch ready. False when the stream has no more calls to give for now.
     #[inline(never)]
-    fn refill(&mut self, trace: &Trace, catalog: &mut Catalog, is_growing: bool) -> bool {
+    fn refill(&mut self, trace: &Trace, catalog: &mut Catalog, spent: &mut Spent, is_growing: bool) -> bool {
+        let held = std::mem::replace(&mut self.filling, spent.exchange(std::mem::take(&mut self.ready)));
+        held.calls.iter().for_each(|open| self.filling.copy(open, &held));
         while !self.decode(trace, catalog) {
             if !self.next_block(trace, is_growing) {
                 if !is_growing {
@@ -139,13 +141,11 @@ impl Cursor {
                 break;
             }
         }
-        let empty = self.filling.alike();
-        let mut full = std::mem::replace(&mut self.filling, empty);
-        let mut carried = Vec::new();
+        let (mut full, mut carried) = (std::mem::take(&mut self.filling), Vec::new());
         for open in &mut self.open {
-            let (call, (words, tail)) = (&full.calls[open.place], full.parts(&full.calls[open.place]));
-            carried.push(std::mem::replace(&mut open.place, self.filling.calls.len()));
-            self.filling.push(call.site, call.thread, call.start, call.end, words, tail);
+            let place = std::mem::replace(&mut open.place, carried.len());
+            self.filling.copy(&full.calls[place], &full);
+            carried.push(place);
         }
         carried.sort_unstable();
         carried.into_iter().rev().for_each(|place| _ = full.calls.remove(place));

@@ -247,6 +247,7 @@ fn bytes_moved(call: &Call, amount: usize, model: &Model) -> u64 {
     let Cell::Bytes(region) = call.cell(amount) else {
         return if call.function().params[amount].pointee.is_some() { 0 } else { call.at(amount) };
     };
-    let pixel = [1, 2].into_iter().find_map(|at| model.objects.get(call.at(at))?.memory()?.image?.format.size());
+    let pixel =
+        [1, 2].into_iter().find_map(|at| model.objects.get(call.at(at))?.memory()?.image.as_ref()?.format.size());
     region.chunks_exact(8).map(word).fold(pixel.unwrap_or(1), u64::saturating_mul)
 }

@@ -15,6 +15,9 @@ use super::objects::{Object, ObjectId};
 use super::program::{Build, Code, Program};
 use crate::read::Call;
 
+/// Objects that are still arriving are searched one by one. So when one call makes more, the rest exist at once.
+const MAX_ARRIVING: usize = 16;
+
 impl Model {
     pub(super) fn new_object(&mut self, call: &Call, kind: Kind) -> Object {
         Object { commands_before: self.commands, ..Object::new(self.objects.next_id(kind), Some(call.origin())) }
@@ -77,7 +80,7 @@ impl Model {
             Kind::Buffer | Kind::Image | Kind::Pipe => {
                 let memory = Memory::made_by(call, id, &self.objects);
                 self.bytes = self.bytes.saturating_add(memory.footprint());
-                Detail::Memory(Rc::new(memory))
+                Detail::Memory(memory)
             }
             Kind::Program => Detail::Program(Rc::new(Program::made_by(call, id, &self.objects, &self.sources))),
             Kind::Kernel => Detail::Kernel(source.and_then(Object::kernel).cloned().unwrap_or_else(|| {
@@ -90,7 +93,10 @@ impl Model {
             Kind::Event if call.function().name == "clCreateUserEvent" => Detail::Event(Event::User(None)),
             _ => Detail::None,
         };
-        self.objects.create(call.end.unwrap_or(call.start), address, object);
+        match place {
+            ..MAX_ARRIVING => self.objects.create(call.end.unwrap_or(call.start), address, object),
+            _ => self.objects.insert(address, object),
+        }
     }
 
     fn context(&mut self, call: &Call, id: ObjectId) -> Context {

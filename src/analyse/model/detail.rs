@@ -24,8 +24,7 @@ pub enum Detail {
     Device(Rc<Device>),
     #[serde(with = "As::<Shared>")]
     Queue(Rc<Queue>),
-    #[serde(with = "As::<Shared>")]
-    Memory(Rc<Memory>),
+    Memory(Memory),
     #[serde(with = "As::<Shared>")]
     Program(Rc<Program>),
     Kernel(Kernel),
@@ -120,7 +119,7 @@ impl Object {
     }
 
     #[inline]
-    pub fn memory(&self) -> Option<&Rc<Memory>> {
+    pub fn memory(&self) -> Option<&Memory> {
         if let Detail::Memory(memory) = &self.detail { Some(memory) } else { None }
     }
 

@@ -12,7 +12,7 @@ use super::objects::{ObjectId, Objects};
 use crate::read::stored::Shared;
 use crate::read::{Call, Origin};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Memory {
     pub id: ObjectId,
     /// 0 when it is unknown, as for an object that is shared with OpenGL.
@@ -22,7 +22,7 @@ pub struct Memory {
     #[serde(with = "As::<Option<Shared>>")]
     pub parent: Option<Rc<Memory>>,
     pub origin: u64,
-    pub image: Option<Image>,
+    pub image: Option<Rc<Image>>,
 }
 
 /// Memory from `clSVMAlloc` or one of its kin.
@@ -59,7 +59,7 @@ impl Memory {
         let (flags, image) = (call.arg("flags").unwrap_or(0), Image::asked_by(call));
         let region = call.words("buffer_create_info").filter(|region| region.len() == 2);
         let parent = region.as_ref().and(call.arg("buffer")).or(image.map(|image| image.backing));
-        let parent = parent.and_then(|address| objects.get(address)?.memory().cloned());
+        let parent = parent.and_then(|address| objects.get(address)?.memory().cloned().map(Rc::new));
         // The longest real line is an image of an image of a sub-buffer of a buffer.
         let ancestor = |memory: &Rc<Memory>| memory.parent.clone();
         let parent = parent.filter(|parent| std::iter::successors(Some(parent.clone()), ancestor).count() <= 3);
@@ -75,7 +75,14 @@ impl Memory {
         // What a sub-buffer does not say of access, it takes from its parent.
         let inherited = [KERNEL_ACCESS, HOST_ACCESS].into_iter().filter(|group| flags & group == 0).sum::<u64>();
         let flags = flags | parent.as_ref().map_or(0, |parent| parent.flags & inherited);
-        Memory { id, size: size.unwrap_or(0), flags, parent, origin: region.map_or(0, |region| region[0]), image }
+        Memory {
+            id,
+            size: size.unwrap_or(0),
+            flags,
+            parent,
+            origin: region.map_or(0, |region| region[0]),
+            image: image.map(Rc::new),
+        }
     }
 
     /// The bytes that are its own.

@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use std::fmt::{self, Display};
 use std::rc::Rc;
 
+use arrayvec::ArrayVec;
 use cltrace_schema::api::Kind;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,7 @@ use serde_with::As;
 
 use super::detail::{Context, Detail};
 use super::kernel::Argument;
+use super::memory::Memory;
 use crate::read::Origin;
 use crate::read::stored::Shared;
 use crate::units::Nanos;
@@ -84,7 +86,7 @@ impl Object {
 pub struct Objects {
     known: FxHashMap<u64, Rc<Object>>,
     /// Those whose creating calls have not returned yet, with the time when they do, earliest first.
-    arriving: VecDeque<(Nanos, u64, Rc<Object>)>,
+    arriving: VecDeque<(Nanos, u64, Object)>,
     counts: [u64; Kind::ALL.len()],
     /// The size at which the oldest released objects are forgotten.
     next_pruning: usize,
@@ -105,42 +107,40 @@ impl Objects {
     #[inline(never)]
     pub fn created(&self, address: u64) -> Option<&Object> {
         let arriving = self.arriving.iter().rfind(|(_, at, _)| *at == address);
-        arriving.map(|(_, _, object)| object).or_else(|| self.known.get(&address)).map(|object| &**object)
+        arriving.map(|(_, _, object)| object).or_else(|| self.known.get(&address).map(Rc::as_ref))
     }
 
     #[inline(always)]
     pub(super) fn get_mut(&mut self, address: u64) -> Option<&mut Object> {
-        let object = match self.known.get_mut(&address) {
-            Some(live) if live.references > 0 => Some(live),
+        match self.known.get_mut(&address) {
+            Some(live) if live.references > 0 => Some(Rc::make_mut(live)),
             released => {
-                self.arriving.iter_mut().rfind(|(_, at, _)| *at == address).map(|(_, _, object)| object).or(released)
+                let arriving = self.arriving.iter_mut().rfind(|(_, at, _)| *at == address);
+                arriving.map(|(_, _, object)| object).or_else(|| released.map(Rc::make_mut))
             }
-        };
-        object.map(Rc::make_mut)
+        }
     }
 
     /// Every object that is remembered, in no order.
     pub fn all(&self) -> impl Iterator<Item = &Object> {
-        self.known.values().chain(self.arriving.iter().map(|(_, _, object)| object)).map(|object| &**object)
+        self.known.values().map(Rc::as_ref).chain(self.arriving.iter().map(|(_, _, object)| object))
     }
 
     pub fn count(&self) -> usize {
         self.known.len()
     }
 
-    /// Brings objects into the processor's cache ahead of their calls. With many objects, each costs four
+    /// Brings objects into the processor's cache ahead of their calls. With many objects, each costs three
     /// misses in a row, and only in loops as short as these do those of different objects overlap.
     pub fn warm(&self, addresses: impl Iterator<Item = u64>) {
         if self.known.len() > CACHED {
-            let addresses: Vec<_> = addresses.collect();
-            let objects: Vec<_> = addresses.iter().filter_map(|address| self.known.get(address)).collect();
+            let mut few = ArrayVec::<_, 128>::new();
+            few.extend(addresses.take(few.capacity()));
+            let objects: ArrayVec<_, 128> = few.iter().filter_map(|address| self.known.get(address)).collect();
             let touch = |object: &&Rc<Object>| {
-                let of_memory =
-                    object.memory().map_or(0, |memory| memory.footprint() ^ Rc::strong_count(memory) as u64);
-                of_memory
-                    ^ object.references as u64
-                    ^ Rc::strong_count(object) as u64
-                    ^ u64::from(object.made.is_some())
+                let of_memory = object.memory().map_or(0, Memory::footprint);
+                let times = [object.made, object.released].map(|origin| origin.map_or(0, |origin| origin.time.0));
+                of_memory ^ object.references as u64 ^ Rc::strong_count(object) as u64 ^ times[0] ^ times[1]
             };
             std::hint::black_box(objects.iter().map(touch).fold(0, |all, one| all ^ one));
         }
@@ -156,7 +156,18 @@ impl Objects {
 
     #[inline(never)]
     fn arrive(&mut self) {
-        self.arriving.pop_front().map(|(_, address, object)| self.known.insert(address, object));
+        if let Some((_, address, object)) = self.arriving.pop_front() {
+            self.insert(address, object);
+        }
+    }
+
+    /// Drivers soon reuse an address, and the older object's memory is then still in the cache.
+    #[inline(always)]
+    pub(super) fn insert(&mut self, address: u64, object: Object) {
+        match self.known.get_mut(&address).and_then(Rc::get_mut) {
+            Some(older) => *older = object,
+            None => _ = self.known.insert(address, Rc::new(object)),
+        }
         if self.known.len() > self.next_pruning {
             self.prune();
         }
@@ -191,7 +202,7 @@ impl Objects {
     /// Adds an object whose creating call returns at `end`.
     #[inline(always)]
     pub(super) fn create(&mut self, end: Nanos, address: u64, object: Object) {
-        let arrival = (end, address, Rc::new(object));
+        let arrival = (end, address, object);
         match self.arriving.is_empty() {
             true => self.arriving.push_back(arrival),
             false => self.arriving.insert(self.arriving.partition_point(|(other, ..)| *other <= end), arrival),

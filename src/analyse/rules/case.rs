@@ -150,7 +150,7 @@ impl<'a> Case<'a> {
         self.step.model.objects.get(self.at(0))
     }
 
-    pub fn memory(&self, name: &str) -> Option<&'a Rc<Memory>> {
+    pub fn memory(&self, name: &str) -> Option<&'a Memory> {
         self.object(name)?.memory()
     }
 

@@ -135,7 +135,7 @@ fn past_image(case: &Case) -> Option<Cause> {
     [("image", "origin"), ("src_image", "src_origin"), ("dst_image", "dst_origin")].into_iter().find_map(
         |(image, name)| {
             let (object, origin) = (case.object(image)?, triple(case, name)?);
-            let extent = object.memory()?.image?.extent();
+            let extent = object.memory()?.image.as_ref()?.extent();
             // With mipmaps, an origin has the level after its coordinates.
             let has_levels = case.succeeded() && case.device()?.has_extension("cl_khr_mipmap_image") == Some(true);
             let axis =
@@ -175,7 +175,7 @@ fn bad_pitch(case: &Case) -> Option<Cause> {
     let of_image = || {
         let (name, pitch) =
             ["row_pitch", "input_row_pitch"].into_iter().find_map(|name| Some((name, case.arg(name)?)))?;
-        let row = region[0].saturating_mul(case.memory("image")?.image?.format.size()?);
+        let row = region[0].saturating_mul(case.memory("image")?.image.as_ref()?.format.size()?);
         (1..row)
             .contains(&pitch)
             .then(|| cause!(CL_INVALID_VALUE, "{name} is {pitch}, and a row of {} pixels takes {row} bytes", region[0]))
@@ -215,8 +215,9 @@ fn rectangle_past_buffer(case: &Case) -> Option<Cause> {
 fn pixels_past_buffer(case: &Case) -> Option<Cause> {
     [("src_image", "dst_buffer", "dst_offset"), ("dst_image", "src_buffer", "src_offset")].into_iter().find_map(
         |(image, buffer, name)| {
-            let bytes = product(&triple(case, "region")?).saturating_mul(case.memory(image)?.image?.format.size()?);
-            let (Memory { id, size, .. }, offset) = (&**case.memory(buffer)?, case.arg(name)?);
+            let bytes =
+                product(&triple(case, "region")?).saturating_mul(case.memory(image)?.image.as_ref()?.format.size()?);
+            let (Memory { id, size, .. }, offset) = (case.memory(buffer)?, case.arg(name)?);
             when(*size > 0 && offset.saturating_add(bytes) > *size)?;
             Some(cause!(
                 CL_INVALID_VALUE,
@@ -228,7 +229,7 @@ fn pixels_past_buffer(case: &Case) -> Option<Cause> {
 
 fn formats_differ(case: &Case) -> Option<Cause> {
     let (source, target) = (case.memory("src_image")?, case.memory("dst_image")?);
-    let (from, to) = (source.image?.format, target.image?.format);
+    let (from, to) = (source.image.as_ref()?.format, target.image.as_ref()?.format);
     when(from != to)?;
     Some(
         cause!(CL_IMAGE_FORMAT_MISMATCH, "{} is {}, and {} is {}", source.id, shown(from), target.id, shown(to))

@@ -1,15 +1,19 @@
 //! The functions, types and macros that a file of OpenCL C declares, read with a parser for C.
 //! Conditions are not evaluated, so a name may have several declarations.
 
+use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 use tree_sitter::{Node, ParseOptions, ParseState, Parser};
 
+use super::outline::Outline;
+
 /// The words that OpenCL adds to C's declarations. Each may also begin with two underscores.
 const QUALIFIERS: [&str; 10] =
     ["kernel", "global", "local", "constant", "private", "generic", "read_only", "write_only", "read_write", "pipe"];
-/// A larger file is not parsed, and neither is one that takes longer.
+/// A larger file is not parsed, and no more of one is once that has taken this long.
 const MAX_BYTES: usize = 16 << 20;
 const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -29,72 +33,100 @@ pub struct Declared {
 pub enum Definition {
     Alias(Declared),
     Struct(Vec<Declared>),
-    /// A macro, a union, or a structure whose layout is not plain.
+    /// A union, or a structure whose layout is not plain.
     Opaque,
 }
 
-#[derive(Default)]
+type Types = FxHashMap<String, Vec<Definition>>;
+/// A function's lists of parameters, with `None` for one that macros or conditions keep from being read.
+pub type Signatures = Rc<[Option<Vec<Declared>>]>;
+
+/// Each part is parsed when it is first asked for.
 pub struct Declarations {
-    /// `None` for a list of parameters that macros or conditions keep from being read.
-    pub functions: FxHashMap<String, Vec<Option<Vec<Declared>>>>,
-    pub types: FxHashMap<String, Vec<Definition>>,
+    outline: Outline,
+    functions: RefCell<FxHashMap<String, Signatures>>,
+    types: OnceCell<Types>,
+    spent: Cell<Duration>,
 }
 
 impl Declarations {
-    pub fn parse(source: &str) -> Declarations {
-        let mut found = Declarations::default();
-        let Some(tree) = (source.len() <= MAX_BYTES).then(|| parse_as_c(source)).flatten() else { return found };
-        let mut nodes = vec![tree.root_node()];
-        while let Some(node) = nodes.pop() {
-            found.add(node, source);
-            if !matches!(node.kind(), "compound_statement" | "parameter_list" | "initializer_list") {
-                nodes.extend(node.named_children(&mut node.walk()));
-            }
-        }
-        found
+    pub fn new(source: &str) -> Declarations {
+        let outline = if source.len() <= MAX_BYTES { Outline::of(source) } else { Outline::default() };
+        Declarations { outline, functions: RefCell::default(), types: OnceCell::new(), spent: Cell::default() }
     }
 
-    fn add(&mut self, node: Node, source: &str) -> Option<()> {
-        let text = |field| node.child_by_field_name(field).map(|child| text_of(child, source));
-        match node.kind() {
-            "function_declarator" => {
-                let parameters = parameters(node.child_by_field_name("parameters")?, source);
-                self.functions.entry(text("declarator")?.to_owned()).or_default().push(parameters);
-            }
-            "preproc_def" => self.define(text("name")?.to_owned(), None),
-            "struct_specifier" if text("body").is_some() => {
-                self.define(tag(node, source), fields(node, source).map(Definition::Struct))
-            }
-            "type_definition" => {
-                let is_plain = !node.has_error() && !text_of(node, source).contains("__attribute");
-                for declarator in node.children_by_field_name("declarator", &mut node.walk()) {
-                    let alias = declared(node, declarator, source)?;
-                    self.define(alias.name.clone(), is_plain.then_some(Definition::Alias(alias)));
+    pub fn has_macro(&self, name: &str) -> bool {
+        self.outline.macros.contains(name)
+    }
+
+    pub fn of_function(&self, name: &str) -> Signatures {
+        let signature = |text: &String| {
+            let text = format!("void {text};");
+            let tree = self.parse(&text)?;
+            let declarator = tree.root_node().named_child(0)?.child_by_field_name("declarator")?;
+            parameters(declarator.child_by_field_name("parameters")?, &text)
+        };
+        let Some(texts) = self.outline.functions.get(name) else { return Rc::default() };
+        self.functions
+            .borrow_mut()
+            .entry(name.to_owned())
+            .or_insert_with(|| texts.iter().map(signature).collect())
+            .clone()
+    }
+
+    pub fn of_type(&self, name: &str) -> &[Definition] {
+        let parse = || {
+            let (mut types, source) = (Types::default(), &self.outline.types);
+            let (tree, is_packed) = (self.parse(source), source.contains("pragma pack"));
+            let mut nodes = Vec::from_iter(tree.as_ref().map(|tree| tree.root_node()));
+            while let Some(node) = nodes.pop() {
+                add_type(&mut types, node, source, is_packed);
+                if !matches!(node.kind(), "compound_statement" | "parameter_list" | "initializer_list") {
+                    nodes.extend(node.named_children(&mut node.walk()));
                 }
             }
-            _ => {}
-        }
-        Some(())
+            types
+        };
+        self.types.get_or_init(parse).get(name).map_or(&[], Vec::as_slice)
     }
 
-    fn define(&mut self, name: String, definition: Option<Definition>) {
-        self.types.entry(name).or_default().push(definition.unwrap_or(Definition::Opaque));
+    /// OpenCL's qualifiers become spaces, so every node's place still holds for the text.
+    fn parse(&self, text: &str) -> Option<tree_sitter::Tree> {
+        let (patience, began) = (PATIENCE.checked_sub(self.spent.get())?, Instant::now());
+        let mut plain = text.as_bytes().to_vec();
+        for word in plain.split_mut(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_') {
+            if qualifier(word).is_some() {
+                word.fill(b' ');
+            }
+        }
+        let mut parser = Parser::new();
+        parser.set_language(&tree_sitter_c::LANGUAGE.into()).ok()?;
+        let mut gives_up = |_: &ParseState| began.elapsed() > patience;
+        let options = ParseOptions::new().progress_callback(&mut gives_up);
+        let tree = parser.parse_with_options(&mut |at, _| plain.get(at..).unwrap_or_default(), None, Some(options));
+        self.spent.set(self.spent.get() + began.elapsed());
+        tree
     }
 }
 
-/// OpenCL's qualifiers become spaces, so every node's place still holds for the source.
-fn parse_as_c(source: &str) -> Option<tree_sitter::Tree> {
-    let mut plain = source.as_bytes().to_vec();
-    for word in plain.split_mut(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_') {
-        if qualifier(word).is_some() {
-            word.fill(b' ');
+fn add_type(types: &mut Types, node: Node, source: &str, is_packed: bool) -> Option<()> {
+    let mut define = |name, definition: Option<Definition>| {
+        types.entry(name).or_default().push(definition.unwrap_or(Definition::Opaque));
+    };
+    match node.kind() {
+        "struct_specifier" if node.child_by_field_name("body").is_some() => {
+            define(tag(node, source), fields(node, source).filter(|_| !is_packed).map(Definition::Struct))
         }
+        "type_definition" => {
+            let is_plain = !node.has_error() && !text_of(node, source).contains("__attribute");
+            for declarator in node.children_by_field_name("declarator", &mut node.walk()) {
+                let alias = declared(node, declarator, source)?;
+                define(alias.name.clone(), is_plain.then_some(Definition::Alias(alias)));
+            }
+        }
+        _ => {}
     }
-    let (mut parser, began) = (Parser::new(), Instant::now());
-    parser.set_language(&tree_sitter_c::LANGUAGE.into()).ok()?;
-    let mut gives_up = |_: &ParseState| began.elapsed() > PATIENCE;
-    let options = ParseOptions::new().progress_callback(&mut gives_up);
-    parser.parse_with_options(&mut |at, _| plain.get(at..).unwrap_or_default(), None, Some(options))
+    Some(())
 }
 
 fn qualifier(word: &[u8]) -> Option<&'static str> {
@@ -139,7 +171,7 @@ fn parameters(list: Node, source: &str) -> Option<Vec<Declared>> {
 
 fn fields(structure: Node, source: &str) -> Option<Vec<Declared>> {
     let whole = structure.parent().filter(|parent| parent.kind() != "translation_unit").unwrap_or(structure);
-    if structure.has_error() || text_of(whole, source).contains("__attribute") || source.contains("pragma pack") {
+    if structure.has_error() || text_of(whole, source).contains("__attribute") {
         return None;
     }
     let (body, mut fields) = (structure.child_by_field_name("body")?, Vec::new());

@@ -2,6 +2,7 @@
 
 mod declarations;
 pub mod diagnostics;
+mod outline;
 pub mod parameter;
 pub mod types;
 
@@ -29,31 +30,19 @@ pub struct SourceFile {
     pub hash: u64,
     #[serde(skip)]
     declarations: OnceCell<Declarations>,
-    #[serde(skip)]
-    may_define: RefCell<FxHashMap<String, bool>>,
 }
 
 impl SourceFile {
     pub fn new(path: Option<Text>, bytes: Vec<u8>, keys: Vec<u64>) -> SourceFile {
-        let (hash, (declarations, may_define)) = (xxhash_rust::xxh3::xxh3_64(&bytes), Default::default());
-        SourceFile { path, bytes, keys, hash, declarations, may_define }
+        SourceFile { path, hash: xxhash_rust::xxh3::xxh3_64(&bytes), bytes, keys, declarations: OnceCell::new() }
     }
 
     pub fn text(&self) -> std::borrow::Cow<'_, str> {
         String::from_utf8_lossy(&self.bytes)
     }
 
-    /// Whether it may have a macro of this name. Each parameter of each of its kernels asks.
-    fn may_define(&self, name: &str) -> bool {
-        let search = || memchr::memmem::find(&self.bytes, format!("define {name}").as_bytes()).is_some();
-        *self.may_define.borrow_mut().entry(name.to_owned()).or_insert_with(search)
-    }
-
-    /// It is parsed only if it may declare `name`.
-    fn declarations(&self, name: &str) -> Option<&Declarations> {
-        let is_worth_parsing =
-            self.declarations.get().is_some() || memchr::memmem::find(&self.bytes, name.as_bytes()).is_some();
-        is_worth_parsing.then(|| self.declarations.get_or_init(|| Declarations::parse(&self.text())))
+    fn declarations(&self) -> &Declarations {
+        self.declarations.get_or_init(|| Declarations::new(&self.text()))
     }
 }
 

@@ -79,9 +79,11 @@ pub fn of_kernel(
     {
         return Some(declared.iter().map(|declared| parameter(declared, &resolver, true)).collect());
     }
-    let declarations = files.iter().filter_map(|file| file.declarations(symbol)?.functions.get(symbol)).flatten();
-    let mut candidates =
-        declarations.filter(|declared| declared.as_ref().is_none_or(|declared| declared.len() == count));
+    let signatures: Vec<_> = files.iter().map(|file| file.declarations().of_function(symbol)).collect();
+    let mut candidates = signatures
+        .iter()
+        .flat_map(|all| &**all)
+        .filter(|declared| declared.as_ref().is_none_or(|declared| declared.len() == count));
     let first = candidates.next()?.as_ref()?;
     candidates
         .all(|other| other.as_ref() == Some(first))

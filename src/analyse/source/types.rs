@@ -92,19 +92,15 @@ impl<'a> Resolver<'a> {
         // Programs redefine even `float`, to choose their precision.
         let mut defines =
             self.options.split("-D").skip(1).filter_map(|define| define.trim_start().split(['=', ' ']).next());
-        if defines.any(|define| define == name) {
+        if defines.any(|define| define == name) || self.files.iter().any(|file| file.declarations().has_macro(name)) {
             return None;
         }
-        let word = name.rsplit([' ', '@']).next().filter(|_| !name.contains('@')).unwrap_or("struct");
-        let is_redefined = |file: &&&Rc<SourceFile>| Numeric::parse(name).is_none() || file.may_define(name);
-        let mut definitions = self
-            .files
-            .iter()
-            .filter(is_redefined)
-            .filter_map(|file| file.declarations(word)?.types.get(name))
-            .flatten();
+        if let Some(numeric) = Numeric::parse(name) {
+            return Some(Layout::Numeric(numeric));
+        }
+        let mut definitions = self.files.iter().flat_map(|file| file.declarations().of_type(name));
         match definitions.next() {
-            None => Numeric::parse(name).map(Layout::Numeric),
+            None => None,
             Some(first) if definitions.any(|other| other != first) => None,
             Some(Definition::Opaque) => None,
             Some(Definition::Alias(alias)) if alias.is_pointer => Some(Layout::Pointer),

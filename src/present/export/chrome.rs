@@ -68,8 +68,9 @@ impl<'a> Chrome<'a> {
     }
 
     fn open(&mut self, name: &str) {
-        self.pipe.buffer.push(b'{');
-        member(&mut self.pipe.buffer, "name", name);
+        self.pipe.buffer.extend(br#"{"name":"#);
+        json::string(&mut self.pipe.buffer, name);
+        self.pipe.buffer.push(b',');
     }
 
     /// Writes the other members that every event has.

@@ -4,10 +4,10 @@ pub mod chrome;
 pub mod perfetto;
 
 use super::fields::Places;
-use super::memo::{Fields, Format, key};
+use super::memo::{Fields, Format};
 use super::value::Status;
 use crate::analyse::model::command::{Command, Times};
-use crate::analyse::value::{Decoder, Value};
+use crate::analyse::value::{Decoder, Key, Value};
 use crate::analyse::walk::Step;
 use crate::read::Trace;
 use crate::units::Text;
@@ -29,7 +29,9 @@ fn call_fields(step: &Step, places: &mut Places, fields: &mut Fields<impl Format
     fields.site_and_result(&decoder, places);
     if step.end.is_none() || step.function().has_status() {
         let shown = |status| Text::from(Status(status).to_string()).into();
-        fields.keyed("status", key(step.status()), || step.status().map_or(Value::Name("did not return"), shown));
+        fields.keyed("status", Key::of_status(step.status()), || {
+            step.status().map_or(Value::Name("did not return"), shown)
+        });
     }
     fields.launch(step);
     if !step.succeeded() {

@@ -7,6 +7,7 @@ use super::protobuf::{nested, number, text};
 use crate::analyse::value::Value;
 use crate::present::memo::Format;
 use crate::present::value::Utf8;
+use crate::units::Text;
 
 /// A table takes this many strings, of at most this many bytes. The others are written out each time.
 const MAX_INTERNED: usize = 1 << 16;
@@ -71,12 +72,9 @@ impl Strings {
             Value::Null => self.write_fixed(out, Table::AnnotationValues, "NULL"),
             Value::Name(name) => self.write_fixed(out, Table::AnnotationValues, name),
             Value::Text { text, len } if *len == text.len() => self.write(out, Table::AnnotationValues, text),
-            Value::Fields(fields) if !fields.is_empty() => fields.iter().for_each(|(name, value)| {
-                nested(out, annotation::DICT_ENTRIES, |out| {
-                    self.write(out, Table::AnnotationNames, name);
-                    self.write_value(out, value);
-                })
-            }),
+            Value::Fields(fields) if !fields.is_empty() => {
+                fields.iter().for_each(|(name, value)| self.entry(out, name, value))
+            }
             Value::List(items) if !items.is_empty() => {
                 items.iter().for_each(|item| nested(out, annotation::ARRAY_VALUES, |out| self.write_value(out, item)))
             }
@@ -106,5 +104,25 @@ impl Format for Strings {
             self.write_fixed(out, Table::AnnotationNames, name);
             self.write_value(out, value);
         });
+    }
+
+    #[inline]
+    fn group(&mut self, out: &mut Vec<u8>, name: &'static str, write: impl FnOnce(&mut Self, &mut Vec<u8>)) {
+        nested(out, event::DEBUG_ANNOTATIONS, |out| {
+            self.write_fixed(out, Table::AnnotationNames, name);
+            let before = out.len();
+            write(self, out);
+            // An annotation must have a value.
+            if out.len() == before {
+                self.write_value(out, &Value::Fields(Vec::new()));
+            }
+        });
+    }
+
+    fn entry(&mut self, out: &mut Vec<u8>, name: &Text, value: &Value) {
+        nested(out, annotation::DICT_ENTRIES, |out| {
+            self.write(out, Table::AnnotationNames, name);
+            self.write_value(out, value);
+        })
     }
 }
