@@ -1,10 +1,11 @@
-//! Values that know how they are shown: times, sizes, counts, and text from a traced program.
+//! Values that know how they are shown: times, sizes, counts, statuses, and text from a traced program.
 
 use std::fmt::{self, Display, Write};
 use std::ops::{Add, AddAssign, Deref, Sub};
 use std::sync::Arc;
 
 use arrayvec::ArrayString;
+use cltrace_schema::names;
 use serde::{Deserialize, Serialize};
 
 /// A duration, or a time since the run began.
@@ -94,6 +95,34 @@ pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
         1 => format!("1 {noun}"),
         count if noun.ends_with(['s', 'h']) => format!("{count} {noun}es"),
         count => format!("{count} {noun}s"),
+    }
+}
+
+/// `a, b and c`, cut short after a few.
+pub fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
+    const MOST: usize = 8;
+    let mut items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    if items.len() > MOST + 1 {
+        let more = items.drain(MOST..).count();
+        items.push(format!("{more} more"));
+    }
+    match items.split_last() {
+        None => "none".to_owned(),
+        Some((only, [])) => only.clone(),
+        Some((last, rest)) => format!("{} and {last}", rest.join(", ")),
+    }
+}
+
+/// A status by name and number.
+pub struct Status(pub i32);
+
+impl Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match names::status_name(self.0) {
+            Some(name) if self.0 == 0 => f.write_str(name),
+            Some(name) => write!(f, "{name} ({})", self.0),
+            None => write!(f, "status {}", self.0),
+        }
     }
 }
 

@@ -5,6 +5,7 @@
 
 pub mod api;
 pub mod format;
+pub mod image;
 pub mod names;
 pub mod properties;
 pub mod settings;

@@ -5,9 +5,9 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use cltrace_schema::cl::*;
 use cltrace_schema::format::evidence::{Captured, CapturedArgument, Evidence};
+use cltrace_schema::image::Format;
 
 use super::model::kernel::Entry;
-use super::model::memory::Format;
 use super::model::role::{Note, Role};
 use super::source::types::{Class, Layout, Numeric};
 use super::walk::{Analysis, Step};

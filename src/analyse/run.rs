@@ -22,6 +22,9 @@ pub struct Run {
     /// The flags that changed what the program did, and those that left calls out.
     pub changed_by: BTreeSet<Text>,
     pub narrowed_by: BTreeSet<Text>,
+    /// Those of them that kept the recording to a stretch of time.
+    #[serde(skip)]
+    timed_by: BTreeSet<Text>,
     /// Why there may be no calls.
     pub findings: Vec<Text>,
     pub notices: Vec<Text>,
@@ -66,6 +69,7 @@ impl Run {
             status,
             changed_by,
             narrowed_by,
+            timed_by: flags(trace, &[steering::DELAY, steering::DURATION]),
             findings,
             notices,
         }
@@ -73,9 +77,7 @@ impl Run {
 
     /// Why its counts say nothing of the whole program, if the recording covered only a stretch of time.
     pub fn window(&self) -> Option<String> {
-        let flag =
-            self.narrowed_by.iter().find(|flag| flag.starts_with("--delay") || flag.starts_with("--duration"))?;
-        Some(format!("was recorded with {flag}, so its counts depend on timing"))
+        self.timed_by.first().map(|flag| format!("was recorded with {flag}, so its counts depend on timing"))
     }
 }
 

@@ -314,7 +314,7 @@ fn deliver(model: &mut Model, analysis: &mut impl Analysis) -> Result<()> {
         .iter()
         .filter(|command| command.is_admitted)
         .try_for_each(|command| analysis.command(command))?;
-    model.backlog.done.clear();
+    model.backlog.clear_done();
     Ok(())
 }
 

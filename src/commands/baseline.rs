@@ -11,9 +11,8 @@ use super::diff::observe;
 use super::{print, write_whole};
 use crate::analyse::compare::baseline;
 use crate::analyse::compare::behaviour::Behaviour;
-use crate::analyse::rules::listed;
 use crate::read::Trace;
-use crate::units::{Text, counted};
+use crate::units::{Text, counted, listed};
 
 /// A baseline for thousands of kernels is still far smaller.
 const MAX_BYTES: u64 = 16 << 20;

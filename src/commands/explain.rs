@@ -10,7 +10,7 @@ use cltrace_schema::settings::steering::{function, status};
 use super::print;
 use crate::analyse::rules::catalogue;
 use crate::present::style::{STRONG, Styled};
-use crate::present::value::Status;
+use crate::units::Status;
 
 /// Say what a status means and what can cause it, with no trace
 #[derive(clap::Args)]

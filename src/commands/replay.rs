@@ -14,12 +14,11 @@ use crate::analyse::filter::Filter;
 use crate::analyse::histogram::{Histogram, Spread};
 use crate::analyse::model::program;
 use crate::analyse::numbers::{self, Comparison, Difference};
-use crate::analyse::rules::listed;
 use crate::launch::replay::{Bench, Code};
 use crate::present::style::{ERROR, GOOD, Styled};
 use crate::present::{files, json};
 use crate::read::Trace;
-use crate::units::{Text, counted};
+use crate::units::{Text, counted, listed};
 
 /// Run a captured launch again without its program, and compare what it writes
 #[derive(clap::Args)]

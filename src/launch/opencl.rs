@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use libloading::Library;
 
-use crate::present::value::Status;
+use crate::units::Status;
 
 pub struct OpenCl {
     library: &'static Library,

@@ -3,9 +3,9 @@
 use anyhow::{Context, Result, bail, ensure};
 use cltrace_schema::cl::*;
 use cltrace_schema::format::evidence::{Captured, CapturedArgument, ImageShape};
+use cltrace_schema::image::Format;
 
 use super::opencl::OpenCl;
-use crate::analyse::model::memory::{Format, product};
 use crate::units::Nanos;
 
 static ORIGIN: [u64; 3] = [0; 3];
@@ -58,7 +58,7 @@ impl Bench {
                 devices.iter().enumerate().map(|(number, (_, name))| format!("device {number} ({name})")).collect();
             let (device, device_name) = found
                 .cloned()
-                .with_context(|| format!("no such device; this machine has {}", crate::analyse::rules::listed(all)))?;
+                .with_context(|| format!("no such device; this machine has {}", crate::units::listed(all)))?;
             let context = api.create("clCreateContext", &[0, 1, &raw const device as u64, 0, 0])?;
             let queue = api.create("clCreateCommandQueue", &[context, device, CL_QUEUE_PROFILING_ENABLE])?;
             Ok(Bench { api, device_name, device, context, queue })
@@ -158,7 +158,8 @@ impl Bench {
             return Ok(Memory { handle, image });
         };
         ensure!(
-            Format { order, data_type }.size().map(|pixel| pixel.saturating_mul(product(&extent))) == Some(size),
+            Format { order, data_type }.size().map(|pixel| extent.into_iter().fold(pixel, u64::saturating_mul))
+                == Some(size),
             "an image's format is unknown, or does not fit its bytes"
         );
         let backing = if kind == CL_MEM_OBJECT_IMAGE1D_BUFFER { self.allocate(None, size)?.handle } else { 0 };

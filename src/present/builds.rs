@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-use crate::analyse::rules::{BuildLog, listed};
+use crate::analyse::rules::BuildLog;
 use crate::analyse::source::diagnostics::Diagnostic;
-use crate::units::{Text, counted};
+use crate::units::{Text, counted, listed};
 
 const MAX_ERRORS: usize = 5;
 const MAX_LOG_LINES: usize = 20;

@@ -6,11 +6,9 @@ use std::io::{self, Write};
 use super::builds::write_build_log;
 use super::location::write_backtrace;
 use super::style::{ERROR, FAINT, HELP, STRONG, Styled, WARNING};
-use super::value::Status;
 use crate::analyse::findings::{Fate, Finding, Kind, Note};
-use crate::analyse::rules::listed;
 use crate::analyse::run::Run;
-use crate::units::{Text, counted};
+use crate::units::{Status, Text, counted, listed};
 
 const WIDTH: usize = 100;
 

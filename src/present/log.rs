@@ -9,11 +9,11 @@ use super::json::{self, Members, member};
 use super::location::write_backtrace;
 use super::memo::{Format, Memo};
 use super::style::ERROR;
-use super::value::{Status, Utf8};
+use super::value::Utf8;
 use crate::analyse::model::role::Role;
 use crate::analyse::value::{Decoder, Key, Value};
 use crate::analyse::walk::Step;
-use crate::units::{Nanos, Text};
+use crate::units::{Nanos, Status, Text};
 
 /// The most that a line of text shows of one string.
 const TEXT_LIMIT: usize = 200;

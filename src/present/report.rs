@@ -12,9 +12,8 @@ use crate::analyse::report::builds::BuildRow;
 use crate::analyse::report::commands::{Counts, DeviceTime, KernelRow, TransferRow};
 use crate::analyse::report::functions::{Profile, Row};
 use crate::analyse::report::{QueueRow, wall::Wall};
-use crate::analyse::rules::listed;
 use crate::analyse::run::Run;
-use crate::units::{Bytes, Nanos, counted};
+use crate::units::{Bytes, Nanos, counted, listed};
 
 const CALL_HEADINGS: [&str; 10] =
     ["<function", "count", "failures", "total", "share", "mean", "median", "p99", "max", "<call site"];

@@ -146,19 +146,6 @@ pub fn serialize_fields<S: Serializer>(fields: &[(impl Serialize, Value)], seria
     serializer.collect_map(fields.iter().map(|(name, value)| (name, value)))
 }
 
-/// A status by name and number.
-pub struct Status(pub i32);
-
-impl Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match names::status_name(self.0) {
-            Some(name) if self.0 == 0 => f.write_str(name),
-            Some(name) => write!(f, "{name} ({})", self.0),
-            None => write!(f, "status {}", self.0),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -15,9 +15,8 @@ use crate::analyse::value::{Decoder, Value};
 use crate::analyse::walk::{Analysis, Step};
 use crate::present::fields::Places;
 use crate::present::log::Log;
-use crate::present::value::Status;
 use crate::read::symbols::Location;
-use crate::units::{Nanos, Text};
+use crate::units::{Nanos, Status, Text};
 
 const TEXT_LIMIT: usize = 2000;
 /// An object's history shows this many of its first calls, and as many of its last.

@@ -26,7 +26,7 @@ const READERS: [&str; 10] = [
 ];
 
 /// Requires an answer or a refusal, and no raw control character.
-fn read(lab: &Lab, reader: &str, trace: &[u8]) -> Ran {
+pub fn read(lab: &Lab, reader: &str, trace: &[u8]) -> Ran {
     fs::write(lab.file("hostile"), trace).unwrap();
     let words = ["prlimit", "--data=536870912", "--cpu=60", CLTRACE].into_iter().chain(reader.split(' '));
     let ran = lab.run(Route::Untraced, &words.chain(["hostile"]).collect::<Vec<_>>());
@@ -88,6 +88,15 @@ fn calls_that_never_return_take_bounded_memory() {
     let parameters: Vec<_> = (0..16).map(|place| format!("a{place}: u64")).collect();
     let entries = calls(&format!("clX({}) -> status", parameters.join(", ")), &[&b"\x08\0".repeat(3_000_000)]);
     assert_eq!(read(&Lab::new(), "report --json", &blocks::join(&vec![entries])).json()["calls"], 3_000_000);
+}
+
+#[test]
+fn one_call_that_makes_many_objects_takes_linear_time() {
+    let handles: Vec<u64> = (1..=400_000).collect();
+    let head = varint((handles.as_bytes().len() << 2 | 1) * 2);
+    let call =
+        calls("clX(kernels: out new kernel[1]) -> status", &[b"\x09\x01\x01\x02\x90\x01", &head, handles.as_bytes()]);
+    assert_has(&read(&Lab::new(), "log --json", &blocks::join(&vec![call])).out, &["kernel#400000"]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod api_table;
 mod attach;
+mod checkpoints;
 mod damage;
 mod device;
 mod doctor;

@@ -8,9 +8,8 @@ use super::baseline::{BUDGETS, Baseline, KernelLimits, Limit, budgeted_calls, bu
 use super::behaviour::{Behaviour, Kernel, Tally};
 use crate::analyse::findings::Finding;
 use crate::analyse::leaks::Leak;
-use crate::analyse::rules::listed;
 use crate::read::symbols::Location;
-use crate::units::{Bytes, Text, counted};
+use crate::units::{Bytes, Text, counted, listed};
 
 const MAX_SITES: usize = 4;
 

@@ -8,9 +8,8 @@ use serde::Serialize;
 use super::align::align;
 pub use super::align::{Row, Side};
 use super::behaviour::{Behaviour, Sequence, Tally};
-use crate::analyse::rules::listed;
 use crate::read::symbols::Location;
-use crate::units::{Bytes, Nanos, Text};
+use crate::units::{Bytes, Nanos, Text, listed};
 
 const MAX_THREADS_SHOWN: usize = 3;
 /// A time change needs this many launches on each side, and at least this ratio.

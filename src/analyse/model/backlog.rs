@@ -12,6 +12,7 @@ use crate::units::Nanos;
 
 /// Past this many commands in one queue, the oldest are given up. The tracer holds no more than half.
 const MAX_PENDING: usize = 1 << 19;
+const MAX_SPARE: usize = 1024;
 
 #[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Backlog {
@@ -24,12 +25,31 @@ pub struct Backlog {
     /// Commands of which no more will be learnt.
     #[serde(skip)]
     pub(in crate::analyse) done: Vec<Pending>,
+    #[serde(skip)]
+    spare: Spare,
+}
+
+/// The boxes of commands that have been handed on. They come and go by the hundred, which allocators do slowly.
+#[derive(Default)]
+struct Spare(Vec<Pending>);
+
+impl Clone for Spare {
+    fn clone(&self) -> Spare {
+        Spare::default()
+    }
 }
 
 impl Backlog {
     /// `number` is that of its note, or 0 if it will get none.
-    #[inline]
-    pub(super) fn add(&mut self, mut command: Pending, number: u64) {
+    #[inline(always)]
+    pub(super) fn add(&mut self, new: Command, number: u64) {
+        let mut command = match self.spare.0.pop() {
+            Some(mut spare) => {
+                *spare = new;
+                spare
+            }
+            None => Box::new(new),
+        };
         if number != 0 {
             command.timing = Timing::Unread;
             self.awaited.insert(number, command.id);
@@ -47,6 +67,13 @@ impl Backlog {
         line.push_back(command);
     }
 
+    /// The commands that are `done` have been handed on.
+    pub(in crate::analyse) fn clear_done(&mut self) {
+        self.done.truncate(MAX_SPARE - self.spare.0.len());
+        self.spare.0.append(&mut self.done);
+    }
+
+    #[inline]
     pub fn get(&self, id: CommandId) -> Option<&Command> {
         let line = self.lines.get(&id.queue)?;
         Some(&line[place(line, id.serial)?])

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use cltrace_schema::api::Kind;
 use cltrace_schema::cl::*;
 use cltrace_schema::format::bytes::word;
+use cltrace_schema::image::Format;
 use serde::{Deserialize, Serialize};
 use serde_with::As;
 
@@ -31,12 +32,6 @@ pub struct Allocation {
     pub size: u64,
     pub made: Origin,
     pub commands_before: u64,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Format {
-    pub order: u32,
-    pub data_type: u32,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -99,42 +94,16 @@ impl Memory {
 pub const KERNEL_ACCESS: u64 = CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY;
 pub const HOST_ACCESS: u64 = CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS;
 
-impl Format {
-    pub fn asked_by(call: &Call) -> Option<Format> {
-        let format = word(&call.bytes("image_format")?);
-        Some(Format { order: format as u32, data_type: (format >> 32) as u32 })
-    }
-
-    #[allow(non_upper_case_globals)]
-    pub fn channels(self) -> Option<u64> {
-        match self.order {
-            CL_R | CL_A | CL_DEPTH | CL_LUMINANCE | CL_INTENSITY => Some(1),
-            CL_RG | CL_RA | CL_Rx => Some(2),
-            CL_RGB | CL_RGx | CL_sRGB => Some(3),
-            CL_RGBA | CL_BGRA | CL_ARGB | CL_ABGR | CL_RGBx | CL_sRGBx | CL_sRGBA | CL_sBGRA => Some(4),
-            _ => None,
-        }
-    }
-
-    /// The bytes of one pixel.
-    pub fn size(self) -> Option<u64> {
-        match self.data_type {
-            CL_UNORM_SHORT_565 | CL_UNORM_SHORT_555 => Some(2),
-            CL_UNORM_INT_101010 | CL_UNORM_INT_101010_2 => Some(4),
-            CL_SNORM_INT8 | CL_UNORM_INT8 | CL_SIGNED_INT8 | CL_UNSIGNED_INT8 => self.channels(),
-            CL_SNORM_INT16 | CL_UNORM_INT16 | CL_SIGNED_INT16 | CL_UNSIGNED_INT16 | CL_HALF_FLOAT => {
-                Some(2 * self.channels()?)
-            }
-            CL_SIGNED_INT32 | CL_UNSIGNED_INT32 | CL_FLOAT => Some(4 * self.channels()?),
-            _ => None,
-        }
-    }
+/// The format that a call of any `clCreateImage*` asks for.
+pub fn format_asked_by(call: &Call) -> Option<Format> {
+    let format = word(&call.bytes("image_format")?);
+    Some(Format { order: format as u32, data_type: (format >> 32) as u32 })
 }
 
 impl Image {
     /// The image that a call of any `clCreateImage*` describes.
     pub fn asked_by(call: &Call) -> Option<Image> {
-        let format = Format::asked_by(call)?;
+        let format = format_asked_by(call)?;
         let arg = |name| call.arg(name).unwrap_or(0);
         let [kind, width, height, depth, array_size, row_pitch, slice_pitch, _, backing] = match call.arg("image_width")
         {

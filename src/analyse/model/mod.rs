@@ -213,7 +213,7 @@ impl Model {
         let queue = found.map_or_else(|| Rc::new(Queue::unknown()), |(queue, _)| queue.clone());
         let context = found.filter(|_| call.at(enqueue.event.into()) != 0).and_then(|(_, context)| context.clone());
         self.commands = self.commands.wrapping_add(1);
-        let command = Box::new(Command::enqueued_by(call, enqueue, queue, self));
+        let command = Command::enqueued_by(call, enqueue, queue, self);
         let (id, is_blocking, end) = (command.id, command.is_blocking, command.returned);
         if let Some(address) = command.has_event.then(|| call.handles(enqueue.event.into()).next()).flatten() {
             let detail = Detail::Event(Event::Command { id, queue: command.queue.clone(), has_callback: false });

@@ -5,11 +5,12 @@ use cltrace_schema::cl::*;
 
 use super::case::flags;
 use super::handles::{invalid, is_gone};
-use super::{Case, Cause, Rule, cause, listed, when};
+use super::{Case, Cause, Rule, cause, when};
 use crate::analyse::model::kernel::{Argument, Entry};
 use crate::analyse::model::objects::Object;
 use crate::analyse::source::parameter::{Parameter, Takes};
 use crate::analyse::source::types::{Layout, Numeric};
+use crate::units::listed;
 
 pub fn rules(function: &Function) -> &'static [Rule] {
     match function.name {

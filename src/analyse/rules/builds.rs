@@ -6,11 +6,11 @@ use cltrace_schema::api::Function;
 use cltrace_schema::cl::*;
 use serde::Serialize;
 
-use super::{Case, Cause, Rule, cause, listed, nearest, when};
+use super::{Case, Cause, Rule, cause, nearest, when};
 use crate::analyse::model::program::{Build, Code, Program};
 use crate::analyse::source::diagnostics::{self, Diagnostic};
 use crate::analyse::source::types::Numeric;
-use crate::units::{Text, counted};
+use crate::units::{Text, counted, listed};
 
 const STANDARD_OPTIONS: [&str; 21] = [
     "-w",

@@ -5,9 +5,10 @@ use cltrace_schema::cl::*;
 use cltrace_schema::format::bytes::word;
 use cltrace_schema::format::calls::Cell;
 
-use super::{Case, Cause, Rule, cause, listed, when};
+use super::{Case, Cause, Rule, cause, when};
 use crate::analyse::model::detail::Event;
 use crate::analyse::model::objects::Object;
+use crate::units::listed;
 
 pub fn rules(_function: &Function) -> &'static [Rule] {
     &[null, released, not_an_object, wrong_kind, other_context, device_outside_context]

@@ -3,11 +3,13 @@
 use cltrace_schema::api::{Function, Kind, Returns};
 use cltrace_schema::cl::*;
 use cltrace_schema::format::evidence::Evidence;
+use cltrace_schema::image::Format;
 use cltrace_schema::names;
 
 use super::case::constant;
-use super::{Case, Cause, Rule, cause, listed, when};
-use crate::analyse::model::memory::{Format, Image};
+use super::{Case, Cause, Rule, cause, when};
+use crate::analyse::model::memory::{Image, format_asked_by};
+use crate::units::listed;
 
 pub fn rules(function: &Function) -> &'static [Rule] {
     match function.returns {
@@ -38,7 +40,7 @@ fn undefined_format(case: &Case) -> Option<Cause> {
     const NORMALISED: [u32; 6] =
         [CL_UNORM_INT8, CL_UNORM_INT16, CL_SNORM_INT8, CL_SNORM_INT16, CL_HALF_FLOAT, CL_FLOAT];
     case.unless_accepted()?;
-    let format = Format::asked_by(case)?;
+    let format = format_asked_by(case)?;
     let only = |types: &[u32]| {
         (!types.contains(&format.data_type)).then(|| listed(types.iter().map(|known| constant("channel_type", *known))))
     };
@@ -67,7 +69,7 @@ fn undefined_format(case: &Case) -> Option<Cause> {
 }
 
 fn unsupported_format(case: &Case) -> Option<Cause> {
-    let (format, evidence) = (Format::asked_by(case)?, case.evidence());
+    let (format, evidence) = (format_asked_by(case)?, case.evidence());
     let [Evidence::ImageFormats(formats)] = &*evidence else { return None };
     when(!formats.contains(&(format.order, format.data_type)) && undefined_format(case).is_none())?;
     let orders: Vec<_> = formats

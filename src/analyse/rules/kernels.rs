@@ -3,8 +3,9 @@
 use cltrace_schema::api::Function;
 use cltrace_schema::cl::*;
 
-use super::{Case, Cause, Rule, build_failure, cause, listed, nearest, when};
+use super::{Case, Cause, Rule, build_failure, cause, nearest, when};
 use crate::analyse::model::program::Code;
+use crate::units::listed;
 
 pub fn rules(function: &Function) -> &'static [Rule] {
     match function.name {

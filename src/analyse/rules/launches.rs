@@ -7,11 +7,12 @@ use cltrace_schema::cl::*;
 
 use super::arguments::label;
 use super::handles::is_gone;
-use super::{Case, Cause, Rule, cause, listed, when};
+use super::{Case, Cause, Rule, cause, when};
 use crate::analyse::model::detail::Device;
 use crate::analyse::model::kernel::{Argument, Entry};
 use crate::analyse::model::memory::product;
 use crate::analyse::source::parameter::Takes;
+use crate::units::listed;
 
 pub fn rules(function: &Function) -> &'static [Rule] {
     match function.handle(Kind::Kernel) {

@@ -6,7 +6,8 @@ use cltrace_schema::format::evidence::{Answers, Evidence, Vendors};
 use cltrace_schema::properties;
 
 use super::case::flags;
-use super::{Case, Cause, Rule, cause, listed, when};
+use super::{Case, Cause, Rule, cause, when};
+use crate::units::listed;
 
 pub fn rules(function: &Function) -> &'static [Rule] {
     match function.name {

@@ -73,18 +73,3 @@ pub fn broken(rules: &[Rule], case: &Case) -> Vec<(usize, Cause)> {
     }
     causes
 }
-
-/// `a, b and c`, cut short after a few.
-pub fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
-    const MOST: usize = 8;
-    let mut items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
-    if items.len() > MOST + 1 {
-        let more = items.drain(MOST..).count();
-        items.push(format!("{more} more"));
-    }
-    match items.split_last() {
-        None => "none".to_owned(),
-        Some((only, [])) => only.clone(),
-        Some((last, rest)) => format!("{} and {last}", rest.join(", ")),
-    }
-}

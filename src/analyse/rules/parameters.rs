@@ -7,7 +7,8 @@ use cltrace_schema::format::calls::Cell;
 use cltrace_schema::{names, properties};
 
 use super::case::constant;
-use super::{Case, Cause, Rule, cause, listed, when};
+use super::{Case, Cause, Rule, cause, when};
+use crate::units::listed;
 
 /// The pointers that no function takes as NULL.
 const REQUIRED: [&str; 22] = [

@@ -3,7 +3,8 @@
 use cltrace_schema::api::Function;
 use cltrace_schema::cl::*;
 
-use super::{Case, Cause, Rule, cause, listed, nearest, when};
+use super::{Case, Cause, Rule, cause, nearest, when};
+use crate::units::listed;
 
 pub fn rules(function: &Function) -> &'static [Rule] {
     match function.name {

@@ -6,14 +6,14 @@ use cltrace_schema::api::{Function, Kind, Returns};
 use cltrace_schema::cl::*;
 use rustc_hash::FxHashMap;
 
-use super::{Case, Cause, Rule, cause, listed, when};
+use super::{Case, Cause, Rule, cause, when};
 use crate::analyse::arguments;
 use crate::analyse::model::command::{Command, Launch, Range, Work};
 use crate::analyse::model::kernel::Argument;
 use crate::analyse::model::memory::Image;
 use crate::analyse::model::role::Role;
 use crate::read::Origin;
-use crate::units::{Bytes, counted};
+use crate::units::{Bytes, counted, listed};
 
 const OUT_OF_MEMORY: [i32; 4] =
     [CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES, CL_OUT_OF_HOST_MEMORY, CL_MAP_FAILURE];

@@ -5,12 +5,11 @@ pub mod perfetto;
 
 use super::fields::Places;
 use super::memo::{Fields, Format};
-use super::value::Status;
 use crate::analyse::model::command::{Command, Times};
 use crate::analyse::value::{Decoder, Key, Value};
 use crate::analyse::walk::Step;
 use crate::read::Trace;
-use crate::units::Text;
+use crate::units::{Status, Text};
 
 /// The most that an event holds of one string.
 const TEXT_LIMIT: usize = 4096;

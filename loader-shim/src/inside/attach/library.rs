@@ -76,7 +76,7 @@ impl Drop for Library {
     fn drop(&mut self) {
         if !self.handle.is_null() {
             // SAFETY: the handle is open, and this was its only use.
-            unsafe { loaded::close(self.handle) };
+            unsafe { super::dlclose::close(self.handle) };
         }
     }
 }

@@ -8,6 +8,7 @@
 //! | asks for an extension's address | `hooks::ExtensionAddress` |
 
 pub mod bindings;
+mod dlclose;
 #[cfg_attr(any(not(target_arch = "x86_64"), feature = "portable"), allow(dead_code))]
 pub mod dlsym;
 pub mod driver;

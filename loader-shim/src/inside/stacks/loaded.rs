@@ -4,11 +4,8 @@ use std::cell::UnsafeCell;
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ops::{ControlFlow, Range};
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use cltrace_schema::format::bytes::word;
-
-use crate::inside::attach::dlsym;
 
 pub struct Loaded {
     /// Empty for the executable.
@@ -20,28 +17,6 @@ pub struct Loaded {
 
 /// Changes whenever what a writer knows of addresses may have gone stale.
 pub static GENERATION: AtomicU64 = AtomicU64::new(0);
-
-/// Interposes `dlclose`, since another module may come to lie where this one did.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
-    // SAFETY: the program's own argument.
-    let result = unsafe { close(handle) };
-    GENERATION.fetch_add(1, Relaxed);
-    result
-}
-
-/// The `dlclose` that the shim's hides.
-///
-/// # Safety
-/// As for `dlclose`.
-pub unsafe fn close(handle: *mut c_void) -> c_int {
-    // SAFETY: the C library defines the function, with this signature.
-    unsafe {
-        let real: unsafe extern "C" fn(*mut c_void) -> c_int =
-            std::mem::transmute(dlsym::real()(libc::RTLD_NEXT, c"dlclose".as_ptr()));
-        real(handle)
-    }
-}
 
 /// Held during a walk and across `fork`. glibc does not free its own lock on the list in a child, so
 /// a fork in the middle of a walk would leave the child unable to load anything.

@@ -65,7 +65,7 @@ impl<'a> Entry<'a> {
         self.refuse(format!(
             "{:?} is no key here; {}",
             self.key,
-            nearest.unwrap_or_else(|| format!("the keys are {}", crate::analyse::rules::listed(valid)))
+            nearest.unwrap_or_else(|| format!("the keys are {}", crate::units::listed(valid)))
         ))
     }
 

@@ -1,0 +1,91 @@
+//! Reading the late part of a long trace from a checkpoint.
+
+use std::fs;
+
+use cltrace_schema::format::block::Content;
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+use crate::hostile;
+use crate::support::blocks::Blocks;
+use crate::support::*;
+
+/// The blocks of a long run, and the time of each of its checkpoints.
+fn long_run(lab: &Lab) -> (Blocks, Vec<u64>) {
+    lab.record(&[&program("phases")]).ok();
+    let blocks = blocks::split(&fs::read(lab.file(Lab::TRACE)).unwrap());
+    let checkpoints = blocks.iter().filter(|(header, _)| header.content() == Some(Content::Checkpoint));
+    let times: Vec<_> = checkpoints.map(|(header, _)| header.first_ticks).collect();
+    assert!(!times.is_empty());
+    (blocks, times)
+}
+
+/// What each reader says of the calls from `time` on.
+fn readings(lab: &Lab, blocks: &Blocks, time: u64) -> [String; 4] {
+    fs::write(lab.file(Lab::TRACE), blocks::join(blocks)).unwrap();
+    let (from, to) = (format!("{time}ns"), format!("{}ns", time + 2_000_000));
+    let [log, report, errors, leaks] = [
+        &["log", "--json", "--from", &from, "--to", &to][..],
+        &["report", "--json", "--from", &from],
+        &["errors", "--json", "--from", &from],
+        &["leaks", "--json"],
+    ]
+    .map(|reader| lab.read(reader).out);
+    assert_has(&errors, &["real* x"]);
+    assert_has(&leaks, &["clRetainMemObject", "clSVMAlloc"]);
+    [log, report, errors, leaks]
+}
+
+#[test]
+fn a_checkpoint_changes_no_answer() {
+    let lab = Lab::new();
+    let (with, times) = long_run(&lab);
+    let mut without = with.clone();
+    without.retain(|(header, _)| header.content() != Some(Content::Checkpoint));
+    for time in [times[0] - 1, times[0], times[0] + 100_000, times[times.len() - 1]] {
+        assert!(readings(&lab, &with, time) == readings(&lab, &without, time), "from {time} of {times:?}");
+    }
+}
+
+#[test]
+fn a_late_range_needs_no_early_block_unless_the_checkpoint_is_stale() {
+    let lab = Lab::new();
+    let (mut blocks, times) = long_run(&lab);
+    let from = format!("{}ns", times[0]);
+    let late = ["log", "--function", "clEnqueue*", "--from", &from];
+    let expected = lab.read(&late).out;
+    assert_has(&expected, &["scale(x=buffer#", "by=0.5, n=999)"]);
+
+    let first = blocks.iter().position(|(header, _)| header.content() == Some(Content::Calls)).unwrap();
+    blocks[first].1.fill(0);
+    fs::write(lab.file(Lab::TRACE), blocks::join(&blocks)).unwrap();
+    assert_eq!(lab.read(&late).out, expected);
+
+    blocks[first].1.pop();
+    fs::write(lab.file(Lab::TRACE), blocks::join(&blocks)).unwrap();
+    assert_has(&lab.cltrace(&[&late[..], &[Lab::TRACE]].concat()).ok().err, &["is damaged"]);
+}
+
+#[test]
+fn no_change_of_a_checkpoint_upsets_a_reader() {
+    let lab = Lab::new();
+    let (whole, times) = long_run(&lab);
+    let (last, time) = (whole.len() - 1, times[times.len() - 1]);
+    assert_eq!(whole[last].0.first_ticks, time);
+    let range = format!("--from {time}ns --to {}ns", time + 500_000);
+    let readers = ["log", "report", "errors", "leaks", "export -o x.pftrace"].map(|reader| format!("{reader} {range}"));
+    let changes = prop::collection::vec((any::<Index>(), any::<u8>()), 1..12);
+    let config = Config { cases: 150, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+    let outcome = TestRunner::new(config).run(&(changes, 0..readers.len()), |(changes, reader)| {
+        let mut blocks = whole.clone();
+        for (place, byte) in changes {
+            // A number that keeps its length leaves the rest readable.
+            let old = place.get_mut(&mut blocks[last].1);
+            *old = *old & 0x80 | byte & 0x7f;
+        }
+        hostile::read(&lab, &readers[reader], &blocks::join(&blocks));
+        Ok(())
+    });
+    outcome.unwrap();
+}
