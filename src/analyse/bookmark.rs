@@ -9,7 +9,7 @@ use crate::read::{Catalog, Moment, Place, Trace, checkpoint};
 /// The fewest records between two checkpoints. Where checkpoints are large they are rarer, so that they
 /// take no more than a few bytes for each record before they are compressed.
 const MIN_STRIDE: u64 = 1 << 19;
-const BYTES_PER_RECORD: usize = 3;
+const BYTES_PER_RECORD: usize = 2;
 
 /// A place in a walk, with the models as they were there.
 pub struct Bookmark {

@@ -15,10 +15,13 @@ pub struct Histogram {
     count: u64,
     total: Nanos,
     max: Nanos,
+    /// The latest durations. They go to the buckets together, so that the cache misses there overlap.
     exact: Vec<u64>,
-    /// A row for each doubling that has a duration. It is empty while they are kept as they are.
-    buckets: Vec<Option<Box<[u64; STEPS]>>>,
+    /// A row for each doubling that has a duration.
+    buckets: Vec<Row>,
 }
+
+type Row = Option<Box<[u64; STEPS]>>;
 
 #[derive(Debug, Clone, Copy, Default, Serialize)]
 pub struct Spread {
@@ -29,12 +32,14 @@ pub struct Spread {
     pub max_ns: Nanos,
 }
 
-/// A duration's row, and its place there.
 #[inline(always)]
-fn bucket(duration: u64) -> (usize, usize) {
+fn bucket(buckets: &mut Vec<Row>, duration: u64) -> &mut u64 {
     let shift = (duration | STEPS as u64).ilog2() - STEPS.ilog2();
     let place = shift as usize * STEPS + (duration >> shift) as usize;
-    (place / STEPS, place % STEPS)
+    if buckets.len() <= place / STEPS {
+        buckets.resize(place / STEPS + 1, None);
+    }
+    &mut buckets[place / STEPS].get_or_insert_with(|| Box::new([0; STEPS]))[place % STEPS]
 }
 
 impl Histogram {
@@ -56,29 +61,15 @@ impl Histogram {
 
     #[inline(always)]
     fn keep(&mut self, duration: u64) {
-        let (row, step) = bucket(duration);
-        match self.buckets.get_mut(row) {
-            Some(Some(counts)) => counts[step] += 1,
-            _ => self.keep_first_of_row(duration),
+        if self.exact.len() >= MAX_EXACT {
+            self.flush();
         }
+        self.exact.push(duration);
     }
 
     #[inline(never)]
-    fn keep_first_of_row(&mut self, duration: u64) {
-        if self.buckets.is_empty() && self.exact.len() < MAX_EXACT {
-            self.exact.push(duration);
-        } else {
-            self.add_to_buckets([(duration, 1)].into_iter());
-        }
-    }
-
-    #[cold]
-    fn add_to_buckets(&mut self, counted: impl Iterator<Item = (u64, u64)>) {
-        let exact = std::mem::take(&mut self.exact).into_iter().map(|duration| (duration, 1));
-        for ((row, step), count) in exact.chain(counted).map(|(duration, count)| (bucket(duration), count)) {
-            self.buckets.resize(self.buckets.len().max(row + 1), None);
-            self.buckets[row].get_or_insert_with(|| Box::new([0; STEPS]))[step] += count;
-        }
+    fn flush(&mut self) {
+        self.exact.drain(..).for_each(|duration| *bucket(&mut self.buckets, duration) += 1);
     }
 
     /// The middle and the count of each bucket that is not empty, shortest first.
@@ -91,20 +82,22 @@ impl Histogram {
         })
     }
 
+    fn counted(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.exact.iter().map(|duration| (*duration, 1)).chain(self.bucketed())
+    }
+
     pub fn merge(&mut self, other: &Histogram) {
         self.count += other.count;
         self.total += other.total;
         self.max = self.max.max(other.max);
         other.exact.iter().for_each(|duration| self.keep(*duration));
-        if !other.buckets.is_empty() {
-            self.add_to_buckets(other.bucketed());
-        }
+        other.bucketed().for_each(|(duration, count)| *bucket(&mut self.buckets, duration) += count);
     }
 
     /// Each bar's upper end and count. There are four bars to each doubling, and empty ones are left out.
     pub fn bars(&self) -> Vec<(Nanos, u64)> {
         let mut bars = std::collections::BTreeMap::new();
-        for (duration, count) in self.exact.iter().map(|duration| (*duration, 1)).chain(self.bucketed()) {
+        for (duration, count) in self.counted() {
             let step = 1 << (duration.max(4).ilog2() - 2);
             *bars.entry(Nanos((duration / step + 1).saturating_mul(step))).or_default() += count;
         }
@@ -112,16 +105,15 @@ impl Histogram {
     }
 
     pub fn percentiles<const N: usize>(&self, percents: [usize; N]) -> [Nanos; N] {
-        let mut sorted = self.exact.clone();
-        sorted.sort_unstable();
+        let mut counted: Vec<_> = self.counted().collect();
+        counted.sort_unstable();
         percents.map(|percent| {
-            let (rank, mut seen) = ((self.count * percent as u64).div_ceil(100).max(1), 0);
-            let mut buckets = self.bucketed().skip_while(|(_, count)| {
+            let (rank, mut seen) = ((self.count * percent as u64).div_ceil(100), 0);
+            let reaches_rank = |(_, count): &&(u64, u64)| {
                 seen += count;
-                seen < rank
-            });
-            let duration = sorted.get(rank as usize - 1).copied().or_else(|| Some(buckets.next()?.0));
-            Nanos(duration.unwrap_or(0)).min(self.max)
+                seen >= rank
+            };
+            counted.iter().find(reaches_rank).map_or(Nanos(0), |(duration, _)| Nanos(*duration).min(self.max))
         })
     }
 

@@ -271,10 +271,13 @@ impl Guide<'_> {
 
     #[inline(never)]
     fn warm(&self, stretch: &Stretch) -> Option<()> {
-        let counts_references = |site: usize| {
-            matches!(self.sites.get(site), Some(Some(SiteTraits { role: Role::Retains | Role::Releases, .. })))
+        let changes_subject = |site: usize| {
+            matches!(
+                self.sites.get(site),
+                Some(Some(SiteTraits { role: Role::Retains | Role::Releases | Role::SetsArgument, .. }))
+            )
         };
-        let addresses = stretch.subjects().filter(|(site, _)| counts_references(*site)).map(|(_, address)| address);
+        let addresses = stretch.subjects().filter(|(site, _)| changes_subject(*site)).map(|(_, address)| address);
         self.models[stretch.clone().next()?.site.process].as_ref().map(|model| model.objects.warm(addresses))
     }
 

@@ -6,11 +6,12 @@ use std::io::Write;
 use anyhow::Result;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use serde_json::json;
+use serde::Serialize;
 
 use super::index::Spot;
+use super::lanes::Picture;
 use super::page;
-use super::session::Session;
+use super::session::{Selection, Session};
 use crate::analyse::filter::Filter;
 use crate::read::Trace;
 
@@ -18,6 +19,14 @@ const MAX_SLICES: usize = 300_000;
 const MAX_CALLS: usize = 20_000;
 /// Of a larger trace, this many calls are kept before each finding and from the end.
 const CONTEXT: usize = 50;
+
+#[derive(Serialize)]
+struct Snapshot<'a> {
+    overview: &'a serde_json::Value,
+    pictures: Vec<Picture>,
+    is_exact: bool,
+    selections: Vec<Selection>,
+}
 
 pub fn write(mut out: impl Write, trace: &Trace, filter: &Filter) -> Result<()> {
     let mut session = Session::load(trace, filter, |_, _| {})?;
@@ -53,10 +62,7 @@ pub fn write(mut out: impl Write, trace: &Trace, filter: &Filter) -> Result<()> 
 
     let selections: Vec<_> = session.details(&spots)?.into_iter().map(|call| session.selection(call)).collect();
     let mut packed = std::io::BufWriter::new(GzEncoder::new(Vec::new(), Compression::default()));
-    serde_json::to_writer(
-        &mut packed,
-        &json!({"overview": session.overview, "pictures": pictures, "is_exact": is_exact, "selections": selections}),
-    )?;
+    serde_json::to_writer(&mut packed, &Snapshot { overview: &session.overview, pictures, is_exact, selections })?;
     let packed = packed.into_inner().map_err(|error| error.into_error())?.finish()?;
     Ok(out.write_all(page::html(Some(&packed))?.as_bytes())?)
 }

@@ -261,6 +261,12 @@ fn an_injected_failure_reaches_the_program_and_not_the_driver() {
         json!([[0, false, null], [0, true, true], [0, true, true], [-4, true, true], [0, false, null]])
     );
 
+    lab.cltrace(&["record", "-o", Lab::TRACE, "--fail", "clEnqueueMapBuffer=-12", &program("unchecked_map")]);
+    assert_has(
+        &lab.read(&["errors"]).out,
+        &["Segmentation fault", "before it, a failure was injected by clEnqueueMapBuffer"],
+    );
+
     let lab = Lab::scripted().with("SCRIPTED_DEVICE", "plain").with("CLTRACE_FAIL", "clFinish=CL_OUT_OF_RESOURCES");
     let launches = launches();
     for route in ROUTES {

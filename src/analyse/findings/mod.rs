@@ -77,6 +77,8 @@ struct ProcessState {
     history: History,
     /// Its latest call, with that call's thread.
     latest: Option<(Origin, usize)>,
+    /// Its latest failure from `--fail`.
+    injected: Option<Origin>,
     messages: u32,
 }
 
@@ -98,6 +100,9 @@ impl Analysis for Inspector {
         process.latest = Some((step.origin(), step.thread.number));
         if has_history || !succeeded {
             process.history.observe(step);
+            if step.is_injected() {
+                process.injected = Some(step.origin());
+            }
         }
         Ok(())
     }
@@ -303,6 +308,10 @@ impl Inspector {
                 draft.fate = Some(endings::fate(walked.trace, draft.process));
                 let model = &walked.models[draft.process];
                 endings::explain(&mut draft, self.awaited.get(&place), model, &self.drafts);
+                let injected = self.processes[draft.process].injected.filter(|_| draft.fate != Some(Fate::Exited));
+                draft
+                    .notes
+                    .extend(injected.map(|origin| ("before it, a failure was injected".to_owned(), Some(origin))));
                 self.drafts[place] = draft;
             }
         }

@@ -149,6 +149,11 @@ impl Entry {
         self.parameters.get_or_init(find).as_deref()
     }
 
+    /// The same, if they have been asked for.
+    pub(super) fn parameters_so_far(&self) -> Option<&[Parameter]> {
+        self.parameters.get()?.as_deref()
+    }
+
     pub fn parameter(&self, index: usize) -> Option<&Parameter> {
         self.parameters()?.get(index)
     }

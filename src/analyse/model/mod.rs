@@ -10,6 +10,7 @@ pub mod memory;
 pub mod objects;
 pub mod program;
 pub mod role;
+mod warming;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;

@@ -7,7 +7,6 @@ use std::collections::VecDeque;
 use std::fmt::{self, Display};
 use std::rc::Rc;
 
-use arrayvec::ArrayVec;
 use cltrace_schema::api::Kind;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -15,15 +14,12 @@ use serde_with::As;
 
 use super::detail::{Context, Detail};
 use super::kernel::Argument;
-use super::memory::Memory;
 use crate::read::Origin;
 use crate::read::stored::Shared;
 use crate::units::Nanos;
 
 /// Of the released objects whose addresses have not been reused, at least this many are remembered.
 const REMEMBERED: usize = 1 << 16;
-/// This many objects stay in the processor's cache.
-const CACHED: usize = 1 << 12;
 
 /// Numbers count from 1 for each kind, in each process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
@@ -130,20 +126,9 @@ impl Objects {
         self.known.len()
     }
 
-    /// Brings objects into the processor's cache ahead of their calls. With many objects, each costs three
-    /// misses in a row, and only in loops as short as these do those of different objects overlap.
-    pub fn warm(&self, addresses: impl Iterator<Item = u64>) {
-        if self.known.len() > CACHED {
-            let mut few = ArrayVec::<_, 128>::new();
-            few.extend(addresses.take(few.capacity()));
-            let objects: ArrayVec<_, 128> = few.iter().filter_map(|address| self.known.get(address)).collect();
-            let touch = |object: &&Rc<Object>| {
-                let of_memory = object.memory().map_or(0, Memory::footprint);
-                let times = [object.made, object.released].map(|origin| origin.map_or(0, |origin| origin.time.0));
-                of_memory ^ object.references as u64 ^ Rc::strong_count(object) as u64 ^ times[0] ^ times[1]
-            };
-            std::hint::black_box(objects.iter().map(touch).fold(0, |all, one| all ^ one));
-        }
+    #[inline]
+    pub(super) fn known_at(&self, address: u64) -> Option<&Rc<Object>> {
+        self.known.get(&address)
     }
 
     /// Moves on to the time `now`.

@@ -24,7 +24,8 @@ pub enum Table {
 /// Gives strings the numbers by which events refer to them.
 #[derive(Default)]
 pub struct Strings {
-    tables: [FxHashMap<Box<str>, u64>; 4],
+    /// By a hash of the string.
+    tables: [FxHashMap<u64, u64>; 4],
     /// The same for the strings of this program, by address.
     fixed: FxHashMap<(usize, usize), u64>,
     /// The fields of an `InternedData` with those that are new since the last packet.
@@ -34,7 +35,7 @@ pub struct Strings {
 impl Strings {
     #[inline]
     pub fn write(&mut self, out: &mut Vec<u8>, table: Table, string: &str) {
-        let iid = self.tables[table as usize].get(string).copied().or_else(|| self.add(table, string));
+        let iid = self.number(table, string);
         refer(out, table, iid, string);
     }
 
@@ -47,12 +48,18 @@ impl Strings {
 
     #[cold]
     fn add_fixed(&mut self, key: (usize, usize), table: Table, string: &str) -> Option<u64> {
-        let iid = self.tables[table as usize].get(string).copied().or_else(|| self.add(table, string))?;
+        let iid = self.number(table, string)?;
         Some(*self.fixed.entry(key).or_insert(iid))
     }
 
+    #[inline]
+    fn number(&mut self, table: Table, string: &str) -> Option<u64> {
+        let hash = xxhash_rust::xxh3::xxh3_64(string.as_bytes());
+        self.tables[table as usize].get(&hash).copied().or_else(|| self.add(table, hash, string))
+    }
+
     #[cold]
-    fn add(&mut self, table: Table, string: &str) -> Option<u64> {
+    fn add(&mut self, table: Table, hash: u64, string: &str) -> Option<u64> {
         let known = &mut self.tables[table as usize];
         let iid =
             (known.len() < MAX_INTERNED && string.len() <= MAX_INTERNED_BYTES).then_some(known.len() as u64 + 1)?;
@@ -60,7 +67,7 @@ impl Strings {
             number(out, interned::IID, iid);
             text(out, interned::TEXT, string);
         });
-        Some(*known.entry(string.into()).or_insert(iid))
+        Some(*known.entry(hash).or_insert(iid))
     }
 
     /// The fields of a `DebugAnnotation` that hold its value.
