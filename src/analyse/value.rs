@@ -57,12 +57,12 @@ impl From<Text> for Value {
 
 /// Stands for a value, and is quicker to make and to compare.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Key([u64; 4]);
+pub struct Key(u64, u64, u64, u64);
 
 impl From<u64> for Key {
     #[inline]
     fn from(number: u64) -> Key {
-        Key([0, number, 0, 0])
+        Key(0, number, 0, 0)
     }
 }
 
@@ -72,7 +72,7 @@ impl Key {
     pub fn of_sizes(bytes: &[u8]) -> Option<Key> {
         let (sizes @ [_, ..], []) = bytes.as_chunks() else { return None };
         let size = |axis: usize| sizes.get(axis).map_or(0, |size| u64::from_le_bytes(*size));
-        (sizes.len() <= 3).then(|| Key([sizes.len() as u64, size(0), size(1), size(2)]))
+        (sizes.len() <= 3).then(|| Key(sizes.len() as u64, size(0), size(1), size(2)))
     }
 
     #[inline]

@@ -66,7 +66,7 @@ impl<F: Format> Fields<'_, F> {
     }
 
     /// For a value that is the same whenever `key` is.
-    #[inline]
+    #[inline(always)]
     pub fn keyed(&mut self, name: &'static str, key: impl Into<Key>, value: impl FnOnce() -> Value) {
         let key = key.into();
         match self.written.get(self.next) {

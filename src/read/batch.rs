@@ -20,6 +20,8 @@ pub struct Decoded {
     /// Where its arguments lie, followed by its exit's fields.
     pub words: Range<u32>,
     pub tail: Range<u32>,
+    /// A copy of its first word.
+    subject: u64,
 }
 
 #[derive(Default, Clone)]
@@ -33,7 +35,15 @@ impl Batch {
     #[inline(always)]
     pub fn push(&mut self, site: u32, thread: u32, start: Nanos, end: Nanos, words: &[u64], tail: &[u8]) {
         let tail = if tail.is_empty() { 0..0 } else { keep(&mut self.bytes, tail) };
-        self.calls.push(Decoded { site, thread, start, end, words: keep(&mut self.words, words), tail });
+        self.calls.push(Decoded {
+            site,
+            thread,
+            start,
+            end,
+            subject: words[0],
+            words: keep(&mut self.words, words),
+            tail,
+        });
     }
 
     pub fn copy(&mut self, call: &Decoded, from: &Batch) {
@@ -85,6 +95,18 @@ impl Spent {
     }
 }
 
+/// A batch was written by another core and is read once. Fetched like this, it comes in time and does not
+/// push the models out of the cache.
+#[inline(always)]
+fn fetch_ahead(_words: &[u64]) {
+    #[cfg(target_arch = "x86_64")]
+    for line in 16..20 {
+        use std::arch::x86_64::{_MM_HINT_NTA, _mm_prefetch};
+        // SAFETY: every x86-64 processor has the instruction, and it never faults.
+        unsafe { _mm_prefetch::<_MM_HINT_NTA>(_words.as_ptr().wrapping_add(8 * line).cast()) };
+    }
+}
+
 /// A batch ends before an arena reaches 4 GiB: see the limits in [`super::cursor`].
 #[inline(always)]
 fn keep<T: Copy>(arena: &mut Vec<T>, items: &[T]) -> Range<u32> {
@@ -107,7 +129,7 @@ impl Stretch<'_> {
     #[inline]
     pub fn subjects(&self) -> impl ExactSizeIterator<Item = (usize, u64)> {
         let calls = self.batch.calls[self.places.clone()].iter();
-        calls.map(|call| (call.site as usize, self.batch.words[call.words.start as usize]))
+        calls.map(|call| (call.site as usize, call.subject))
     }
 }
 
@@ -120,6 +142,7 @@ impl<'a> Iterator for Stretch<'a> {
         let call = &batch.calls[self.places.next()?];
         let (site, thread) = (&catalog.sites[call.site as usize], &catalog.threads[call.thread as usize]);
         let (words, tail) = batch.parts(call);
+        fetch_ahead(words);
         let (args, fields) = words.split_at(site.function.params.len());
         let end = Some(call.end).filter(|end| *end != Nanos::MAX);
         let outcome = fields.first_chunk()?;

@@ -70,6 +70,8 @@ struct SiteState {
     has_history: bool,
     query: Option<usize>,
     misuses: u32,
+    /// The latest fingerprint of a call that broke no rule.
+    harmless: Option<u64>,
 }
 
 #[derive(Default)]
@@ -92,9 +94,12 @@ impl Analysis for Inspector {
         let (has_history, succeeded) = (site.has_history, step.succeeded());
         let fingerprint = site.aspects.fingerprint(step);
         let fingerprint = if succeeded { fingerprint } else { Some(fingerprint_of_failure(step, fingerprint)) };
-        if let Some(fingerprint) = fingerprint {
+        if let Some(fingerprint) = fingerprint.filter(|fingerprint| site.harmless != Some(*fingerprint)) {
             let group = self.seen.get(fingerprint).unwrap_or_else(|| self.place(step, fingerprint));
-            group.into_iter().for_each(|group| self.drafts[group as usize].count += 1);
+            match (group, &mut self.sites[step.site.number]) {
+                (Some(group), _) => self.drafts[group as usize].count += 1,
+                (None, site) => site.iter_mut().for_each(|site| site.harmless = Some(fingerprint)),
+            }
         }
         let process = &mut self.processes[step.site.process];
         process.latest = Some((step.origin(), step.thread.number));
@@ -173,6 +178,7 @@ impl Inspector {
             has_history: History::follows(function.name),
             query: function.param("param_name"),
             misuses: 0,
+            harmless: None,
         })
     }
 

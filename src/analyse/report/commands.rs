@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+use zerocopy::IntoBytes;
 
 use crate::analyse::histogram::{Histogram, Spread};
 use crate::analyse::model::command::{Command, Direction, Launch, Range, Timing};
@@ -74,6 +76,7 @@ struct Tally {
 #[derive(Default)]
 struct KernelTally {
     name: Text,
+    work_size: Option<Range>,
     tally: Tally,
     waits: Histogram,
     local: Option<u64>,
@@ -84,7 +87,8 @@ struct KernelTally {
 pub struct Tallies {
     pub counts: Counts,
     kernels: Vec<KernelTally>,
-    kernel_numbers: FxHashMap<(u64, Option<Range>), usize>,
+    /// By a hash of the name and the work size.
+    kernel_numbers: FxHashMap<u64, usize>,
     /// With all their bytes, and the bytes of those that were timed.
     transfers: BTreeMap<(Direction, usize), (Tally, u64, u64)>,
 }
@@ -137,8 +141,12 @@ impl Tallies {
     #[inline]
     pub fn add_launch(&mut self, command: &Command, launch: &Launch, by_size: bool) -> usize {
         let entry = &launch.kernel.entry;
-        let number = *self.kernel_numbers.entry((entry.hash, by_size.then_some(launch.range))).or_insert_with(|| {
-            self.kernels.push(KernelTally { name: entry.name.clone(), ..KernelTally::default() });
+        let work_size = by_size.then_some(launch.range);
+        let hash = work_size.map_or(entry.hash, |Range { global, local }| {
+            xxh3_64_with_seed([global.0, local.0].as_bytes(), entry.hash)
+        });
+        let number = *self.kernel_numbers.entry(hash).or_insert_with(|| {
+            self.kernels.push(KernelTally { name: entry.name.clone(), work_size, ..KernelTally::default() });
             self.kernels.len() - 1
         });
         let kernel = &mut self.kernels[number];
@@ -164,8 +172,7 @@ impl Tallies {
 
     /// The most time first.
     pub fn kernel_rows(&self) -> Vec<KernelRow> {
-        let row = |((_, work_size), number): (&(u64, Option<Range>), &usize)| {
-            let KernelTally { name, tally, waits, local, private } = &self.kernels[*number];
+        let row = |KernelTally { name, work_size, tally, waits, local, private }: &KernelTally| {
             let (device, queue_wait_ns) = (tally.summary(), waits.spread().median_ns);
             KernelRow {
                 name: name.clone(),
@@ -177,7 +184,7 @@ impl Tallies {
                 private_bytes: private.map(Bytes),
             }
         };
-        let mut rows: Vec<_> = self.kernel_numbers.iter().map(row).collect();
+        let mut rows: Vec<_> = self.kernels.iter().map(row).collect();
         let total = rows.iter().map(|row| row.device.time.total_ns).sum();
         rows.iter_mut().for_each(|row| row.share = row.device.time.total_ns.share_of(total));
         rows.sort_by_key(|row| (Reverse((row.device.time.total_ns, row.device.count)), row.device.first_start_ns));

@@ -60,7 +60,7 @@ pub struct Queue {
     /// The references that the program holds.
     pub references: AtomicI64,
     held: Mutex<Holdings>,
-    /// It counts the events that a sweep has taken out too, and changes only under the lock.
+    /// The number of those events, for a look without the lock.
     len: AtomicUsize,
     /// The length at which to look for finished commands unprompted.
     next_batch: AtomicUsize,
@@ -144,14 +144,13 @@ impl Queue {
         }
         let number = held.numbers.next()?;
         held.events.push_back(Held { event, number });
-        self.recount(queues, &held, |len| len + 1);
+        self.recount(queues, &held);
         Some(number)
     }
 
     #[inline]
-    fn recount(&self, queues: &Queues, _locked: &MutexGuard<Holdings>, change: impl FnOnce(usize) -> usize) {
-        let before = self.len.load(Relaxed);
-        let after = change(before);
+    fn recount(&self, queues: &Queues, held: &MutexGuard<Holdings>) {
+        let (before, after) = (self.len.load(Relaxed), held.events.len());
         self.len.store(after, Relaxed);
         match (before, after) {
             (0, 1..) => _ = queues.holders.fetch_add(1, Relaxed),
@@ -182,32 +181,34 @@ impl Queue {
             Sweep::Quick | Sweep::BeforeWait | Sweep::AfterWait => LOOKAHEAD,
             Sweep::All | Sweep::AtExit => usize::MAX,
         };
-        let (mut unfinished, mut most, mut finished) = (Vec::new(), FIRST_HANDFUL, 0);
-        loop {
-            // `exit` may come from a signal handler that has interrupted a holder of the lock.
-            let mut held = if sweep == Sweep::AtExit { self.held.try_lock().ok() } else { self.held.lock().ok() }?;
-            self.recount(queues, &held, |len| len - finished);
-            if unfinished.len() >= patience || held.events.is_empty() {
-                if unfinished.is_empty() {
-                    self.next_batch.store(BATCH, Relaxed);
-                }
-                unfinished.into_iter().rev().for_each(|again| held.events.push_front(again));
-                return Some(());
-            }
+        // `exit` may come from a signal handler that has interrupted a holder of the lock.
+        let lock = || if sweep == Sweep::AtExit { self.held.try_lock().ok() } else { self.held.lock().ok() };
+        let (mut unfinished, mut most) = (Vec::new(), FIRST_HANDFUL);
+        while self.is_holding() && unfinished.len() < patience {
+            let mut held = lock()?;
             let (mut handful, count) = ([Held::default(); HANDFUL], held.events.len().min(most));
             handful.iter_mut().zip(held.events.drain(..count)).for_each(|(place, taken)| *place = taken);
+            self.recount(queues, &held);
             drop(held);
             // SAFETY: the references came out of the queue, and only those in `unfinished` go back.
-            finished = unsafe { self.finish(&mut handful[..count], sweep, patience, &mut unfinished) };
+            unsafe { self.finish(&mut handful[..count], sweep, patience, &mut unfinished) };
             most = HANDFUL;
         }
+        if unfinished.is_empty() {
+            self.next_batch.store(BATCH, Relaxed);
+        } else {
+            let mut held = lock()?;
+            unfinished.into_iter().rev().for_each(|again| held.events.push_front(again));
+            self.recount(queues, &held);
+        }
+        Some(())
     }
 
-    /// Notes the ends of the finished commands, gives their events up, and returns how many they were.
+    /// Notes the ends of the finished commands, and gives their events up.
     ///
     /// # Safety
     /// The references have not been released.
-    unsafe fn finish(&self, handful: &mut [Held], sweep: Sweep, patience: usize, unfinished: &mut Vec<Held>) -> usize {
+    unsafe fn finish(&self, handful: &mut [Held], sweep: Sweep, patience: usize, unfinished: &mut Vec<Held>) {
         let (mut endings, mut count) = ([Ending::default(); HANDFUL], 0);
         for place in 0..handful.len() {
             let held = handful[place];
@@ -224,7 +225,6 @@ impl Queue {
             // SAFETY: the caller's promise, and these do not go back to the queue.
             handful[..count].iter().for_each(|held| unsafe { held.release(self.driver) });
         }
-        count
     }
 
     /// Leaves the unfinished commands to callbacks. No later call will name this queue, and its events
@@ -232,7 +232,7 @@ impl Queue {
     pub(super) fn hand_over(&self, queues: &Queues) -> Option<()> {
         let mut held = self.held.lock().ok()?;
         let rest = std::mem::take(&mut held.events);
-        self.recount(queues, &held, |len| len - rest.len());
+        self.recount(queues, &held);
         drop(held);
         // SAFETY: the references have left the queue for good.
         rest.into_iter().for_each(|held| unsafe { held.hand_over(self.driver) });
