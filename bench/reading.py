@@ -74,9 +74,9 @@ def huge(bench: Bench) -> None:
         end = bench.json([bench.cltrace, "report", "--json", trace])["span_ns"]
         for name, start in {"early": end // 100, "late": end - end // 100}.items():
             span = ["--from", f"{start}ns", "--to", f"{start + end // 10_000}ns"]
-            bench.show(
-                f"{shape}: log of 0.01%, {name}", bench.run([bench.cltrace, "log", *span, trace]).seconds, "s", most=0.5
-            )
+            commands = (["log"], ["report"], ["errors"], ["export", "-o", "out.pftrace"])
+            slowest = max(bench.run([bench.cltrace, *command, *span, trace]).seconds for command in commands)
+            bench.show(f"{shape}: slowest reader of 0.01%, {name}", slowest, "s", most=0.5)
 
 
 def diffs(bench: Bench) -> None:

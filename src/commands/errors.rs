@@ -35,7 +35,7 @@ struct Json<'a> {
 impl Errors {
     pub fn run(self) -> Result<ExitCode> {
         self.input.read(|trace, filter| {
-            let mut inspector = Inspector::new(trace);
+            let mut inspector = Inspector::within(trace, filter);
             let walked = super::walk(trace, filter, &mut inspector)?;
             let (run, findings) = (&Run::of(trace), &inspector.finish(&walked));
             print(|out| {

@@ -54,12 +54,23 @@ pub fn encode(stamp: u64, moment: &Moment, catalog: &Catalog, state: &impl Seria
     (BlockHeader::new(position, 0, moment.time.0, ClockPair { ticks: stamp, nanos: 0 }), payload)
 }
 
-/// The calls after the latest checkpoint that is no later than `time`, and the state that it holds.
-pub fn before<T: DeserializeOwned>(trace: &Trace, time: Nanos) -> Option<(Calls, T)> {
+/// The time and the payload of the latest checkpoint that is no later than `time`, if it can be used.
+fn latest(trace: &Trace, time: Nanos) -> Option<(Nanos, Vec<u8>)> {
     let block = trace.checkpoints.iter().rfind(|block| block.header.first_ticks <= time.0)?;
     (block.header.pair_ticks == stamp(trace)).then_some(())?;
     let mut payload = Vec::new();
     trace.files[block.file].load(block, &mut payload).ok()?;
+    Some((Nanos(block.header.first_ticks), payload))
+}
+
+/// Where a reader that wants the calls from `time` on has to start.
+pub fn start_for(trace: &Trace, time: Nanos) -> Nanos {
+    latest(trace, time).map_or(Nanos(0), |(start, _)| start)
+}
+
+/// The calls after that start, and the state that its checkpoint holds.
+pub fn before<T: DeserializeOwned>(trace: &Trace, time: Nanos) -> Option<(Calls, T)> {
+    let (_, payload) = latest(trace, time)?;
     let ((moment, listing), rest) = postcard::take_from_bytes::<(Moment, Listing)>(&payload).ok()?;
     let catalog = listing.into_catalog(trace)?;
     let state = stored::decode(trace, &catalog, rest)?;

@@ -198,10 +198,15 @@ impl Trace {
         }
     }
 
-    /// Tries every checksum, so that [`Trace::notices`] knows of damage that a walk has yet to reach.
-    pub fn verify(&self) {
+    /// Tries the checksums of the calls between two times, so that [`Trace::notices`] knows of damage that a
+    /// walk has yet to reach.
+    pub fn verify(&self, from: Nanos, to: Nanos) {
         let mut stored = Vec::new();
-        for block in self.streams.iter().flat_map(|stream| &stream.blocks).filter(|block| block.header.is_sealed()) {
+        let between = self.streams.iter().flat_map(|stream| {
+            let first = stream.blocks.partition_point(|block| self.start_of(stream, block) < from).saturating_sub(1);
+            stream.blocks[first..].iter().take_while(move |block| self.start_of(stream, block) <= to)
+        });
+        for block in between.filter(|block| block.header.is_sealed()) {
             stored.clear();
             if self.files[block.file].load_stored(block, &mut stored).is_err() {
                 self.note_damage(block);

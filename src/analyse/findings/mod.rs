@@ -15,6 +15,7 @@ use novelty::{Aspects, Seen};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 
+use super::filter::Filter;
 use super::model::command::{Command, CommandId, Timing};
 use super::model::role::{self, Role};
 use super::rules::probes::{self, Probe};
@@ -22,8 +23,8 @@ use super::rules::{self, Case, History, Rule, cause, resources};
 use super::value::Decoder;
 use super::walk::{Analysis, Step, Walked};
 use crate::read::symbols::Location;
-use crate::read::{Notice, Origin, Trace};
-use crate::units::Text;
+use crate::read::{Notice, Origin, Trace, checkpoint};
+use crate::units::{Nanos, Text};
 
 /// The most that a finding shows of one string.
 const TEXT_LIMIT: usize = 400;
@@ -160,7 +161,12 @@ fn fingerprint_of_failure(step: &Step, of_objects: Option<u64>) -> u64 {
 
 impl Inspector {
     pub fn new(trace: &Trace) -> Inspector {
-        trace.verify();
+        Inspector::within(trace, &Filter::default())
+    }
+
+    /// For a walk with this filter.
+    pub fn within(trace: &Trace, filter: &Filter) -> Inspector {
+        trace.verify(checkpoint::start_for(trace, filter.from.unwrap_or(Nanos(0))), filter.to.unwrap_or(Nanos::MAX));
         let is_whole = !trace.notices().iter().any(|notice| notice.is_loss() || matches!(notice, Notice::Untraced(_)))
             && !trace.processes.iter().any(|process| process.setting(steering::EXCLUDE).is_some());
         let (sites, seen, drafts, probes, awaited, groups, examined) = Default::default();

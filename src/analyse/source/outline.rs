@@ -135,7 +135,25 @@ impl Scan {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(Config { cases: 5000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn any_text_has_an_outline_no_larger_than_itself(parts in prop::collection::vec(prop::sample::select(&[
+            "#", "#if", "#else", "#define ", "/*", "*/", "//", "\\", "\r", "\n", "\"", "'", "é", " ", "k", "kernel ", "typedef ",
+            "extern ", "(", ")", "{", "}", ";",
+        ][..]), 0..30)) {
+            let source = parts.concat();
+            let Outline { functions, types, .. } = Outline::of(&source);
+            prop_assert!(functions.values().flatten().all(|text| source.contains(text) && text.ends_with(')')));
+            prop_assert!(types.len() <= 2 * source.len());
+        }
+    }
 
     #[test]
     fn only_declarations_outside_bodies_are_found() {

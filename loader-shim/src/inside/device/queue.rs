@@ -31,7 +31,7 @@ pub enum Sweep {
     /// By their times alone. Asking for an event's status makes some drivers flush.
     Quick,
     /// The same, on a CPU only. There a kernel can crash the process during the wait, and the trace should
-    /// know which had finished. NVIDIA charges seven times as much for times that no wait has covered yet.
+    /// know which had finished. NVIDIA charges seven times as much once a later command is enqueued.
     BeforeWait,
     /// By their status too, which finds those that failed. For after a wait.
     AfterWait,

@@ -1,5 +1,5 @@
 //! Appends protobuf fields. Events are written with these, since building a message for each takes
-//! several times as long as writing it.
+//! twice as long.
 
 use cltrace_schema::format::bytes::{MAX_VARINT, Out};
 
