@@ -32,7 +32,7 @@ def trace_of(bench: Bench, shape: str, calls: int, copy: int = 0) -> Path:
 
 def rate(bench: Bench, shape: str, calls: int, command: list[str], least: float, most_mib: float | None = None) -> None:
     """Other work on the machine can double a run's time, so the fastest of a few counts."""
-    words = [bench.cltrace, *command, trace_of(bench, shape, calls)]
+    words: list[str | Path] = [bench.cltrace, *command, trace_of(bench, shape, calls)]
     runs = [bench.run(words, keep_output=False) for _ in range(5 if command in SUMMARIES and calls < HUGE else 2)]
     run = min(runs, key=lambda run: run.seconds)
     what = f"{shape}: {' '.join(command)}"

@@ -83,7 +83,7 @@ impl Spent {
         let mut free = None;
         while self.0.len() > MAX_WAITING || self.0.front().is_some_and(|oldest| Arc::strong_count(oldest) == 1) {
             free = self.0.pop_front().and_then(Arc::into_inner).or(free);
-            // The pointees of a batch can be large, and then none is kept.
+            // One that has pointees can be large, so it does not wait here for its turn.
             if free.as_ref().is_some_and(|free: &Batch| free.bytes.is_empty()) {
                 break;
             }

@@ -58,9 +58,7 @@ impl Cursor {
 
     /// A cursor for the calls that began at `from` or later, given that none began between then and `due`.
     pub fn starting(trace: &Trace, stream: usize, from: Nanos, due: Nanos) -> Cursor {
-        let own = &trace.streams[stream];
-        let block = own.blocks.partition_point(|block| trace.start_of(own, block) < due).saturating_sub(1);
-        Cursor { block, from, ..Cursor::new(stream) }
+        Cursor { block: trace.first_block(&trace.streams[stream], due), from, ..Cursor::new(stream) }
     }
 
     /// A cursor that holds no memory and gives no call.

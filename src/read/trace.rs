@@ -190,6 +190,11 @@ impl Trace {
         self.processes[stream.process].clock.convert(&mut Segment::default(), block.header.first_ticks)
     }
 
+    /// The place in the stream of the first block that may hold a call from `time` on.
+    pub(super) fn first_block(&self, stream: &Stream, time: Nanos) -> usize {
+        stream.blocks.partition_point(|block| self.start_of(stream, block) < time).saturating_sub(1)
+    }
+
     /// Loads a block's records. A damaged block has none, and earns a notice.
     pub fn load(&self, block: &Block, payload: &mut Vec<u8>) {
         if self.files[block.file].load(block, payload).is_err() {
@@ -203,8 +208,9 @@ impl Trace {
     pub fn verify(&self, from: Nanos, to: Nanos) {
         let mut stored = Vec::new();
         let between = self.streams.iter().flat_map(|stream| {
-            let first = stream.blocks.partition_point(|block| self.start_of(stream, block) < from).saturating_sub(1);
-            stream.blocks[first..].iter().take_while(move |block| self.start_of(stream, block) <= to)
+            stream.blocks[self.first_block(stream, from)..]
+                .iter()
+                .take_while(move |block| self.start_of(stream, block) <= to)
         });
         for block in between.filter(|block| block.header.is_sealed()) {
             stored.clear();
