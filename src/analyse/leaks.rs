@@ -63,11 +63,14 @@ impl Pile {
         self.last = self.last.max(other.last);
         self.count += other.count;
         self.bytes = self.bytes.saturating_add(other.bytes);
-        self.references += other.references;
+        self.references = self.references.saturating_add(other.references);
         self.commands = (self.commands.0.min(other.commands.0), self.commands.1.max(other.commands.1));
         for (origin, count) in other.retains {
             match self.retains.iter_mut().find(|(known, _)| known.site == origin.site) {
-                Some((_, known)) => *known += count,
+                Some((first, known)) => {
+                    *first = std::cmp::min_by_key(*first, origin, |origin| origin.time);
+                    *known = known.saturating_add(count);
+                }
                 None => self.retains.push((origin, count)),
             }
         }
@@ -146,7 +149,7 @@ pub fn find(walked: &Walked, filter: &Filter) -> Vec<Leak> {
     let leak = |((kind, name, _), (pile, backtrace, is_growth)): (_, (Pile, _, _))| {
         let Pile { first: (origin, first), last, count, bytes, references, mut retains, .. } = pile;
         retains.sort_by_key(|(origin, _)| origin.time);
-        let retains = retains.into_iter().map(retain).collect();
+        let retains = by_line(retains.into_iter().map(retain));
         Leak {
             kind,
             name,
@@ -164,4 +167,17 @@ pub fn find(walked: &Walked, filter: &Filter) -> Vec<Leak> {
     let mut leaks: Vec<_> = merged.into_iter().map(leak).collect();
     leaks.sort_by_key(|leak| (Reverse((leak.is_growth, leak.bytes, leak.count)), leak.start_ns));
     leaks
+}
+
+/// Joins the retains that differ only in their process or in copies of one line.
+fn by_line(retains: impl Iterator<Item = Retain>) -> Vec<Retain> {
+    let (mut joined, mut places) = (Vec::<Retain>::new(), FxHashMap::default());
+    for retain in retains {
+        let place = *places.entry((retain.name, retain.site.source_line())).or_insert(joined.len());
+        match joined.get_mut(place) {
+            Some(earlier) => earlier.count = earlier.count.saturating_add(retain.count),
+            None => joined.push(retain),
+        }
+    }
+    joined
 }

@@ -33,7 +33,7 @@ fn readings(lab: &Lab, blocks: &Blocks, time: u64) -> [String; 4] {
     ]
     .map(|reader| lab.read(reader).out);
     assert_has(&errors, &["real* x"]);
-    assert_has(&leaks, &["clRetainMemObject", "clSVMAlloc"]);
+    assert_has(&leaks, &[r#""retains":[{"count":28,"name":"clRetainMemObject""#, "clSVMAlloc"]);
     [log, report, errors, leaks]
 }
 
