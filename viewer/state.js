@@ -52,7 +52,9 @@ export function update(changes) {
   Object.assign(state, changes);
   // Browsers limit how often the address may change.
   clearTimeout(timer);
-  timer = window.setTimeout(() => history.replaceState(null, "", link({})), 120);
+  // A link that is followed meanwhile changes the address at once, and its event may come after this timer.
+  const { hash } = location;
+  timer = window.setTimeout(() => location.hash === hash && history.replaceState(null, "", link({})), 120);
   if (changed.size > 0) for (const listener of listeners) listener(changed);
 }
 

@@ -43,6 +43,7 @@ export const scenarios = {
     await page.locator(".details .pairs a", { hasText: "buffer#1" }).click();
     await sees(page, ".details", "buffer#1: 24 calls", "clCreateBuffer(", "clReleaseMemObject(");
     await page.locator(".details .row", { hasText: "clEnqueueNDRangeKernel" }).first().click();
+    await sees(page, ".details .row[aria-selected=true]", "clEnqueueNDRangeKernel(");
     await page.getByText("Back to the call").click();
     await sees(page, ".details", "buffer#1 (16384 B)", "Its command ran for");
 
