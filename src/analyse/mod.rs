@@ -16,6 +16,7 @@ pub mod numbers;
 pub mod programs;
 pub mod ranges;
 pub mod report;
+pub mod routine;
 pub mod rules;
 pub mod run;
 pub mod source;

@@ -15,6 +15,7 @@ use crate::analyse::histogram::Histogram;
 use crate::analyse::leaks::{self, Leak};
 use crate::analyse::model::command::{Command, Direction, Range, Sizes, Work};
 use crate::analyse::model::role::{Note, Role};
+use crate::analyse::routine::Routine;
 use crate::analyse::run::Run;
 use crate::analyse::walk::{Analysis, Step, Walked};
 use crate::read::Origin;
@@ -99,11 +100,11 @@ pub struct Observer {
     keeps_sequences: bool,
     /// For each site, `None` if its function is ignored.
     recipes: Vec<Option<Option<Recipe>>>,
-    ignored_kernels: FxHashMap<u64, bool>,
+    ignored_kernels: Routine<u64, bool>,
     codes: Codes,
     threads: Vec<ThreadState>,
     calls: Vec<Option<(Origin, u64)>>,
-    kernels: FxHashMap<u64, (Text, FxHashMap<Range, Amounts>, Histogram)>,
+    kernels: Routine<u64, (Text, FxHashMap<Range, Amounts>, Histogram)>,
     bytes: BTreeMap<Direction, Amounts>,
     blocking: Amounts,
     process_memory: FxHashMap<usize, u64>,
@@ -151,8 +152,8 @@ impl Analysis for Observer {
         let ignored = &self.ignored;
         let recipe = self.recipes[site]
             .get_or_insert_with(|| (!ignored.has(step.function().name)).then(|| Recipe::new(step.function(), ignored)));
-        let is_ignored = kernel
-            .is_some_and(|entry| *self.ignored_kernels.entry(entry.hash).or_insert_with(|| ignored.has(&entry.name)));
+        let is_ignored =
+            kernel.is_some_and(|entry| *self.ignored_kernels.get_or_add(entry.hash, || ignored.has(&entry.name)));
         let (Some(recipe), false) = (recipe, is_ignored) else { return Ok(()) };
 
         let (shape, keeps) = ((recipe.seed() ^ kernel.map_or(0, |entry| entry.hash)) as u32, self.keeps_sequences);
@@ -178,8 +179,10 @@ impl Analysis for Observer {
 
     #[inline]
     fn command(&mut self, command: &Command) -> Result<()> {
-        if let (Work::Launch(launch), Some(times)) = (&command.work, command.times()) {
-            self.kernels.entry(launch.kernel.entry.hash).and_modify(|(.., durations)| durations.add(times.duration));
+        if let (Work::Launch(launch), Some(times)) = (&command.work, command.times())
+            && let Some(place) = self.kernels.find(launch.kernel.entry.hash)
+        {
+            self.kernels[place].2.add(times.duration);
         }
         Ok(())
     }
@@ -240,8 +243,7 @@ impl Observer {
                 let entry = &launch.kernel.entry;
                 let (_, sizes, _) = self
                     .kernels
-                    .entry(entry.hash)
-                    .or_insert_with(|| (entry.name.clone(), Default::default(), Histogram::default()));
+                    .get_or_add(entry.hash, || (entry.name.clone(), Default::default(), Histogram::default()));
                 let range = if sizes.len() < MAX_SIZES || sizes.contains_key(&launch.range) {
                     launch.range
                 } else {
@@ -356,7 +358,7 @@ impl Observer {
                 .into_iter()
                 .filter(|leak| !ignored.has(leak.name))
                 .collect(),
-            kernels: self.kernels.into_values().map(kernel).collect(),
+            kernels: self.kernels.into_values().into_iter().map(kernel).collect(),
             outputs: self.outputs.into_iter().map(output).collect(),
             threads: self
                 .threads

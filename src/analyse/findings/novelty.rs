@@ -6,12 +6,13 @@ use std::rc::Rc;
 
 use cltrace_schema::api::{Element, Function, Returns, Shape};
 use cltrace_schema::format::calls::Cell;
-use rustc_hash::{FxHashMap, FxHasher};
+use rustc_hash::FxHasher;
 
 use crate::analyse::model::detail::Detail;
 use crate::analyse::model::kernel::Argument;
 use crate::analyse::model::objects::Objects;
 use crate::analyse::model::role::Role;
+use crate::analyse::routine::Routine;
 use crate::analyse::walk::Step;
 
 const MAX_SEEN: usize = 50_000;
@@ -145,18 +146,18 @@ impl Print<'_> {
 
 /// The latest fingerprints, each with the group that its call went to.
 #[derive(Default)]
-pub struct Seen(FxHashMap<u64, Option<u32>>);
+pub struct Seen(Routine<u64, Option<u32>>);
 
 impl Seen {
     #[inline]
-    pub fn get(&self, fingerprint: u64) -> Option<Option<u32>> {
-        self.0.get(&fingerprint).copied()
+    pub fn get(&mut self, fingerprint: u64) -> Option<Option<u32>> {
+        self.0.find(fingerprint).map(|place| self.0[place])
     }
 
     pub fn insert(&mut self, fingerprint: u64, group: Option<u32>) {
-        if self.0.len() >= MAX_SEEN {
-            self.0.clear();
+        if self.0.values().len() >= MAX_SEEN {
+            self.0 = Routine::default();
         }
-        self.0.insert(fingerprint, group);
+        self.0.add(fingerprint, group);
     }
 }

@@ -121,6 +121,7 @@ pub struct Times {
 }
 
 impl Command {
+    #[inline(always)]
     pub(super) fn enqueued_by(call: &Call, enqueue: Enqueue, queue: Rc<Queue>, model: &Model) -> Command {
         let work = match enqueue.task {
             Task::Kernel => match model.objects.get(call.at(1)).and_then(|object| object.kernel()) {
@@ -180,8 +181,9 @@ impl Range {
     #[inline]
     pub fn of(call: &Call) -> Range {
         let sizes = |index| if call.at(index) == 0 { Sizes::default() } else { Sizes::of(call, index) };
-        match call.function().name {
-            "clEnqueueTask" => Range { global: Sizes([1, 0, 0]), local: Sizes([1, 0, 0]) },
+        match call.args.len() {
+            // `clEnqueueTask` has no sizes.
+            ..=5 => Range { global: Sizes([1, 0, 0]), local: Sizes([1, 0, 0]) },
             _ => Range { global: sizes(4), local: sizes(5) },
         }
     }

@@ -95,7 +95,7 @@ impl Model {
         };
         match place {
             ..MAX_ARRIVING => self.objects.create(call.end.unwrap_or(call.start), address, object),
-            _ => self.objects.insert(address, object),
+            _ => self.objects.insert(address, Rc::new(object)),
         }
     }
 

@@ -82,7 +82,10 @@ impl Object {
 pub struct Objects {
     known: FxHashMap<u64, Rc<Object>>,
     /// Those whose creating calls have not returned yet, with the time when they do, earliest first.
-    arriving: VecDeque<(Nanos, u64, Object)>,
+    arriving: VecDeque<(Nanos, u64, Rc<Object>)>,
+    /// The latest object whose address was taken by another. The next one gets its memory.
+    #[serde(skip)]
+    spare: Option<Rc<Object>>,
     counts: [u64; Kind::ALL.len()],
     /// The size at which the oldest released objects are forgotten.
     next_pruning: usize,
@@ -103,7 +106,7 @@ impl Objects {
     #[inline(never)]
     pub fn created(&self, address: u64) -> Option<&Object> {
         let arriving = self.arriving.iter().rfind(|(_, at, _)| *at == address);
-        arriving.map(|(_, _, object)| object).or_else(|| self.known.get(&address).map(Rc::as_ref))
+        arriving.map(|(_, _, object)| object).or_else(|| self.known.get(&address)).map(Rc::as_ref)
     }
 
     #[inline(always)]
@@ -112,14 +115,14 @@ impl Objects {
             Some(live) if live.references > 0 => Some(Rc::make_mut(live)),
             released => {
                 let arriving = self.arriving.iter_mut().rfind(|(_, at, _)| *at == address);
-                arriving.map(|(_, _, object)| object).or_else(|| released.map(Rc::make_mut))
+                arriving.map(|(_, _, object)| object).or(released).map(Rc::make_mut)
             }
         }
     }
 
     /// Every object that is remembered, in no order.
     pub fn all(&self) -> impl Iterator<Item = &Object> {
-        self.known.values().map(Rc::as_ref).chain(self.arriving.iter().map(|(_, _, object)| object))
+        self.known.values().chain(self.arriving.iter().map(|(_, _, object)| object)).map(Rc::as_ref)
     }
 
     pub fn count(&self) -> usize {
@@ -146,12 +149,11 @@ impl Objects {
         }
     }
 
-    /// Drivers soon reuse an address, and the older object's memory is then still in the cache.
     #[inline(always)]
-    pub(super) fn insert(&mut self, address: u64, object: Object) {
-        match self.known.get_mut(&address).and_then(Rc::get_mut) {
-            Some(older) => *older = object,
-            None => _ = self.known.insert(address, Rc::new(object)),
+    pub(super) fn insert(&mut self, address: u64, object: Rc<Object>) {
+        match self.known.get_mut(&address) {
+            Some(older) => self.spare = Some(std::mem::replace(older, object)),
+            None => _ = self.known.insert(address, object),
         }
         if self.known.len() > self.next_pruning {
             self.prune();
@@ -187,6 +189,13 @@ impl Objects {
     /// Adds an object whose creating call returns at `end`.
     #[inline(always)]
     pub(super) fn create(&mut self, end: Nanos, address: u64, object: Object) {
+        let object = match self.spare.as_mut().and_then(Rc::get_mut) {
+            Some(spare) => {
+                *spare = object;
+                self.spare.take().expect("it has just been filled")
+            }
+            None => Rc::new(object),
+        };
         let arrival = (end, address, object);
         match self.arriving.is_empty() {
             true => self.arriving.push_back(arrival),

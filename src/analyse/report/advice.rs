@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::wall::Wall;
 use crate::analyse::histogram::Histogram;
 use crate::analyse::model::command::{Command, Launch};
+use crate::analyse::routine::Routine;
 use crate::analyse::walk::Walked;
 use crate::read::Origin;
 use crate::read::symbols::Location;
@@ -63,24 +63,16 @@ struct Suspect {
 
 #[derive(Default)]
 pub struct Suspects {
-    all: Vec<Suspect>,
-    numbers: FxHashMap<(Habit, u32, u64), u32>,
+    all: Routine<(Habit, u32, u64), Suspect>,
 }
 
 impl Suspects {
     /// `key` tells apart the subjects at one site, and `subject` describes this one.
     #[inline]
     pub fn find(&mut self, habit: Habit, origin: Origin, key: u64, subject: impl FnOnce() -> String) -> SuspectId {
-        SuspectId(*self.numbers.entry((habit, origin.site, key)).or_insert_with(|| {
-            self.all.push(Suspect {
-                habit,
-                origin,
-                subject: subject().into(),
-                costs: Histogram::default(),
-                began_at: Nanos(0),
-            });
-            self.all.len() as u32 - 1
-        }))
+        let new =
+            || Suspect { habit, origin, subject: subject().into(), costs: Histogram::default(), began_at: Nanos(0) };
+        SuspectId(self.all.find_or_add((habit, origin.site, key), new) as u32)
     }
 
     #[inline]
@@ -134,7 +126,7 @@ impl Suspects {
     /// The advice that matters, with the largest saving first. `busy` is the device's time at work.
     pub fn advise(self, walked: &Walked, wall: &Wall, busy: Nanos) -> Vec<Advice> {
         let mut merged = BTreeMap::new();
-        for suspect in self.all {
+        for suspect in self.all.into_values() {
             let site = walked.catalog.site(suspect.origin);
             let location = walked.backtrace(suspect.origin).swap_remove(0);
             let key = (suspect.habit, site.function.name, location.source_line(), suspect.subject.clone());

@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 use zerocopy::IntoBytes;
 
 use crate::analyse::histogram::{Histogram, Spread};
 use crate::analyse::model::command::{Command, Direction, Launch, Range, Timing};
+use crate::analyse::routine::Routine;
 use crate::units::{Bytes, Nanos, Text};
 
 /// The largest transfer of each class of size. The last class has no limit.
@@ -86,9 +86,8 @@ struct KernelTally {
 #[derive(Default)]
 pub struct Tallies {
     pub counts: Counts,
-    kernels: Vec<KernelTally>,
     /// By a hash of the name and the work size.
-    kernel_numbers: FxHashMap<u64, usize>,
+    kernels: Routine<u64, KernelTally>,
     /// With all their bytes, and the bytes of those that were timed.
     transfers: BTreeMap<(Direction, usize), (Tally, u64, u64)>,
 }
@@ -145,9 +144,10 @@ impl Tallies {
         let hash = work_size.map_or(entry.hash, |Range { global, local }| {
             xxh3_64_with_seed([global.0, local.0].as_bytes(), entry.hash)
         });
-        let number = *self.kernel_numbers.entry(hash).or_insert_with(|| {
-            self.kernels.push(KernelTally { name: entry.name.clone(), work_size, ..KernelTally::default() });
-            self.kernels.len() - 1
+        let number = self.kernels.find_or_add(hash, || KernelTally {
+            name: entry.name.clone(),
+            work_size,
+            ..KernelTally::default()
         });
         let kernel = &mut self.kernels[number];
         kernel.tally.add(command);
@@ -184,7 +184,7 @@ impl Tallies {
                 private_bytes: private.map(Bytes),
             }
         };
-        let mut rows: Vec<_> = self.kernels.iter().map(row).collect();
+        let mut rows: Vec<_> = self.kernels.values().iter().map(row).collect();
         let total = rows.iter().map(|row| row.device.time.total_ns).sum();
         rows.iter_mut().for_each(|row| row.share = row.device.time.total_ns.share_of(total));
         rows.sort_by_key(|row| (Reverse((row.device.time.total_ns, row.device.count)), row.device.first_start_ns));

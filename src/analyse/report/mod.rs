@@ -22,6 +22,7 @@ use wall::{Load, Splitter, State, Wall};
 use super::model::command::{Command, Direction, Timing, Work};
 use super::model::objects::ObjectId;
 use super::model::role::{Note, Role};
+use super::routine::Routine;
 use super::walk::{Analysis, Step, Walked};
 use crate::units::{Bytes, Nanos, Text};
 
@@ -70,9 +71,9 @@ pub struct Reporter {
     builds: Builds,
     annotations: Annotations,
     suspects: Suspects,
-    queues: Vec<QueueRow>,
+    /// By process and number. `loads` has the same order.
+    queues: Routine<(usize, u64), QueueRow>,
     loads: Vec<Load>,
-    queue_numbers: FxHashMap<(usize, u64), usize>,
     devices: BTreeSet<Text>,
     memory: u64,
     peak_memory: u64,
@@ -86,7 +87,7 @@ struct ProcessState {
     launches_since_wait: u64,
     last_transfer: Option<Direction>,
     /// The kernels that have been launched, by program and name, and the commands that were their first.
-    launched: FxHashSet<(u64, u64)>,
+    launched: Routine<(u64, u64), ()>,
     first_launches: FxHashSet<u64>,
     /// For each site that makes memory objects, the time of each release that no creation has followed yet.
     freed: FxHashMap<u32, (u64, Nanos)>,
@@ -125,12 +126,11 @@ impl Analysis for Reporter {
     #[inline]
     fn command(&mut self, command: &Command) -> Result<()> {
         let state = &mut self.processes[command.process];
-        let queue = *self.queue_numbers.entry((command.process, command.id.queue)).or_insert_with(|| {
+        let queue = self.queues.find_or_add((command.process, command.id.queue), || {
             let (device, (commands, busy_ns, idle_ns)) =
                 (command.queue.device.as_ref().map(|device| device.name.clone()), Default::default());
-            self.queues.push(QueueRow { pid: state.pid, queue: command.queue.id, device, commands, busy_ns, idle_ns });
             self.loads.push(Load::default());
-            self.queues.len() - 1
+            QueueRow { pid: state.pid, queue: command.queue.id, device, commands, busy_ns, idle_ns }
         });
         self.queues[queue].commands.add(&command.timing);
         self.tallies.counts.add(&command.timing);
@@ -218,13 +218,14 @@ impl Reporter {
         Some(())
     }
 
-    pub fn finish(mut self, walked: &Walked) -> Report {
+    pub fn finish(self, walked: &Walked) -> Report {
         let mut wall = Wall::default();
         self.processes.iter().for_each(|state| state.splitter.add_to(&mut wall));
-        for (row, load) in self.queues.iter_mut().zip(&self.loads) {
+        let mut queues = self.queues.into_values();
+        for (row, load) in queues.iter_mut().zip(&self.loads) {
             (row.busy_ns, row.idle_ns) = (load.busy, load.last - load.first.unwrap_or(load.last) - load.busy);
         }
-        self.queues.sort_by_key(|row| (row.pid, row.queue));
+        queues.sort_by_key(|row| (row.pid, row.queue));
         Report {
             profile: self.profiler.finish(walked.trace, &walked.catalog),
             advice: self.suspects.advise(walked, &wall, self.processes.iter().map(|state| state.splitter.busy).sum()),
@@ -234,7 +235,7 @@ impl Reporter {
             kernels: self.tallies.kernel_rows(),
             transfers: self.tallies.transfer_rows(),
             builds: self.builds.rows(walked),
-            queues: self.queues,
+            queues,
             ranges: self.annotations.range_rows(),
             interventions: self.annotations.interventions(walked.trace),
             peak_memory_bytes: Bytes(self.peak_memory),
@@ -256,7 +257,9 @@ impl ProcessState {
             Work::Launch(ref launch) => {
                 let entry = &launch.kernel.entry;
                 self.launches_since_wait += 1;
-                if self.launched.insert((entry.program.as_ref().map_or(0, |program| program.id.number), entry.hash)) {
+                let key = (entry.program.as_ref().map_or(0, |program| program.id.number), entry.hash);
+                if self.launched.find(key).is_none() {
+                    self.launched.add(key, ());
                     self.first_launches.insert(command.id.serial);
                     self.splitter.add(State::Launching, step.start, command.returned, None);
                 }

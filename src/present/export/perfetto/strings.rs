@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::messages::{annotation, event, interned};
 use super::protobuf::{nested, number, text};
+use crate::analyse::routine::Routine;
 use crate::analyse::value::Value;
 use crate::present::memo::Format;
 use crate::present::value::Utf8;
@@ -25,7 +26,7 @@ pub enum Table {
 #[derive(Default)]
 pub struct Strings {
     /// By a hash of the string.
-    tables: [FxHashMap<u64, u64>; 4],
+    tables: [Routine<u64, ()>; 4],
     /// The same for the strings of this program, by address.
     fixed: FxHashMap<(usize, usize), u64>,
     /// The fields of an `InternedData` with those that are new since the last packet.
@@ -55,19 +56,20 @@ impl Strings {
     #[inline]
     fn number(&mut self, table: Table, string: &str) -> Option<u64> {
         let hash = xxhash_rust::xxh3::xxh3_64(string.as_bytes());
-        self.tables[table as usize].get(&hash).copied().or_else(|| self.add(table, hash, string))
+        let place = self.tables[table as usize].find(hash).or_else(|| self.add(table, hash, string))?;
+        Some(iid(place))
     }
 
     #[cold]
-    fn add(&mut self, table: Table, hash: u64, string: &str) -> Option<u64> {
+    fn add(&mut self, table: Table, hash: u64, string: &str) -> Option<usize> {
         let known = &mut self.tables[table as usize];
-        let iid =
-            (known.len() < MAX_INTERNED && string.len() <= MAX_INTERNED_BYTES).then_some(known.len() as u64 + 1)?;
+        let place =
+            (known.values().len() < MAX_INTERNED && string.len() <= MAX_INTERNED_BYTES).then(|| known.add(hash, ()))?;
         nested(&mut self.news, interned::TABLES[table as usize], |out| {
-            number(out, interned::IID, iid);
+            number(out, interned::IID, iid(place));
             text(out, interned::TEXT, string);
         });
-        Some(*known.entry(hash).or_insert(iid))
+        Some(place)
     }
 
     /// The fields of a `DebugAnnotation` that hold its value.
@@ -88,6 +90,11 @@ impl Strings {
             _ => nested(out, annotation::STRING_VALUE, |out| _ = value.write(&mut Utf8(out))),
         }
     }
+}
+
+/// 0 is no valid one.
+fn iid(place: usize) -> u64 {
+    place as u64 + 1
 }
 
 #[inline(always)]
