@@ -89,3 +89,18 @@ fn no_change_of_a_checkpoint_upsets_a_reader() {
     });
     outcome.unwrap();
 }
+
+#[test]
+fn a_command_from_before_a_range_does_not_keep_a_reader_going() {
+    let lab = Lab::new();
+    lab.record(&[&program("stalled")]).ok();
+    let from = lab.calls(&["--function", "clEnqueue*"])[0]["start_ns"].as_u64().unwrap() + 1;
+    let range = ["report", "--json", "--from", &format!("{from}ns"), "--to", &format!("{}ns", from + 1_000_000)];
+    let expected = lab.read(&range).json()["calls"].clone();
+
+    let mut blocks = blocks::split(&fs::read(lab.file(Lab::TRACE)).unwrap());
+    blocks.iter_mut().rfind(|(header, _)| header.content() == Some(Content::Calls)).unwrap().1.fill(0);
+    fs::write(lab.file(Lab::TRACE), blocks::join(&blocks)).unwrap();
+    assert_eq!(lab.read(&range).json()["calls"], expected);
+    assert_has(&lab.cltrace(&["report", Lab::TRACE]).err, &["is damaged"]);
+}

@@ -13,6 +13,8 @@ use crate::units::Nanos;
 /// Past this many commands in one queue, the oldest are given up. The tracer holds no more than half.
 const MAX_PENDING: usize = 1 << 19;
 const MAX_SPARE: usize = 1024;
+/// After this many commands that a filter leaves out, the next is taken to pass it.
+const MAX_SEARCHED: usize = 4096;
 
 #[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Backlog {
@@ -167,7 +169,8 @@ impl Backlog {
         Some(())
     }
 
-    /// Places the commands that have their stamps, and returns the earliest enqueue of those that are left.
+    /// Places the commands that have their stamps, and returns the earliest enqueue of those that are left
+    /// and pass the filter.
     pub(in crate::analyse) fn settle(&mut self) -> Option<Nanos> {
         self.clocks.values_mut().for_each(|clock| clock.place(&mut self.done));
         self.lines.retain(|_, line| {
@@ -178,7 +181,11 @@ impl Backlog {
             self.done.extend(line.drain(..over));
             !line.is_empty()
         });
-        self.lines.values().filter_map(|line| Some(line.front()?.origin.time)).min()
+        let earliest = |line: &VecDeque<Pending>| {
+            let place = line.iter().take(MAX_SEARCHED).take_while(|command| !command.is_admitted).count();
+            Some(line.get(place)?.origin.time)
+        };
+        self.lines.values().filter_map(earliest).min()
     }
 
     /// The trace has ended.
