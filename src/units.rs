@@ -61,6 +61,14 @@ impl Display for Nanos {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Bytes(pub u64);
 
+impl Bytes {
+    /// As it is shown next to `other`: in single bytes, if the two differ and round alike.
+    pub fn beside(self, other: Bytes) -> String {
+        let rounded = self.to_string();
+        if self != other && rounded == other.to_string() { format!("{} B", self.0) } else { rounded }
+    }
+}
+
 impl Display for Bytes {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.pad(&scaled(self.0, 1024, &[" B", " KiB", " MiB", " GiB", " TiB", " PiB", " EiB"]))

@@ -9,7 +9,7 @@ use super::leaks::write_leak;
 use super::style::{ERROR, GOOD, STRONG, Styled, WARNING};
 use crate::analyse::compare::behaviour::Behaviour;
 use crate::analyse::compare::check::{Check, Outcome};
-use crate::units::counted;
+use crate::units::{Bytes, counted};
 
 const MAX_EXPLAINED: usize = 3;
 
@@ -29,7 +29,10 @@ fn verdict(checks: &[Check]) -> String {
 }
 
 fn write_details(out: &mut impl Write, check: &Check, run: &Behaviour) -> io::Result<()> {
-    check.sites.iter().try_for_each(|(site, amount)| writeln!(out, "{amount} at {site}"))?;
+    check.sites.iter().try_for_each(|(site, amount)| match check.is_in_bytes {
+        true => writeln!(out, "{} at {site}", Bytes(*amount)),
+        false => writeln!(out, "{amount} at {site}"),
+    })?;
     check
         .findings
         .iter()

@@ -274,3 +274,18 @@ fn an_injected_failure_reaches_the_program_and_not_the_driver() {
         assert_eq!(lab.errors()[0]["count"], 3);
     }
 }
+
+#[test]
+fn bytes_have_a_unit_and_two_amounts_never_read_alike() {
+    let lab = Lab::new();
+    record(&lab, Lab::TRACE, &[&program("pipeline")]);
+    for (limit, message) in
+        [(1, "16.0 KiB, and the baseline allows 1 B"), (16383, "16384 B, and the baseline allows 16383 B")]
+    {
+        fs::write(lab.file("b.toml"), format!("[budgets]\nbytes_read = {limit}\n")).unwrap();
+        assert_has(
+            &lab.cltrace(&["check", "--baseline", "b.toml", Lab::TRACE]).out,
+            &[message, "    16.0 KiB at main"],
+        );
+    }
+}

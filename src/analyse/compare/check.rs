@@ -31,6 +31,9 @@ pub struct Check<'a> {
     pub message: Text,
     /// For a failed check, what explains it.
     pub sites: Vec<(&'a Location, u64)>,
+    /// The amounts of the sites are bytes.
+    #[serde(skip)]
+    pub is_in_bytes: bool,
     pub findings: Vec<&'a Finding>,
     pub leaks: Vec<&'a Leak>,
 }
@@ -49,6 +52,7 @@ fn check<'a>(name: impl AsRef<str>, holds: bool, message: String) -> Check<'a> {
         outcome,
         message: message.into(),
         sites: Vec::new(),
+        is_in_bytes: false,
         findings: Vec::new(),
         leaks: Vec::new(),
     }
@@ -63,14 +67,19 @@ impl<'a> Check<'a> {
 
 /// `describe` says what an amount is an amount of.
 fn at_most<'a>(name: String, amount: u64, limit: Limit, describe: impl Fn(u64) -> String) -> Check<'a> {
-    let allowed = limit.map_or("any".to_owned(), |limit| {
-        if describe(limit).ends_with('B') { describe(limit) } else { limit.to_string() }
-    });
-    let check = check(
-        name,
-        limit.is_none_or(|limit| amount <= limit),
-        format!("{}, and the baseline allows {allowed}", describe(amount)),
-    );
+    let allowed = limit.map_or("any".to_owned(), |limit| limit.to_string());
+    compared(name, amount, limit, [describe(amount), allowed])
+}
+
+fn at_most_bytes<'a>(name: String, amount: u64, limit: Limit) -> Check<'a> {
+    let allowed = limit.map_or("any".to_owned(), |limit| Bytes(limit).beside(Bytes(amount)));
+    let found = Bytes(amount).beside(Bytes(limit.unwrap_or(amount)));
+    Check { is_in_bytes: true, ..compared(name, amount, limit, [found, allowed]) }
+}
+
+fn compared<'a>(name: String, amount: u64, limit: Limit, [found, allowed]: [String; 2]) -> Check<'a> {
+    let check =
+        check(name, limit.is_none_or(|limit| amount <= limit), format!("{found}, and the baseline allows {allowed}"));
     Check {
         outcome: if limit.is_some_and(|limit| amount < limit) { Outcome::Improved } else { check.outcome },
         ..check
@@ -183,16 +192,12 @@ impl<'a> Measured<'a> {
         }
         for (key, limit) in &baseline.budgets {
             let tally = self.budgets.get(key);
-            let amount = tally.map_or(0, |tally| tally.amount);
-            // Two sizes that round alike are told apart in bytes.
-            let is_close =
-                limit.is_some_and(|limit| limit != amount && Bytes(limit).to_string() == Bytes(amount).to_string());
-            let describe = |amount| match key == BUDGETS[0] {
-                true => counted(amount, "blocking transfer"),
-                false if is_close => format!("{amount} B"),
-                false => Bytes(amount).to_string(),
+            let (name, amount) = (format!("budgets.{key}"), tally.map_or(0, |tally| tally.amount));
+            let check = match key == BUDGETS[0] {
+                true => at_most(name, amount, *limit, |count| counted(count, "blocking transfer")),
+                false => at_most_bytes(name, amount, *limit),
             };
-            checks.push(at_most(format!("budgets.{key}"), amount, *limit, describe).at(tally));
+            checks.push(check.at(tally));
         }
     }
 

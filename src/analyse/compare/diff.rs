@@ -102,12 +102,9 @@ fn changed_totals(a: &Behaviour, b: &Behaviour) -> Vec<Change> {
     let change = |key: &(u8, String)| {
         let [a, b] = [&old, &new].map(|side| side.get(key).map_or(&nothing, |(tally, _)| tally));
         let is_bytes = old.get(key).or(new.get(key))?.1;
-        let shown = |amount: u64| {
-            if is_bytes && Bytes(a.amount).to_string() != Bytes(b.amount).to_string() {
-                Bytes(amount).to_string()
-            } else {
-                amount.to_string()
-            }
+        let shown = |own: &Tally, other: &Tally| match is_bytes {
+            true => Bytes(own.amount).beside(Bytes(other.amount)),
+            false => own.amount.to_string(),
         };
         let (more, fewer) = if b.amount > a.amount { (b, a) } else { (a, b) };
         // An edit moves lines, so a site counts as unchanged if its function has one with the same amount.
@@ -126,8 +123,8 @@ fn changed_totals(a: &Behaviour, b: &Behaviour) -> Vec<Change> {
             .max_by_key(|(site, _)| fewer.sites.iter().all(|(other, _)| other.line != site.line));
         (a.amount != b.amount).then(|| Change {
             what: (&key.1).into(),
-            a: shown(a.amount).into(),
-            b: shown(b.amount).into(),
+            a: shown(a, b).into(),
+            b: shown(b, a).into(),
             site: site.map(|(site, _)| site.clone()),
         })
     };
