@@ -88,16 +88,7 @@ fn flags(trace: &Trace, variables: &[&str]) -> BTreeSet<Text> {
         .iter()
         .flat_map(|process| &process.info.steering)
         .filter(|(name, _)| variables.contains(&name.as_str()));
-    let flag = |(name, value): &(String, String)| {
-        let flag = name.trim_start_matches("CLTRACE").replace('_', "-").to_lowercase();
-        let is_switch = [steering::SYNC, steering::BREAK_ON_ERROR, steering::HASH_BUFFERS].contains(&name.as_str());
-        if is_switch {
-            format!("-{flag}").into()
-        } else {
-            format!("-{flag} {}", shlex::try_quote(value).unwrap_or_default()).into()
-        }
-    };
-    set.map(flag).collect()
+    set.map(|(name, value)| steering::flag(name, value).into()).collect()
 }
 
 fn signal_name(signal: i32) -> String {

@@ -6,6 +6,7 @@ use cltrace_schema::format::bytes::word;
 use cltrace_schema::format::calls::Cell;
 use cltrace_schema::{names, properties};
 
+use super::model::command::Sizes;
 use super::model::objects::{ObjectId, Objects};
 use crate::read::Call;
 use crate::units::Text;
@@ -70,9 +71,8 @@ impl Key {
     /// For up to three sizes.
     #[inline]
     pub fn of_sizes(bytes: &[u8]) -> Option<Key> {
-        let (sizes @ [_, ..], []) = bytes.as_chunks() else { return None };
-        let size = |axis: usize| sizes.get(axis).map_or(0, |size| u64::from_le_bytes(*size));
-        (sizes.len() <= 3).then(|| Key(sizes.len() as u64, size(0), size(1), size(2)))
+        let Sizes([x, y, z]) = Sizes::of(bytes);
+        matches!(bytes.len(), 8 | 16 | 24).then_some(Key(bytes.len() as u64, x, y, z))
     }
 
     #[inline]

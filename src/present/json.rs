@@ -7,6 +7,7 @@ use serde_json::ser::Formatter;
 
 use super::memo::Format;
 use super::value::Utf8;
+use crate::analyse::source::is_in_word;
 use crate::analyse::value::Value;
 use crate::units::Text;
 
@@ -80,7 +81,7 @@ fn append(out: &mut Vec<u8>, value: &Value) {
 /// Appends a string, which is most often an identifier.
 #[inline]
 pub fn string(out: &mut Vec<u8>, text: &str) {
-    if text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+    if text.bytes().all(is_in_word) {
         out.push(b'"');
         out.extend(text.as_bytes());
         out.push(b'"');

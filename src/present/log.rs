@@ -107,15 +107,12 @@ impl Log {
             fields.out.extend(b" = ");
             let _ = result.write(&mut Utf8(fields.out));
         }
-        fields.keyed(OUTCOME, Key::of_status(status), || {
-            let outcome = match (status, result) {
-                (None, _) => " did not return".to_owned(),
-                (Some(0), Some(_)) => String::new(),
-                (Some(status), Some(_)) => format!(", {}", Status(status)),
-                (Some(_), None) if !step.function().has_status() => String::new(),
-                (Some(status), None) => format!(" = {}", Status(status)),
-            };
-            Value::Bytes(outcome.into())
+        fields.verbatim(Key::of_status(status), || match (status, result) {
+            (None, _) => " did not return".to_owned(),
+            (Some(0), Some(_)) => String::new(),
+            (Some(status), Some(_)) => format!(", {}", Status(status)),
+            (Some(_), None) if !step.function().has_status() => String::new(),
+            (Some(status), None) => format!(" = {}", Status(status)),
         });
         if let Some(kernel) = fields::launched(step) {
             fields.out.extend(b"  ");
@@ -126,24 +123,18 @@ impl Log {
     }
 }
 
-/// The field whose bytes are the end of a line.
-const OUTCOME: &str = "=";
-
 /// Writes `name=value, `.
 struct Pairs;
 
 impl Format for Pairs {
     #[inline]
     fn write(&mut self, out: &mut Vec<u8>, name: &'static str, value: &Value) {
-        match (name, value) {
-            ("errcode_ret", _) => {}
-            (OUTCOME, Value::Bytes(bytes)) => out.extend(bytes),
-            _ => {
-                out.extend(name.as_bytes());
-                out.push(b'=');
-                let _ = value.write(&mut Utf8(out));
-                out.extend(b", ");
-            }
+        // The status at the end of the line says the same.
+        if name != "errcode_ret" {
+            out.extend(name.as_bytes());
+            out.push(b'=');
+            let _ = value.write(&mut Utf8(out));
+            out.extend(b", ");
         }
     }
 

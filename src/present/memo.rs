@@ -8,6 +8,8 @@ use crate::analyse::model::kernel::{Argument, Entry, Kernel};
 use crate::analyse::value::{Key, Value};
 use crate::units::Text;
 
+static NAMELESS: &str = "";
+
 /// How a named value becomes bytes. The same name and value may always be given the same bytes.
 pub trait Format {
     fn write(&mut self, out: &mut Vec<u8>, name: &'static str, value: &Value);
@@ -69,11 +71,26 @@ impl<F: Format> Fields<'_, F> {
     #[inline(always)]
     pub fn keyed(&mut self, name: &'static str, key: impl Into<Key>, value: impl FnOnce() -> Value) {
         let key = key.into();
-        match self.written.get(self.next) {
-            Some(last) if std::ptr::eq(last.name, name) && last.key == Some(key) => {}
-            _ => self.write(name, Some(key), value()),
+        if !self.is_unchanged(name, key) {
+            self.write(name, Some(key), value());
         }
         self.copy();
+    }
+
+    /// For text that is no field, and is the same whenever `key` is.
+    #[inline(always)]
+    pub fn verbatim(&mut self, key: Key, text: impl FnOnce() -> String) {
+        if !self.is_unchanged(NAMELESS, key) {
+            let written = Written { name: NAMELESS, key: Some(key), value: Value::Null, bytes: text().into() };
+            self.written.truncate(self.next);
+            self.written.push(written);
+        }
+        self.copy();
+    }
+
+    #[inline(always)]
+    fn is_unchanged(&self, name: &'static str, key: Key) -> bool {
+        self.written.get(self.next).is_some_and(|last| std::ptr::eq(last.name, name) && last.key == Some(key))
     }
 
     pub fn kernel_arguments(&mut self, name: &'static str, kernel: &Kernel) {

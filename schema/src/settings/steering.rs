@@ -24,6 +24,15 @@ pub const CHANGING: [&str; 7] = [FAIL, SYNC, BREAK_ON_ERROR, OVERRIDE, BUILD_OPT
 /// Those that leave calls out of the trace.
 pub const NARROWING: [&str; 4] = [DELAY, DURATION, EXCLUDE, MAX_SIZE];
 
+/// The flag of `cltrace record` that gives a variable this value.
+pub fn flag(variable: &str, value: &str) -> String {
+    let name = variable.trim_start_matches("CLTRACE_").replace('_', "-").to_lowercase();
+    match variable {
+        SYNC | BREAK_ON_ERROR | HASH_BUFFERS => format!("--{name}"),
+        _ => format!("--{name} {}", shlex::try_quote(value).unwrap_or_default()),
+    }
+}
+
 /// A trace needs this much for its first blocks and for what it keeps throughout.
 const MIN_SIZE: u64 = 1 << 20;
 

@@ -13,7 +13,7 @@ use super::signature::{Codes, Recipe, portable_options};
 use crate::analyse::findings::{Finding, Inspector, Kind};
 use crate::analyse::histogram::Histogram;
 use crate::analyse::leaks::{self, Leak};
-use crate::analyse::model::command::{Command, Direction, Range, Sizes, Work};
+use crate::analyse::model::command::{Command, Direction, NdRange, Sizes, Work};
 use crate::analyse::model::role::{Note, Role};
 use crate::analyse::routine::Routine;
 use crate::analyse::run::Run;
@@ -58,7 +58,7 @@ pub struct Tally {
 #[derive(Default)]
 pub struct Kernel {
     pub launches: Tally,
-    pub sizes: BTreeMap<Range, Tally>,
+    pub sizes: BTreeMap<NdRange, Tally>,
     pub times: Histogram,
 }
 
@@ -104,7 +104,7 @@ pub struct Observer {
     codes: Codes,
     threads: Vec<ThreadState>,
     calls: Vec<Option<(Origin, u64)>>,
-    kernels: Routine<u64, (Text, FxHashMap<Range, Amounts>, Histogram)>,
+    kernels: Routine<u64, (Text, FxHashMap<NdRange, Amounts>, Histogram)>,
     bytes: BTreeMap<Direction, Amounts>,
     blocking: Amounts,
     process_memory: FxHashMap<usize, u64>,
@@ -247,7 +247,7 @@ impl Observer {
                 let range = if sizes.len() < MAX_SIZES || sizes.contains_key(&launch.range) {
                     launch.range
                 } else {
-                    Range::default()
+                    NdRange::default()
                 };
                 sizes.entry(range).or_default().add(command.origin, 1);
             }
@@ -291,12 +291,12 @@ impl Observer {
             .iter()
             .flatten()
             .for_each(|call| calls.entry(walked.catalog.site(call.0).function.name).or_default().push(call));
-        let kernel = |(name, sizes, times): (Text, FxHashMap<Range, Amounts>, Histogram)| {
+        let kernel = |(name, sizes, times): (Text, FxHashMap<NdRange, Amounts>, Histogram)| {
             let mut merged: BTreeMap<_, Vec<_>> = BTreeMap::new();
             let shown = |sizes, field| if ignored.has(field) { Sizes::default() } else { sizes };
             for (range, amounts) in &sizes {
                 merged
-                    .entry(Range {
+                    .entry(NdRange {
                         global: shown(range.global, "global_work_size"),
                         local: shown(range.local, "local_work_size"),
                     })

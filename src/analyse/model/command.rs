@@ -66,12 +66,12 @@ pub enum Work {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Launch {
     pub kernel: Kernel,
-    pub range: Range,
+    pub range: NdRange,
 }
 
 /// A launch's work sizes. Unused dimensions are 0, and so is a local size that was left to the driver.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
-pub struct Range {
+pub struct NdRange {
     pub global: Sizes,
     pub local: Sizes,
 }
@@ -125,7 +125,7 @@ impl Command {
     pub(super) fn enqueued_by(call: &Call, enqueue: Enqueue, queue: Rc<Queue>, model: &Model) -> Command {
         let work = match enqueue.task {
             Task::Kernel => match model.objects.get(call.at(1)).and_then(|object| object.kernel()) {
-                Some(kernel) => Work::Launch(Launch { kernel: kernel.clone(), range: Range::of(call) }),
+                Some(kernel) => Work::Launch(Launch { kernel: kernel.clone(), range: NdRange::of(call) }),
                 None => Work::Other,
             },
             Task::Transfer { direction, amount } => Work::Transfer {
@@ -177,23 +177,26 @@ impl Dependency {
     }
 }
 
-impl Range {
+impl NdRange {
     #[inline]
-    pub fn of(call: &Call) -> Range {
-        let sizes = |index| if call.at(index) == 0 { Sizes::default() } else { Sizes::of(call, index) };
+    pub fn of(call: &Call) -> NdRange {
+        let sizes = |index| match (call.at(index) != 0).then(|| call.cell(index)) {
+            Some(Cell::Bytes(array)) => Sizes::of(array),
+            _ => Sizes::default(),
+        };
         match call.args.len() {
             // `clEnqueueTask` has no sizes.
-            ..=5 => Range { global: Sizes([1, 0, 0]), local: Sizes([1, 0, 0]) },
-            _ => Range { global: sizes(4), local: sizes(5) },
+            ..=5 => NdRange { global: Sizes([1, 0, 0]), local: Sizes([1, 0, 0]) },
+            _ => NdRange { global: sizes(4), local: sizes(5) },
         }
     }
 }
 
 impl Sizes {
+    /// The first three in an array of `size_t`.
     #[inline(always)]
-    fn of(call: &Call, index: usize) -> Sizes {
-        let sizes = if let Cell::Bytes(bytes) = call.cell(index) { bytes.as_chunks().0 } else { &[] };
-        Sizes(std::array::from_fn(|axis| sizes.get(axis).map_or(0, |size| u64::from_le_bytes(*size))))
+    pub fn of(array: &[u8]) -> Sizes {
+        Sizes(std::array::from_fn(|axis| array.as_chunks().0.get(axis).map_or(0, |size| u64::from_le_bytes(*size))))
     }
 
     #[inline]
@@ -215,13 +218,13 @@ impl Display for Sizes {
     }
 }
 
-impl Display for Range {
+impl Display for NdRange {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}/{}", self.global, self.local)
     }
 }
 
-impl Serialize for Range {
+impl Serialize for NdRange {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match serializer.is_human_readable() {
             true => serializer.collect_str(self),

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use zerocopy::IntoBytes;
 
 use crate::analyse::histogram::{Histogram, Spread};
-use crate::analyse::model::command::{Command, Direction, Launch, Range, Timing};
+use crate::analyse::model::command::{Command, Direction, Launch, NdRange, Timing};
 use crate::analyse::routine::Routine;
 use crate::units::{Bytes, Nanos, Text};
 
@@ -43,7 +43,7 @@ pub struct DeviceTime {
 pub struct KernelRow {
     pub name: Text,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub work_size: Option<Range>,
+    pub work_size: Option<NdRange>,
     #[serde(flatten)]
     pub device: DeviceTime,
     /// Of the time of all kernels.
@@ -76,7 +76,7 @@ struct Tally {
 #[derive(Default)]
 struct KernelTally {
     name: Text,
-    work_size: Option<Range>,
+    work_size: Option<NdRange>,
     tally: Tally,
     waits: Histogram,
     local: Option<u64>,
@@ -141,7 +141,7 @@ impl Tallies {
     pub fn add_launch(&mut self, command: &Command, launch: &Launch, by_size: bool) -> usize {
         let entry = &launch.kernel.entry;
         let work_size = by_size.then_some(launch.range);
-        let hash = work_size.map_or(entry.hash, |Range { global, local }| {
+        let hash = work_size.map_or(entry.hash, |NdRange { global, local }| {
             xxh3_64_with_seed([global.0, local.0].as_bytes(), entry.hash)
         });
         let number = self.kernels.find_or_add(hash, || KernelTally {

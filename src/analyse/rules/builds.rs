@@ -10,6 +10,7 @@ use super::{Case, Cause, Rule, cause, nearest, when};
 use crate::analyse::model::program::{Build, Code, Program};
 use crate::analyse::source::diagnostics::{self, Diagnostic};
 use crate::analyse::source::types::Numeric;
+use crate::analyse::source::words;
 use crate::units::{Text, counted, listed};
 
 const STANDARD_OPTIONS: [&str; 21] = [
@@ -135,7 +136,7 @@ fn classic(error: &Diagnostic, program: &Program, options: &str) -> Option<Strin
         _ if is_undeclared && !name.is_empty() && name == name.to_uppercase() => format!("if {name} is a macro that the host sets, add -D {name}=value to the options"),
         _ if is_undeclared && !message.contains("did you mean") => {
             let source = program.source()?.text();
-            let words = source.split(|character: char| !character.is_ascii_alphanumeric() && character != '_').filter(|word| *word != name && word.len() > 2);
+            let words = words(&source).filter(|word| *word != name && word.len() > 2);
             format!("did you mean {}?", nearest(name, words.take(100_000).collect::<std::collections::BTreeSet<_>>())?)
         }
         _ => return None,

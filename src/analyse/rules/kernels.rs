@@ -5,6 +5,7 @@ use cltrace_schema::cl::*;
 
 use super::{Case, Cause, Rule, build_failure, cause, nearest, when};
 use crate::analyse::model::program::Code;
+use crate::analyse::source::words;
 use crate::units::listed;
 
 pub fn rules(function: &Function) -> &'static [Rule] {
@@ -51,11 +52,7 @@ fn unknown_name(case: &Case) -> Option<Cause> {
         program.id,
         listed(names.iter().map(|name| format!("\"{name}\"")))
     );
-    let is_in_source = || {
-        program.source().is_some_and(|source| {
-            source.text().split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == &*name)
-        })
-    };
+    let is_in_source = || program.source().is_some_and(|source| words(&source.text()).any(|word| word == &*name));
     Some(match nearest(&name, names.iter().map(|name| &**name)) {
         _ if is_in_source() => cause
             .help("the source has that name: mark the function with `kernel`, and check the #if conditions around it"),

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Case, Cause, Rule, cause, when};
 use crate::analyse::arguments;
-use crate::analyse::model::command::{Command, Launch, Range, Work};
+use crate::analyse::model::command::{Command, Launch, NdRange, Work};
 use crate::analyse::model::kernel::Argument;
 use crate::analyse::model::memory::Image;
 use crate::analyse::model::role::Role;
@@ -76,7 +76,7 @@ pub fn circumstances(case: &Case, is_explained: bool) -> Notes {
         notes.extend(unfinished(case.model.backlog.unfinished()));
     }
     if let (None, Role::Enqueues(_), Some(kernel)) = (case.end, case.role, case.kernel()) {
-        let launch = Launch { kernel: kernel.clone(), range: Range::of(case) };
+        let launch = Launch { kernel: kernel.clone(), range: NdRange::of(case) };
         notes.push((format!("it launches {}", describe_launch(&launch)), None));
         notes.extend(too_few_elements(&launch).map(|suspicion| (suspicion, None)));
     }

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use tree_sitter::{Node, ParseOptions, ParseState, Parser};
 
 use super::outline::Outline;
+use super::{is_in_word, words};
 
 /// The words that OpenCL adds to C's declarations. Each may also begin with two underscores.
 const QUALIFIERS: [&str; 10] =
@@ -94,7 +95,7 @@ impl Declarations {
     fn parse(&self, text: &str) -> Option<tree_sitter::Tree> {
         let (patience, began) = (PATIENCE.checked_sub(self.spent.get())?, Instant::now());
         let mut plain = text.as_bytes().to_vec();
-        for word in plain.split_mut(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_') {
+        for word in plain.split_mut(|byte| !is_in_word(*byte)) {
             if qualifier(word).is_some() {
                 word.fill(b' ');
             }
@@ -154,9 +155,7 @@ fn parameters(list: Node, source: &str) -> Option<Vec<Declared>> {
     for node in list.named_children(&mut list.walk()) {
         if node.kind() != "comment" && text_of(node, source) != "void" {
             let mut parameter = declared(node, node.child_by_field_name("declarator")?, source)?;
-            let words = source
-                .get(from..node.end_byte())?
-                .split(|character: char| !character.is_ascii_alphanumeric() && character != '_');
+            let words = words(source.get(from..node.end_byte())?);
             parameter.qualifiers = words.filter_map(|word| qualifier(word.as_bytes())).collect();
             parameters.push(parameter);
         }

@@ -80,3 +80,14 @@ impl Sources {
         })
     }
 }
+
+/// Whether the character can be a part of an identifier.
+pub fn is_in_word(character: impl Into<char>) -> bool {
+    let character = character.into();
+    character.is_ascii_alphanumeric() || character == '_'
+}
+
+/// The identifiers and the numbers in a text.
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|character: char| !is_in_word(character))
+}

@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::is_in_word;
+
 #[derive(Default)]
 pub struct Outline {
     /// Each name that has a list in brackets outside any braces, and the text of each such pair.
@@ -35,10 +37,6 @@ struct Scan {
     function: Option<Range<usize>>,
 }
 
-fn is_in_word(byte: &u8) -> bool {
-    byte.is_ascii_alphanumeric() || *byte == b'_'
-}
-
 impl Outline {
     pub fn of(source: &str) -> Outline {
         let (mut scan, bytes, mut at) = (Scan::default(), source.as_bytes(), 0);
@@ -47,7 +45,7 @@ impl Outline {
                 [b'/', b'*', after @ ..] => memchr::memmem::find(after, b"*/").map_or(rest.len(), |end| end + 4),
                 [b'/', b'/', ..] | [b'#', ..] => until(rest, b'\n'),
                 [quote @ (b'"' | b'\''), ..] => until(rest, *quote),
-                _ => rest.iter().take_while(|byte| is_in_word(byte)).count().max(1),
+                _ => rest.iter().take_while(|byte| is_in_word(**byte)).count().max(1),
             };
             match first {
                 b'#' => scan.directive(&source[at + 1..at + len]),
@@ -84,7 +82,7 @@ impl Scan {
     fn directive(&mut self, line: &str) {
         fn split(text: &str) -> (&str, &str) {
             let text = text.trim_start();
-            text.split_at(text.bytes().take_while(is_in_word).count())
+            text.split_at(text.bytes().take_while(|byte| is_in_word(*byte)).count())
         }
         let (directive, rest) = split(line);
         match (directive, split(rest)) {
@@ -128,7 +126,7 @@ impl Scan {
                 }
                 (self.start, self.depth.brackets) = (None, 0);
             }
-            _ => self.word = token.bytes().next().filter(is_in_word).map(|_| place),
+            _ => self.word = token.bytes().next().filter(|byte| is_in_word(*byte)).map(|_| place),
         }
     }
 }
