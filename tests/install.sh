@@ -48,7 +48,7 @@ export CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false
 # A repository of its own, since the checkout may be shallow or have changes.
 git init --quiet "$scratch/repository"
 in_repository=(git -C "$root" --git-dir "$scratch/repository/.git" --work-tree "$root" -c user.name=test -c user.email=)
-"${in_repository[@]}" add Cargo.toml Cargo.lock schema loader-shim src viewer
+"${in_repository[@]}" add Cargo.toml Cargo.lock build.rs schema loader-shim src viewer
 "${in_repository[@]}" commit --quiet --no-gpg-sign --no-verify --message sources
 install_from git --locked --git "file://$scratch/repository" cltrace
 

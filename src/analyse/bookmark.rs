@@ -41,20 +41,22 @@ pub struct Pause<'a> {
 pub(super) type Stored = (u64, Vec<Option<Model>>);
 
 /// Chooses the pauses of a walk that become checkpoints.
-pub struct Checkpoints {
-    stamp: u64,
+pub struct Checkpoints<'a> {
+    trace: &'a Trace,
+    stamp: Option<u64>,
     next: u64,
 }
 
-impl Checkpoints {
-    pub fn new(trace: &Trace) -> Checkpoints {
-        Checkpoints { stamp: checkpoint::stamp(trace), next: MIN_STRIDE }
+impl Checkpoints<'_> {
+    pub fn new(trace: &Trace) -> Checkpoints<'_> {
+        Checkpoints { trace, stamp: None, next: MIN_STRIDE }
     }
 
     /// The header and the payload of a block, if one is due.
     pub fn take(&mut self, pause: &Pause) -> Option<(BlockHeader, Vec<u8>)> {
         let moment = pause.moment.as_ref().filter(|_| pause.records >= self.next)?;
-        let (header, payload) = checkpoint::encode(self.stamp, moment, pause.catalog, &(pause.records, pause.models));
+        let stamp = *self.stamp.get_or_insert_with(|| checkpoint::stamp(self.trace));
+        let (header, payload) = checkpoint::encode(stamp, moment, pause.catalog, &(pause.records, pause.models));
         self.next = pause.records + MIN_STRIDE.max((payload.len() / BYTES_PER_RECORD) as u64);
         Some((header, payload))
     }

@@ -124,6 +124,8 @@ struct SiteTraits {
 
 pub struct Walk<'a> {
     calls: Calls,
+    /// The time of the checkpoint at which it began, or 0.
+    began: Nanos,
     guide: Guide<'a>,
 }
 
@@ -139,8 +141,12 @@ struct Guide<'a> {
 
 impl<'a> Walk<'a> {
     pub fn new(filter: &'a Filter) -> Walk<'a> {
-        let (calls, sites, models, sources) = Default::default();
-        Walk { calls, guide: Guide { filter, is_filtered: !filter.is_empty(), sites, models, sources, records: 0 } }
+        let (calls, began, sites, models, sources) = Default::default();
+        Walk {
+            calls,
+            began,
+            guide: Guide { filter, is_filtered: !filter.is_empty(), sites, models, sources, records: 0 },
+        }
     }
 
     /// A walk that starts at the latest checkpoint before the filter's start.
@@ -148,19 +154,28 @@ impl<'a> Walk<'a> {
         Walk::new(filter).skipping(trace, filter.from.unwrap_or(Nanos(0)))
     }
 
+    pub fn whole() -> Walk<'static> {
+        static EVERYTHING: LazyLock<Filter> = LazyLock::new(Filter::default);
+        Walk::new(&EVERYTHING)
+    }
+
     /// A walk that is good only for the state in which it ends.
     pub fn to_end(trace: &Trace) -> Walk<'static> {
-        static EVERYTHING: LazyLock<Filter> = LazyLock::new(Filter::default);
-        Walk::new(&EVERYTHING).skipping(trace, Nanos::MAX)
+        Walk::whole().skipping(trace, Nanos::MAX)
     }
 
     fn skipping(mut self, trace: &Trace, time: Nanos) -> Walk<'a> {
-        if let Some((calls, (records, models))) = checkpoint::before::<Stored>(trace, time) {
+        if let Some((calls, began, (records, models))) = checkpoint::before::<Stored>(trace, time) {
             let adopt = |model: Option<Model>| Some(model?.with_sources(self.guide.sources.clone()));
-            (self.calls, self.guide.models) = (calls, models.into_iter().map(adopt).collect());
+            (self.calls, self.began, self.guide.models) = (calls, began, models.into_iter().map(adopt).collect());
             self.guide.records = records % SETTLE_INTERVAL;
         }
         self
+    }
+
+    /// The times of the first and the last call that can bear on what an analysis is given.
+    pub fn span(&self) -> (Nanos, Nanos) {
+        (self.began, self.guide.filter.to.unwrap_or(Nanos::MAX))
     }
 
     /// Walks the rest of the trace on two threads. `meanwhile` is called often.
@@ -170,7 +185,7 @@ impl<'a> Walk<'a> {
         analysis: &mut impl Analysis,
         mut meanwhile: impl FnMut(&Pause) -> Result<()>,
     ) -> Result<Walked<'t>> {
-        let Walk { calls, mut guide } = self;
+        let Walk { calls, began, mut guide } = self;
         guide.models.resize(trace.processes.len(), None);
         let (visited, catalog) = ahead::with_parcels(trace, calls, |parcels| {
             let mut catalog = Catalog::default();
@@ -185,7 +200,8 @@ impl<'a> Walk<'a> {
             }
             anyhow::Ok(())
         });
-        visited.and_then(|()| Walk { calls: Calls::default(), guide }.with_catalog(catalog).finish(trace, analysis))
+        visited
+            .and_then(|()| Walk { calls: Calls::default(), began, guide }.with_catalog(catalog).finish(trace, analysis))
     }
 
     pub fn all<'t>(mut self, trace: &'t Trace, analysis: &mut impl Analysis) -> Result<Walked<'t>> {

@@ -5,12 +5,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::{print, verdict};
+use super::{print, progress_bar, verdict};
 use crate::analyse::compare::Ignored;
 use crate::analyse::compare::behaviour::{Behaviour, Observer};
 use crate::analyse::compare::diff::{self, Side};
-use crate::analyse::filter::Filter;
 use crate::analyse::findings::Inspector;
+use crate::analyse::walk::Walk;
 use crate::present::diff::{fill_in, write_text};
 use crate::present::json;
 use crate::present::style::warn;
@@ -32,8 +32,9 @@ pub struct Diff {
 }
 
 pub fn observe(trace: &Trace, ignore: &[String], keeps_sequences: bool) -> Result<Behaviour> {
-    let mut analyses = (Observer::new(Ignored::new(ignore), keeps_sequences), Inspector::new(trace));
-    let walked = super::walk(trace, &Filter::default(), &mut analyses)?;
+    let walk = Walk::whole();
+    let mut analyses = (Observer::new(Ignored::new(ignore), keeps_sequences), Inspector::new(trace, &walk));
+    let walked = walk.ahead(trace, &mut analyses, progress_bar())?;
     Ok(analyses.0.finish(analyses.1, &walked))
 }
 

@@ -6,9 +6,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Input, print};
+use super::{Input, print, progress_bar};
 use crate::analyse::findings::{Findings, Inspector};
 use crate::analyse::run::Run;
+use crate::analyse::walk::Walk;
 use crate::present::findings::{probes_line, tally, write_finding};
 use crate::present::json;
 
@@ -35,8 +36,9 @@ struct Json<'a> {
 impl Errors {
     pub fn run(self) -> Result<ExitCode> {
         self.input.read(|trace, filter| {
-            let mut inspector = Inspector::within(trace, filter);
-            let walked = super::walk(trace, filter, &mut inspector)?;
+            let walk = Walk::of(trace, filter);
+            let mut inspector = Inspector::new(trace, &walk);
+            let walked = walk.ahead(trace, &mut inspector, progress_bar())?;
             let (run, findings) = (&Run::of(trace), &inspector.finish(&walked));
             print(|out| {
                 if self.json {

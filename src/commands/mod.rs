@@ -2,6 +2,7 @@
 
 mod baseline;
 mod check;
+mod compact;
 mod diff;
 mod doctor;
 mod errors;
@@ -56,6 +57,7 @@ pub enum Cli {
     Check(check::Check),
     Extract(extract::Extract),
     Replay(replay::Replay),
+    Compact(compact::Compact),
     /// Check this machine's OpenCL loader, drivers and devices, and try tracing them
     Doctor,
     /// Print the path of the library, for LD_PRELOAD or OPENCL_LAYERS
@@ -171,6 +173,7 @@ impl Cli {
             Cli::Check(check) => check.run(),
             Cli::Extract(extract) => extract.run(),
             Cli::Replay(replay) => replay.run(),
+            Cli::Compact(compact) => compact.run(),
             Cli::Doctor => doctor::run(),
             Cli::LibraryPath => library_path::run(),
             Cli::Manuals(manuals) => manuals.run(),

@@ -11,13 +11,13 @@ use std::time::Duration;
 use anstream::{AutoStream, ColorChoice};
 use anyhow::Result;
 use cltrace_loader_shim::machine;
-use cltrace_schema::format::facts::{Ending, Launch};
+use cltrace_schema::format::facts::{Ending, Fact, Launch};
 use cltrace_schema::settings;
 
+use super::compact::walk_whole;
 use super::export::export;
 use super::log::follow_calls;
 use super::recording::Recording;
-use crate::analyse::bookmark::{Checkpoints, Pause};
 use crate::analyse::filter::Filter;
 use crate::analyse::findings::Inspector;
 use crate::analyse::leaks;
@@ -25,7 +25,6 @@ use crate::analyse::report::Reporter;
 use crate::analyse::run::Run;
 use crate::analyse::walk::Walk;
 use crate::launch::child::{self, Running};
-use crate::launch::compact::Spool;
 use crate::launch::environment::{self, Route};
 use crate::launch::output::{Output, Unwritable};
 use crate::launch::{diagnose, finish, library, probe};
@@ -135,31 +134,24 @@ impl Record {
         }
         trace.launches.push(launch.clone());
 
-        let everything = Filter::default();
-        let (mut summary, mut spool) = (Vec::new(), Spool::beside(files.first()));
-        let (mut checkpoints, mut bar) = (Checkpoints::new(&trace), super::progress_bar());
-        let mut keep = |pause: &Pause| checkpoints.take(pause).into_iter().for_each(|block| spool.add(block));
-        let catalog = if self.recording.quiet {
-            let meanwhile = |pause: &Pause| {
-                keep(pause);
-                Ok(())
-            };
-            Walk::new(&everything).ahead(&trace, &mut (), meanwhile)?.catalog
+        let (everything, mut summary) = (Filter::default(), Vec::new());
+        let (walked, mut checkpoints) = if self.recording.quiet {
+            walk_whole(&trace, &mut (), |_| Ok(()))?
         } else {
-            let mut analyses = (Reporter::default(), Inspector::new(&trace));
-            let walked = Walk::new(&everything).ahead(&trace, &mut analyses, |pause| {
-                keep(pause);
-                bar(pause)
-            })?;
+            let mut analyses = (Reporter::default(), Inspector::new(&trace, &Walk::whole()));
+            let (walked, checkpoints) = walk_whole(&trace, &mut analyses, super::progress_bar())?;
             let (report, findings, leaks) =
                 (analyses.0.finish(&walked), analyses.1.finish(&walked), leaks::find(&walked, &everything));
             write_summary(&mut summary, &Run::of(&trace), &report, &findings, &leaks, &files)?;
-            walked.catalog
+            (walked, checkpoints)
         };
         let notices = trace.notices();
-        let facts = finish::closing_facts(&trace, &catalog, launch);
+        let mut facts = finish::symbols(&trace, &walked.catalog);
+        facts.insert(0, Fact::Launch(launch));
+        // The models can be large, and compacting needs memory too.
+        drop(walked);
         let completed: Vec<_> =
-            files.iter().map(|path| finish::complete(path, output.run, &facts, spool.take())).collect();
+            files.iter().map(|path| finish::complete(path, output.run, &facts, checkpoints.take())).collect();
         let _ = anstream::stderr().write_all(&summary);
         // Without a supervisor, the process that stopped has said so itself.
         let is_news = |notice: &&Notice| if notice.is_loss() { is_supervised } else { !self.recording.quiet };

@@ -4,10 +4,10 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Seek, Write};
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
-use cltrace_schema::format::block::{BLOCK_HEADER_SIZE, BlockHeader, MAX_EXPANSION, MAX_PAYLOAD};
+use cltrace_schema::format::block::{BLOCK_HEADER_SIZE, BlockHeader, Content, MAX_EXPANSION};
 use cltrace_schema::format::header::{FileHeader, HEADER_SIZE};
 use rayon::prelude::*;
 use zerocopy::IntoBytes;
@@ -20,30 +20,8 @@ const SKIPPABLE_FRAME: u32 = 0x184d_2a50;
 /// How many blocks are in memory at once.
 const BATCH: usize = 32;
 
-/// Holds blocks that a trace can do without, such as checkpoints, until it is compacted.
-pub struct Spool {
-    folder: Option<PathBuf>,
-    file: Option<File>,
-}
-
-impl Spool {
-    pub fn beside(trace: Option<&PathBuf>) -> Spool {
-        Spool { folder: trace.and_then(|trace| Some(trace.canonicalize().ok()?.parent()?.to_owned())), file: None }
-    }
-
-    /// If the disk is full, all its blocks are given up, to leave the room to the trace.
-    pub fn add(&mut self, (header, payload): (BlockHeader, Vec<u8>)) {
-        let file = self.file.take().or_else(|| tempfile::tempfile_in(self.folder.take()?).ok());
-        let write = |mut file: &File| anyhow::Ok(file.write_all(&pack(header, &payload)?)?);
-        self.file = file.filter(|file| payload.len() > MAX_PAYLOAD || write(file).is_ok());
-    }
-
-    pub fn take(&mut self) -> Option<File> {
-        self.file.take()
-    }
-}
-
-/// Adds the `spooled` blocks and the block `last` on the way. Returns false, and does nothing, while the trace has a writer.
+/// On the way, the `spooled` checkpoints replace any old ones, and the block `last` is added. Returns false, and
+/// does nothing, while the trace has a writer.
 pub fn compact(path: &Path, spooled: Option<File>, last: (BlockHeader, &[u8])) -> Result<bool> {
     let path = path.canonicalize()?;
     // The lock is taken through a descriptor of its own, since reading probes for writers with the other.
@@ -52,7 +30,8 @@ pub fn compact(path: &Path, spooled: Option<File>, last: (BlockHeader, &[u8])) -
         return Ok(false);
     }
     let mut old = TraceFile::open(&path)?;
-    let blocks = old.scan(0)?;
+    let mut blocks = old.scan(0)?;
+    blocks.retain(|block| block.header.content() != Some(Content::Checkpoint));
     ensure!(!old.is_cut(), "it is cut");
     ensure!(old.damage.is_empty(), "it is damaged");
 
@@ -85,11 +64,12 @@ pub fn compact(path: &Path, spooled: Option<File>, last: (BlockHeader, &[u8])) -
     }
     out.into_inner().map_err(|error| error.into_error())?;
     new.as_file().write_all_at(FileHeader { next: length, length, supervised: 0, ..old.header }.as_bytes(), 0)?;
+    new.as_file().set_permissions(path.metadata()?.permissions())?;
     new.persist(&path)?;
     Ok(true)
 }
 
-fn pack(mut header: BlockHeader, payload: &[u8]) -> Result<Vec<u8>> {
+pub(super) fn pack(mut header: BlockHeader, payload: &[u8]) -> Result<Vec<u8>> {
     let mut stored = if payload.is_empty() { Vec::new() } else { zstd::bulk::compress(payload, LEVEL)? };
     if let Some(padding @ 1..) = payload.len().div_ceil(MAX_EXPANSION).checked_sub(stored.len()) {
         stored.extend([SKIPPABLE_FRAME, padding as u32].as_bytes());

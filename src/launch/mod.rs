@@ -11,4 +11,5 @@ pub mod output;
 pub mod probe;
 pub mod replay;
 mod signals;
+pub mod spool;
 mod tree;

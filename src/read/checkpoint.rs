@@ -1,5 +1,5 @@
 //! Checkpoints let a reader start in the middle of a long trace. Each holds a moment, the catalog, and the
-//! reader's own state. They only save time: one that does not fit the trace or this release is passed over.
+//! reader's own state. They only save time: one that does not fit the trace or this build is passed over.
 
 use std::hash::{Hash, Hasher};
 
@@ -24,10 +24,10 @@ struct Listing<'a> {
     threads: Vec<(usize, u32, Text)>,
 }
 
-/// Tells apart the traces, and the releases, for which a checkpoint holds. Compaction does not change it.
+/// Tells apart the traces, and the builds, for which a checkpoint holds. Compaction does not change it.
 pub fn stamp(trace: &Trace) -> u64 {
     let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
-    env!("CARGO_PKG_VERSION").hash(&mut hasher);
+    (env!("CARGO_PKG_VERSION"), env!("MODEL_HASH")).hash(&mut hasher);
     trace.processes.iter().for_each(|process| process.id.hash(&mut hasher));
     for stream in &trace.streams {
         for block @ super::file::Block { header, .. } in &stream.blocks {
@@ -54,27 +54,16 @@ pub fn encode(stamp: u64, moment: &Moment, catalog: &Catalog, state: &impl Seria
     (BlockHeader::new(position, 0, moment.time.0, ClockPair { ticks: stamp, nanos: 0 }), payload)
 }
 
-/// The time and the payload of the latest checkpoint that is no later than `time`, if it can be used.
-fn latest(trace: &Trace, time: Nanos) -> Option<(Nanos, Vec<u8>)> {
+/// The calls after the latest checkpoint that is no later than `time`, and its time and state, if it can be used.
+pub fn before<T: DeserializeOwned>(trace: &Trace, time: Nanos) -> Option<(Calls, Nanos, T)> {
     let block = trace.checkpoints.iter().rfind(|block| block.header.first_ticks <= time.0)?;
     (block.header.pair_ticks == stamp(trace)).then_some(())?;
     let mut payload = Vec::new();
     trace.files[block.file].load(block, &mut payload).ok()?;
-    Some((Nanos(block.header.first_ticks), payload))
-}
-
-/// Where a reader that wants the calls from `time` on has to start.
-pub fn start_for(trace: &Trace, time: Nanos) -> Nanos {
-    latest(trace, time).map_or(Nanos(0), |(start, _)| start)
-}
-
-/// The calls after that start, and the state that its checkpoint holds.
-pub fn before<T: DeserializeOwned>(trace: &Trace, time: Nanos) -> Option<(Calls, T)> {
-    let (_, payload) = latest(trace, time)?;
     let ((moment, listing), rest) = postcard::take_from_bytes::<(Moment, Listing)>(&payload).ok()?;
     let catalog = listing.into_catalog(trace)?;
     let state = stored::decode(trace, &catalog, rest)?;
-    Some((Calls::after(trace, moment, catalog)?, state))
+    Some((Calls::after(trace, moment, catalog)?, Nanos(block.header.first_ticks), state))
 }
 
 impl Listing<'_> {

@@ -23,8 +23,8 @@ const MAX_SOURCES: usize = 16 << 20;
 
 /// With `most`, it covers only that many records, and says nothing of leaks or of how a process died.
 pub fn of(trace: &Trace, filter: &Filter, most: Option<u64>) -> Result<Value> {
-    let mut analyses = (Reporter::default(), (Inspector::within(trace, filter), Programs::default()));
     let mut walk = Walk::of(trace, filter);
+    let mut analyses = (Reporter::default(), (Inspector::new(trace, &walk), Programs::default()));
     walk.some(trace, most.unwrap_or(u64::MAX), &mut analyses)?;
     let walked = walk.finish(trace, &mut analyses)?;
     let leaks = match (most, filter.to) {

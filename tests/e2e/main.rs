@@ -3,6 +3,7 @@
 mod api_table;
 mod attach;
 mod checkpoints;
+mod compact;
 mod damage;
 mod device;
 mod doctor;

@@ -15,16 +15,15 @@ use novelty::{Aspects, Seen};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 
-use super::filter::Filter;
 use super::model::command::{Command, CommandId, Timing};
 use super::model::role::{self, Role};
 use super::rules::probes::{self, Probe};
 use super::rules::{self, Case, History, Rule, cause, resources};
 use super::value::Decoder;
-use super::walk::{Analysis, Step, Walked};
+use super::walk::{Analysis, Step, Walk, Walked};
 use crate::read::symbols::Location;
-use crate::read::{Notice, Origin, Trace, checkpoint};
-use crate::units::{Nanos, Text};
+use crate::read::{Notice, Origin, Trace};
+use crate::units::Text;
 
 /// The most that a finding shows of one string.
 const TEXT_LIMIT: usize = 400;
@@ -160,13 +159,10 @@ fn fingerprint_of_failure(step: &Step, of_objects: Option<u64>) -> u64 {
 }
 
 impl Inspector {
-    pub fn new(trace: &Trace) -> Inspector {
-        Inspector::within(trace, &Filter::default())
-    }
-
-    /// For a walk with this filter.
-    pub fn within(trace: &Trace, filter: &Filter) -> Inspector {
-        trace.verify(checkpoint::start_for(trace, filter.from.unwrap_or(Nanos(0))), filter.to.unwrap_or(Nanos::MAX));
+    /// A rule that infers from the absence of a call has to know beforehand whether the walk will meet damage.
+    pub fn new(trace: &Trace, walk: &Walk) -> Inspector {
+        let (from, to) = walk.span();
+        trace.verify(from, to);
         let is_whole = !trace.notices().iter().any(|notice| notice.is_loss() || matches!(notice, Notice::Untraced(_)))
             && !trace.processes.iter().any(|process| process.setting(steering::EXCLUDE).is_some());
         let (sites, seen, drafts, probes, awaited, groups, examined) = Default::default();
