@@ -6,5 +6,6 @@ pub mod commands;
 pub mod launch;
 pub mod present;
 pub mod read;
+mod threads;
 pub mod units;
 pub mod view;

@@ -15,6 +15,7 @@ use crate::present::diff::{fill_in, write_text};
 use crate::present::json;
 use crate::present::style::warn;
 use crate::read::Trace;
+use crate::threads::both;
 
 /// Compare what two runs did. Exits with 1 if they differ
 #[derive(clap::Args)]
@@ -41,10 +42,10 @@ pub fn observe(trace: &Trace, ignore: &[String], keeps_sequences: bool) -> Resul
 impl Diff {
     pub fn run(self) -> Result<ExitCode> {
         let (a, b) = (Trace::open(&[self.a])?, Trace::open(&[self.b])?);
-        let (old, new) = super::both(|| observe(&a, &self.ignore, true), || observe(&b, &self.ignore, true))?;
+        let (old, new) = both(|| observe(&a, &self.ignore, true), || observe(&b, &self.ignore, true))?;
         let mut difference = diff::between(&old, &new);
         let (of_b, of_a) = difference.calls.iter_mut().flatten().partition(|row| row.side == Side::B);
-        super::both(|| fill_in(of_a, &a), || fill_in(of_b, &b))?;
+        both(|| fill_in(of_a, &a), || fill_in(of_b, &b))?;
         print(|out| if self.json { json::write_line(out, &difference) } else { write_text(out, &difference) })?;
         a.notices().into_iter().chain(b.notices()).for_each(warn);
         Ok(verdict(difference.is_same))

@@ -9,6 +9,7 @@ use cltrace_schema::settings;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
+use super::progress::Progress;
 use super::{Input, folder_of, write_whole};
 use crate::analyse::filter::Filter;
 use crate::analyse::timeline::Timeline;
@@ -17,6 +18,7 @@ use crate::present::export::perfetto::Perfetto;
 use crate::present::pipe::Pipe;
 use crate::present::streamed::Streamed;
 use crate::read::Trace;
+use crate::view::snapshot;
 
 /// Write a trace for Chrome's or Perfetto's viewer, or cltrace's own viewer as one file
 #[derive(clap::Args)]
@@ -48,7 +50,10 @@ pub fn export(trace: &Trace, filter: &Filter, output: &Path) -> Result<()> {
                 Pipe::run(&mut compressor, |pipe| write_chrome(trace, filter, pipe))?;
                 Ok(compressor.finish().map(drop)?)
             }
-            settings::Export::Html => crate::view::snapshot::write(file, trace, filter),
+            settings::Export::Html => {
+                let progress = Progress::new();
+                snapshot::write(file, trace, filter, |share| progress.show(share))
+            }
             settings::Export::Chrome => Pipe::run(Streamed::new(file), |pipe| write_chrome(trace, filter, pipe)),
             settings::Export::Perfetto => Pipe::run(Streamed::new(file), |pipe| write_perfetto(trace, filter, pipe)),
         }

@@ -13,6 +13,7 @@ mod leaks;
 mod library_path;
 mod log;
 mod manuals;
+mod progress;
 mod record;
 mod recording;
 mod replay;
@@ -23,13 +24,11 @@ use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use progress::progress_bar;
 
-use crate::analyse::bookmark::Pause;
 use crate::analyse::filter::Filter;
 use crate::analyse::walk::{Analysis, Walk, Walked};
 use crate::launch::probe::{self, Probe};
@@ -103,29 +102,6 @@ impl Input {
 /// Walks the part of a trace that the filter needs.
 fn walk<'t>(trace: &'t Trace, filter: &Filter, analysis: &mut impl Analysis) -> Result<Walked<'t>> {
     Walk::of(trace, filter).ahead(trace, analysis, progress_bar())
-}
-
-/// On a terminal, it shows the progress of a long walk.
-fn progress_bar() -> impl FnMut(&Pause) -> Result<()> {
-    const STEPS: f64 = 1000.0;
-    let (began, mut bar) = (Instant::now(), None);
-    let is_main = std::thread::current().name() == Some("main");
-    move |pause| {
-        if is_main && bar.is_none() && began.elapsed() > Duration::from_millis(500) {
-            let style = ProgressStyle::with_template("reading {wide_bar} {percent:>3}%, {eta} left")?;
-            bar = Some(ProgressBar::new(STEPS as u64).with_style(style).with_finish(ProgressFinish::AndClear));
-        }
-        bar.iter().for_each(|bar| bar.set_position((pause.progress * STEPS) as u64));
-        Ok(())
-    }
-}
-
-/// Runs two jobs at once.
-fn both<A, B: Send>(here: impl FnOnce() -> Result<A>, there: impl FnOnce() -> Result<B> + Send) -> Result<(A, B)> {
-    std::thread::scope(|scope| {
-        let (there, here) = (scope.spawn(there), here());
-        Ok((here?, there.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?))
-    })
 }
 
 fn folder_of(file: &Path) -> &Path {

@@ -5,7 +5,7 @@ use cltrace_schema::api::{Element, Kind, Param};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::index::{Index, Spot};
+use super::index::{Flow, Index, Spot};
 use crate::analyse::arguments;
 use crate::analyse::model::kernel::Argument;
 use crate::analyse::model::objects::{Object, ObjectId};
@@ -50,8 +50,17 @@ pub struct Detail {
     pub backtrace: Vec<Location>,
 }
 
+/// A call with its command, and the arrows that lead to and from them.
+#[derive(Serialize)]
+pub struct Selection {
+    pub call: Detail,
+    /// With its duration.
+    pub command: Option<(Spot, u64)>,
+    pub flows: Vec<Flow>,
+}
+
 #[derive(Default)]
-struct Describer {
+pub struct Describer {
     log: Log,
     places: Places,
 }
@@ -69,7 +78,7 @@ impl Describer {
         }
     }
 
-    fn detail(&mut self, step: &Step, spot: Spot) -> Detail {
+    pub fn detail(&mut self, step: &Step, spot: Spot) -> Detail {
         let decoder = Decoder { call: step.call, objects: &step.model.objects, limit: TEXT_LIMIT };
         let values = decoder.each_argument().chain(decoder.result().map(|result| ("result", result)));
         let kernel = step.model.kernel_of(step);

@@ -11,7 +11,7 @@ use crate::analyse::model::role::{Role, Task};
 use crate::analyse::ranges::Range;
 use crate::analyse::timeline::{Canvas, Point, Track, TrackId, TrackKind};
 use crate::analyse::walk::Step;
-use crate::read::Thread;
+use crate::read::{Call, Thread};
 use crate::units::{Nanos, Text};
 
 /// Calls that `longjmp` has left never end, and would each add a lane.
@@ -139,6 +139,14 @@ impl Index {
         spots.find(|spot| self.span_at(*spot).is_some())
     }
 
+    /// Keeps the lanes and the tags, and forgets what lies on them.
+    pub fn clear(&mut self) {
+        self.calls.clear();
+        for lane in &mut self.lanes {
+            (lane.spans, lane.marks, lane.peaks) = Default::default();
+        }
+    }
+
     /// Threads go by the names that they had last.
     pub fn name_threads(&mut self, threads: &[Thread]) {
         for lane in self.lanes.iter_mut().filter(|lane| lane.kind <= LaneKind::Calls) {
@@ -168,7 +176,7 @@ impl Index {
         self.lanes[lane as usize].spans.push(Span { start: start.0, duration: (end - start).0 as f32, tag });
     }
 
-    fn spot(&self, point: Point) -> Option<Spot> {
+    pub fn spot(&self, point: Point) -> Option<Spot> {
         match point.track {
             TrackId::Own(track) => Some(Spot { lane: self.tracks[track], time: point.time.0 }),
             TrackId::Thread(thread) if self.threads[thread].calls.len() == 1 => {
@@ -177,6 +185,13 @@ impl Index {
             TrackId::Thread(thread) => self.spot_of(thread, point.time),
         }
     }
+}
+
+/// A call in flight lasted for as long as the run did.
+#[inline]
+pub fn end_of(call: &Call) -> Nanos {
+    let of_run = || Some(call.trace.processes.first()?.clock.of_monotonic(call.trace.launches.first()?.ended));
+    call.end.or_else(of_run).map_or(call.start, |end| end.max(call.start))
 }
 
 #[inline]
@@ -238,7 +253,7 @@ impl Canvas for Index {
         self.calls.push((*number, lane.spans.len() as u32));
         lane.spans.push(Span { start: step.start.0, duration, tag });
         lane.marks.extend(matches!(class, Class::Failed | Class::InFlight).then_some(step.start.0));
-        self.end = self.end.max(step.end.unwrap_or(step.start).0);
+        self.end = self.end.max(end_of(step).0);
         Ok(())
     }
 

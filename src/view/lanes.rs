@@ -11,7 +11,6 @@ use crate::units::Text;
 /// Spans that are narrower than this many pixels are drawn together.
 const BUCKET: f64 = 2.0;
 const PEAK_RUN: usize = 256;
-const MINIMAP_BINS: usize = 600;
 
 #[derive(Serialize, Default)]
 pub struct Picture {
@@ -30,15 +29,6 @@ pub struct Total {
     pub total_ns: u64,
 }
 
-/// The share of each stretch of the run in which some thread was in a call, and some command ran.
-#[derive(Serialize)]
-pub struct Minimap {
-    host: Vec<f32>,
-    device: Vec<f32>,
-    /// The stretches that have a failure.
-    marks: Vec<usize>,
-}
-
 /// How many of `items` lie before a time, when that is likely few.
 fn gallop<T>(items: &[T], is_before: impl Fn(&T) -> bool) -> usize {
     let reach = std::iter::successors(Some(1usize), |step| step.checked_mul(8))
@@ -52,7 +42,7 @@ impl Lane {
     }
 
     /// The place of the span that is current at `from`, and those up to `to`.
-    fn visible(&self, from: u64, to: u64) -> (usize, &[Span]) {
+    pub fn visible(&self, from: u64, to: u64) -> (usize, &[Span]) {
         let first = self.spans.partition_point(|span| span.start <= from).saturating_sub(1);
         (first, &self.spans[first..self.spans.partition_point(|span| span.start <= to).max(first)])
     }
@@ -141,35 +131,5 @@ impl Index {
         let mut totals: Vec<_> = totals.into_values().collect();
         totals.sort_by_key(|total| Reverse(total.total_ns));
         totals
-    }
-
-    pub fn minimap(&self) -> Minimap {
-        let width = self.end / MINIMAP_BINS as u64 + 1;
-        let busy = |kind| {
-            let mut bins = vec![0f32; MINIMAP_BINS];
-            for lane in self.lanes.iter().filter(|lane| lane.kind == kind && !lane.spans.is_empty()) {
-                let (first, last) =
-                    (lane.spans[0].start / width, lane.spans[lane.spans.len() - 1].end().min(self.end) / width);
-                for (bin, from) in (first..=last).map(|bin| (bin as usize, bin * width)) {
-                    let inside =
-                        |span: &Span| span.end().min(from.saturating_add(width)).saturating_sub(span.start.max(from));
-                    bins[bin] += lane
-                        .visible(from, from.saturating_add(width))
-                        .1
-                        .iter()
-                        .map(inside)
-                        .fold(0, u64::saturating_add) as f32
-                        / width as f32;
-                }
-            }
-            bins.into_iter().map(|share| (share.min(1.0) * 100.0).ceil() / 100.0).collect()
-        };
-        let marks: std::collections::BTreeSet<_> = self
-            .lanes
-            .iter()
-            .flat_map(|lane| lane.picture(0, self.end, 4.0 * MINIMAP_BINS as f64, self.end).marks)
-            .map(|mark| (mark / width) as usize)
-            .collect();
-        Minimap { host: busy(LaneKind::Calls), device: busy(LaneKind::Running), marks: marks.into_iter().collect() }
     }
 }

@@ -6,6 +6,7 @@ mod details;
 mod index;
 mod lanes;
 mod list;
+mod outline;
 pub mod overview;
 mod page;
 pub mod server;

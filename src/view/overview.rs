@@ -11,7 +11,7 @@ use crate::analyse::programs::Programs;
 use crate::analyse::report::Reporter;
 use crate::analyse::rules::logs_of;
 use crate::analyse::run::Run;
-use crate::analyse::walk::Walk;
+use crate::analyse::walk::{Walk, Walked};
 use crate::present;
 use crate::present::findings::{headline, note_text, probes_line};
 use crate::present::report::commands_line;
@@ -21,21 +21,33 @@ use crate::read::Trace;
 const MAX_FILE: usize = 1 << 20;
 const MAX_SOURCES: usize = 16 << 20;
 
-/// With `most`, it covers only that many records, and says nothing of leaks or of how a process died.
+pub type Analyses = (Reporter, (Inspector, Programs));
+
+/// The overview of the trace, or of its first `most` records.
 pub fn of(trace: &Trace, filter: &Filter, most: Option<u64>) -> Result<Value> {
     let mut walk = Walk::of(trace, filter);
-    let mut analyses = (Reporter::default(), (Inspector::new(trace, &walk), Programs::default()));
+    let mut analyses = analyses(trace, &walk);
     walk.some(trace, most.unwrap_or(u64::MAX), &mut analyses)?;
     let walked = walk.finish(trace, &mut analyses)?;
-    let leaks = match (most, filter.to) {
-        (Some(_), _) => Vec::new(),
+    finish(analyses, &walked, filter, most.is_some())
+}
+
+pub fn analyses(trace: &Trace, walk: &Walk) -> Analyses {
+    (Reporter::default(), (Inspector::new(trace, walk), Programs::default()))
+}
+
+/// That of a walk that has only covered the start says nothing of leaks, or of how a process died.
+pub fn finish(analyses: Analyses, walked: &Walked, filter: &Filter, is_only_start: bool) -> Result<Value> {
+    let trace = walked.trace;
+    let leaks = match filter.to {
+        _ if is_only_start => Vec::new(),
         // The releases may lie past the filter's end, where the walk has stopped.
-        (_, Some(_)) => leaks::find(&Walk::to_end(trace).all(trace, &mut ())?, filter),
-        _ => leaks::find(&walked, filter),
+        Some(_) => leaks::find(&Walk::to_end(trace).all(trace, &mut ())?, filter),
+        None => leaks::find(walked, filter),
     };
     let (reporter, (inspector, programs)) = analyses;
-    let (run, report, mut findings) = (Run::of(trace), reporter.finish(&walked), inspector.finish(&walked));
-    findings.errors.retain(|finding| most.is_none() || finding.kind != Kind::Crash);
+    let (run, report, mut findings) = (Run::of(trace), reporter.finish(walked), inspector.finish(walked));
+    findings.errors.retain(|finding| !is_only_start || finding.kind != Kind::Crash);
     let finding = |finding: &Finding| {
         let mut shown = json!(finding);
         shown["headline"] = json!(headline(finding, &run));

@@ -3,18 +3,20 @@
 use std::cell::OnceCell;
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::details::{Biographer, Detail, Picker};
+use super::details::{Biographer, Detail, Picker, Selection};
 use super::index::{Flow, Index, LaneKind, Spot};
 use super::list::{List, Typed};
+use super::outline::Outline;
 use super::overview;
 use crate::analyse::bookmark::Bookmark;
 use crate::analyse::filter::Filter;
 use crate::analyse::timeline::Timeline;
 use crate::analyse::walk::{Analysis, Walk};
 use crate::read::Trace;
+use crate::threads::both;
 
 /// The fewest records between two bookmarks. Where bookmarks are large they are rarer, so that they
 /// take no more than a few bytes for each record.
@@ -58,19 +60,10 @@ pub enum Question {
     Reload,
 }
 
-/// A call with its command, and the arrows that lead to and from them.
-#[derive(Serialize)]
-pub struct Selection {
-    pub call: Detail,
-    /// With its duration.
-    pub command: Option<(Spot, u64)>,
-    pub flows: Vec<Flow>,
-}
-
 pub struct Session<'a> {
     trace: &'a Trace,
-    pub index: Index,
-    pub overview: Value,
+    index: Index,
+    overview: Value,
     walk: Walk<'a>,
     /// Each with the start of the last call before it.
     bookmarks: Vec<(u64, Bookmark)>,
@@ -98,8 +91,7 @@ impl<'a> Session<'a> {
     ) -> Result<Session<'a>> {
         let (mut walk, mut timeline, mut bookmarks) =
             (Walk::of(trace, filter), Timeline::new(Index::default()), Vec::new());
-        let (mut overview, walked) = std::thread::scope(|scope| {
-            let overview = scope.spawn(|| overview::of(trace, filter, most));
+        let draw = || {
             let (mut since, mut stride) = (MIN_STRIDE, MIN_STRIDE);
             for strides in 1..=most.unwrap_or(u64::MAX) / MIN_STRIDE {
                 if since >= stride {
@@ -113,32 +105,14 @@ impl<'a> Session<'a> {
                 since += MIN_STRIDE;
                 meanwhile(strides * MIN_STRIDE, walk.progress(trace));
             }
-            let walked = walk.finish(trace, &mut timeline)?;
-            anyhow::Ok((overview.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, walked))
-        })?;
+            walk.finish(trace, &mut timeline)
+        };
+        let (walked, mut overview) = both(draw, || overview::of(trace, filter, most))?;
         let mut index = timeline.canvas;
         index.name_threads(&walked.catalog.threads);
-        // A call in flight lasted for as long as the run did.
-        let ended = trace
-            .launches
-            .iter()
-            .zip(&trace.processes)
-            .map(|(launch, process)| process.clock.of_monotonic(launch.ended).0)
-            .next();
-        index.end = index.end.max(
-            ended
-                .filter(|_| {
-                    index.lanes.iter().any(|lane| lane.spans.last().is_some_and(|span| span.duration.is_infinite()))
-                })
-                .unwrap_or(0),
-        );
-        overview["timeline"] = json!({
-            "end": index.end,
-            "lanes": index.lanes,
-            "highest": index.lanes.iter().map(|lane| lane.highest()).collect::<Vec<_>>(),
-            "tags": index.tags,
-            "minimap": index.minimap(),
-        });
+        let mut outline = Outline::default();
+        outline.add(&index);
+        overview["timeline"] = outline.of(&index);
         Ok(Session {
             trace,
             index,
@@ -194,7 +168,7 @@ impl<'a> Session<'a> {
     }
 
     /// `spots` are calls, in order of time.
-    pub fn details(&mut self, spots: &[Spot]) -> Result<Vec<Detail>> {
+    fn details(&mut self, spots: &[Spot]) -> Result<Vec<Detail>> {
         let mut found = Vec::new();
         for near in spots.chunk_by(|one, next| {
             bookmark_before(&self.bookmarks, one.time) == bookmark_before(&self.bookmarks, next.time)
@@ -240,7 +214,7 @@ impl<'a> Session<'a> {
             .take(MAX_ROWS)
     }
 
-    pub fn selection(&self, call: Detail) -> Selection {
+    fn selection(&self, call: Detail) -> Selection {
         let command = self.flows_at(call.line.spot, false).next().map(|flow| flow.to);
         let flows = command
             .into_iter()

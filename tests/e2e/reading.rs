@@ -188,3 +188,19 @@ fn text_from_the_program_stays_text() {
         assert!(!command.contains(&"--csv") || !text.contains(",=") && !text.contains(",\"="), "{command:?}: {text}");
     }
 }
+
+#[test]
+fn long_work_shows_a_bar_on_a_terminal_and_nowhere_else() {
+    let lab = Lab::new().with("TERM", "xterm");
+    lab.record(&[&program("long_run"), "1000000", "0"]);
+    for ending in ["json.gz", "html"] {
+        // However fast the machine is, a stop just after the output has been opened makes the work long.
+        let line = format!(
+            "{CLTRACE} export {} -o x.{ending} & until ls -A | grep -qE '^(.cltrace|x)'; do sleep 0.01; done
+             sleep 0.02; kill -STOP $!; sleep 0.6; kill -CONT $!; wait $! && rm x.*",
+            Lab::TRACE
+        );
+        assert_has(&lab.run(Route::Untraced, &["script", "-qec", &line, "/dev/null"]).ok().out, &["reading ", "%, "]);
+        assert_eq!(lab.run(Route::Untraced, &["sh", "-c", &line]).ok().err, "");
+    }
+}

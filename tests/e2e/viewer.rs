@@ -7,6 +7,8 @@ use std::process::{Child, Stdio};
 
 use cltrace::analyse::filter::Filter;
 
+use serde_json::{Value, json};
+
 use crate::support::*;
 
 /// Stops its process when the test ends, however that is.
@@ -135,4 +137,41 @@ fn what_is_released_after_a_range_is_no_leak() {
     let filter = Filter { to: Some(cltrace::units::Nanos(retained)), ..Filter::default() };
     let leaks = cltrace::view::overview::of(&trace, &filter, None).unwrap()["leaks"].clone();
     assert_eq!(leaks.as_array().unwrap().iter().map(|leak| &leak["kind"]).collect::<Vec<_>>(), ["context"]);
+}
+
+#[test]
+fn an_export_that_is_drawn_in_parts_has_every_call_and_the_last_launch_with_its_arrows() {
+    let lab = Lab::new();
+    lab.record(&[&program("phases")]).ok();
+    lab.read(&["export", "-o", "run.html"]);
+    let html = fs::read_to_string(lab.file("run.html")).unwrap();
+    let packed = html.split(['>', '<']).find(|part| part.starts_with("H4sI")).unwrap();
+    let packed = base64::Engine::decode(&base64::prelude::BASE64_STANDARD, packed).unwrap();
+    let snapshot: Value = serde_json::from_reader(flate2::read::GzDecoder::new(&packed[..])).unwrap();
+    let (timeline, report) = (&snapshot["overview"]["timeline"], lab.report());
+    let list = |value: &Value| value.as_array().unwrap().clone();
+    let number = |value: &Value| value.as_u64().unwrap();
+
+    let drawn = |kind: &str| -> u64 {
+        let lanes = list(&timeline["lanes"]).into_iter().zip(list(&snapshot["pictures"]));
+        let count = |(_, picture): (Value, Value)| -> u64 {
+            let slices = list(&picture["slices"]);
+            assert!(slices.is_sorted_by_key(|slice| number(&slice[0])));
+            assert!(slices.iter().all(|slice| number(&slice[0]) + number(&slice[1]) <= number(&timeline["end"])));
+            slices.iter().map(|slice| number(&slice[3])).sum()
+        };
+        lanes.filter(|(lane, _)| lane["kind"] == kind).map(count).sum()
+    };
+    assert_eq!(snapshot["is_exact"], false);
+    assert_eq!([drawn("calls"), drawn("running")], [number(&report["calls"]), number(&report["commands"]["timed"])]);
+
+    let selections = list(&snapshot["selections"]);
+    let launch = selections.iter().rfind(|selection| selection["call"]["name"] == "clEnqueueNDRangeKernel").unwrap();
+    assert_eq!(launch["call"]["kernel_args"][2], json!(["n", "999"]));
+    let arrows: Vec<_> =
+        list(&launch["flows"]).iter().map(|flow| (flow["to"].clone(), flow["is_wait"].clone())).collect();
+    assert_eq!(arrows, [false, true].map(|is_wait| (launch["command"][0].clone(), json!(is_wait))));
+    for finding in list(&snapshot["overview"]["errors"]) {
+        assert!(selections.iter().any(|selection| selection["call"]["spot"]["time"] == finding["start_ns"]));
+    }
 }
