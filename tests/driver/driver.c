@@ -65,6 +65,8 @@ static uint64_t behave(const char *name, const uint64_t *a) {
         default: return answer_text(a + 2, "Scripted");
         }
     }
+    /* As PoCL 6 does, it writes to an event that it has not made. */
+    if (IS(clEnqueueSVMMemcpy)) return a[7] ? (*(int **)a[7])[20] = 1 : 0, (uint64_t)CL_MEM_COPY_OVERLAP;
     if (getenv("SCRIPTED_DEVICE")) return behave_as_device(name, a);
     if (IS(clGetDeviceInfo) && (cl_uint)a[1] == CL_DEVICE_EXTENSIONS_WITH_VERSION) {
         cl_version version = CL_MAKE_VERSION(0, 9, getenv("SCRIPTED_OLD_EXTENSIONS") ? 0 : 8);

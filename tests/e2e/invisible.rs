@@ -92,3 +92,11 @@ fn signal_dispositions_masks_and_descriptors_are_inherited_as_they_were() {
         .map(|launcher| lab.run(Route::Untraced, &["sh", "-c", &script(launcher)]));
     assert_eq!(traced.seen(), untraced.ok().seen());
 }
+
+#[test]
+fn a_driver_that_writes_to_the_event_of_a_failed_command_does_not_crash_on_the_tracers() {
+    for lab in [Lab::new(), Lab::scripted().with("SCRIPTED_DEVICE", "plain")] {
+        let ran = lab.on_routes(&ROUTES, &[&program("failed_copy")], |_| assert_eq!(lab.errors()[0]["status"], -8));
+        assert_eq!(ran.out, "-8\n");
+    }
+}

@@ -1,5 +1,7 @@
 //! Gets an event for each command, and collects the finished ones around the calls that wait.
 
+use std::sync::atomic::AtomicU64;
+
 use cltrace_schema::cl::{CL_EVENT_COMMAND_QUEUE, CL_SUCCESS};
 
 use super::Hook;
@@ -16,6 +18,13 @@ pub struct Command {
     is_timed: bool,
     /// The output for a program that wants no event.
     own_event: u64,
+}
+
+/// What the tracer's own output holds until the driver fills it. When one of its SVM commands fails, PoCL 6
+/// writes to the event that it has not made. A program that asks for no event must not crash for that.
+fn decoy() -> u64 {
+    static ROOM: [AtomicU64; 128] = [const { AtomicU64::new(0) }; 128];
+    ROOM.as_ptr() as u64
 }
 
 fn blocks(call: &Call) -> bool {
@@ -55,7 +64,7 @@ impl Command {
         // SAFETY: the driver has written an event to the one output or the other.
         unsafe {
             let event = if output == 0 { self.own_event } else { (output as *const u64).read_unaligned() };
-            (event != 0).then_some(())?;
+            (event != 0 && event != decoy()).then_some(())?;
             if self.queue.is_none() {
                 self.queue = driver
                     .value(slot::clGetEventInfo, event, CL_EVENT_COMMAND_QUEUE)
@@ -75,6 +84,7 @@ impl Hook for Command {
         contained(|| self.prepare(call));
         if let Some(output) = call.plan.event.map(|at| &mut passed[at]).filter(|output| self.is_timed && **output == 0)
         {
+            self.own_event = decoy();
             *output = &raw mut self.own_event as u64;
         }
     }
