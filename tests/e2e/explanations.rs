@@ -173,3 +173,23 @@ fn failures_that_look_alike_are_each_examined() {
     assert_eq!(all.len(), 3, "{all:#?}");
     all.iter().zip(["missing_aaa", "missing_bbb", "2 errors"]).for_each(|(message, fact)| assert_has(message, &[fact]));
 }
+
+/// Each version of CPython gives such a stack in its own way, so `.ci/run` names several.
+#[test]
+fn a_script_that_has_let_go_of_the_gil_shows_its_lines() {
+    let others = std::env::var("CLTRACE_TEST_PYTHONS").unwrap_or_default();
+    for python in others.split_whitespace().chain(["/usr/bin/python3"]) {
+        let lab = Lab::new();
+        lab.record(&[python, in_tests("programs/without_gil.py").to_str().unwrap()]).ok();
+        let errors = lab.errors();
+        let frames = errors[0]["backtrace"].as_array().unwrap().iter();
+        let script: Vec<_> = frames
+            .filter(|frame| frame["file"].as_str().is_some_and(|file| file.ends_with("without_gil.py")))
+            .map(|frame| json!([frame["function"], frame["line"]]))
+            .collect();
+        let at = |function, mark| json!([function, marked_line("programs/without_gil.py", mark)]);
+        let expected =
+            [at("zähle", "# fails"), at("<lambda>", "# sorts"), at("完了", "# sorts"), at("<module>", "# starts")];
+        assert_eq!(script, expected, "{python}");
+    }
+}

@@ -71,8 +71,12 @@ impl Memory {
     }
 }
 
+pub fn read_bytes(address: u64, len: usize) -> Option<Cow<'static, [u8]>> {
+    Memory { readable: 0..0 }.bytes(address, len)
+}
+
 pub fn read_word(address: u64) -> Option<u64> {
-    Memory { readable: 0..0 }.bytes(address, 8).map(|bytes| word(&bytes))
+    read_bytes(address, 8).map(|bytes| word(&bytes))
 }
 
 /// Adds the next `len` bytes of what starts at `address`.

@@ -1,5 +1,7 @@
 //! The Python frames of the calling thread. The GIL is never taken.
 
+mod layout;
+
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::fs::File;
 use std::io::{Read, Seek};
@@ -7,6 +9,7 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use std::sync::OnceLock;
 
 use cltrace_schema::format::facts::Symbol;
+use layout::Layout;
 
 use crate::inside::attach::library;
 use crate::inside::sys::errand::Errand;
@@ -32,6 +35,8 @@ struct Python {
     restore_error: unsafe extern "C" fn(Object, Object, Object),
     /// What `faulthandler` prints a stack with. It allocates nothing and needs no GIL.
     dump: Option<unsafe extern "C" fn(c_int, usize)>,
+    /// For the versions that do not export it.
+    layout: Option<Layout>,
 }
 
 /// `None` unless Python code made the call.
@@ -49,19 +54,24 @@ pub fn frames() -> Option<Vec<Symbol>> {
     contained(|| unsafe {
         let thread =
             ((python.is_initialized)() != 0).then(|| (python.this_thread)()).filter(|thread| !thread.is_null())?;
-        let frames = if (python.holds_gil)() != 0 { python.walk(thread) } else { python.read_dump(thread)? };
+        let frames = match &python.layout {
+            _ if (python.holds_gil)() != 0 => python.walk(thread),
+            Some(layout) => layout.frames(thread as u64)?,
+            None => python.read_dump(thread)?,
+        };
         (!frames.is_empty()).then_some(frames)
     })
 }
 
+/// # Safety
+/// `F` is the function's type.
+unsafe fn function<F>(name: &CStr) -> Option<F> {
+    // SAFETY: the caller's promise.
+    library::symbol(libc::RTLD_DEFAULT, name).map(|address| unsafe { std::mem::transmute_copy(&address) })
+}
+
 impl Python {
     fn find() -> Option<Python> {
-        /// # Safety
-        /// `F` is the function's type.
-        unsafe fn function<F>(name: &CStr) -> Option<F> {
-            // SAFETY: the caller's promise.
-            library::symbol(libc::RTLD_DEFAULT, name).map(|address| unsafe { std::mem::transmute_copy(&address) })
-        }
         // SAFETY: the types are those of CPython's headers.
         unsafe {
             Some(Python {
@@ -77,7 +87,8 @@ impl Python {
                 release: function(c"Py_DecRef")?,
                 take_error: function(c"PyErr_Fetch")?,
                 restore_error: function(c"PyErr_Restore")?,
-                dump: function(c"_Py_DumpTraceback"),
+                dump: function(c"PyUnstable_DumpTraceback").or_else(|| function(c"_Py_DumpTraceback")),
+                layout: Layout::find(),
             })
         }
     }
@@ -135,8 +146,23 @@ impl Python {
         let frame = |line: &str| {
             let (file, rest) = line.strip_prefix("  File \"")?.rsplit_once("\", line ")?;
             let (number, function) = rest.split_once(" in ")?;
-            Some(Symbol { function: function.to_owned(), file: Some(file.to_owned()), line: number.parse().ok() })
+            Some(Symbol { function: unescaped(function), file: Some(unescaped(file)), line: number.parse().ok() })
         };
         Some(text.lines().filter_map(frame).take(MAX_FRAMES).collect())
     }
+}
+
+/// A dump has `\xe4`, `\u5b8c` or `\U0001f600` for what is not ASCII.
+fn unescaped(text: &str) -> String {
+    let mut parts = text.split('\\');
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |mut plain, part| {
+        let escape = [("x", 2), ("u", 4), ("U", 8)].into_iter().find_map(|(mark, digits)| {
+            let (code, rest) = part.strip_prefix(mark)?.split_at_checked(digits)?;
+            Some((char::from_u32(u32::from_str_radix(code, 16).ok()?)?, rest))
+        });
+        let (character, rest) = escape.unwrap_or(('\\', part));
+        plain.push(character);
+        plain + rest
+    })
 }
