@@ -16,7 +16,8 @@ use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
 
 const READERS: [&str; 6] = ["log", "log --json", "report", "errors", "leaks", "export -o DIR/x.pftrace"];
 
-/// A trace without its last checkpoint, and that checkpoint.
+/// A trace without its last checkpoint, and that checkpoint. The calls take long to read, so most inputs get a
+/// copy in which they are blank.
 struct Host {
     folder: tempfile::TempDir,
     length: u64,
@@ -30,16 +31,20 @@ static HOST: LazyLock<Host> = LazyLock::new(|| {
     assert_eq!(header.content(), Some(Content::Checkpoint));
     let (folder, rest) = (tempfile::tempdir().unwrap(), blocks::join(&blocks));
     std::fs::write(folder.path().join("trace"), &rest).unwrap();
+    blocks.iter_mut().filter(|block| block.0.content() == Some(Content::Calls)).for_each(|block| block.1.fill(0));
+    std::fs::write(folder.path().join("blank"), blocks::join(&blocks)).unwrap();
     Host { folder, length: rest.len() as u64, header, payload }
 });
 
 fuzz_target!(|bytes: &[u8]| {
-    let file = std::fs::File::options().write(true).open(HOST.folder.path().join("trace")).unwrap();
+    let sum: usize = bytes.iter().map(|byte| usize::from(*byte)).sum();
+    let name = if sum % 199 == 0 { "trace" } else { "blank" };
+    let file = std::fs::File::options().write(true).open(HOST.folder.path().join(name)).unwrap();
     file.set_len(HOST.length).unwrap();
     file.write_all_at(&blocks::join(&vec![(HOST.header, bytes.to_vec())])[HEADER_SIZE..], HOST.length).unwrap();
-    let reader = READERS[bytes.iter().map(|byte| usize::from(*byte)).sum::<usize>() % READERS.len()];
+    let reader = READERS[sum % READERS.len()];
     let from = HOST.header.first_ticks;
-    let line = format!("cltrace {reader} --from {from}ns --to {}ns DIR/trace", from + 200_000);
+    let line = format!("cltrace {reader} --from {from}ns --to {}ns DIR/{name}", from + 200_000);
     let _ = Cli::parse_from(line.replace("DIR", HOST.folder.path().to_str().unwrap()).split(' ')).run();
 });
 
