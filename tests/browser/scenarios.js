@@ -33,7 +33,7 @@ export const scenarios = {
       page,
       "main",
       "exited with status 0",
-      "pthread",
+      "It ran on ",
       "CL_INVALID_VALUE (-30), 10 times",
       "Where the time went",
     );

@@ -91,6 +91,12 @@ static uint64_t behave(const char *name, const uint64_t *a) {
 FUNCTION(-1, clSecretFunctionTEST)
 #undef FUNCTION
 
+#ifdef INTERPOSABLE
+EXPORT cl_command_queue clCreateCommandQueueWithProperties(cl_context context, cl_device_id id, const cl_queue_properties *list, cl_int *status) {
+    return (void)context, (void)id, (void)list, (cl_command_queue)create((uint64_t)status);
+}
+#endif
+
 static void *find(const char *name) {
 #define FUNCTION(slot, function) \
     if (slot >= 0) table[slot < 0 ? 0 : slot] = stub_##function; \
@@ -98,6 +104,11 @@ static void *find(const char *name) {
     void *found = NULL;
 #include "functions.inc"
     FUNCTION(-1, clSecretFunctionTEST)
+#ifdef INTERPOSABLE
+    for (int slot = 0; slot < 256; slot++) {
+        if (table[slot] == stub_clCreateCommandQueueWithProperties) table[slot] = clCreateCommandQueueWithProperties;
+    }
+#endif
     return found;
 }
 

@@ -107,7 +107,7 @@ fn the_newer_layer_protocol_works_with_short_tables_and_two_loaders() {
 
 #[test]
 fn a_driver_with_interposable_slots_does_not_recurse() {
-    let lab = Lab::new().with_drivers(&["/usr/lib/oclgrind/liboclgrind-rt-icd.so"]);
+    let lab = Lab::new().with_drivers(&[&interposable_driver()]);
     let ran =
         lab.on_routes(&ROUTES, &[&compile("programs/own_slot.c", "own_slot", &[])], |_| assert_eq!(lab.count("*"), 4));
     assert_eq!(ran.out, "0\n");

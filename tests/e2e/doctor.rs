@@ -13,7 +13,7 @@ fn a_healthy_machine() {
             "libOpenCL.so",
             "0.icd: libpocl",
             "Portable Computing Language",
-            "pthread",
+            ", driver ",
             "supports layers",
             "cltrace record: ",
         ],

@@ -1,4 +1,4 @@
-/* Opens a loader, and calls a function whose slot Oclgrind fills with an interposable symbol. */
+/* Opens a loader, and calls a function whose slot the driver fills with an interposable symbol. */
 #include "hazard.h"
 
 #define CALL(name) ((__typeof__(&name))dlsym(loader, #name))

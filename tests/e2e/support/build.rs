@@ -40,22 +40,25 @@ pub fn marked_line(source: &str, mark: &str) -> usize {
     1 + fs::read_to_string(in_tests(source)).unwrap().lines().position(|line| line.contains(mark)).unwrap()
 }
 
+fn driver(name: &str, flag: &str) -> String {
+    let slots: BTreeMap<_, _> =
+        rows().iter().map(|row| (row.function.name, row.slot.map_or(-1, |slot| slot as i32))).collect();
+    let list: String = slots.iter().map(|(name, slot)| format!("FUNCTION({slot}, {name})\n")).collect();
+    let scratch = tempfile::NamedTempFile::new_in(folder()).unwrap();
+    fs::write(&scratch, list).unwrap();
+    scratch.persist(folder().join("functions.inc")).unwrap();
+    let include = format!("-I{}", folder().display());
+    compile("driver/driver.c", name, &["-shared", "-fPIC", "-fvisibility=hidden", flag, &include])
+}
+
 pub fn scripted_driver() -> &'static str {
-    static DRIVER: LazyLock<String> = LazyLock::new(|| {
-        let slots: BTreeMap<_, _> =
-            rows().iter().map(|row| (row.function.name, row.slot.map_or(-1, |slot| slot as i32))).collect();
-        let list: String = slots.iter().map(|(name, slot)| format!("FUNCTION({slot}, {name})\n")).collect();
-        let scratch = tempfile::NamedTempFile::new_in(folder()).unwrap();
-        fs::write(&scratch, list).unwrap();
-        scratch.persist(folder().join("functions.inc")).unwrap();
-        let include = format!("-I{}", folder().display());
-        compile(
-            "driver/driver.c",
-            "libscripted.so",
-            &["-shared", "-fPIC", "-fvisibility=hidden", "-Wl,-Bsymbolic", &include],
-        )
-    });
+    static DRIVER: LazyLock<String> = LazyLock::new(|| driver("libscripted.so", "-Wl,-Bsymbolic"));
     &DRIVER
+}
+
+/// Like Oclgrind, it fills a slot with an exported symbol, which a preloaded library takes over.
+pub fn interposable_driver() -> String {
+    driver("libinterposable.so", "-DINTERPOSABLE")
 }
 
 /// `launches.c` stands in for the C library's clock, so it must export its own.
