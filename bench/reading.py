@@ -17,8 +17,9 @@ SUMMARIES = (["report"], ["errors"], ["leaks"])
 STREAMS = (
     ["log"],
     ["log", "--json"],
-    *(["export", "-o", f"out.{ending}"] for ending in ("json", "json.gz", "pftrace")),
+    *(["export", "-o", f"out.{ending}"] for ending in ("json", "json.gz", "pftrace", "html")),
 )
+OTHERS = (["extract", "-o", "out"], ["baseline", "-o", "out.toml"], ["check"])
 
 
 def trace_of(bench: Bench, shape: str, calls: int, copy: int = 0) -> Path:
@@ -30,27 +31,37 @@ def trace_of(bench: Bench, shape: str, calls: int, copy: int = 0) -> Path:
     return path
 
 
-def rate(bench: Bench, shape: str, calls: int, command: list[str], least: float, most_mib: float | None = None) -> None:
+def rate(
+    bench: Bench, shape: str, calls: int, command: list[str], least: float | None, most_mib: float | None = None
+) -> None:
     """Other work on the machine can double a run's time, so the fastest of a few counts."""
     words: list[str | Path] = [bench.cltrace, *command, trace_of(bench, shape, calls)]
-    runs = [bench.run(words, keep_output=False) for _ in range(5 if command in SUMMARIES and calls < HUGE else 2)]
-    run = min(runs, key=lambda run: run.seconds)
+    rounds = (5 if calls < HUGE else 2) if command in SUMMARIES else (2 if calls < HUGE else 1)
+    run = min((bench.run(words, False, (0, 1)) for _ in range(rounds)), key=lambda run: run.seconds)
     what = f"{shape}: {' '.join(command)}"
     bench.show(f"{what} ({run.peak_bytes / MIB:.0f} MiB)", calls / run.seconds / MILLION, "M calls/s", least=least)
     if most_mib is not None:
         bench.show(f"{what}, memory", run.peak_bytes / MIB, "MiB", most=most_mib)
 
 
+def rates(bench: Bench, shape: str, calls: int) -> None:
+    for command in SUMMARIES:
+        rate(bench, shape, calls, command, least=10, most_mib=256 if calls == HUGE else None)
+    for command in STREAMS:
+        rate(bench, shape, calls, command, least=2)
+    for command in OTHERS:
+        rate(bench, shape, calls, command, least=None)
+
+
 def small(bench: Bench) -> None:
     """The slowest command on a thousand calls"""
     for shape in SHAPES:
         trace = str(trace_of(bench, shape, 1000))
-        others = (["export", "-o", "out.html"], ["extract", "-o", "out"], ["baseline", "-o", "out.toml"], ["check"])
         times = {
             " ".join(command[:3]): min(
                 bench.run([bench.cltrace, *command, trace], False, (0, 1)).seconds for _ in range(3)
             )
-            for command in (*SUMMARIES, *STREAMS, *others, ["diff", "--json", "--", trace])
+            for command in (*SUMMARIES, *STREAMS, *OTHERS, ["diff", "--json", "--", trace])
         }
         slowest = max(times, key=lambda command: times[command])
         bench.show(f"{shape}: {slowest}", 1e3 * times[slowest], "ms", most=50)
@@ -59,17 +70,13 @@ def small(bench: Bench) -> None:
 def readers(bench: Bench) -> None:
     """Reading 10 million calls"""
     for shape in SHAPES:
-        for command in SUMMARIES:
-            rate(bench, shape, 10 * MILLION, command, least=10)
-        for command in STREAMS:
-            rate(bench, shape, 10 * MILLION, command, least=2)
+        rates(bench, shape, 10 * MILLION)
 
 
 def huge(bench: Bench) -> None:
     """Reading 100 million calls"""
-    for shape in ("threads", "objects", "launch"):
-        for command in SUMMARIES:
-            rate(bench, shape, HUGE, command, least=10, most_mib=256)
+    for shape in SHAPES:
+        rates(bench, shape, HUGE)
         trace = trace_of(bench, shape, HUGE)
         end = bench.json([bench.cltrace, "report", "--json", trace])["span_ns"]
         for name, start in {"early": end // 100, "late": end - end // 100}.items():
