@@ -9,7 +9,7 @@ use clap::Parser;
 use cltrace::commands::Cli;
 use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
 
-const READERS: [&str; 11] = [
+const READERS: [&str; 12] = [
     "log",
     "log --json",
     "report",
@@ -21,6 +21,7 @@ const READERS: [&str; 11] = [
     "export -o DIR/x.html",
     "extract -o DIR/x",
     "diff DIR/trace",
+    "compact",
 ];
 
 fuzz_target!(|bytes: &[u8]| {

@@ -64,7 +64,8 @@ pub fn compact(path: &Path, spooled: Option<File>, last: (BlockHeader, &[u8])) -
     }
     out.into_inner().map_err(|error| error.into_error())?;
     new.as_file().write_all_at(FileHeader { next: length, length, supervised: 0, ..old.header }.as_bytes(), 0)?;
-    new.as_file().set_permissions(path.metadata()?.permissions())?;
+    // Some file systems have no modes to set.
+    let _ = new.as_file().set_permissions(path.metadata()?.permissions());
     new.persist(&path)?;
     Ok(true)
 }

@@ -12,7 +12,7 @@ use zerocopy::IntoBytes;
 
 use crate::support::*;
 
-const READERS: [&str; 10] = [
+const READERS: [&str; 11] = [
     "log",
     "log --json",
     "report",
@@ -23,6 +23,7 @@ const READERS: [&str; 10] = [
     "export -o x.html",
     "extract --force -o x",
     "diff whole",
+    "compact",
 ];
 
 /// Requires an answer or a refusal, and no raw control character.
