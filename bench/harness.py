@@ -6,6 +6,8 @@ import shutil
 import statistics
 import subprocess
 import time
+import timeit
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -99,6 +101,16 @@ class Bench:
                 figures[name].append(figure(self.run([*prefix, *command])))
         typicals = {name: typical(values) for name, values in figures.items()}
         return {name: value - (name != UNTRACED) * typicals[UNTRACED] for name, value in typicals.items()}
+
+    def show_yardstick(self) -> None:
+        """On a virtual machine, a neighbour on the same core slows everything down. This shows whether one is there."""
+        data, cores = b"".join(b"%d " % (number * number) for number in range(100_000)), os.sched_getaffinity(0)
+        times = []
+        for core in sorted(cores)[:4]:
+            os.sched_setaffinity(0, {core})
+            times.append(statistics.median(timeit.repeat(lambda: zlib.compress(data, 1), number=1, repeat=9)))
+        os.sched_setaffinity(0, cores)
+        self.show("yardstick: a fixed zlib job on the slowest core", 1e3 * max(times), "ms")
 
     def show(self, what: str, value: float, unit: str, most: float | None = None, least: float | None = None) -> None:
         verdict = ""

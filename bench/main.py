@@ -38,6 +38,7 @@ def main() -> int:
         bench.scratch.mkdir(exist_ok=True)
         for name in args.groups or [group.__name__ for group in USUAL]:
             print(GROUPS[name].__doc__)
+            bench.show_yardstick()
             GROUPS[name](bench)
     print(f"{len(bench.misses)} missed" + "".join(f"\n  {miss}" for miss in bench.misses))
     return 1 if bench.misses else 0
