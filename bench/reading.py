@@ -37,7 +37,8 @@ def rate(
     """Other work on the machine can double a run's time, so the fastest of a few counts."""
     words: list[str | Path] = [bench.cltrace, *command, trace_of(bench, shape, calls)]
     rounds = (5 if calls < HUGE else 2) if command in SUMMARIES else (2 if calls < HUGE else 1)
-    run = min((bench.run(words, False, (0, 1)) for _ in range(rounds)), key=lambda run: run.seconds)
+    statuses = (0, 1) if command == ["check"] else (0,)
+    run = min((bench.run(words, False, statuses) for _ in range(rounds)), key=lambda run: run.seconds)
     what = f"{shape}: {' '.join(command)}"
     bench.show(f"{what} ({run.peak_bytes / MIB:.0f} MiB)", calls / run.seconds / MILLION, "M calls/s", least=least)
     if most_mib is not None:
