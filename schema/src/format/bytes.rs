@@ -130,11 +130,25 @@ impl<'a> In<'a> {
 /// Up to the first eight bytes, as a little-endian number.
 #[inline(always)]
 pub fn word(bytes: &[u8]) -> u64 {
+    let byte = |at: usize| u64::from(bytes[at]) << (8 * at);
     if let Some(whole) = bytes.first_chunk() {
         u64::from_le_bytes(*whole)
-    } else if let Ok(half) = bytes.try_into() {
-        u32::from_le_bytes(half).into()
+    } else if let (Some(low), Some(high)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        u64::from(u32::from_le_bytes(*low)) | u64::from(u32::from_le_bytes(*high)) << (8 * (bytes.len() - 4))
+    } else if bytes.is_empty() {
+        0
     } else {
-        bytes.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte))
+        byte(0) | byte(bytes.len() / 2) | byte(bytes.len() - 1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_word_is_its_first_eight_bytes() {
+        let bytes = [1, 2, 3, 4, 5, 6, 7, 8, 9];
+        for count in 0..=bytes.len() {
+            assert_eq!(super::word(&bytes[..count]), 0x0807_0605_0403_0201 & ((1u128 << (8 * count)) - 1) as u64);
+        }
     }
 }

@@ -49,7 +49,7 @@ pub fn resume(out: &mut Out, earlier: u64) {
 
 #[inline(always)]
 pub fn entry(out: &mut Out, site: u32, elapsed: u64, last: &mut [u64], args: &[u64]) {
-    let changed = args.iter().zip(&*last).fold(0, |bits, (new, old)| bits | (new ^ old)) != 0;
+    let changed = differ(args, last);
     let code = u64::from(site) << 1 | u64::from(changed);
     if code < u64::from(tag::EXIT - tag::ENTRY) {
         out.byte(tag::ENTRY + code as u8);
@@ -77,20 +77,20 @@ pub fn exit(out: &mut Out, elapsed: u64, last: &mut [u64], outcome: Outcome, poi
     out.varint(elapsed);
     let mut changes = Changes { out, last, mask: 0 };
     let [status, result, stack, attachment] = outcome.to_fields();
-    changes.set(0, status);
-    changes.set(1, result);
-    changes.set(2, stack);
-    changes.set(3, attachment);
+    if differ(&[status, result, stack, attachment], changes.last) {
+        changes.set(0, status);
+        changes.set(1, result);
+        changes.set(2, stack);
+        changes.set(3, attachment);
+    }
     for_each_pointee!(index in pointees.len() => {
         let (pointee, at) = (&pointees[index], usize::from(pointees[index].field));
         changes.set(at, cells[index].head());
         match cells[index] {
             Cell::Blob { key, .. } => changes.set(at + 1, key),
             Cell::Bytes(bytes) if !trails(pointee, bytes.len()) => {
-                for place in 0..pointee.words as usize {
-                    if bytes.len() > 8 * place {
-                        changes.set(at + 1 + place, word(&bytes[8 * place..]));
-                    }
+                for place in (0..pointee.words as usize).take_while(|place| bytes.len() > 8 * place) {
+                    changes.set(at + 1 + place, word(&bytes[8 * place..]));
                 }
             }
             _ => {}
@@ -104,6 +104,11 @@ pub fn exit(out: &mut Out, elapsed: u64, last: &mut [u64], outcome: Outcome, poi
             out.bytes(bytes);
         }
     });
+}
+
+#[inline(always)]
+fn differ(new: &[u64], old: &[u64]) -> bool {
+    new.iter().zip(old).fold(0, |bits, (new, old)| bits | (new ^ old)) != 0
 }
 
 /// Writes the fields that differ from `last`, and notes which they were.

@@ -68,24 +68,62 @@ pub fn is_recorded_above(plan: &Plan) -> bool {
 /// `passed` are the program's arguments to the row's function, and `forward` calls that function.
 #[inline(always)]
 pub unsafe fn traced<R: Row, const N: usize>(
-    mut passed: [u64; N],
+    passed: [u64; N],
     site: usize,
     mut target: Target,
     forward: impl Fn(usize, [u64; N]) -> u64,
 ) -> u64 {
-    let plan = R::PLAN;
     if target.address() == 0 {
-        match exports::destination(plan, site, passed.first().copied().unwrap_or(0)) {
+        match exports::destination(R::PLAN, site, passed.first().copied().unwrap_or(0)) {
             Destination::Traced(found) => target = found,
             Destination::Driver(own) => return forward(own, passed),
             Destination::Nowhere => {}
         }
     }
-    let args: [u64; N] =
-        std::array::from_fn(|at| if plan.narrow >> at & 1 != 0 { passed[at] as u32 as u64 } else { passed[at] });
+    // SAFETY: the caller's promise.
+    unsafe {
+        if target.address() == 0 || steer::is_watched(R::PLAN) || reads_early::<R>(&narrowed(R::PLAN, passed)) {
+            record_unusual::<R, N>(passed, site, target, forward)
+        } else {
+            record::<R, N, false>(passed, site, target, forward)
+        }
+    }
+}
+
+#[inline(always)]
+fn narrowed<const N: usize>(plan: &Plan, passed: [u64; N]) -> [u64; N] {
+    std::array::from_fn(|at| if plan.narrow >> at & 1 != 0 { passed[at] as u32 as u64 } else { passed[at] })
+}
+
+/// What only some calls need would cost the others their registers, so it has a function of its own.
+///
+/// # Safety
+/// As for [`traced`].
+#[cold]
+#[inline(never)]
+unsafe fn record_unusual<R: Row, const N: usize>(
+    passed: [u64; N],
+    site: usize,
+    target: Target,
+    forward: impl Fn(usize, [u64; N]) -> u64,
+) -> u64 {
+    // SAFETY: the caller's promise.
+    unsafe { record::<R, N, true>(passed, site, target, forward) }
+}
+
+/// # Safety
+/// As for [`traced`]. Unless the call is `UNUSUAL`, it has a target.
+#[inline(always)]
+unsafe fn record<R: Row, const N: usize, const UNUSUAL: bool>(
+    mut passed: [u64; N],
+    site: usize,
+    target: Target,
+    forward: impl Fn(usize, [u64; N]) -> u64,
+) -> u64 {
+    let (plan, args) = (R::PLAN, narrowed(R::PLAN, passed));
     let thread = Thread::current();
     let call = Call { plan, args: &args[..plan.params], site, target, thread, is_recorded: true };
-    // The slow paths get a copy, which leaves the arguments of a fast call in registers.
+    // The slow paths get copies, which leaves the arguments and the entry of a fast call in registers.
     macro_rules! slowly {
         ($path:path $(, $more:expr)*) => {{
             let copy = args;
@@ -96,7 +134,7 @@ pub unsafe fn traced<R: Row, const N: usize>(
     let (mut spare_status, mut spare_count) = (0i32, 0u64);
     let (status_at, count_at) = supply_outputs(plan, &mut passed, &raw mut spare_status, &raw mut spare_count);
     let mut steered = None;
-    if steer::is_watched(plan) {
+    if UNUSUAL && steer::is_watched(plan) {
         let mut changed = passed;
         steered = slowly!(steer::before, &mut changed);
         passed = changed;
@@ -112,24 +150,28 @@ pub unsafe fn traced<R: Row, const N: usize>(
     let mut inputs: Option<Box<Inputs>> = None;
     let entered = if !is_recorded {
         None
-    } else if is_early || reads_early::<R>(&args) {
+    } else if UNUSUAL && (is_early || reads_early::<R>(&args)) {
         slowly!(slow::enter_with_inputs, &mut inputs)
+    } else if !UNUSUAL && let Some(entered) = enter::<R>(&call) {
+        Some(entered)
     } else {
-        enter::<R>(&call).or_else(|| slowly!(slow::enter))
+        let mut entered = None;
+        slowly!(slow::enter, &mut entered);
+        entered
     };
 
     let outer = thread.token.get();
     if let (Some(slot), false) = (plan.slot, target.is_layer()) {
         thread.token.set(Token::of_slot(slot));
     }
-    let raw = if target.address() == 0 || fault != 0 {
+    let raw = if UNUSUAL && (target.address() == 0 || fault != 0) {
         // SAFETY: `status_at` is where the driver would have written.
         unsafe { refuse(plan, status_at, fault) }
     } else {
         // SAFETY: the row names this hook.
         unsafe { hook.around(&call, passed, |passed| forward(target.address(), passed)) }
     };
-    let end = entered.as_ref().map_or(0, |entered| entered.clock.now());
+    let end = entered.map_or(0, |entered| entered.clock.now());
     thread.token.set(outer);
 
     // SAFETY: the driver has written the status, and the count too if it succeeded.
@@ -142,10 +184,11 @@ pub unsafe fn traced<R: Row, const N: usize>(
     }
     if let Some(entered) = entered
         // SAFETY: the call has returned this.
-        && (inputs.is_some() || unsafe { leave::<R>(&call, &entered, returned) }.is_none())
+        && (UNUSUAL || unsafe { leave::<R>(&call, entered, returned) }.is_none())
     {
+        let entered_copy = entered;
         // SAFETY: as above.
-        unsafe { slowly!(slow::leave, entered, returned, inputs) };
+        unsafe { slowly!(slow::leave, &entered_copy, returned, inputs) };
     }
     if let Some(steered) = steered {
         // SAFETY: as above.
@@ -214,7 +257,7 @@ fn enter<R: Row>(call: &Call) -> Option<Entered> {
 /// # Safety
 /// The call has returned `returned`.
 #[inline(always)]
-unsafe fn leave<R: Row>(call: &Call, entered: &Entered, returned: Returned) -> Option<()> {
+unsafe fn leave<R: Row>(call: &Call, entered: Entered, returned: Returned) -> Option<()> {
     let plan = R::PLAN;
     if !R::IS_PLAIN || returned.failed(plan) || entered.site.wants_stack {
         return None;
@@ -238,7 +281,7 @@ unsafe fn leave<R: Row>(call: &Call, entered: &Entered, returned: Returned) -> O
         return None;
     }
     let outcome = Outcome { status: 0, result: returned.result, stack: 0, attachment: returned.command };
-    writer.exit(plan, entered.site.words + plan.params..entered.site.words + R::WORDS, returned.end, outcome, &cells);
+    writer.exit(plan, entered.site, returned.end, outcome, &cells, SHORT * plan.pointees.len());
     call.thread.put_writer(writer);
     Some(())
 }

@@ -50,13 +50,20 @@ pub struct Plan {
 
 impl Plan {
     /// How many words a site of this row remembers: its arguments, then its exit's fields.
+    #[inline(always)]
     pub const fn words(&self) -> usize {
         self.params + exit_fields(self.pointees)
     }
 
     /// Room enough for an entry and an exit whose pointees are all short.
     pub const fn room(&self) -> usize {
-        record_bound(self.params) + record_bound(exit_fields(self.pointees)) + SHORT * self.pointees.len()
+        record_bound(self.params) + self.exit_bound() + SHORT * self.pointees.len()
+    }
+
+    /// Room enough for an exit without its tail.
+    #[inline(always)]
+    pub const fn exit_bound(&self) -> usize {
+        record_bound(exit_fields(self.pointees))
     }
 
     /// Whether the arguments alone give the length of every pointee, success vouches for it, and no
@@ -79,7 +86,6 @@ impl Plan {
 /// A row as a type, so that its plan is a constant in the code that is made for it.
 pub trait Row {
     const PLAN: &'static Plan;
-    const WORDS: usize = Self::PLAN.words();
     const ROOM: usize = Self::PLAN.room();
     const IS_PLAIN: bool = Self::PLAN.is_plain();
     type Hook: super::hooks::Hook;

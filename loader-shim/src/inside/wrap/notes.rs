@@ -45,5 +45,5 @@ fn as_call<'a>(plan: &'static Plan, args: &'a [u64], thread: &'a Thread) -> Call
 #[inline(always)]
 fn end(writer: &mut Writer, plan: &Plan, Entered { site, start, .. }: Entered, cells: &[Cell], attachment: u64) {
     let outcome = Outcome { attachment, ..Outcome::default() };
-    writer.exit(plan, site.words + plan.params..site.words + plan.words(), start, outcome, cells);
+    writer.exit(plan, site, start, outcome, cells, tail_bound(cells));
 }

@@ -17,8 +17,8 @@ use crate::inside::write::writer::{Entered, Writer};
 
 #[cold]
 #[inline(never)]
-pub fn enter(call: &Call) -> Option<Entered> {
-    Writer::with(call.thread, |writer| writer.enter(call, 0, None))
+pub fn enter(call: &Call, entered: &mut Option<Entered>) {
+    *entered = Writer::with(call.thread, |writer| writer.enter(call, 0, None));
 }
 
 /// Enters, and stores the inputs at once. They are left in `kept` for the exit.
@@ -46,7 +46,7 @@ pub fn enter_with_inputs(call: &Call, kept: &mut Option<Box<Inputs>>) -> Option<
 /// # Safety
 /// The call has returned `returned`.
 #[inline(never)]
-pub unsafe fn leave(call: &Call, entered: Entered, returned: Returned, inputs: Option<Box<Inputs>>) {
+pub unsafe fn leave(call: &Call, entered: &Entered, returned: Returned, inputs: Option<Box<Inputs>>) {
     let (plan, failed) = (call.plan, returned.failed(call.plan));
     let mut held = contained(|| inputs.map(|inputs| *inputs)).unwrap_or_default();
     // Both can lead to calls of the program's, which need the writer.
@@ -79,7 +79,7 @@ pub unsafe fn leave(call: &Call, entered: Entered, returned: Returned, inputs: O
             writer.enter(call, tail, Some(entered.start))?.site
         };
         let outcome = Outcome { status: returned.status, result: returned.result, stack, attachment };
-        writer.exit(plan, site.words + plan.params..site.words + plan.words(), returned.end, outcome, &cells);
+        writer.exit(plan, site, returned.end, outcome, &cells, tail);
         Some(())
     });
 }
@@ -91,7 +91,7 @@ pub unsafe fn leave(call: &Call, entered: Entered, returned: Returned, inputs: O
 pub unsafe fn record_late(call: &Call, start: Ticks, returned: Returned) {
     if let Some(entered) = Writer::with(call.thread, |writer| writer.enter(call, 0, Some(start))) {
         // SAFETY: the caller's promise.
-        unsafe { leave(call, entered, Returned { end: entered.clock.now(), ..returned }, None) };
+        unsafe { leave(call, &entered, Returned { end: entered.clock.now(), ..returned }, None) };
     }
 }
 
@@ -99,6 +99,7 @@ fn cells<'a>(held: &'a [Held<'a>; MAX_POINTEES]) -> [Cell<'a>; MAX_POINTEES] {
     held.each_ref().map(Held::cell)
 }
 
+#[inline(always)]
 pub(super) fn tail_bound(cells: &[Cell]) -> usize {
     cells.iter().map(|cell| if let Cell::Bytes(bytes) = cell { bytes.len() } else { 0 }).sum()
 }

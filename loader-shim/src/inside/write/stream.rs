@@ -59,9 +59,15 @@ impl Stream {
     /// Adds whole records, for which the caller has made room.
     #[inline(always)]
     pub fn append(&mut self, write: impl FnOnce(&mut Out)) {
-        // SAFETY: this is the unwritten part of the extent, which only this stream touches.
-        let mut out =
-            Out::new(unsafe { std::slice::from_raw_parts_mut(self.payload.add(self.committed), self.room()) });
+        self.append_within(self.room(), write);
+    }
+
+    /// Where the bound is a constant, the compiler drops the checks of the single bytes.
+    #[inline(always)]
+    pub fn append_within(&mut self, bound: usize, write: impl FnOnce(&mut Out)) {
+        assert!(bound <= self.room());
+        // SAFETY: this lies in the unwritten part of the extent, which only this stream touches.
+        let mut out = Out::new(unsafe { std::slice::from_raw_parts_mut(self.payload.add(self.committed), bound) });
         write(&mut out);
         if out.written() > 0 {
             self.committed += out.written();

@@ -1,7 +1,6 @@
 //! Writes one thread's calls. A writer outlives its thread: the next new thread goes on in the same
 //! block, so thousands of short threads cost no more than one long one.
 
-use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use cltrace_schema::format::calls::{Cell, Outcome, record_bound, tag};
@@ -25,15 +24,16 @@ const PREAMBLE: usize = 128;
 /// A block ends when it has defined this many sites, well within what readers accept.
 const MAX_SITES: u32 = 1 << 14;
 const UNDEFINED: u32 = u32::MAX;
+const RECENT: usize = 128;
 
 /// One function called from one place.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Site {
     /// Its number in this block.
     id: u32,
     pub wants_stack: bool,
     /// Where its last call lies in `Writer::words`.
-    pub words: usize,
+    words: u32,
 }
 
 /// A call whose entry is in the trace.
@@ -63,6 +63,8 @@ pub struct Writer {
     deadline: Ticks,
     generation: u64,
     sites: FxHashMap<u64, (Site, Frame)>,
+    /// Some of the sites that this block has defined, each with its key, at the place that the key gives.
+    recent: [(u64, Site); RECENT],
     words: Vec<u64>,
     /// The rows and the number of sites that this block has defined.
     functions: Vec<u16>,
@@ -76,9 +78,23 @@ pub struct Writer {
     pub process: &'static Process,
 }
 
+/// It is never 0.
 #[inline(always)]
 fn key(call: &Call) -> u64 {
-    call.site as u64 ^ u64::from(call.plan.id) << 55
+    call.site as u64 ^ u64::from(call.plan.id + 1) << 54
+}
+
+#[inline(always)]
+fn place_among_recent(key: u64) -> usize {
+    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT.ilog2())) as usize
+}
+
+impl Site {
+    /// The arguments and the exit's fields of its last call.
+    #[inline(always)]
+    fn last<'a>(&self, plan: &Plan, words: &'a mut [u64]) -> (&'a mut [u64], &'a mut [u64]) {
+        words[self.words as usize..self.words as usize + plan.words()].split_at_mut(plan.params)
+    }
 }
 
 impl Writer {
@@ -93,6 +109,7 @@ impl Writer {
             deadline,
             generation,
             sites,
+            recent: [Default::default(); RECENT],
             words,
             functions,
             defined,
@@ -136,10 +153,23 @@ impl Writer {
     /// Enters an ordinary call. `room` covers its exit too.
     #[inline(always)]
     pub fn try_enter(&mut self, call: &Call, room: usize, now: impl FnOnce(Clock) -> Ticks) -> Option<Entered> {
-        let site = self.sites.get(&key(call))?.0;
+        let (key, place) = (key(call), place_among_recent(key(call)));
+        if self.recent[place].0 != key {
+            self.recall(key)?;
+        }
         let now = now(self.clock);
-        let is_ready = site.id != UNDEFINED && self.stream.room() >= room && self.is_fresh(now);
-        is_ready.then(|| self.entry(call, site, now))
+        if self.stream.room() < room || !self.is_fresh(now) {
+            return None;
+        }
+        Some(self.entry(call, self.recent[place].1, now))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn recall(&mut self, key: u64) -> Option<()> {
+        let (site, _) = self.sites.get(&key).filter(|(site, _)| site.id != UNDEFINED)?;
+        self.recent[place_among_recent(key)] = (key, *site);
+        Some(())
     }
 
     #[inline(always)]
@@ -165,7 +195,7 @@ impl Writer {
         let Writer { stream, words, ticks, .. } = self;
         stream.append(|out| {
             encode::resume(out, ticks.saturating_sub(start));
-            encode::entry(out, site.id, elapsed, &mut words[site.words..][..plan.params], call.args);
+            encode::entry(out, site.id, elapsed, site.last(plan, words).0, call.args);
         });
         Some(Entered { site, start, clock: self.clock, uses: 0 })
     }
@@ -173,8 +203,9 @@ impl Writer {
     #[inline(always)]
     fn entry(&mut self, call: &Call, site: Site, now: Ticks) -> Entered {
         let elapsed = self.elapse(now);
-        let last = &mut self.words[site.words..][..call.args.len()];
-        self.stream.append(
+        let (last, _) = site.last(call.plan, &mut self.words);
+        self.stream.append_within(
+            record_bound(call.plan.params),
             #[inline(always)]
             |out| encode::entry(out, site.id, elapsed, last, call.args),
         );
@@ -183,7 +214,7 @@ impl Writer {
 
     /// Stores the inputs of the call that was just entered.
     pub fn inputs(&mut self, plan: &Plan, entered: &Entered, stack: u32, cells: &[Cell]) {
-        let last = &mut self.words[entered.site.words..][plan.params..plan.words()];
+        let (_, last) = entered.site.last(plan, &mut self.words);
         self.stream.append(|out| {
             out.byte(tag::INPUTS);
             encode::exit(out, 0, last, Outcome { stack, ..Outcome::default() }, plan.pointees, cells);
@@ -191,15 +222,16 @@ impl Writer {
     }
 
     pub fn has_room_for_exit(&self, plan: &Plan, tail: usize) -> bool {
-        self.stream.room() >= record_bound(plan.words() - plan.params) + tail
+        self.stream.room() >= plan.exit_bound() + tail
     }
 
-    /// Ends the call that was entered last. `fields` is where its site's last exit lies.
+    /// Ends the call that was entered last. Its cells have at most `tail` bytes.
     #[inline(always)]
-    pub fn exit(&mut self, plan: &Plan, fields: Range<usize>, end: Ticks, outcome: Outcome, cells: &[Cell]) {
-        let elapsed = self.elapse(end);
-        let last = &mut self.words[fields];
-        self.stream.append(
+    pub fn exit(&mut self, plan: &Plan, site: Site, end: Ticks, outcome: Outcome, cells: &[Cell], tail: usize) {
+        let (elapsed, bound) = (self.elapse(end), plan.exit_bound() + tail);
+        let (_, last) = site.last(plan, &mut self.words);
+        self.stream.append_within(
+            bound,
             #[inline(always)]
             |out| encode::exit(out, elapsed, last, outcome, plan.pointees, cells),
         );
@@ -236,6 +268,7 @@ impl Writer {
         let generation = GENERATION.load(Relaxed);
         if std::mem::replace(&mut self.generation, generation) != generation {
             self.sites.clear();
+            self.recent.fill(Default::default());
             self.words.clear();
             self.unwinder.forget();
         }
@@ -255,6 +288,7 @@ impl Writer {
     fn next_block(&mut self, need: usize) -> Option<()> {
         self.stream.advance(&Quiet::new(), self.process, need, self.ticks)?;
         self.sites.values_mut().for_each(|(site, _)| site.id = UNDEFINED);
+        self.recent.fill(Default::default());
         self.words.fill(0);
         self.functions.clear();
         (self.defined, self.is_introduced) = (0, false);
@@ -274,9 +308,9 @@ impl Writer {
             let is_build = plan.options.is_some();
             let wants_stack =
                 is_build || call.target.address() != 0 && OPTIONS.backtrace.matches(plan.name.to_str().ok()?);
-            let site = Site { id: UNDEFINED, wants_stack, words: self.words.len() };
+            let site = Site { id: UNDEFINED, wants_stack, words: self.words.len().try_into().ok()? };
             self.sites.insert(key(call), (site, self.process.frame(&quiet, call.site)?));
-            self.words.resize(site.words + plan.words(), 0);
+            self.words.resize(self.words.len() + plan.words(), 0);
         }
         let (site, frame) = self.sites.get_mut(&key(call))?;
         if site.id == UNDEFINED {
