@@ -3,10 +3,11 @@
 use std::env;
 use std::ffi::CString;
 use std::fs::{self, DirBuilder};
-use std::io::{Read, Write};
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail, ensure};
 use cltrace_loader_shim::trace_file::check_size_limit;
@@ -55,14 +56,19 @@ fn suits_linker(path: &Path) -> bool {
     path.is_absolute() && !path.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte))
 }
 
-/// Compares piece by piece, since fresh memory for all of it would add milliseconds to each run.
+/// The date of an unpacked library. It tells one build from another, and any change to the file ends it.
+fn seal() -> SystemTime {
+    const YEAR_2001: u64 = 1_000_000_000;
+    SystemTime::UNIX_EPOCH
+        + Duration::from_secs(YEAR_2001 + xxhash_rust::xxh3::xxh3_64(LIBRARY_HASH.as_bytes()) % (YEAR_2001 / 2))
+}
+
+/// Only a file without the seal is read, since that adds milliseconds to each run.
 fn is_intact(path: &Path) -> bool {
-    let (Ok(mut file), mut buffer) = (fs::File::open(path), [0; 1 << 16]) else { return false };
-    file.metadata().is_ok_and(|present| present.len() == LIBRARY.len() as u64)
-        && LIBRARY.chunks(buffer.len()).all(|piece| {
-            let present = &mut buffer[..piece.len()];
-            file.read_exact(present).is_ok() && present == piece
-        })
+    let present = path.metadata().ok().filter(|present| present.len() == LIBRARY.len() as u64);
+    present.is_some_and(|present| {
+        present.modified().ok() == Some(seal()) || fs::read(path).is_ok_and(|bytes| bytes == LIBRARY)
+    })
 }
 
 fn extract(base: &Path, user: u32) -> Result<PathBuf> {
@@ -79,6 +85,8 @@ fn extract(base: &Path, user: u32) -> Result<PathBuf> {
         DirBuilder::new().recursive(true).mode(0o755).create(&folder)?;
         let mut file = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o644)).tempfile_in(&folder)?;
         file.write_all(LIBRARY)?;
+        // The seal must not reach the disk before the bytes. Some file systems can do neither.
+        let _ = file.as_file().sync_data().and_then(|()| file.as_file().set_modified(seal()));
         file.persist(&path)?;
     }
     // Under a plain preload, the library finds the command through this link. It can do without.

@@ -118,7 +118,12 @@ fn the_library_avoids_folders_that_the_linker_or_the_user_cannot_trust() {
         .with("HOME", shared.to_str().unwrap())
         .with("XDG_RUNTIME_DIR", good.to_str().unwrap());
     assert!(lab.library().starts_with(good.to_str().unwrap()));
-    fs::write(lab.library(), "spoilt").unwrap();
+    let (library, whole) = (lab.library(), fs::read(lab.library()).unwrap());
+    let mut flipped = whole.clone();
+    flipped[whole.len() / 2] ^= 1;
+    fs::write(&library, flipped).unwrap();
+    assert!(fs::read(lab.library()).unwrap() == whole);
+    fs::write(&library, "spoilt").unwrap();
     lab.record(&[&program("pings")]).ok();
     assert_eq!(lab.pings(), 5000);
 }
