@@ -5,7 +5,9 @@ use std::path::Path;
 
 fn main() {
     let mut hasher = DefaultHasher::new();
-    for place in ["src/read", "src/analyse/model", "src/analyse/source", "src/analyse/bookmark.rs"] {
+    for place in
+        ["src/read", "src/analyse/model", "src/analyse/source", "src/analyse/bookmark.rs", "src/analyse/number_map.rs"]
+    {
         println!("cargo::rerun-if-changed={place}");
         hash(place.as_ref(), &mut hasher);
     }

@@ -2,11 +2,11 @@
 
 use std::fmt::{self, Display, Write};
 use std::ops::{Add, AddAssign, Deref, Sub};
-use std::sync::Arc;
 
 use arrayvec::ArrayString;
 use cltrace_schema::names;
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
 /// A duration, or a time since the run began.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -137,7 +137,7 @@ impl Display for Status {
 /// Text that came from a trace. It is displayed with its control characters escaped, so that it
 /// cannot steer a terminal.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
-pub struct Text(Arc<str>);
+pub struct Text(SmolStr);
 
 impl Text {
     pub fn from_bytes(bytes: &[u8]) -> Text {
@@ -173,6 +173,7 @@ impl<T: AsRef<str>> From<T> for Text {
 
 impl Deref for Text {
     type Target = str;
+    #[inline]
     fn deref(&self) -> &str {
         &self.0
     }

@@ -15,7 +15,7 @@ pub fn named(kernel: &Kernel) -> impl Iterator<Item = (Text, Value)> {
     (0..kernel.arguments.len()).map(|index| at(kernel, index)).map(|(name, value)| (name.into_owned(), value))
 }
 
-#[inline]
+#[inline(always)]
 pub fn at(kernel: &Kernel, index: usize) -> (Cow<'_, Text>, Value) {
     let parameter = kernel.entry.parameter(index);
     let unnamed = || Cow::Owned(format!("arg{index}").into());

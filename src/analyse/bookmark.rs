@@ -21,7 +21,7 @@ impl Bookmark {
     /// Roughly the memory that it takes.
     pub fn bytes(&self) -> usize {
         let of_model = |model: &Model| {
-            32 * (model.objects.count() + model.allocations.len()) + size_of::<Command>() * model.backlog.count()
+            model.objects.bytes() + 32 * model.allocations.len() + size_of::<Command>() * model.backlog.count()
         };
         self.place.bytes() + self.models.iter().flatten().map(of_model).sum::<usize>()
     }

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::prefetch;
 use crate::units::Nanos;
 
 /// Up to this many durations are kept as they are, so that small samples have exact percentiles
@@ -12,11 +13,12 @@ const STEPS: usize = 64;
 
 #[derive(Clone, Default)]
 pub struct Histogram {
+    /// The latest durations. They go to the buckets together, so that the cache misses there overlap.
+    exact: Vec<u64>,
+    /// These three are of the durations in the buckets.
     count: u64,
     total: Nanos,
     max: Nanos,
-    /// The latest durations. They go to the buckets together, so that the cache misses there overlap.
-    exact: Vec<u64>,
     /// A row for each doubling that has a duration.
     buckets: Vec<Row>,
 }
@@ -33,43 +35,57 @@ pub struct Spread {
 }
 
 #[inline(always)]
-fn bucket(buckets: &mut Vec<Row>, duration: u64) -> &mut u64 {
+fn add_to_bucket(buckets: &mut Vec<Row>, duration: u64, count: u64) {
     let shift = (duration | STEPS as u64).ilog2() - STEPS.ilog2();
-    let place = shift as usize * STEPS + (duration >> shift) as usize;
-    if buckets.len() <= place / STEPS {
-        buckets.resize(place / STEPS + 1, None);
+    let (row, step) = (shift as usize + usize::from(duration >= STEPS as u64), (duration >> shift) as usize % STEPS);
+    match buckets.get_mut(row) {
+        Some(Some(counts)) => counts[step] += count,
+        _ => add_row(buckets, row)[step] += count,
     }
-    &mut buckets[place / STEPS].get_or_insert_with(|| Box::new([0; STEPS]))[place % STEPS]
+}
+
+#[cold]
+fn add_row(buckets: &mut Vec<Row>, row: usize) -> &mut [u64; STEPS] {
+    buckets.resize(buckets.len().max(row + 1), None);
+    buckets[row].insert(Box::new([0; STEPS]))
 }
 
 impl Histogram {
     #[inline(always)]
     pub fn add(&mut self, duration: Nanos) {
-        self.count += 1;
-        self.total += duration;
-        self.max = self.max.max(duration);
-        self.keep(duration.0);
-    }
-
-    pub fn count(&self) -> u64 {
-        self.count
-    }
-
-    pub fn total(&self) -> Nanos {
-        self.total
-    }
-
-    #[inline(always)]
-    fn keep(&mut self, duration: u64) {
         if self.exact.len() >= MAX_EXACT {
             self.flush();
         }
-        self.exact.push(duration);
+        self.exact.push(duration.0);
+    }
+
+    /// Fetches the place of the next duration.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        prefetch::line(self.exact.as_ptr_range().end);
+    }
+
+    pub fn count(&self) -> u64 {
+        self.count + self.exact.len() as u64
+    }
+
+    pub fn total(&self) -> Nanos {
+        self.total + self.exact.iter().copied().map(Nanos).sum()
+    }
+
+    fn max(&self) -> Nanos {
+        self.exact.iter().copied().map(Nanos).fold(self.max, Nanos::max)
     }
 
     #[inline(never)]
     fn flush(&mut self) {
-        self.exact.drain(..).for_each(|duration| *bucket(&mut self.buckets, duration) += 1);
+        let (mut total, mut max) = (u128::from(self.total.0), self.max.0);
+        for &duration in &self.exact {
+            (total, max) = (total + u128::from(duration), max.max(duration));
+            add_to_bucket(&mut self.buckets, duration, 1);
+        }
+        (self.count, self.total, self.max) = (self.count(), Nanos(total.try_into().unwrap_or(u64::MAX)), Nanos(max));
+        self.exact.clear();
     }
 
     /// The middle and the count of each bucket that is not empty, shortest first.
@@ -90,8 +106,8 @@ impl Histogram {
         self.count += other.count;
         self.total += other.total;
         self.max = self.max.max(other.max);
-        other.exact.iter().for_each(|duration| self.keep(*duration));
-        other.bucketed().for_each(|(duration, count)| *bucket(&mut self.buckets, duration) += count);
+        other.exact.iter().for_each(|duration| self.add(Nanos(*duration)));
+        other.bucketed().for_each(|(duration, count)| add_to_bucket(&mut self.buckets, duration, count));
     }
 
     /// Each bar's upper end and count. There are four bars to each doubling, and empty ones are left out.
@@ -108,19 +124,19 @@ impl Histogram {
         let mut counted: Vec<_> = self.counted().collect();
         counted.sort_unstable();
         percents.map(|percent| {
-            let (rank, mut seen) = ((self.count * percent as u64).div_ceil(100), 0);
+            let (rank, mut seen) = ((self.count() * percent as u64).div_ceil(100), 0);
             let reaches_rank = |(_, count): &&(u64, u64)| {
                 seen += count;
                 seen >= rank
             };
-            counted.iter().find(reaches_rank).map_or(Nanos(0), |(duration, _)| Nanos(*duration).min(self.max))
+            counted.iter().find(reaches_rank).map_or(Nanos(0), |(duration, _)| Nanos(*duration).min(self.max()))
         })
     }
 
     pub fn spread(&self) -> Spread {
         let [median_ns, p99_ns] = self.percentiles([50, 99]);
-        let mean_ns = Nanos(self.total.0 / self.count.max(1));
-        Spread { total_ns: self.total, mean_ns, median_ns, p99_ns, max_ns: self.max }
+        let total_ns = self.total();
+        Spread { total_ns, mean_ns: Nanos(total_ns.0 / self.count().max(1)), median_ns, p99_ns, max_ns: self.max() }
     }
 }
 

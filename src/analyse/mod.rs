@@ -12,6 +12,7 @@ pub mod findings;
 pub mod histogram;
 pub mod leaks;
 pub mod model;
+pub mod number_map;
 pub mod numbers;
 pub mod programs;
 pub mod ranges;

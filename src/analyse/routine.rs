@@ -8,6 +8,12 @@ use std::ops::{Index, IndexMut};
 
 use rustc_hash::FxHashMap;
 
+use crate::prefetch;
+
+/// This many entries stay in the cache unaided. Of more, the one that arrived this many after the latest is fetched.
+const CACHED: usize = 256;
+const LEAD: usize = 24;
+
 /// Entries keep their places, which count from 0 in order of arrival.
 pub struct Routine<K, V> {
     /// Each key, and the place of the one that followed it.
@@ -28,6 +34,10 @@ impl<K: Copy + Eq + Hash, V> Routine<K, V> {
     pub fn find(&mut self, key: K) -> Option<usize> {
         let guess = self.keys.get(self.latest)?.1 as usize;
         self.latest = if self.keys[guess].0 == key { guess } else { self.look_up(key)? };
+        if self.keys.len() > CACHED {
+            prefetch::line(self.keys.as_ptr().wrapping_add(self.latest + LEAD));
+            prefetch::bytes(self.values.as_ptr().wrapping_add(self.latest + LEAD), size_of::<V>().max(1));
+        }
         Some(self.latest)
     }
 
@@ -57,6 +67,12 @@ impl<K: Copy + Eq + Hash, V> Routine<K, V> {
     pub fn get_or_add(&mut self, key: K, make: impl FnOnce() -> V) -> &mut V {
         let place = self.find_or_add(key, make);
         &mut self.values[place]
+    }
+
+    /// A value that is in the cache and may well be wanted soon, unless all are in the cache.
+    #[inline(always)]
+    pub fn upcoming(&self) -> Option<&V> {
+        self.values.get(self.latest + LEAD / 2).filter(|_| self.keys.len() > CACHED)
     }
 
     pub fn values(&self) -> &[V] {

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::edges::Edges;
 use super::model::command::{Command, Times};
+use super::number_map::NumberMap;
 use super::ranges::{Range, Ranges};
 use super::walk::{Analysis, Step};
 use crate::read::Thread;
@@ -84,7 +85,7 @@ struct ProcessLayout {
     until: Nanos,
     memory: u64,
     memory_track: Option<usize>,
-    queues: FxHashMap<u64, QueueLayout>,
+    queues: NumberMap<QueueLayout>,
     /// Where the commands that have events were drawn. Each lies at its serial, which wraps around.
     producers: Vec<Option<(u64, Point)>>,
     /// Commands that were drawn before one that they waited for.
@@ -100,6 +101,8 @@ struct QueueLayout {
     depth: u64,
     /// True where a command enters the queue, and false where one leaves it.
     changes: Edges<bool>,
+    /// These join the changes later, as two runs that are each in order sort several times faster.
+    leavings: Vec<Nanos>,
 }
 
 impl<C: Canvas> Timeline<C> {
@@ -107,19 +110,21 @@ impl<C: Canvas> Timeline<C> {
         Timeline { canvas, tracks: 0, threads: 0, ranges: Ranges::default(), processes: Vec::new() }
     }
 
-    /// Introduces what is new in the step.
-    #[inline]
+    #[inline(always)]
     fn meet(&mut self, step: &Step) -> Result<()> {
-        while let Some(thread) = step.catalog.threads.get(self.threads) {
-            self.canvas.thread(thread)?;
-            self.threads += 1;
-        }
-        if self.processes.len() <= step.site.process {
-            self.processes.resize_with(step.trace.processes.len(), ProcessLayout::default);
+        if self.threads < step.catalog.threads.len() || self.processes.len() <= step.site.process {
+            self.introduce(step)?;
         }
         let until = &mut self.processes[step.site.process].until;
         *until = step.end.unwrap_or(step.start).max(*until);
         Ok(())
+    }
+
+    #[cold]
+    fn introduce(&mut self, step: &Step) -> Result<()> {
+        self.processes.resize_with(step.trace.processes.len(), ProcessLayout::default);
+        let known = std::mem::replace(&mut self.threads, step.catalog.threads.len());
+        step.catalog.threads.iter().skip(known).try_for_each(|thread| self.canvas.thread(thread))
     }
 }
 
@@ -157,18 +162,13 @@ impl<C: Canvas> Analysis for Timeline<C> {
     fn command(&mut self, command: &Command) -> Result<()> {
         let Timeline { canvas, tracks, processes, .. } = self;
         let layout = &mut processes[command.process];
-        let queue = layout.queues.entry(command.id.queue).or_default();
+        let queue = layout.queues.get_or_default(command.id.queue);
         let mut add_track = |canvas: &mut C, kind, lane| new_track(canvas, tracks, queue_track(command, kind, lane));
         if queue.depth_track.is_none() {
             queue.depth_track = Some(add_track(canvas, TrackKind::Depth, 0)?);
         }
         queue.changes.push(command.origin.time, true);
-        command
-            .times()
-            .map(|times| times.end)
-            .or(command.deadline)
-            .into_iter()
-            .for_each(|end| queue.changes.push(end, false));
+        queue.leavings.extend(command.times().map(|times| times.end).or(command.deadline));
         let Some(times) = command.times() else { return Ok(()) };
 
         // Viewers drop slices that overlap on one track, and cannot tell apart two that start together.
@@ -207,6 +207,7 @@ impl<C: Canvas> Analysis for Timeline<C> {
             self.ranges.close(process, layout.until).iter().try_for_each(|range| self.canvas.range(range))?;
         }
         for queue in self.processes.get_mut(process).into_iter().flat_map(|layout| layout.queues.values_mut()) {
+            queue.leavings.drain(..).for_each(|end| queue.changes.push(end, false));
             for (time, enters) in queue.changes.drain(time) {
                 queue.depth = if enters { queue.depth + 1 } else { queue.depth.saturating_sub(1) };
                 queue.depth_track.map_or(Ok(()), |track| self.canvas.counter(track, time, queue.depth))?;

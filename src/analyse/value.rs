@@ -1,12 +1,11 @@
 //! Decodes a call's arguments and result by what the API table says they mean.
 
-use cltrace_schema::api::layout::Extent;
+use cltrace_schema::api::layout::{Extent, Pointee};
 use cltrace_schema::api::{Element, Kind, Length, Returns, Shape, Type};
 use cltrace_schema::format::bytes::word;
 use cltrace_schema::format::calls::Cell;
 use cltrace_schema::{names, properties};
 
-use super::model::command::Sizes;
 use super::model::objects::{ObjectId, Objects};
 use crate::read::Call;
 use crate::units::Text;
@@ -68,16 +67,31 @@ impl From<u64> for Key {
 }
 
 impl Key {
-    /// For up to three sizes.
-    #[inline]
-    pub fn of_sizes(bytes: &[u8]) -> Option<Key> {
-        let Sizes([x, y, z]) = Sizes::of(bytes);
-        matches!(bytes.len(), 8 | 16 | 24).then_some(Key(bytes.len() as u64, x, y, z))
+    const OBJECT: u64 = 1 << 32;
+    const ADDRESS: u64 = 2 << 32;
+    const STATUS: u64 = 3 << 32;
+
+    /// For up to three words.
+    #[inline(always)]
+    pub fn of_bytes(bytes: &[u8]) -> Option<Key> {
+        let at = |start| bytes.get(start..).map_or(0, word);
+        (bytes.len() <= 24).then(|| Key(bytes.len() as u64 + 1, at(0), at(8), at(16)))
+    }
+
+    #[inline(always)]
+    pub fn of_object(id: ObjectId) -> Key {
+        Key(Key::OBJECT | id.kind as u64, id.number, 0, 0)
+    }
+
+    /// Whether it was made from this number.
+    #[inline(always)]
+    pub fn is(&self, number: u64) -> bool {
+        self.0 == 0 && self.1 == number
     }
 
     #[inline]
     pub fn of_status(status: Option<i32>) -> Key {
-        status.map_or(u64::MAX, |status| (status as u32).into()).into()
+        Key(Key::STATUS, status.map_or(u64::MAX, |status| (status as u32).into()), 0, 0)
     }
 }
 
@@ -101,6 +115,7 @@ impl Decoder<'_> {
     }
 
     /// The handle or pointer that the call returned.
+    #[inline(always)]
     pub fn result(&self) -> Option<Value> {
         let address = self.call.end.map(|_| self.call.outcome().result)?;
         match self.call.function().returns {
@@ -110,16 +125,23 @@ impl Decoder<'_> {
         }
     }
 
-    /// Numbers that alone decide the argument's value, where some do.
+    /// Numbers that alone decide the argument's value, where some do. Where the argument as it was passed does, that
+    /// is the key.
     #[inline(always)]
     pub fn key(&self, index: usize) -> Option<Key> {
         let (function, raw) = (self.call.function(), self.call.args[index]);
         match function.params[index].ty {
             _ if raw == 0 => Some(Key::from(0)),
-            Type { element: Element::Handle(_), .. } => None,
+            Type { element: Element::Handle(kind), shape: Shape::Value } => {
+                Some(self.object(kind, raw, false).map_or(Key(Key::ADDRESS, raw, 0, 0), Key::of_object))
+            }
             Type { shape: Shape::Value, .. } => Some(Key::from(raw)),
-            Type { element: Element::Size, .. } => match self.call.cell(index) {
-                Cell::Bytes(bytes) if self.unread(index, bytes) == 0 => Key::of_sizes(bytes),
+            Type { shape: Shape::ErrorCode, .. } => self.call.end.map(|_| Key::of_status(self.call.status())),
+            Type { element: element @ (Element::Size | Element::KernelArg), .. } => match self.call.cell(index) {
+                Cell::Bytes(bytes) if self.unread(index, bytes) == 0 => {
+                    let passed = if element == Element::KernelArg { self.passed_object(bytes) } else { None };
+                    passed.map(Key::of_object).or_else(|| Key::of_bytes(bytes))
+                }
                 _ => None,
             },
             _ => None,
@@ -155,15 +177,12 @@ impl Decoder<'_> {
     }
 
     /// How many elements an array has beyond those in `bytes`.
-    #[inline]
+    #[inline(always)]
     fn unread(&self, index: usize, bytes: &[u8]) -> u64 {
         let function = self.call.function();
-        let param = &function.params[index];
-        let stated = match param.pointee.map(|pointee| function.pointees[pointee].extent) {
-            Some(Extent::Counted(count)) => self.call.args[count as usize],
-            _ => 0,
-        };
-        let size = param.ty.element.size();
+        let pointee = function.params[index].pointee.map(|pointee| &function.pointees[pointee]);
+        let Some(&Pointee { extent: Extent::Counted(count), element_size, .. }) = pointee else { return 0 };
+        let (stated, size) = (self.call.args[count as usize], usize::from(element_size));
         if stated.saturating_mul(size as u64) <= bytes.len() as u64 { 0 } else { stated - (bytes.len() / size) as u64 }
     }
 
@@ -259,23 +278,25 @@ impl Decoder<'_> {
 
     #[inline]
     fn handle(&self, kind: Kind, address: u64, is_new: bool) -> Value {
-        let object = if is_new { self.objects.created(address) } else { self.objects.get(address) };
-        // A failing call may have been given another kind of object, which is worth seeing.
-        let fits = |id: &ObjectId| id.kind.family() == kind.family() || !self.call.succeeded();
-        object.map(|object| object.id).filter(fits).map_or_else(|| pointer(address), Value::Object)
+        self.object(kind, address, is_new).map_or_else(|| pointer(address), Value::Object)
     }
 
-    /// Without the kernel's signature, only a handle can be told from plain bytes.
+    #[inline(always)]
+    fn object(&self, kind: Kind, address: u64, is_new: bool) -> Option<ObjectId> {
+        let object = if is_new { self.objects.created(address) } else { self.objects.get(address) };
+        // A failing call may have been given another kind of object, which is worth seeing.
+        object.map(|object| object.id).filter(|id| id.kind.family() == kind.family() || !self.call.succeeded())
+    }
+
+    #[inline(always)]
+    fn passed_object(&self, bytes: &[u8]) -> Option<ObjectId> {
+        self.objects.passed_as(bytes).map(|object| object.id)
+    }
+
     fn kernel_arg(&self, bytes: &[u8]) -> Value {
-        let can_be_passed = |id: &ObjectId| matches!(id.kind.family(), Kind::Mem | Kind::Sampler | Kind::Queue);
-        match bytes.len() {
-            8 => self
-                .objects
-                .get(word(bytes))
-                .map(|object| object.id)
-                .filter(can_be_passed)
-                .map_or(Value::Hex(word(bytes)), Value::Object),
-            1 | 2 | 4 => Value::Hex(word(bytes)),
+        match (self.passed_object(bytes), bytes.len()) {
+            (Some(id), _) => Value::Object(id),
+            (_, 1 | 2 | 4 | 8) => Value::Hex(word(bytes)),
             _ => self.run_of_bytes(bytes),
         }
     }

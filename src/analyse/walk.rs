@@ -19,8 +19,6 @@ use crate::units::Nanos;
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// How many records lie between two calls of [`Analysis::settle`].
 const SETTLE_INTERVAL: u64 = 1 << 13;
-/// A shorter stretch gains nothing from fetching its objects ahead.
-const MIN_WARMED: usize = 32;
 
 /// A call or a note, and its process's model with the call's effects applied.
 #[derive(Clone, Copy)]
@@ -274,42 +272,34 @@ impl Guide<'_> {
     /// Breaks after the record with the number `until`, or when there is no more to learn.
     #[inline]
     fn visit(&mut self, stretch: &mut Stretch, until: u64, analysis: &mut impl Analysis) -> Result<ControlFlow<()>> {
-        if stretch.subjects().len() >= MIN_WARMED {
-            self.warm(stretch);
-        }
-        for call in stretch {
-            if self.step(&call, until, analysis)?.is_break() {
+        while let Some(call) = stretch.next() {
+            if self.step(&call, stretch, until, analysis)?.is_break() {
                 return Ok(ControlFlow::Break(()));
             }
         }
         Ok(ControlFlow::Continue(()))
     }
 
-    #[inline(never)]
-    fn warm(&self, stretch: &Stretch) -> Option<()> {
-        let changes_subject = |site: usize| {
-            matches!(
-                self.sites.get(site),
-                Some(Some(SiteTraits { role: Role::Retains | Role::Releases | Role::SetsArgument, .. }))
-            )
-        };
-        let addresses = stretch.subjects().filter(|(site, _)| changes_subject(*site)).map(|(_, address)| address);
-        self.models[stretch.clone().next()?.site.process].as_ref().map(|model| model.objects.warm(addresses))
-    }
-
     #[inline(always)]
-    fn step(&mut self, call: &Call, until: u64, analysis: &mut impl Analysis) -> Result<ControlFlow<()>> {
+    fn step(
+        &mut self,
+        call: &Call,
+        rest: &Stretch,
+        until: u64,
+        analysis: &mut impl Analysis,
+    ) -> Result<ControlFlow<()>> {
         let Guide { filter, is_filtered, sites, models, sources, records } = self;
         *records += 1;
         // Past the filter's end, only the commands from before it are still of interest.
         if *records % SETTLE_INTERVAL == 0 && settle(models, call.start, analysis)? >= filter.to.unwrap_or(Nanos::MAX) {
             return Ok(ControlFlow::Break(()));
         }
-        let SiteTraits { is_admitted, role } = match sites.get(call.site.number) {
-            Some(Some(traits)) => *traits,
+        let &SiteTraits { is_admitted, role } = match sites.get(call.site.number) {
+            Some(Some(traits)) => traits,
             _ => meet_site(filter, call, sites, models, sources),
         };
         let Some(model) = &mut models[call.site.process] else { unreachable!("meeting a site makes its model") };
+        model.objects.warm(rest);
         model.observe(call, &role);
         let step = Step { call, model, role };
         match role {
@@ -353,13 +343,13 @@ fn settle(models: &mut [Option<Model>], now: Nanos, analysis: &mut impl Analysis
 }
 
 #[cold]
-fn meet_site(
+fn meet_site<'a>(
     filter: &Filter,
     call: &Call,
-    sites: &mut Vec<Option<SiteTraits>>,
+    sites: &'a mut Vec<Option<SiteTraits>>,
     models: &mut [Option<Model>],
     sources: &Sources,
-) -> SiteTraits {
+) -> &'a SiteTraits {
     if models[call.site.process].is_none() {
         let parent = call.process().info.forked_from.and_then(|parent| call.trace.find_process(parent));
         let inherited = parent.and_then(|parent| models[parent].as_ref()).map(Model::forked);
@@ -367,5 +357,5 @@ fn meet_site(
     }
     let traits = SiteTraits { is_admitted: filter.admits_site(call.trace, call.site), role: Role::of(call.function()) };
     sites.resize(sites.len().max(call.site.number + 1), None);
-    *sites[call.site.number].insert(traits)
+    sites[call.site.number].insert(traits)
 }

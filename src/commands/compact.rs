@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
+use super::progress::Progress;
 use super::{Traces, print, progress_bar};
 use crate::analyse::bookmark::{Checkpoints, Pause};
 use crate::analyse::walk::{Analysis, Walk, Walked};
@@ -30,8 +31,9 @@ impl Compact {
             for file in &trace.files {
                 let name = Text::from(file.path.to_string_lossy());
                 let mut rewrite = || {
+                    let progress = Progress::new("packing");
                     ensure!(
-                        compact(&file.path, checkpoints.take(), (header, &payload))?,
+                        compact(&file.path, checkpoints.take(), (header, &payload), |share| progress.show(share))?,
                         "a process is still recording into it"
                     );
                     Ok(Bytes(file.path.metadata()?.len()))

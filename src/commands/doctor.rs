@@ -9,7 +9,6 @@ use std::process::ExitCode;
 use anyhow::Result;
 use cltrace_schema::settings;
 
-use crate::analyse::filter::Filter;
 use crate::analyse::walk::{EachCall, Step, Walk};
 use crate::launch::environment::{self, Route};
 use crate::launch::{library, probe};
@@ -132,7 +131,7 @@ fn traced_calls(library: &Path, routes: &[Route]) -> Result<u64> {
     });
     let mut calls = 0;
     if path.exists() {
-        Walk::new(&Filter::default()).all(
+        Walk::whole().all(
             &Trace::open(&[path])?,
             &mut EachCall(|_: &Step| {
                 calls += 1;

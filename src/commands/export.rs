@@ -6,8 +6,6 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use cltrace_schema::settings;
-use flate2::Compression;
-use flate2::write::GzEncoder;
 
 use super::progress::Progress;
 use super::{Input, folder_of, write_whole};
@@ -15,6 +13,7 @@ use crate::analyse::filter::Filter;
 use crate::analyse::timeline::Timeline;
 use crate::present::export::chrome::Chrome;
 use crate::present::export::perfetto::Perfetto;
+use crate::present::gzip;
 use crate::present::pipe::Pipe;
 use crate::present::streamed::Streamed;
 use crate::read::Trace;
@@ -45,13 +44,9 @@ pub fn export(trace: &Trace, filter: &Filter, output: &Path) -> Result<()> {
     write_whole(output, |file| {
         let endings = settings::Export::ALL.map(|(_, ending)| ending).join(", ");
         match settings::Export::of(output).with_context(|| format!("the name must end in one of {endings}"))?.0 {
-            settings::Export::ChromeGzip => {
-                let mut compressor = GzEncoder::new(file, Compression::fast());
-                Pipe::run(&mut compressor, |pipe| write_chrome(trace, filter, pipe))?;
-                Ok(compressor.finish().map(drop)?)
-            }
+            settings::Export::ChromeGzip => gzip::write(Streamed::new(file), |pipe| write_chrome(trace, filter, pipe)),
             settings::Export::Html => {
-                let progress = Progress::new();
+                let progress = Progress::new("reading");
                 snapshot::write(file, trace, filter, |share| progress.show(share))
             }
             settings::Export::Chrome => Pipe::run(Streamed::new(file), |pipe| write_chrome(trace, filter, pipe)),

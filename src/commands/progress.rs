@@ -14,30 +14,35 @@ const STEPS: f64 = 1000.0;
 pub struct Progress {
     /// `None` for work beside the main thread's, whose bar stands for both.
     began: Option<Instant>,
+    doing: &'static str,
     bar: OnceLock<ProgressBar>,
 }
 
 impl Progress {
-    pub fn new() -> Progress {
-        Progress { began: (std::thread::current().name() == Some("main")).then(Instant::now), bar: OnceLock::new() }
+    pub fn new(doing: &'static str) -> Progress {
+        Progress {
+            doing,
+            began: (std::thread::current().name() == Some("main")).then(Instant::now),
+            bar: OnceLock::new(),
+        }
     }
 
     /// Takes the share that is done.
     pub fn show(&self, share: f64) {
         if self.began.is_some_and(|began| began.elapsed() > PATIENCE) {
-            self.bar.get_or_init(new_bar).set_position((share * STEPS) as u64);
+            self.bar.get_or_init(|| new_bar().with_prefix(self.doing)).set_position((share * STEPS) as u64);
         }
     }
 }
 
 fn new_bar() -> ProgressBar {
-    let style = ProgressStyle::with_template("reading {wide_bar} {percent:>3}%, {eta} left").expect("it is valid");
+    let style = ProgressStyle::with_template("{prefix} {wide_bar} {percent:>3}%, {eta} left").expect("it is valid");
     ProgressBar::new(STEPS as u64).with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
 /// For work that is one walk.
 pub fn progress_bar() -> impl FnMut(&Pause) -> Result<()> {
-    let progress = Progress::new();
+    let progress = Progress::new("reading");
     move |pause| {
         progress.show(pause.progress);
         Ok(())

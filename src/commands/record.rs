@@ -17,6 +17,7 @@ use cltrace_schema::settings;
 use super::compact::walk_whole;
 use super::export::export;
 use super::log::follow_calls;
+use super::progress::Progress;
 use super::recording::Recording;
 use crate::analyse::filter::Filter;
 use crate::analyse::findings::Inspector;
@@ -150,8 +151,12 @@ impl Record {
         facts.insert(0, Fact::Launch(launch));
         // The models can be large, and compacting needs memory too.
         drop(walked);
-        let completed: Vec<_> =
-            files.iter().map(|path| finish::complete(path, output.run, &facts, checkpoints.take())).collect();
+        let complete = |path: &PathBuf| {
+            let progress = (!self.recording.quiet).then(|| Progress::new("packing"));
+            let show = |share| progress.iter().for_each(|progress| progress.show(share));
+            finish::complete(path, output.run, &facts, checkpoints.take(), show)
+        };
+        let completed: Vec<_> = files.iter().map(complete).collect();
         let _ = anstream::stderr().write_all(&summary);
         // Without a supervisor, the process that stopped has said so itself.
         let is_news = |notice: &&Notice| if notice.is_loss() { is_supervised } else { !self.recording.quiet };

@@ -21,8 +21,8 @@ const SKIPPABLE_FRAME: u32 = 0x184d_2a50;
 const BATCH: usize = 32;
 
 /// On the way, the `spooled` checkpoints replace any old ones, and the block `last` is added. Returns false, and
-/// does nothing, while the trace has a writer.
-pub fn compact(path: &Path, spooled: Option<File>, last: (BlockHeader, &[u8])) -> Result<bool> {
+/// does nothing, while the trace has a writer. `show` is given the share that is done.
+pub fn compact(path: &Path, spooled: Option<File>, last: (BlockHeader, &[u8]), show: impl Fn(f64)) -> Result<bool> {
     let path = path.canonicalize()?;
     // The lock is taken through a descriptor of its own, since reading probes for writers with the other.
     let lock = TraceFile::open(&path)?;
@@ -48,7 +48,8 @@ pub fn compact(path: &Path, spooled: Option<File>, last: (BlockHeader, &[u8])) -
         old.load(block, &mut payload).map_err(|_| anyhow!("it is damaged"))?;
         pack(block.header, &payload)
     };
-    for batch in blocks.chunks(BATCH) {
+    for (number, batch) in blocks.chunks(BATCH).enumerate() {
+        show((number * BATCH) as f64 / blocks.len() as f64);
         // Starting threads would take longer than compressing a small trace.
         let packed: Result<Vec<_>> = if blocks.len() < BATCH {
             batch.iter().map(repack).collect()

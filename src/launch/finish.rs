@@ -26,9 +26,9 @@ pub fn symbols(trace: &Trace, catalog: &Catalog) -> Vec<Fact> {
 
 /// Returns false if the file was left uncompacted, because a process is still writing to it. The `spooled`
 /// checkpoints are then left out.
-pub fn complete(path: &Path, run: u64, facts: &[Fact], spooled: Option<File>) -> Result<bool> {
+pub fn complete(path: &Path, run: u64, facts: &[Fact], spooled: Option<File>, show: impl Fn(f64)) -> Result<bool> {
     let (mut header, payload) = block_of(facts);
-    if compact(path, spooled, (header, &payload))? {
+    if compact(path, spooled, (header, &payload), show)? {
         return Ok(true);
     }
     let mut space = TraceFile::join(path, run, Foreign::Refuse)?.claim(BLOCK_HEADER_SIZE + payload.len())?;

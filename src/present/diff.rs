@@ -43,7 +43,9 @@ pub fn fill_in(mut rows: Vec<&mut Row>, trace: &Trace) -> Result<()> {
         }
         Ok(())
     };
-    Walk::new(&filter).all(trace, &mut EachCall(fill)).map(drop)
+    // Damage can give the threads other numbers than they have in a checkpoint.
+    let walk = if trace.has_loss() { Walk::new(&filter) } else { Walk::of(trace, &filter) };
+    walk.all(trace, &mut EachCall(fill)).map(drop)
 }
 
 pub fn write_text(out: &mut impl Write, difference: &Difference) -> io::Result<()> {

@@ -1,12 +1,12 @@
 //! What logs and exports show of a call, as named values.
 
-use rustc_hash::FxHashMap;
 use zerocopy::IntoBytes;
 
 use super::memo::{Fields, Format};
 use crate::analyse::model::command::Work;
 use crate::analyse::model::kernel::Kernel;
 use crate::analyse::model::role::{Role, Task};
+use crate::analyse::routine::Routine;
 use crate::analyse::value::{Decoder, Key, Value};
 use crate::analyse::walk::Step;
 use crate::read::Call;
@@ -17,7 +17,7 @@ use crate::units::Text;
 #[derive(Default)]
 pub struct Places {
     sites: Vec<Option<Text>>,
-    backtraces: FxHashMap<(usize, u32), Backtrace>,
+    backtraces: Routine<(usize, u32), Backtrace>,
 }
 
 pub struct Backtrace {
@@ -46,16 +46,16 @@ impl Places {
         self.sites[call.site.number].get_or_insert_with(|| call.trace.backtrace(call.site, 0)[0].to_string().into())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn backtrace(&mut self, call: &Call) -> Option<&mut Backtrace> {
         let stack = Some(call.outcome().stack).filter(|stack| *stack != 0)?;
         let look_up = || Backtrace { frames: call.trace.backtrace(call.site, stack), written: None };
-        Some(self.backtraces.entry((call.site.process, stack)).or_insert_with(look_up))
+        Some(self.backtraces.get_or_add((call.site.process, stack), look_up))
     }
 }
 
 /// The kernel that a call launches.
-#[inline]
+#[inline(always)]
 pub fn launched<'a>(step: &Step<'a>) -> Option<&'a Kernel> {
     let Role::Enqueues(enqueue) = step.role else { return None };
     (enqueue.task == Task::Kernel).then(|| step.model.kernel_of(step))?
@@ -64,7 +64,10 @@ pub fn launched<'a>(step: &Step<'a>) -> Option<&'a Kernel> {
 impl<F: Format> Fields<'_, F> {
     #[inline]
     pub fn arguments(&mut self, decoder: &Decoder) {
-        for (index, param) in decoder.call.function().params.iter().enumerate() {
+        for (index, (param, raw)) in decoder.call.function().params.iter().zip(decoder.call.args).enumerate() {
+            if self.keep_number(param.name, *raw) {
+                continue;
+            }
             match decoder.key(index) {
                 Some(key) => self.keyed(param.name, key, || decoder.argument(index)),
                 None => self.put(param.name, decoder.argument(index)),
@@ -73,7 +76,7 @@ impl<F: Format> Fields<'_, F> {
     }
 
     /// The call's site, and what it returned.
-    #[inline]
+    #[inline(always)]
     pub fn site_and_result(&mut self, decoder: &Decoder, places: &mut Places) {
         self.keyed("site", 0, || places.site(decoder.call).clone().into());
         if let Some(result) = decoder.result() {
@@ -82,7 +85,7 @@ impl<F: Format> Fields<'_, F> {
     }
 
     /// For a launch, the kernel's name and its arguments.
-    #[inline]
+    #[inline(always)]
     pub fn launch(&mut self, step: &Step) {
         if let Some(kernel) = launched(step) {
             self.keyed("kernel_name", kernel.entry.hash, || kernel.entry.name.clone().into());
@@ -103,10 +106,10 @@ impl<F: Format> Fields<'_, F> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn sizes(&mut self, name: &'static str, sizes: &[u64]) {
         let list = || Value::List(sizes.iter().copied().map(Value::Unsigned).collect());
-        match Key::of_sizes(sizes.as_bytes()) {
+        match Key::of_bytes(sizes.as_bytes()).filter(|_| !sizes.is_empty()) {
             Some(key) => self.keyed(name, key, list),
             None => self.keyed(name, 0, || Value::Null),
         }

@@ -46,6 +46,13 @@ impl Format for Members {
         append(out, value);
     }
 
+    #[inline(always)]
+    fn number(&mut self, out: &mut Vec<u8>, name: &'static str, number: u64) {
+        key(out, name);
+        out.extend(itoa::Buffer::new().format(number).as_bytes());
+        out.push(b',');
+    }
+
     #[inline]
     fn group(&mut self, out: &mut Vec<u8>, name: &'static str, write: impl FnOnce(&mut Self, &mut Vec<u8>)) {
         key(out, name);
@@ -67,6 +74,8 @@ impl Format for Members {
 fn append(out: &mut Vec<u8>, value: &Value) {
     match value {
         Value::Unsigned(number) => out.extend(itoa::Buffer::new().format(*number).as_bytes()),
+        Value::Signed(number) => out.extend(itoa::Buffer::new().format(*number).as_bytes()),
+        Value::Text { text, len } if *len == text.len() => string(out, text),
         // These have nothing to escape.
         Value::Object(_) | Value::Hex(_) | Value::Noted(_) => {
             out.push(b'"');
@@ -94,7 +103,7 @@ pub fn string(out: &mut Vec<u8>, text: &str) {
 fn key(out: &mut Vec<u8>, name: &str) {
     out.push(b'"');
     out.extend(name.as_bytes());
-    out.extend(b"\":");
+    out.extend(*b"\":");
 }
 
 /// Appends `"name":value,`. The name is an identifier.

@@ -38,26 +38,27 @@ impl Log {
 
     fn write_json(&mut self, out: &mut Vec<u8>, step: &Step) -> io::Result<()> {
         let decoder = Decoder { call: step.call, objects: &step.model.objects, limit: usize::MAX };
-        let (function, status, mut format) = (step.function(), step.status(), Members);
+        let (function, status) = (step.function(), step.status());
         out.push(b'{');
-        let mut fields = self.memo.fields(step.site.number, out, &mut format);
-        fields.keyed("name", 0, || Value::Name(function.name));
-        fields.keyed("status", Key::of_status(status), || {
-            status.map_or(Value::Null, |status| Value::Signed(status.into()))
+        self.memo.write(step.site.number, out, &mut Members, |fields| {
+            fields.keyed("name", 0, || Value::Name(function.name));
+            fields.keyed("status", Key::of_status(status), || {
+                status.map_or(Value::Null, |status| Value::Signed(status.into()))
+            });
+            fields.keyed("status_name", Key::of_status(status), || {
+                status.filter(|_| function.has_status()).and_then(status_name).map_or(Value::Null, Value::Name)
+            });
+            fields.keyed("pid", 0, || Value::Unsigned(step.process().info.pid.into()));
+            fields.keyed("tid", u64::from(step.thread.tid), || Value::Unsigned(step.thread.tid.into()));
+            fields.fresh("start_ns", step.start.0);
+            member(fields.out(), "duration_ns", &step.duration());
+            fields.out().extend(br#""args":{"#);
+            fields.arguments(&decoder);
+            json::close(fields.out());
+            fields.out().push(b',');
+            fields.site_and_result(&decoder, &mut self.places);
+            fields.launch(step);
         });
-        fields.keyed("status_name", Key::of_status(status), || {
-            status.filter(|_| function.has_status()).and_then(status_name).map_or(Value::Null, Value::Name)
-        });
-        fields.keyed("pid", 0, || Value::Unsigned(step.process().info.pid.into()));
-        fields.keyed("tid", u64::from(step.thread.tid), || Value::Unsigned(step.thread.tid.into()));
-        member(fields.out, "start_ns", &step.start);
-        member(fields.out, "duration_ns", &step.duration());
-        fields.out.extend(br#""args":{"#);
-        fields.arguments(&decoder);
-        json::close(fields.out);
-        fields.out.push(b',');
-        fields.site_and_result(&decoder, &mut self.places);
-        fields.launch(step);
         if step.is_injected() {
             member(out, "injected", &true);
         }
@@ -98,27 +99,27 @@ impl Log {
         let decoder = Decoder { call: step.call, objects: &step.model.objects, limit: TEXT_LIMIT };
         out.extend(step.function().name.as_bytes());
         out.push(b'(');
-        let mut format = Pairs;
-        let mut fields = self.memo.fields(step.site.number, out, &mut format);
-        fields.arguments(&decoder);
-        close(fields.out);
-        let (status, result) = (step.status(), decoder.result());
-        if let Some(result) = &result {
-            fields.out.extend(b" = ");
-            let _ = result.write(&mut Utf8(fields.out));
-        }
-        fields.verbatim(Key::of_status(status), || match (status, result) {
-            (None, _) => " did not return".to_owned(),
-            (Some(0), Some(_)) => String::new(),
-            (Some(status), Some(_)) => format!(", {}", Status(status)),
-            (Some(_), None) if !step.function().has_status() => String::new(),
-            (Some(status), None) => format!(" = {}", Status(status)),
+        self.memo.write(step.site.number, out, &mut Pairs, |fields| {
+            fields.arguments(&decoder);
+            close(fields.out());
+            let (status, result) = (step.status(), decoder.result());
+            if let Some(result) = &result {
+                fields.out().extend(b" = ");
+                let _ = result.write(&mut Utf8(fields.out()));
+            }
+            fields.verbatim(Key::of_status(status), || match (status, result) {
+                (None, _) => " did not return".to_owned(),
+                (Some(0), Some(_)) => String::new(),
+                (Some(status), Some(_)) => format!(", {}", Status(status)),
+                (Some(_), None) if !step.function().has_status() => String::new(),
+                (Some(status), None) => format!(" = {}", Status(status)),
+            });
+            if let Some(kernel) = fields::launched(step) {
+                fields.out().extend(b"  ");
+                let _ = kernel.entry.name.write(&mut Utf8(fields.out()));
+                fields.kernel_arguments("", kernel);
+            }
         });
-        if let Some(kernel) = fields::launched(step) {
-            fields.out.extend(b"  ");
-            let _ = kernel.entry.name.write(&mut Utf8(fields.out));
-            fields.kernel_arguments("", kernel);
-        }
         out.write_all(if step.is_injected() { b" (injected)" } else { b"" })
     }
 }

@@ -7,6 +7,7 @@ pub mod export;
 pub mod fields;
 pub mod files;
 pub mod findings;
+pub mod gzip;
 pub mod json;
 pub mod leaks;
 pub mod location;

@@ -3,6 +3,8 @@
 use std::io::{self, Write};
 use std::sync::mpsc::{Receiver, SyncSender, channel, sync_channel};
 
+use crate::prefetch;
+
 const PIECE: usize = 1 << 18;
 /// This many pieces tide over the time in which one of three threads has no core.
 const WAITING: usize = 16;
@@ -19,13 +21,23 @@ impl Pipe {
         mut out: impl Write + Send,
         produce: impl FnOnce(&mut Pipe) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
+        Pipe::run_into(
+            |pieces| pieces.iter().try_for_each(|piece| out.write_all(piece)).and_then(|()| out.flush()),
+            produce,
+        )
+    }
+
+    /// Likewise, and `consume` is given all the pieces that wait.
+    pub fn run_into<T>(
+        mut consume: impl FnMut(&[Vec<u8>]) -> io::Result<()> + Send,
+        produce: impl FnOnce(&mut Pipe) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
         let ((full, pieces), (back, emptied)) = (sync_channel::<Vec<u8>>(WAITING), channel());
         std::thread::scope(|scope| {
             let writer = scope.spawn(move || {
-                pieces.into_iter().try_for_each(|piece| {
-                    out.write_all(&piece).and_then(|()| out.flush())?;
-                    let _ = back.send(piece);
-                    io::Result::Ok(())
+                pieces.iter().try_for_each(|first| {
+                    let waiting: Vec<_> = std::iter::once(first).chain(pieces.try_iter().take(WAITING)).collect();
+                    consume(&waiting).map(|()| waiting.into_iter().for_each(|piece| _ = back.send(piece)))
                 })
             });
             let mut pipe = Pipe { buffer: Vec::new(), full, emptied };
@@ -37,8 +49,10 @@ impl Pipe {
     }
 
     /// Passes the buffer on once it is large.
-    #[inline]
+    #[inline(always)]
     pub fn pass_on(&mut self) -> io::Result<()> {
+        // The other thread read this buffer last.
+        prefetch::bytes(self.buffer.as_ptr_range().end.wrapping_add(16 * prefetch::LINE), 3 * prefetch::LINE);
         if self.buffer.len() < PIECE { Ok(()) } else { self.flush() }
     }
 

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd};
+use std::thread::JoinHandle;
 
 /// A smaller file stays in the cache, for whatever opens it next.
 const CACHED: u64 = 256 << 20;
@@ -13,11 +14,13 @@ pub struct Streamed<W> {
     out: W,
     written: u64,
     next: u64,
+    /// Writing pages back and freeing them takes a third of the kernel's time, so another thread asks for it.
+    freeing: Option<JoinHandle<i32>>,
 }
 
 impl<W> Streamed<W> {
     pub fn new(out: W) -> Streamed<W> {
-        Streamed { out, written: 0, next: CACHED }
+        Streamed { out, written: 0, next: CACHED, freeing: None }
     }
 }
 
@@ -25,10 +28,12 @@ impl<W: Write + AsFd> Write for Streamed<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let count = self.out.write(bytes)?;
         self.written += count as u64;
-        if self.written >= self.next {
+        if self.written >= self.next && self.freeing.as_ref().is_none_or(JoinHandle::is_finished) {
             self.next = self.written + STEP;
+            let file = self.out.as_fd().try_clone_to_owned()?;
             // SAFETY: it is only advice about an open descriptor, and a pipe or a terminal refuses it.
-            unsafe { libc::posix_fadvise(self.out.as_fd().as_raw_fd(), 0, 0, libc::POSIX_FADV_DONTNEED) };
+            let free = move || unsafe { libc::posix_fadvise(file.as_raw_fd(), 0, 0, libc::POSIX_FADV_DONTNEED) };
+            self.freeing = Some(std::thread::spawn(free));
         }
         Ok(count)
     }

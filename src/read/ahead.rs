@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::mpsc::sync_channel;
 
 use super::batch::{Batch, Stretch};
 use super::{Calls, Catalog, Moment, Site, Thread, Trace};
@@ -28,20 +28,47 @@ pub struct Parcel {
 }
 
 /// Gives `work` the parcels of `calls`, and returns their catalog too.
-pub fn with_parcels<T>(trace: &Trace, calls: Calls, work: impl FnOnce(Receiver<Parcel>) -> T) -> (T, Catalog) {
+pub fn with_parcels<T>(
+    trace: &Trace,
+    mut calls: Calls,
+    work: impl FnOnce(&mut dyn Iterator<Item = Parcel>) -> T,
+) -> (T, Catalog) {
+    calls.begin(trace);
+    let mut packer =
+        Packer { trace, calls, sites: 0, threads: 0, since_moment: 0, slots: vec![0; trace.streams.len()] };
+    // A small trace is done sooner than a thread could start.
+    let first: Vec<_> = packer.by_ref().take(2).collect();
+    if first.len() < 2 {
+        return (work(&mut first.into_iter()), packer.calls.catalog);
+    }
     std::thread::scope(|scope| {
-        let (sender, parcels) = sync_channel(PARCELS);
-        let packer = scope.spawn(move || pack(trace, calls, &sender));
-        (work(parcels), packer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        let (sender, rest) = sync_channel(PARCELS);
+        let packing = scope.spawn(move || {
+            let _ = packer.by_ref().try_for_each(|parcel| sender.send(parcel).ok());
+            packer.calls.catalog
+        });
+        let done = work(&mut first.into_iter().chain(rest));
+        (done, packing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })
 }
 
-fn pack(trace: &Trace, mut calls: Calls, sender: &SyncSender<Parcel>) -> Catalog {
-    let (mut sites, mut threads, mut since_moment) = (0, 0, 0);
-    // For each stream, the place that its batch had in the latest parcel with one.
-    let mut slots = vec![0; trace.streams.len()];
-    calls.begin(trace);
-    loop {
+struct Packer<'a> {
+    trace: &'a Trace,
+    calls: Calls,
+    /// How many of the catalog's sites and threads have been sent.
+    sites: usize,
+    threads: usize,
+    since_moment: usize,
+    /// For each stream, the place that its batch had in the latest parcel with one.
+    slots: Vec<usize>,
+}
+
+impl Iterator for Packer<'_> {
+    type Item = Parcel;
+
+    #[inline(never)]
+    fn next(&mut self) -> Option<Parcel> {
+        let Packer { trace, calls, sites, threads, since_moment, slots } = self;
         let (mut parcel, mut count, mut bytes) = (Parcel::default(), 0, 0);
         while count < CALLS
             && bytes < BYTES
@@ -56,15 +83,13 @@ fn pack(trace: &Trace, mut calls: Calls, sender: &SyncSender<Parcel>) -> Catalog
             count += places.len();
             parcel.stretches.push((*slot as u32, places.start as u32..places.end as u32));
         }
-        parcel.ends_at = (since_moment >= MOMENT_INTERVAL).then(|| calls.moment(trace)).flatten();
-        since_moment = if parcel.ends_at.is_some() { 0 } else { since_moment + 1 };
-        parcel.sites.extend_from_slice(&calls.catalog.sites[sites..]);
-        parcel.threads.extend_from_slice(&calls.catalog.threads[threads..]);
-        (sites, threads) = (calls.catalog.sites.len(), calls.catalog.threads.len());
+        parcel.ends_at = (*since_moment >= MOMENT_INTERVAL).then(|| calls.moment(trace)).flatten();
+        *since_moment = if parcel.ends_at.is_some() { 0 } else { *since_moment + 1 };
+        parcel.sites.extend_from_slice(&calls.catalog.sites[*sites..]);
+        parcel.threads.extend_from_slice(&calls.catalog.threads[*threads..]);
+        (*sites, *threads) = (calls.catalog.sites.len(), calls.catalog.threads.len());
         parcel.progress = calls.progress(trace);
-        if count == 0 || sender.send(parcel).is_err() {
-            return calls.catalog;
-        }
+        (count > 0).then_some(parcel)
     }
 }
 
@@ -74,11 +99,12 @@ impl Parcel {
         catalog.sites.append(&mut self.sites);
         catalog.threads.append(&mut self.threads);
         let (catalog, batches) = (&*catalog, &self.batches);
-        self.stretches.iter().map(move |(slot, places)| Stretch {
-            trace,
-            catalog,
-            batch: &batches[*slot as usize],
-            places: places.start as usize..places.end as usize,
+        self.stretches.iter().map(move |(slot, places)| {
+            let batch = &batches[*slot as usize];
+            if places.start == 0 {
+                batch.prefetch();
+            }
+            Stretch { trace, catalog, batch, places: places.start as usize..places.end as usize }
         })
     }
 }

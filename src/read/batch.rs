@@ -7,8 +7,13 @@ use std::sync::Arc;
 use cltrace_schema::api::Returns;
 use cltrace_schema::format::calls::Outcome;
 
-use super::{Call, Catalog, Trace};
+use super::{Call, Catalog, Site, Trace};
+use crate::prefetch;
 use crate::units::Nanos;
+
+/// Batches go back and forth between two cores, so calls and words are fetched this many lines before they are used.
+const CALLS_AHEAD: usize = 24;
+const WORDS_AHEAD: Range<usize> = 16..20;
 
 #[derive(Clone)]
 pub struct Decoded {
@@ -20,7 +25,7 @@ pub struct Decoded {
     /// Where its arguments lie, followed by its exit's fields.
     pub words: Range<u32>,
     pub tail: Range<u32>,
-    /// A copy of its first word.
+    /// The address of its site's subject. It is 0 where there is none, or the last one in the batch was the same.
     subject: u64,
 }
 
@@ -29,26 +34,24 @@ pub struct Batch {
     pub calls: Vec<Decoded>,
     pub words: Vec<u64>,
     pub bytes: Vec<u8>,
+    latest_subject: u64,
 }
 
 impl Batch {
     #[inline(always)]
-    pub fn push(&mut self, site: u32, thread: u32, start: Nanos, end: Nanos, words: &[u64], tail: &[u8]) {
+    pub fn push(&mut self, site: &Site, thread: u32, start: Nanos, end: Nanos, words: &[u64], tail: &[u8]) {
         let tail = if tail.is_empty() { 0..0 } else { keep(&mut self.bytes, tail) };
-        self.calls.push(Decoded {
-            site,
-            thread,
-            start,
-            end,
-            subject: words[0],
-            words: keep(&mut self.words, words),
-            tail,
-        });
+        let subject = site.subject.and_then(|place| words.get(place)).copied();
+        let subject =
+            subject.filter(|subject| std::mem::replace(&mut self.latest_subject, *subject) != *subject).unwrap_or(0);
+        let words = keep(&mut self.words, words);
+        self.calls.push(Decoded { site: site.number as u32, thread, start, end, words, tail, subject });
+        fetch_beyond(self.calls.as_ptr_range().end, self.words.as_ptr_range().end, prefetch::line);
     }
 
     pub fn copy(&mut self, call: &Decoded, from: &Batch) {
         let (words, tail) = from.parts(call);
-        self.push(call.site, call.thread, call.start, call.end, words, tail);
+        self.calls.push(Decoded { words: keep(&mut self.words, words), tail: keep(&mut self.bytes, tail), ..*call });
     }
 
     /// Gives the call at `place` another exit.
@@ -56,6 +59,12 @@ impl Batch {
         let call = &mut self.calls[place];
         self.words[call.words.end as usize - fields.len()..call.words.end as usize].copy_from_slice(fields);
         call.tail = keep(&mut self.bytes, tail);
+    }
+
+    /// Fetches the start, which reading does not.
+    pub fn prefetch(&self) {
+        prefetch::bytes(self.calls.as_ptr(), CALLS_AHEAD * prefetch::LINE);
+        prefetch::bytes(self.words.as_ptr(), WORDS_AHEAD.start * prefetch::LINE);
     }
 
     /// Roughly the memory that it takes.
@@ -91,20 +100,14 @@ impl Spent {
         let Batch { mut calls, mut words, .. } = free.unwrap_or_default();
         calls.clear();
         words.clear();
-        Batch { calls, words, bytes: Vec::new() }
+        Batch { calls, words, ..Batch::default() }
     }
 }
 
-/// A batch was written by another core and is read once. Fetched like this, it comes in time and does not
-/// push the models out of the cache.
 #[inline(always)]
-fn fetch_ahead(_words: &[u64]) {
-    #[cfg(target_arch = "x86_64")]
-    for line in 16..20 {
-        use std::arch::x86_64::{_MM_HINT_NTA, _mm_prefetch};
-        // SAFETY: every x86-64 processor has the instruction, and it never faults.
-        unsafe { _mm_prefetch::<_MM_HINT_NTA>(_words.as_ptr().wrapping_add(8 * line).cast()) };
-    }
+fn fetch_beyond(call: *const Decoded, words: *const u64, fetch: impl Fn(*const u8)) {
+    fetch(call.cast::<u8>().wrapping_add(CALLS_AHEAD * prefetch::LINE));
+    WORDS_AHEAD.for_each(|line| fetch(words.cast::<u8>().wrapping_add(line * prefetch::LINE)));
 }
 
 /// A batch ends before an arena reaches 4 GiB: see the limits in [`super::cursor`].
@@ -116,7 +119,6 @@ fn keep<T: Copy>(arena: &mut Vec<T>, items: &[T]) -> Range<u32> {
 }
 
 /// Calls of one stream that follow each other with no other stream's between them.
-#[derive(Clone)]
 pub struct Stretch<'a> {
     pub(super) trace: &'a Trace,
     pub(super) catalog: &'a Catalog,
@@ -125,11 +127,11 @@ pub struct Stretch<'a> {
 }
 
 impl Stretch<'_> {
-    /// The site and the first argument of each call that is left, at a fraction of the cost of the calls.
-    #[inline]
-    pub fn subjects(&self) -> impl ExactSizeIterator<Item = (usize, u64)> {
-        let calls = self.batch.calls[self.places.clone()].iter();
-        calls.map(|call| (call.site as usize, call.subject))
+    /// The objects that later calls of the same stream are about, as [`Decoded::subject`]. The distances rise.
+    #[inline(always)]
+    pub fn subjects<const N: usize>(&self, distances: [usize; N]) -> Option<[u64; N]> {
+        let calls = self.batch.calls.get(self.places.start..)?.get(..=distances[N - 1])?;
+        Some(std::array::from_fn(|place| calls[distances[place]].subject))
     }
 }
 
@@ -142,7 +144,7 @@ impl<'a> Iterator for Stretch<'a> {
         let call = &batch.calls[self.places.next()?];
         let (site, thread) = (&catalog.sites[call.site as usize], &catalog.threads[call.thread as usize]);
         let (words, tail) = batch.parts(call);
-        fetch_ahead(words);
+        fetch_beyond(call, words.as_ptr(), prefetch::passing);
         let (args, fields) = words.split_at(site.function.params.len());
         let end = Some(call.end).filter(|end| *end != Nanos::MAX);
         let outcome = fields.first_chunk()?;

@@ -89,6 +89,7 @@ impl<'a> Call<'a> {
     }
 
     /// The argument with this name, if the function has one.
+    #[inline]
     pub fn arg(&self, name: &str) -> Option<u64> {
         self.function().param(name).map(|index| self.args[index])
     }

@@ -2,7 +2,7 @@
 
 use std::sync::{LazyLock, Mutex};
 
-use cltrace_schema::api::Function;
+use cltrace_schema::api::{Function, Kind};
 use cltrace_schema::format::{Frame, Malformed, decode};
 use rustc_hash::FxHashMap;
 
@@ -18,6 +18,10 @@ pub struct Site {
     /// Its place in [`Catalog::sites`].
     pub number: usize,
     pub function: &'static Function,
+    /// The place of the function's kernel parameter.
+    pub kernel: Option<usize>,
+    /// That, or else the place of an object that it retains or releases.
+    pub(super) subject: Option<usize>,
     pub process: usize,
     pub frame: Frame,
 }
@@ -72,7 +76,9 @@ impl decode::Catalog for ForProcess<'_> {
     fn site(&mut self, function: &'static Function, frame: Frame) -> u32 {
         let ForProcess(Catalog { sites, site_numbers, .. }, process) = self;
         *site_numbers.entry((*process, std::ptr::from_ref(function).addr(), frame)).or_insert_with(|| {
-            sites.push(Site { number: sites.len(), function, process: *process, frame });
+            let kernel = function.handle(Kind::Kernel);
+            let subject = kernel.or(function.params.first().and_then(|first| first.effect).map(|_| 0));
+            sites.push(Site { number: sites.len(), function, kernel, subject, process: *process, frame });
             sites.len() as u32 - 1
         })
     }

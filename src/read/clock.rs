@@ -52,7 +52,7 @@ impl Clock {
     #[inline(always)]
     pub fn convert(&self, segment: &mut Segment, ticks: Ticks) -> Nanos {
         if !(segment.from..segment.until).contains(&ticks) {
-            *segment = self.segment(ticks);
+            self.move_to(segment, ticks);
         }
         let offset = ticks.wrapping_sub(segment.anchor) as i64;
         let elapsed = ((i128::from(offset) * i128::from(segment.rate)) >> 32) as i64;
@@ -60,7 +60,8 @@ impl Clock {
     }
 
     #[cold]
-    fn segment(&self, ticks: Ticks) -> Segment {
+    #[inline(never)]
+    fn move_to(&self, segment: &mut Segment, ticks: Ticks) {
         let next = self.pairs.partition_point(|pair| pair.ticks <= ticks);
         let anchor = self.pairs.get(next.saturating_sub(1)).copied().unwrap_or_default();
         // Outside the pairs, the rate over all of them is the best guess.
@@ -70,13 +71,13 @@ impl Clock {
             _ => (ClockPair::default(), ClockPair { ticks: 1, nanos: 1 }),
         };
         let rate = (i128::from(late.nanos - early.nanos) << 32) / i128::from(late.ticks - early.ticks);
-        Segment {
+        *segment = Segment {
             from: if next == 0 { 0 } else { anchor.ticks },
             until: self.pairs.get(next).map_or(Ticks::MAX, |pair| pair.ticks),
             anchor: anchor.ticks,
             base: (i128::from(anchor.nanos) + self.shift) as i64,
             rate: rate.try_into().unwrap_or(i64::MAX),
-        }
+        };
     }
 }
 

@@ -7,7 +7,7 @@ use cltrace_schema::api::MAX_PARAMS;
 use cltrace_schema::format::Ticks;
 use cltrace_schema::format::block::MAX_PAYLOAD;
 use cltrace_schema::format::calls::{MAX_EXIT_FIELDS, exit_fields};
-use cltrace_schema::format::decode::{Decoder, Record};
+use cltrace_schema::format::decode::{Decoder, Record, Whole};
 
 use super::batch::{Batch, Spent};
 use super::catalog::ForProcess;
@@ -16,7 +16,9 @@ use super::file::Block;
 use super::{Catalog, Trace};
 use crate::units::Nanos;
 
-const BATCH: usize = 256;
+/// The batches of all streams together have about this many calls, and each has a number in the range.
+const BATCHES: usize = 8192;
+const BATCH: Range<usize> = 256..1024;
 /// A call stays ahead of the calls made inside it, unless there are more than this many.
 const MAX_NESTED: usize = 4096;
 /// A batch ends once its pointees take this many bytes.
@@ -182,12 +184,15 @@ impl Cursor {
     }
 
     /// Decodes records into the batch. True when it is full, and false at the end of the payload.
+    #[inline(never)]
     fn decode(&mut self, trace: &Trace, catalog: &mut Catalog) -> bool {
         let Cursor { filling: batch, open, payload, decoder: Some((decoder, loaded)), .. } = self else { return false };
         let stream = &trace.streams[self.stream];
         let (clock, mut segment) = (&trace.processes[stream.process].clock, Segment::default());
+        let size = (BATCHES / trace.streams.len()).clamp(BATCH.start, BATCH.end);
+        let is_full = |batch: &Batch| batch.calls.len() >= size || batch.bytes.len() >= MAX_BYTES;
         loop {
-            if batch.calls.len() >= BATCH || batch.bytes.len() >= MAX_BYTES {
+            if is_full(batch) {
                 let has_room = batch.calls.len() < MAX_NESTED && batch.bytes.len() < MAX_BYTES * (1 + open.len());
                 if open.is_empty() || !has_room && batch.calls.len() > open.len() {
                     return true;
@@ -198,11 +203,16 @@ impl Cursor {
                     return true;
                 }
             }
-            match (decoder.next(payload, &mut ForProcess(catalog, stream.process)), self.thread) {
-                (Ok(Some(Record::Call { site, start, end, words, tail })), Some(thread)) => {
-                    let start = clock.convert(&mut segment, start);
-                    batch.push(site, thread, start, clock.convert(&mut segment, end).max(start), words, tail);
-                }
+            let thread = self.thread;
+            let take = |ForProcess(catalog, _): &ForProcess, Whole { site, start, end, words, tail }: Whole| {
+                let Some(thread) = thread else { return false };
+                let start = clock.convert(&mut segment, start);
+                let end = clock.convert(&mut segment, end).max(start);
+                batch.push(&catalog.sites[site as usize], thread, start, end, words, tail);
+                !is_full(batch)
+            };
+            match (decoder.next(payload, &mut ForProcess(catalog, stream.process), take), thread) {
+                (Ok(Some(Record::Enough)), Some(_)) => {}
                 (Ok(None), _) => return false,
                 (Ok(Some(Record::Entry { site, start, resumed, args })), Some(thread)) => {
                     let is_same = |open: &Open| (batch.calls[open.place].site, open.start) == (site, start);
@@ -213,7 +223,8 @@ impl Cursor {
                     open.push(Open { place: batch.calls.len(), start, has_inputs: false });
                     let mut words = [0; MAX_PARAMS + MAX_EXIT_FIELDS];
                     words[..args.len()].copy_from_slice(args);
-                    let words = &words[..args.len() + exit_fields(&catalog.sites[site as usize].function.pointees)];
+                    let site = &catalog.sites[site as usize];
+                    let words = &words[..args.len() + exit_fields(&site.function.pointees)];
                     batch.push(site, thread, clock.convert(&mut segment, start), Nanos::MAX, words, &[]);
                     open.drain(..open.len().saturating_sub(MAX_OPEN));
                 }

@@ -1,5 +1,6 @@
 //! Finds the blocks of one trace file, around any damage, and loads their payloads.
 
+use std::cell::RefCell;
 use std::fs::{File, TryLockError};
 use std::io;
 use std::ops::Range;
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use cltrace_schema::format::block::{BLOCK_HEADER_SIZE, BlockHeader, MARKER, MAX_EXPANSION, MAX_PAYLOAD};
 use cltrace_schema::format::header::{FileHeader, HEADER_SIZE, MAGIC};
+use zstd::bulk::Decompressor;
 
 const SEARCH_STEP: usize = 64 << 10;
 
@@ -122,7 +124,8 @@ impl TraceFile {
             return Err(Damaged);
         }
         if expanded != 0 {
-            *payload = zstd::bulk::decompress(payload, expanded).map_err(|_| Damaged)?;
+            thread_local!(static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default());
+            *payload = DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(payload, expanded)).map_err(|_| Damaged)?;
         }
         Ok(())
     }

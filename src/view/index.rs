@@ -3,12 +3,12 @@
 use std::cell::OnceCell;
 
 use anyhow::Result;
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::analyse::model::command::{Command, Times, Work};
 use crate::analyse::model::role::{Role, Task};
 use crate::analyse::ranges::Range;
+use crate::analyse::routine::Routine;
 use crate::analyse::timeline::{Canvas, Point, Track, TrackId, TrackKind};
 use crate::analyse::walk::Step;
 use crate::read::{Call, Thread};
@@ -110,10 +110,18 @@ pub struct Index {
     pub end: u64,
     threads: Vec<ThreadLanes>,
     tracks: Vec<u32>,
-    tag_numbers: FxHashMap<(usize, u64, Class), u32>,
+    /// For each [`List`].
+    tag_numbers: [Routine<(usize, u64, Class), u32>; 3],
     /// For each site, the kernel, the class and the tag of its latest call.
     latest: Vec<Option<(u64, Class, u32)>>,
     range_names: usize,
+}
+
+/// The spans of each come in an order of their own.
+enum List {
+    Calls,
+    Commands,
+    Others,
 }
 
 struct ThreadLanes {
@@ -162,8 +170,16 @@ impl Index {
     }
 
     /// Spans with the same static name, kernel hash and class share a tag.
-    fn tag(&mut self, name: &'static str, hash: u64, class: Class, make: impl FnOnce() -> (Text, Option<Text>)) -> u32 {
-        *self.tag_numbers.entry((name.as_ptr().addr(), hash, class)).or_insert_with(|| {
+    #[inline]
+    fn tag(
+        &mut self,
+        list: List,
+        name: &'static str,
+        hash: u64,
+        class: Class,
+        make: impl FnOnce() -> (Text, Option<Text>),
+    ) -> u32 {
+        *self.tag_numbers[list as usize].get_or_add((name.as_ptr().addr(), hash, class), || {
             let (name, kernel) = make();
             self.tags.push(Tag { name, class, kernel });
             self.tags.len() as u32 - 1
@@ -233,7 +249,8 @@ impl Canvas for Index {
         let tag = match self.latest.get(step.site.number) {
             Some(Some((own_hash, own_class, tag))) if (*own_hash, *own_class) == (hash, class) => *tag,
             _ => {
-                let tag = self.tag(name, hash, class, || (name.into(), entry.map(|entry| entry.name.clone())));
+                let tag =
+                    self.tag(List::Calls, name, hash, class, || (name.into(), entry.map(|entry| entry.name.clone())));
                 self.latest.resize(step.catalog.sites.len(), None);
                 self.latest[step.site.number] = Some((hash, class, tag));
                 tag
@@ -263,14 +280,13 @@ impl Canvas for Index {
             Work::Transfer { .. } => (Class::Transfer, 0),
             Work::Other => (Class::Other, 0),
         };
-        // A command's tag is told from its call's by a hash that no kernel has.
-        let tag = self.tag(command.function.name, !hash, class, || (command.name().into(), None));
+        let tag = self.tag(List::Commands, command.function.name, hash, class, || (command.name().into(), None));
         self.push(self.tracks[track], times.start, times.end, tag);
         Ok(())
     }
 
     fn stage(&mut self, track: usize, _command: &Command, stage: &'static str, start: Nanos, end: Nanos) -> Result<()> {
-        let tag = self.tag(stage, 0, Class::Queued, || (stage.into(), None));
+        let tag = self.tag(List::Others, stage, 0, Class::Queued, || (stage.into(), None));
         self.push(self.tracks[track], start, end, tag);
         Ok(())
     }
@@ -293,7 +309,8 @@ impl Canvas for Index {
             self.threads[range.thread].ranges.push(lane);
         }
         let (name, known) = (if self.range_names < MAX_RANGE_NAMES { &range.name } else { "range" }, self.tags.len());
-        let tag = self.tag("", xxhash_rust::xxh3::xxh3_64(name.as_bytes()), Class::Range, || (name.into(), None));
+        let tag = self
+            .tag(List::Others, "", xxhash_rust::xxh3::xxh3_64(name.as_bytes()), Class::Range, || (name.into(), None));
         self.range_names += self.tags.len() - known;
         self.push(self.threads[range.thread].ranges[range.depth], range.start, range.end, tag);
         Ok(())

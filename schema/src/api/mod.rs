@@ -38,6 +38,7 @@ pub struct Param {
 }
 
 impl Function {
+    #[inline(always)]
     pub fn param(&self, name: &str) -> Option<usize> {
         self.params.iter().position(|param| param.name == name)
     }

@@ -92,17 +92,23 @@ impl<'a> Cell<'a> {
     pub fn from_fields(pointees: &[Pointee], index: usize, fields: &'a [u64], tail: &'a [u8]) -> Cell<'a> {
         let at = usize::from(pointees[index].field);
         let len = fields[at] >> 2;
+        if fields[at] & 3 == BYTES && !trails(&pointees[index], len as usize) {
+            return Cell::Bytes(&fields[at + 1..].as_bytes()[..len as usize]);
+        }
+        rarely();
         match fields[at] & 3 {
             ABSENT => Cell::Absent,
+            BYTES => Cell::Bytes(&tail[tail_len(&pointees[..index], fields)..][..len as usize]),
             UNREADABLE => Cell::Unreadable,
-            BLOB => Cell::Blob { len, key: fields[at + 1] },
-            _ if trails(&pointees[index], len as usize) => {
-                Cell::Bytes(&tail[tail_len(&pointees[..index], fields)..][..len as usize])
-            }
-            _ => Cell::Bytes(&fields[at + 1..].as_bytes()[..len as usize]),
+            _ => Cell::Blob { len, key: fields[at + 1] },
         }
     }
 }
+
+/// Keeps the common case out of a jump table.
+#[cold]
+#[inline]
+fn rarely() {}
 
 /// Whether `len` bytes are too many for the pointee's words, and so follow the exit's fields.
 #[inline(always)]

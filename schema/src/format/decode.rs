@@ -17,19 +17,23 @@ pub trait Catalog {
     fn site(&mut self, function: &'static Function, frame: Frame) -> u32;
 }
 
+/// A call that began and returned with nothing between.
+pub struct Whole<'a> {
+    pub site: u32,
+    pub start: Ticks,
+    pub end: Ticks,
+    /// Its arguments, then its exit's fields.
+    pub words: &'a [u64],
+    pub tail: &'a [u8],
+}
+
 pub enum Record<'a> {
     Thread {
         tid: u32,
         name: &'a [u8],
     },
-    /// A call began and returned with nothing between. `words` are its arguments, then its exit's fields.
-    Call {
-        site: u32,
-        start: Ticks,
-        end: Ticks,
-        words: &'a [u64],
-        tail: &'a [u8],
-    },
+    /// The caller has had enough whole calls.
+    Enough,
     /// Any other call began. When it is `resumed`, an earlier record said so too.
     Entry {
         site: u32,
@@ -75,56 +79,60 @@ impl Decoder {
         Decoder { functions, sites, words, ticks: first_ticks, entered: None, position: 0 }
     }
 
-    /// The next record of `payload`, which may have grown since the last call.
+    /// Gives `take` the whole calls in `payload` for as long as it asks for more, and returns the next other
+    /// record. The payload may have grown since the last time.
     #[inline(always)]
-    pub fn next<'a>(
+    pub fn next<'a, C: Catalog>(
         &'a mut self,
         payload: &'a [u8],
-        catalog: &mut impl Catalog,
+        catalog: &mut C,
+        mut take: impl FnMut(&C, Whole) -> bool,
     ) -> Result<Option<Record<'a>>, Malformed> {
         let mut input = In(payload.get(self.position..).ok_or(Malformed)?);
         let (mut earlier, mut returned) = (None, true);
         let record = loop {
-            let Ok(first) = input.byte() else {
-                self.position = payload.len();
-                return Ok(None);
-            };
+            let Ok(first) = input.byte() else { break None };
             match first {
+                tag::LONG_ENTRY..tag::EXIT => {
+                    let code = if first == tag::LONG_ENTRY { input.varint()? } else { (first - tag::ENTRY).into() };
+                    let site = self.sites.get_mut((code >> 1) as usize).ok_or(Malformed)?;
+                    let words = &mut self.words[site.args..site.end];
+                    let (args, fields) = words.split_at_mut(site.fields - site.args);
+                    let start = self.ticks.checked_add(input.varint()?).ok_or(Malformed)?;
+                    self.ticks = start;
+                    if code & 1 != 0 {
+                        let mask = input.fixed(args.len().div_ceil(8))?;
+                        apply(&mut input, mask, args)?;
+                    }
+                    let (None, Some((&next @ (tag::EXIT..), rest))) = (earlier, input.0.split_first()) else {
+                        self.entered = Some((code >> 1) as usize);
+                        let (start, args) = (
+                            start.checked_sub(earlier.unwrap_or(0)).ok_or(Malformed)?,
+                            &self.words[site.args..site.fields],
+                        );
+                        break Some(Record::Entry { site: site.number, start, resumed: earlier.is_some(), args });
+                    };
+                    (input, self.entered, returned) = (In(rest), None, true);
+                    let tail = site.exit(next, &mut input, &mut self.ticks, fields)?;
+                    if !take(catalog, Whole { site: site.number, start, end: self.ticks, words, tail }) {
+                        break Some(Record::Enough);
+                    }
+                }
                 tag::EXIT.. => {
                     let site = &mut self.sites[self.entered.ok_or(Malformed)?];
                     let fields = &mut self.words[site.fields..site.end];
                     let tail = site.exit(first, &mut input, &mut self.ticks, fields)?;
                     self.entered = self.entered.filter(|_| !returned);
-                    break Record::Exit { end: returned.then_some(self.ticks), fields, tail };
-                }
-                tag::LONG_ENTRY.. => {
-                    let code = if first == tag::LONG_ENTRY { input.varint()? } else { (first - tag::ENTRY).into() };
-                    let site = self.sites.get_mut((code >> 1) as usize).ok_or(Malformed)?;
-                    let (args, fields) = self.words[site.args..site.end].split_at_mut(site.fields - site.args);
-                    self.ticks = self.ticks.checked_add(input.varint()?).ok_or(Malformed)?;
-                    if code & 1 != 0 {
-                        let mask = input.fixed(args.len().div_ceil(8))?;
-                        apply(&mut input, mask, args)?;
-                    }
-                    let start = self.ticks.checked_sub(earlier.unwrap_or(0)).ok_or(Malformed)?;
-                    if let (None, Some((&next @ (tag::EXIT..), rest))) = (earlier, input.0.split_first()) {
-                        (input, self.entered) = (In(rest), None);
-                        let tail = site.exit(next, &mut input, &mut self.ticks, fields)?;
-                        let words = &self.words[site.args..site.end];
-                        break Record::Call { site: site.number, start, end: self.ticks, words, tail };
-                    }
-                    self.entered = Some((code >> 1) as usize);
-                    let args = &self.words[site.args..site.fields];
-                    break Record::Entry { site: site.number, start, resumed: earlier.is_some(), args };
+                    break Some(Record::Exit { end: returned.then_some(self.ticks), fields, tail });
                 }
                 tag::RESUME => earlier = Some(input.varint()?),
                 tag::INPUTS => returned = false,
-                tag::THREAD => break Record::Thread { tid: input.small()?, name: input.counted()? },
+                tag::THREAD => break Some(Record::Thread { tid: input.small()?, name: input.counted()? }),
                 _ => input = self.define(first, input, catalog)?,
             }
         };
         self.position = payload.len() - input.0.len();
-        Ok(Some(record))
+        Ok(record)
     }
 
     #[cold]

@@ -17,6 +17,7 @@ use serde::Serialize;
 
 use super::model::command::{Command, CommandId, Timing};
 use super::model::role::{self, Role};
+use super::routine::Routine;
 use super::rules::probes::{self, Probe};
 use super::rules::{self, Case, History, Rule, cause, resources};
 use super::value::Decoder;
@@ -55,8 +56,14 @@ pub struct Inspector {
     groups: FxHashMap<Key, u32>,
     /// The latest command whose failure a wait has shown already, with its process.
     waited_for: Option<(usize, CommandId)>,
-    /// How many failures were examined, and the latest group.
-    examined: FxHashMap<Tally, (u32, u32)>,
+    examined: Routine<Tally, Examined>,
+}
+
+/// How many failures were examined, the group of the latest, and whether any went to another.
+struct Examined {
+    count: u32,
+    group: u32,
+    is_mixed: bool,
 }
 
 /// A site, stack, status and query.
@@ -72,6 +79,13 @@ struct SiteState {
     misuses: u32,
     /// The latest fingerprint of a call that broke no rule.
     harmless: Option<u64>,
+}
+
+impl SiteState {
+    #[inline]
+    fn tally(&self, step: &Step) -> Tally {
+        (step.origin().site, step.origin().stack, step.status(), self.query.map_or(0, |at| step.at(at)))
+    }
 }
 
 #[derive(Default)]
@@ -92,14 +106,14 @@ impl Analysis for Inspector {
             _ => self.meet_site(step),
         };
         let (has_history, succeeded) = (site.has_history, step.succeeded());
-        let fingerprint = site.aspects.fingerprint(step);
-        let fingerprint = if succeeded { fingerprint } else { Some(fingerprint_of_failure(step, fingerprint)) };
-        if let Some(fingerprint) = fingerprint.filter(|fingerprint| site.harmless != Some(*fingerprint)) {
-            let group = self.seen.get(fingerprint).unwrap_or_else(|| self.place(step, fingerprint));
-            match (group, &mut self.sites[step.site.number]) {
-                (Some(group), _) => self.drafts[group as usize].count += 1,
-                (None, site) => site.iter_mut().for_each(|site| site.harmless = Some(fingerprint)),
-            }
+        let group = if succeeded {
+            let news = site.aspects.fingerprint(step).filter(|fingerprint| site.harmless != Some(*fingerprint));
+            news.and_then(|fingerprint| self.place_success(step, fingerprint))
+        } else {
+            self.place_failure(step)
+        };
+        if let Some(group) = group {
+            self.drafts[group as usize].count += 1;
         }
         let process = &mut self.processes[step.site.process];
         process.latest = Some((step.origin(), step.thread.number));
@@ -146,11 +160,11 @@ impl Analysis for Inspector {
 }
 
 /// The same for two failures with the same arguments, inputs, status and stack, on objects in a like state.
-fn fingerprint_of_failure(step: &Step, of_objects: Option<u64>) -> u64 {
+fn fingerprint_of_failure(step: &Step, aspects: &Aspects) -> u64 {
     let mut hasher = FxBuildHasher.build_hasher();
     hasher.write_usize(step.site.number);
     hasher.write_u64(step.end.map_or(step.start.0, |_| 0));
-    hasher.write_u64(of_objects.unwrap_or(0));
+    hasher.write_u64(aspects.fingerprint(step).unwrap_or(0));
     [step.args, step.recorded()].into_iter().for_each(|words| words.iter().for_each(|word| hasher.write_u64(*word)));
     if !step.pointees().is_empty() {
         hasher.write(step.pointees());
@@ -184,22 +198,35 @@ impl Inspector {
         })
     }
 
-    /// The group of a call that is unlike the latest ones, if it has one.
-    #[inline(never)]
-    fn place(&mut self, step: &Step, fingerprint: u64) -> Option<u32> {
-        let (site, origin) = (self.sites[step.site.number].as_ref()?, step.origin());
-        let tally = (origin.site, origin.stack, step.status(), site.query.map_or(0, |at| step.at(at)));
-        match self.examined.get(&tally) {
-            Some((MAX_EXAMINED.., latest)) => Some(*latest),
-            _ if step.succeeded() && site.misuses >= MAX_MISUSES => None,
-            _ => self.examine(step, fingerprint, tally),
+    /// The group of a call that succeeded, if it is misuse.
+    #[inline(always)]
+    fn place_success(&mut self, step: &Step, fingerprint: u64) -> Option<u32> {
+        let group = self.seen.get(fingerprint).unwrap_or_else(|| self.examine(step, fingerprint));
+        if group.is_none() {
+            self.sites[step.site.number].as_mut()?.harmless = Some(fingerprint);
         }
+        group
+    }
+
+    #[inline(never)]
+    fn place_failure(&mut self, step: &Step) -> Option<u32> {
+        let site = self.sites[step.site.number].as_ref()?;
+        let examined = self.examined.find(site.tally(step)).map(|place| &self.examined[place]);
+        let settled = examined.filter(|examined| examined.count >= MAX_EXAMINED);
+        if let Some(Examined { group, is_mixed: false, .. }) = settled {
+            return Some(*group);
+        }
+        let (latest, fingerprint) =
+            (settled.map(|examined| examined.group), fingerprint_of_failure(step, &site.aspects));
+        self.seen.get(fingerprint).unwrap_or_else(|| latest.or_else(|| self.examine(step, fingerprint)))
     }
 
     /// Holds a call against the rules.
     #[inline(never)]
-    fn examine(&mut self, step: &Step, fingerprint: u64, tally: Tally) -> Option<u32> {
+    fn examine(&mut self, step: &Step, fingerprint: u64) -> Option<u32> {
         let (site, succeeded) = (self.sites[step.site.number].as_mut()?, step.succeeded());
+        (!succeeded || site.misuses < MAX_MISUSES).then_some(())?;
+        let tally = site.tally(step);
         let case = Case {
             step: *step,
             history: &self.processes[step.site.process].history,
@@ -225,9 +252,10 @@ impl Inspector {
             })
         });
         if let (Some(group), false) = (group, succeeded) {
-            let examined = self.examined.entry(tally).or_default();
-            *examined = (examined.0 + 1, group);
-            if examined.0 < ALWAYS_EXAMINED {
+            let examined = self.examined.get_or_add(tally, || Examined { count: 0, group, is_mixed: false });
+            *examined =
+                Examined { count: examined.count + 1, group, is_mixed: examined.is_mixed || examined.group != group };
+            if examined.count < ALWAYS_EXAMINED {
                 return Some(group);
             }
         }

@@ -5,6 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
 use cltrace_schema::api::{Element, Function, Returns, Shape};
+use cltrace_schema::format::bytes::word;
 use cltrace_schema::format::calls::Cell;
 use rustc_hash::FxHasher;
 
@@ -19,18 +20,19 @@ const MAX_SEEN: usize = 50_000;
 
 /// How each parameter of a function bears on the rules.
 pub struct Aspects {
-    parts: Vec<(usize, Part)>,
+    /// The places of the parameters that count by their values, and of those that are handles.
+    numbers: Vec<usize>,
+    handles: Vec<usize>,
+    pointers: Vec<(usize, Pointer)>,
     /// The function has rules beyond that its objects are alive.
     has_rules: bool,
 }
 
 #[derive(Clone, Copy)]
-enum Part {
-    Handle,
-    Handles,
-    Number,
+enum Pointer {
     /// Only whether it is NULL.
-    Pointer,
+    Opaque,
+    Handles,
     Pointee,
     KernelArgument,
 }
@@ -39,21 +41,23 @@ impl Aspects {
     pub fn of(function: &Function, role: Role) -> Aspects {
         let has_rules = matches!(role, Role::SetsArgument | Role::Enqueues(_))
             || matches!(function.returns, Returns::New(_) | Returns::Allocation);
-        let part = |(index, param): (usize, &cltrace_schema::api::Param)| {
-            let part = match (param.ty.element, param.ty.shape) {
-                _ if param.out => return None,
-                (Element::Handle(_), Shape::Value) => Part::Handle,
-                (Element::Handle(_), _) => Part::Handles,
-                _ if !has_rules => return None,
-                (Element::KernelArg, _) => Part::KernelArgument,
-                (Element::Pointer, _) if !function.name.contains("SVM") => Part::Pointer,
-                (_, Shape::Value) => Part::Number,
-                (Element::Size | Element::ImageFormat | Element::ImageDesc | Element::BufferRegion, _) => Part::Pointee,
-                _ => return None,
-            };
-            Some((index, part))
-        };
-        Aspects { parts: function.params.iter().enumerate().filter_map(part).collect(), has_rules }
+        let mut aspects = Aspects { numbers: Vec::new(), handles: Vec::new(), pointers: Vec::new(), has_rules };
+        for (index, param) in function.params.iter().enumerate().filter(|(_, param)| !param.out) {
+            let mut add = |pointer| aspects.pointers.push((index, pointer));
+            match (param.ty.element, param.ty.shape) {
+                (Element::Handle(_), Shape::Value) => aspects.handles.push(index),
+                (Element::Handle(_), _) => add(Pointer::Handles),
+                _ if !has_rules => {}
+                (Element::KernelArg, _) => add(Pointer::KernelArgument),
+                (Element::Pointer, _) if !function.name.contains("SVM") => add(Pointer::Opaque),
+                (_, Shape::Value) => aspects.numbers.push(index),
+                (Element::Size | Element::ImageFormat | Element::ImageDesc | Element::BufferRegion, _) => {
+                    add(Pointer::Pointee)
+                }
+                _ => {}
+            }
+        }
+        aspects
     }
 
     /// The same for two calls from one site that the rules cannot tell apart. `None` when no rule can be broken.
@@ -65,25 +69,17 @@ impl Aspects {
             step,
             has_released: false,
         };
-        for &(index, part) in &self.parts {
-            let value = step.args[index];
-            let address = match (part, value) {
-                (Part::Handle, _) => Some(value),
-                (Part::KernelArgument, 1..) => match step.cell(index) {
-                    Cell::Bytes(bytes) => bytes.try_into().ok().map(u64::from_le_bytes),
-                    _ => None,
-                },
-                (Part::Number, _) | (_, 0) => {
-                    print.hasher.write_u64(value);
-                    None
-                }
-                _ => {
-                    print.pointee(part, index);
-                    None
-                }
-            };
-            if let Some(address) = address {
-                print.object(address);
+        self.numbers.iter().for_each(|index| print.hasher.write_u64(step.args[*index]));
+        for index in &self.handles {
+            print.object(step.args[*index]);
+        }
+        for &(index, pointer) in &self.pointers {
+            match (step.args[index] != 0).then(|| (pointer, step.cell(index))) {
+                None => print.hasher.write_u64(0),
+                Some((Pointer::Pointee, Cell::Bytes(bytes))) => print.hasher.write(bytes),
+                Some((Pointer::Handles, Cell::Bytes(bytes))) => print.objects(bytes),
+                Some((Pointer::KernelArgument, Cell::Bytes(bytes))) if bytes.len() == 8 => print.object(word(bytes)),
+                Some(_) => {}
             }
         }
         (self.has_rules || print.has_released).then(|| print.hasher.finish())
@@ -99,12 +95,8 @@ struct Print<'a> {
 
 impl Print<'_> {
     #[inline(never)]
-    fn pointee(&mut self, part: Part, index: usize) {
-        match (part, self.step.cell(index)) {
-            (Part::Handles, _) => self.step.handles(index).for_each(|address| self.object(address)),
-            (Part::Pointee, Cell::Bytes(bytes)) => self.hasher.write(bytes),
-            _ => {}
-        }
+    fn objects(&mut self, addresses: &[u8]) {
+        addresses.chunks_exact(8).for_each(|address| self.object(word(address)));
     }
 
     #[inline(always)]
@@ -127,7 +119,7 @@ impl Print<'_> {
             Detail::Memory(_) | Detail::Queue(_) => self.hasher.write_u64(object.id.number),
             Detail::Kernel(kernel) => {
                 (kernel.entry.program.as_ref().map(Rc::as_ptr), kernel.entry.hash).hash(&mut self.hasher);
-                for argument in kernel.arguments.iter().filter(|_| matches!(self.step.role, Role::Enqueues(_))) {
+                for argument in if matches!(self.step.role, Role::Enqueues(_)) { &*kernel.arguments } else { &[] } {
                     match *argument {
                         Argument::Unset => self.hasher.write_u8(1),
                         Argument::Size(size) => self.hasher.write_u64(size),

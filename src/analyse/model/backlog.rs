@@ -3,63 +3,44 @@
 use std::collections::VecDeque;
 
 use cltrace_schema::cl::CL_COMPLETE;
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::clock_fit::{DeviceClock, Stamps};
 use super::command::{Command, CommandId, Pending, Timing};
+use super::spares::Spares;
+use crate::analyse::number_map::NumberMap;
 use crate::units::Nanos;
 
 /// Past this many commands in one queue, the oldest are given up. The tracer holds no more than half.
 const MAX_PENDING: usize = 1 << 19;
-const MAX_SPARE: usize = 1024;
 /// After this many commands that a filter leaves out, the next is taken to pass it.
 const MAX_SEARCHED: usize = 4096;
 
 #[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Backlog {
     /// By the number of the queue, oldest first.
-    lines: FxHashMap<u64, VecDeque<Pending>>,
+    lines: NumberMap<VecDeque<Pending>>,
     /// The command that each awaited `command_ended` note is about.
-    awaited: FxHashMap<u64, CommandId>,
+    awaited: NumberMap<CommandId>,
     /// By the number of the device.
-    clocks: FxHashMap<u64, DeviceClock>,
+    clocks: NumberMap<DeviceClock>,
     /// Commands of which no more will be learnt.
     #[serde(skip)]
     pub(in crate::analyse) done: Vec<Pending>,
     #[serde(skip)]
-    spare: Spare,
-}
-
-/// The boxes of commands that have been handed on. They come and go by the hundred, which allocators do slowly.
-#[derive(Default)]
-struct Spare(Vec<Pending>);
-
-impl Clone for Spare {
-    fn clone(&self) -> Spare {
-        Spare::default()
-    }
+    pub(super) spares: Spares,
 }
 
 impl Backlog {
     /// `number` is that of its note, or 0 if it will get none.
     #[inline(always)]
     pub(super) fn add(&mut self, new: Command, number: u64) {
-        let mut command = match self.spare.0.pop() {
-            Some(mut spare) => {
-                *spare = new;
-                spare
-            }
-            None => Box::new(new),
-        };
+        let mut command = self.spares.boxed(new);
         if number != 0 {
             command.timing = Timing::Unread;
             self.awaited.insert(number, command.id);
         }
-        let line = match self.lines.get_mut(&command.id.queue) {
-            Some(line) => line,
-            None => self.lines.entry(command.id.queue).or_default(),
-        };
+        let line = self.lines.get_or_default(command.id.queue);
         // The untimed commands stay until the next is added, since their wait may still be visited.
         while let Some(oldest) = line.front()
             && (line.len() >= MAX_PENDING || oldest.timing == Timing::Skipped && oldest.deadline.is_some())
@@ -71,18 +52,17 @@ impl Backlog {
 
     /// The commands that are `done` have been handed on.
     pub(in crate::analyse) fn clear_done(&mut self) {
-        self.done.truncate(MAX_SPARE - self.spare.0.len());
-        self.spare.0.append(&mut self.done);
+        self.done.drain(..).for_each(|command| self.spares.keep(command));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, id: CommandId) -> Option<&Command> {
-        let line = self.lines.get(&id.queue)?;
+        let line = self.lines.get(id.queue)?;
         Some(&line[place(line, id.serial)?])
     }
 
     pub(in crate::analyse) fn get_mut(&mut self, id: CommandId) -> Option<&mut Command> {
-        let line = self.lines.get_mut(&id.queue)?;
+        let line = self.lines.get_mut(id.queue)?;
         place(line, id.serial).map(|place| &mut *line[place])
     }
 
@@ -108,8 +88,7 @@ impl Backlog {
     /// A `clFinish` that began at `start` has returned at `end`.
     pub(super) fn finish(&mut self, queue: u64, start: Nanos, end: Nanos) {
         let mut awaited = Vec::new();
-        for command in
-            self.lines.get_mut(&queue).into_iter().flatten().rev().filter(|command| command.returned <= start)
+        for command in self.lines.get_mut(queue).into_iter().flatten().rev().filter(|command| command.returned <= start)
         {
             if !meet_deadline(command, end, &mut awaited) && command.queue.is_in_order() {
                 break;
@@ -122,7 +101,7 @@ impl Backlog {
     pub(super) fn cover(&mut self, id: CommandId, end: Nanos) {
         let (mut next, mut awaited) = (Some(id), Vec::new());
         while let Some(id) = next {
-            if let Some(line) = self.lines.get_mut(&id.queue)
+            if let Some(line) = self.lines.get_mut(id.queue)
                 && let Some(place) = place(line, id.serial)
                 && meet_deadline(&mut line[place], end, &mut awaited)
                 && line[place].queue.is_in_order()
@@ -139,8 +118,8 @@ impl Backlog {
     /// Takes in a `command_ended` note that was written at `now`.
     #[inline(always)]
     pub(super) fn end(&mut self, number: u64, status: i32, stamps: Stamps, now: Nanos) -> Option<()> {
-        let id = self.awaited.remove(&number)?;
-        let line = self.lines.get_mut(&id.queue)?;
+        let id = self.awaited.remove(number)?;
+        let line = self.lines.get_mut(id.queue)?;
         let mut command = match place(line, id.serial)? {
             0 => line.pop_front()?,
             place => line.remove(place)?,
@@ -157,11 +136,7 @@ impl Backlog {
         }
         if status == CL_COMPLETE && stamps.make_sense(deadline - command.origin.time) {
             let device = command.queue.device.as_ref().map_or(0, |device| device.id.number);
-            let clock = match self.clocks.get_mut(&device) {
-                Some(clock) => clock,
-                None => self.clocks.entry(device).or_default(),
-            };
-            clock.add(command, stamps, &mut self.done);
+            self.clocks.get_or_default(device).add(command, stamps, &mut self.done);
         } else {
             command.timing = if status < 0 { Timing::Failed(status) } else { Timing::Unread };
             self.done.push(command);
@@ -173,7 +148,7 @@ impl Backlog {
     /// and pass the filter.
     pub(in crate::analyse) fn settle(&mut self) -> Option<Nanos> {
         self.clocks.values_mut().for_each(|clock| clock.place(&mut self.done));
-        self.lines.retain(|_, line| {
+        self.lines.retain(|line| {
             let over = line
                 .iter()
                 .take_while(|command| command.timing == Timing::Skipped && command.deadline.is_some())

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::command::{Pending, Times, Timing};
 use crate::units::Nanos;
 
-const BATCH: usize = 512;
+/// The commands of a larger batch would have left the cache before they are handed on.
+const BATCH: usize = 128;
 /// A batch ends when it covers this much time.
 const MAX_SPAN: Nanos = Nanos(1_000_000_000);
 /// No working clock gains or loses more than this share.
@@ -72,7 +73,7 @@ impl DeviceClock {
         {
             self.place(done);
         }
-        self.batch.push((command, stamps));
+        self.batch.extend([(command, stamps)]);
     }
 
     /// Gives each command of the batch its times, and moves it to `done`.

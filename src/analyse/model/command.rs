@@ -134,6 +134,7 @@ impl Command {
             },
             Task::FreesPointers | Task::Other => Work::Other,
         };
+        let wait_list = enqueue.wait_list.map(usize::from).filter(|at| call.at(*at) != 0);
         Command {
             id: CommandId { queue: queue.id.number, serial: model.commands },
             process: call.site.process,
@@ -145,7 +146,7 @@ impl Command {
             is_blocking: enqueue.blocking.is_some_and(|at| call.at(at.into()) != 0),
             has_event: call.at(enqueue.event.into()) != 0,
             work,
-            waits: enqueue.wait_list.map_or_else(Vec::new, |at| Dependency::listed(call, at.into(), model)),
+            waits: wait_list.map_or_else(Vec::new, |at| Dependency::listed(call, at, model)),
             deadline: None,
             timing: Timing::Skipped,
             is_admitted: true,
@@ -166,33 +167,36 @@ impl Command {
 }
 
 impl Dependency {
-    #[inline]
     pub fn listed(call: &Call, index: usize, model: &Model) -> Vec<Dependency> {
         let dependency = |address| {
             let object = model.objects.get(address)?;
             let command = if let Event::Command { id, .. } = object.event()? { Some(*id) } else { None };
             Some(Dependency { address, event: object.id, command })
         };
-        if call.at(index) == 0 { Vec::new() } else { call.handles(index).filter_map(dependency).collect() }
+        call.handles(index).filter_map(dependency).collect()
     }
 }
 
 impl NdRange {
     #[inline]
     pub fn of(call: &Call) -> NdRange {
-        let sizes = |index| match (call.at(index) != 0).then(|| call.cell(index)) {
-            Some(Cell::Bytes(array)) => Sizes::of(array),
-            _ => Sizes::default(),
-        };
         match call.args.len() {
             // `clEnqueueTask` has no sizes.
             ..=5 => NdRange { global: Sizes([1, 0, 0]), local: Sizes([1, 0, 0]) },
-            _ => NdRange { global: sizes(4), local: sizes(5) },
+            _ => NdRange { global: Sizes::at(call, 4), local: Sizes::at(call, 5) },
         }
     }
 }
 
 impl Sizes {
+    #[inline(always)]
+    fn at(call: &Call, index: usize) -> Sizes {
+        match (call.at(index) != 0).then(|| call.cell(index)) {
+            Some(Cell::Bytes(array)) => Sizes::of(array),
+            _ => Sizes::default(),
+        }
+    }
+
     /// The first three in an array of `size_t`.
     #[inline(always)]
     pub fn of(array: &[u8]) -> Sizes {

@@ -3,7 +3,6 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use cltrace_schema::api::Kind;
 use cltrace_schema::cl::*;
 use cltrace_schema::format::bytes::word;
 use cltrace_schema::format::calls::Cell;
@@ -14,7 +13,9 @@ use serde_with::As;
 use super::detail::Device;
 use super::objects::{ObjectId, Objects};
 use super::program::Program;
+use super::spares::Spares;
 use crate::analyse::source::parameter::{self, Parameter};
+use crate::prefetch;
 use crate::read::Call;
 use crate::read::stored::Shared;
 use crate::units::Text;
@@ -73,13 +74,15 @@ impl OnDevice {
     }
 }
 
+/// With a tag of its own, it is quick to compare and to copy.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[repr(u64)]
 pub enum Argument {
     Unset,
     /// A NULL `arg_value`: local memory of this size, or a null buffer.
     Size(u64),
     Short {
-        len: u8,
+        len: usize,
         bytes: [u8; 16],
     },
     Long(Rc<[u8]>),
@@ -120,11 +123,14 @@ impl Kernel {
     }
 
     #[inline(always)]
-    pub(super) fn set(&mut self, index: u64, argument: Argument) {
-        match self.arguments.get(index as usize) {
-            Some(old) if *old == argument => {}
-            Some(_) => Rc::make_mut(&mut self.arguments)[index as usize] = argument,
-            None => self.add(index, argument),
+    pub(super) fn set(&mut self, index: u64, argument: Argument, spares: &mut Spares) {
+        match Rc::get_mut(&mut self.arguments).and_then(|own| own.get_mut(index as usize)) {
+            Some(own) => *own = argument,
+            None => match self.arguments.get(index as usize) {
+                Some(old) if *old == argument => {}
+                Some(_) => spares.unshare(&mut self.arguments)[index as usize] = argument,
+                None => self.add(index, argument),
+            },
         }
     }
 
@@ -139,6 +145,7 @@ impl Kernel {
 
 impl Entry {
     /// From the driver or, where it has none, from the source.
+    #[inline]
     pub fn parameters(&self) -> Option<&[Parameter]> {
         let find = || {
             let files = self.program.as_ref().map(|program| program.files()).unwrap_or_default();
@@ -149,11 +156,16 @@ impl Entry {
         self.parameters.get_or_init(find).as_deref()
     }
 
-    /// The same, if they have been asked for.
-    pub(super) fn parameters_so_far(&self) -> Option<&[Parameter]> {
-        self.parameters.get()?.as_deref()
+    /// Fetches what it points to.
+    #[inline(always)]
+    pub(super) fn prefetch(&self) {
+        prefetch::bytes(self.on_devices.as_ptr(), size_of::<OnDevice>());
+        if let Some(Some(parameters)) = self.parameters.get() {
+            prefetch::bytes(parameters.as_ptr(), 2 * size_of::<Parameter>());
+        }
     }
 
+    #[inline]
     pub fn parameter(&self, index: usize) -> Option<&Parameter> {
         self.parameters()?.get(index)
     }
@@ -183,16 +195,14 @@ impl Argument {
             Cell::Bytes(bytes) if bytes.len() > 16 => Argument::Long(bytes.into()),
             Cell::Bytes(bytes) => {
                 let (address, rest) = (word(bytes), bytes.get(8..).map_or(0, word));
-                let object = (bytes.len() == 8).then(|| objects.get(address)).flatten();
-                match object.filter(|object| matches!(object.id.kind.family(), Kind::Mem | Kind::Sampler | Kind::Queue))
-                {
+                match objects.passed_as(bytes) {
                     Some(object) => Argument::Object {
                         address,
                         id: object.id,
                         size: object.memory().map_or(0, |memory| memory.size),
                     },
                     None => Argument::Short {
-                        len: bytes.len() as u8,
+                        len: bytes.len(),
                         bytes: (u128::from(rest) << 64 | u128::from(address)).to_le_bytes(),
                     },
                 }
@@ -203,7 +213,7 @@ impl Argument {
 
     pub fn bytes(&self) -> Option<&[u8]> {
         match self {
-            Argument::Short { len, bytes } => bytes.get(..usize::from(*len)),
+            Argument::Short { len, bytes } => bytes.get(..*len),
             Argument::Long(bytes) => Some(bytes),
             _ => None,
         }

@@ -51,9 +51,10 @@ pub struct Image {
 impl Memory {
     /// The object that a successful call has made.
     pub(super) fn made_by(call: &Call, id: ObjectId, objects: &Objects) -> Memory {
-        let (flags, image) = (call.arg("flags").unwrap_or(0), Image::asked_by(call));
+        let (flags, image) =
+            (call.arg("flags").unwrap_or(0), (id.kind == Kind::Image).then(|| Image::asked_by(call)).flatten());
         let region = call.words("buffer_create_info").filter(|region| region.len() == 2);
-        let parent = region.as_ref().and(call.arg("buffer")).or(image.map(|image| image.backing));
+        let parent = region.as_ref().and_then(|_| call.arg("buffer")).or(image.map(|image| image.backing));
         let parent = parent.and_then(|address| objects.get(address)?.memory().cloned().map(Rc::new));
         // The longest real line is an image of an image of a sub-buffer of a buffer.
         let ancestor = |memory: &Rc<Memory>| memory.parent.clone();

@@ -10,6 +10,7 @@ pub mod memory;
 pub mod objects;
 pub mod program;
 pub mod role;
+mod spares;
 mod warming;
 
 use std::collections::BTreeMap;
@@ -72,7 +73,7 @@ impl Model {
     }
 
     /// The command that the current call has enqueued.
-    #[inline]
+    #[inline(always)]
     pub fn enqueued(&self) -> Option<&Command> {
         self.backlog.get(self.enqueued?)
     }
@@ -85,8 +86,9 @@ impl Model {
     }
 
     /// The kernel that a call is given, or has made.
+    #[inline(always)]
     pub fn kernel_of(&self, call: &Call) -> Option<&Kernel> {
-        match call.function().handle(Kind::Kernel) {
+        match call.site.kernel {
             Some(index) => self.objects.get(call.args[index])?.kernel(),
             None if call.function().returns == Returns::New(Kind::Kernel) => {
                 self.objects.created(call.outcome().result)?.kernel()
@@ -104,6 +106,8 @@ impl Model {
             Role::None => None,
             Role::SetsArgument => self.set_passed_argument(call),
             Role::Note(Note::CommandEnded) => self.end_command(call),
+            Role::Releases if call.succeeded() => self.release(call),
+            Role::Enqueues(enqueue) => call.succeeded().then(|| self.enqueue(call, *enqueue)),
             _ => self.apply(call, *role),
         };
     }
@@ -133,8 +137,6 @@ impl Model {
             Role::SetsPointerArgument => self.set_argument(call, Argument::Pointer(call.at(2)))?,
             Role::Makes => self.make(call),
             Role::Retains => self.retain(call)?,
-            Role::Releases => self.release(call)?,
-            Role::Enqueues(enqueue) => self.enqueue(call, enqueue),
             Role::Finishes => self.backlog.finish(self.objects.get(call.at(0))?.id.number, call.start, end),
             Role::WaitsForEvents => Dependency::listed(call, 1, self)
                 .into_iter()
@@ -165,7 +167,7 @@ impl Model {
                 (self.has_gaps, self.is_paused) = (true, role == Role::Note(Note::Paused));
                 self.objects.forget_transient();
             }
-            Role::None | Role::SetsArgument | Role::Note(_) => {}
+            Role::None | Role::SetsArgument | Role::Releases | Role::Enqueues(_) | Role::Note(_) => {}
         }
         Some(())
     }
@@ -173,7 +175,7 @@ impl Model {
     #[inline(always)]
     fn set_argument(&mut self, call: &Call, argument: Argument) -> Option<()> {
         if let Detail::Kernel(kernel) = &mut self.objects.get_mut(call.at(0))?.detail {
-            kernel.set(call.at(1), argument);
+            kernel.set(call.at(1), argument, &mut self.backlog.spares);
         }
         Some(())
     }
@@ -192,6 +194,7 @@ impl Model {
         Some(())
     }
 
+    #[inline(never)]
     fn release(&mut self, call: &Call) -> Option<()> {
         let object = self.objects.get_mut(call.at(0)).filter(|object| object.references > 0)?;
         object.references -= 1;
@@ -207,6 +210,7 @@ impl Model {
             self.bytes.saturating_sub(self.allocations.remove(&address).map_or(0, |allocation| allocation.size));
     }
 
+    #[inline(never)]
     fn enqueue(&mut self, call: &Call, enqueue: Enqueue) {
         // `clEnqueueCommandBufferKHR` has a list of queues, or else the command buffer's own.
         let queue_at = |address| self.objects.get(address).and_then(|object| Some((object.queue()?, &object.context)));

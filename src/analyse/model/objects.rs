@@ -8,12 +8,12 @@ use std::fmt::{self, Display};
 use std::rc::Rc;
 
 use cltrace_schema::api::Kind;
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use serde_with::As;
 
 use super::detail::{Context, Detail};
 use super::kernel::Argument;
+use crate::analyse::number_map::NumberMap;
 use crate::read::Origin;
 use crate::read::stored::Shared;
 use crate::units::Nanos;
@@ -80,7 +80,7 @@ impl Object {
 /// The objects of one process, by address. A clone shares them until they change.
 #[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Objects {
-    known: FxHashMap<u64, Rc<Object>>,
+    pub(super) known: NumberMap<Rc<Object>>,
     /// Those whose creating calls have not returned yet, with the time when they do, earliest first.
     arriving: VecDeque<(Nanos, u64, Rc<Object>)>,
     /// The latest object whose address was taken by another. The next one gets its memory.
@@ -95,23 +95,32 @@ impl Objects {
     /// The object that an argument refers to.
     #[inline(always)]
     pub fn get(&self, address: u64) -> Option<&Object> {
-        match self.known.get(&address) {
+        match self.known.get(address) {
             Some(live) if live.references > 0 => Some(live),
+            released if self.arriving.is_empty() => released.map(Rc::as_ref),
             // A callback can be given an object before its creation has returned.
             _ => self.created(address),
         }
+    }
+
+    /// The object whose handle is the value of a kernel argument. Without the kernel's signature, only that can be
+    /// told from plain bytes.
+    #[inline(always)]
+    pub fn passed_as(&self, value: &[u8]) -> Option<&Object> {
+        let object = self.get(u64::from_le_bytes(value.try_into().ok()?))?;
+        matches!(object.id.kind.family(), Kind::Mem | Kind::Sampler | Kind::Queue).then_some(object)
     }
 
     /// The object that the current call's output refers to.
     #[inline(never)]
     pub fn created(&self, address: u64) -> Option<&Object> {
         let arriving = self.arriving.iter().rfind(|(_, at, _)| *at == address);
-        arriving.map(|(_, _, object)| object).or_else(|| self.known.get(&address)).map(Rc::as_ref)
+        arriving.map(|(_, _, object)| object).or_else(|| self.known.get(address)).map(Rc::as_ref)
     }
 
     #[inline(always)]
     pub(super) fn get_mut(&mut self, address: u64) -> Option<&mut Object> {
-        match self.known.get_mut(&address) {
+        match self.known.get_mut(address) {
             Some(live) if live.references > 0 => Some(Rc::make_mut(live)),
             released => {
                 let arriving = self.arriving.iter_mut().rfind(|(_, at, _)| *at == address);
@@ -125,13 +134,9 @@ impl Objects {
         self.known.values().chain(self.arriving.iter().map(|(_, _, object)| object)).map(Rc::as_ref)
     }
 
-    pub fn count(&self) -> usize {
-        self.known.len()
-    }
-
-    #[inline]
-    pub(super) fn known_at(&self, address: u64) -> Option<&Rc<Object>> {
-        self.known.get(&address)
+    /// The memory that a clone takes.
+    pub fn bytes(&self) -> usize {
+        self.known.bytes()
     }
 
     /// Moves on to the time `now`.
@@ -151,11 +156,8 @@ impl Objects {
 
     #[inline(always)]
     pub(super) fn insert(&mut self, address: u64, object: Rc<Object>) {
-        match self.known.get_mut(&address) {
-            Some(older) => self.spare = Some(std::mem::replace(older, object)),
-            None => _ = self.known.insert(address, object),
-        }
-        if self.known.len() > self.next_pruning {
+        self.spare = self.known.insert(address, object).or(self.spare.take());
+        if self.known.count() > self.next_pruning {
             self.prune();
         }
     }
@@ -165,14 +167,14 @@ impl Objects {
         let mut times: Vec<_> = self.known.values().filter_map(|object| Some(object.released?.time)).collect();
         if let Some(excess) = times.len().checked_sub(REMEMBERED) {
             let oldest_kept = *times.select_nth_unstable(excess).1;
-            self.known.retain(|_, object| object.released.is_none_or(|release| release.time >= oldest_kept));
+            self.known.retain(|object| object.released.is_none_or(|release| release.time >= oldest_kept));
         }
-        self.next_pruning = 2 * self.known.len().max(REMEMBERED);
+        self.next_pruning = 2 * self.known.count().max(REMEMBERED);
     }
 
     /// Forgets what a pause in the recording may change unseen: events, and kernels' arguments.
     pub(super) fn forget_transient(&mut self) {
-        self.known.retain(|_, object| object.id.kind != Kind::Event);
+        self.known.retain(|object| object.id.kind != Kind::Event);
         for object in self.known.values_mut().filter(|object| object.kernel().is_some()) {
             if let Detail::Kernel(kernel) = &mut Rc::make_mut(object).detail {
                 kernel.arguments = vec![Argument::Unset; kernel.arguments.len()].into();

@@ -1,46 +1,35 @@
 //! Brings objects into the processor's cache ahead of their calls.
 //!
-//! Where a program has thousands of objects, each call begins with several cache misses in a row. Only in
-//! loops as short as these do the misses of different objects overlap.
-
-use std::hint::black_box;
-use std::rc::Rc;
-
-use arrayvec::ArrayVec;
+//! Where a program has thousands of objects, each call begins with a chain of cache misses. Here the chain of a
+//! call that is still to come is followed one link at a time, with the work of a few calls between two links.
 
 use super::kernel::Argument;
 use super::objects::Objects;
+use crate::prefetch;
+use crate::read::Stretch;
 
 /// This many objects stay in the cache unaided.
-const CACHED: usize = 1 << 10;
-const MOST: usize = 256;
+const CACHED: usize = 1 << 9;
+/// The calls between two links, and between the last link and the call.
+const GAP: usize = 4;
 
 impl Objects {
-    pub fn warm(&self, addresses: impl Iterator<Item = u64>) {
-        if self.count() <= CACHED {
-            return;
+    /// Is called at each call, with those that follow it.
+    #[inline(always)]
+    pub fn warm(&self, rest: &Stretch) -> Option<()> {
+        (self.known.count() > CACHED).then_some(())?;
+        let [nearest, nearer, farther, farthest] = rest.subjects([GAP, 2 * GAP, 3 * GAP, 4 * GAP])?;
+        let object_at = |address| if address == 0 { None } else { self.known.get(address) };
+        if farthest != 0 {
+            self.known.prefetch(farthest);
         }
-        let mut distinct = ArrayVec::<_, MOST>::new();
-        addresses
-            .take(MOST)
-            .for_each(|address| distinct.extend((distinct.last() != Some(&address)).then_some(address)));
-        let objects: ArrayVec<_, MOST> = distinct.iter().filter_map(|address| self.known_at(*address)).collect();
-        for object in &objects {
-            black_box((Rc::strong_count(object), object.references, object.made, object.released));
-            black_box(object.memory().map(|memory| memory.footprint()));
+        if let Some(object) = object_at(farther) {
+            prefetch::shared(object, size_of_val(&**object));
         }
-        let kernels: ArrayVec<_, MOST> = objects.iter().filter_map(|object| object.kernel()).collect();
-        for kernel in &kernels {
-            black_box((Rc::strong_count(&kernel.entry), kernel.entry.hash, Rc::strong_count(&kernel.arguments)));
-            black_box(kernel.arguments.last().map(|last| matches!(last, Argument::Unset)));
+        if let Some(kernel) = object_at(nearer).and_then(|object| object.kernel()) {
+            prefetch::shared(&kernel.entry, size_of_val(&*kernel.entry));
+            prefetch::shared(&kernel.arguments, 3 * size_of::<Argument>());
         }
-        for entry in kernels.iter().map(|kernel| &kernel.entry) {
-            let Some(parameters) = entry.parameters_so_far() else { continue };
-            black_box(entry.name.bytes().next());
-            parameters
-                .iter()
-                .take(16)
-                .for_each(|parameter| _ = black_box((parameter.layout, parameter.name.bytes().next())));
-        }
+        object_at(nearest)?.kernel().map(|kernel| kernel.entry.prefetch())
     }
 }

@@ -149,6 +149,9 @@ impl Tallies {
             work_size,
             ..KernelTally::default()
         });
+        if let Some(upcoming) = self.kernels.upcoming() {
+            [&upcoming.tally.durations, &upcoming.waits].into_iter().for_each(Histogram::prefetch);
+        }
         let kernel = &mut self.kernels[number];
         kernel.tally.add(command);
         command.times().into_iter().for_each(|times| kernel.waits.add(times.start - times.queued));

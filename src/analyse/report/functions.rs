@@ -10,15 +10,21 @@ use crate::read::symbols::Location;
 use crate::read::{Call, Catalog, Trace};
 use crate::units::Nanos;
 
-#[derive(Default)]
 pub struct Profiler {
     sites: Vec<Tally>,
-    span: Option<(Nanos, Nanos)>,
+    first: Nanos,
+    last: Nanos,
+}
+
+impl Default for Profiler {
+    fn default() -> Profiler {
+        Profiler { sites: Vec::new(), first: Nanos::MAX, last: Nanos(0) }
+    }
 }
 
 #[derive(Default, Clone)]
 struct Tally {
-    calls: u64,
+    in_flight: u64,
     failures: u64,
     durations: Histogram,
 }
@@ -52,22 +58,27 @@ pub struct Row {
 impl Profiler {
     #[inline(always)]
     pub fn add(&mut self, call: &Call) {
-        if self.sites.len() <= call.site.number {
-            self.sites.resize(call.site.number + 1, Tally::default());
-        }
-        let tally = &mut self.sites[call.site.number];
-        tally.calls += 1;
+        let tally = match self.sites.get_mut(call.site.number) {
+            Some(tally) => tally,
+            None => self.meet(call.site.number),
+        };
         tally.failures += u64::from(call.failed());
-        if let Some(duration) = call.duration() {
-            tally.durations.add(duration);
+        match call.duration() {
+            Some(duration) => tally.durations.add(duration),
+            None => tally.in_flight += 1,
         }
-        let (first, last) = self.span.get_or_insert((call.start, call.start));
-        (*first, *last) = (call.start.min(*first), call.end.unwrap_or(call.start).max(*last));
+        (self.first, self.last) = (self.first.min(call.start), self.last.max(call.end.unwrap_or(call.start)));
+    }
+
+    #[cold]
+    fn meet(&mut self, site: usize) -> &mut Tally {
+        self.sites.resize(site + 1, Tally::default());
+        &mut self.sites[site]
     }
 
     pub fn finish(self, trace: &Trace, catalog: &Catalog) -> Profile {
         let (mut whole, mut functions, mut sites) = (Tally::default(), BTreeMap::new(), BTreeMap::new());
-        for (tally, site) in self.sites.iter().zip(&catalog.sites).filter(|(tally, _)| tally.calls > 0) {
+        for (tally, site) in self.sites.iter().zip(&catalog.sites).filter(|(tally, _)| tally.calls() > 0) {
             let location = trace.symbols.call_site(&trace.processes[site.process], site.frame);
             whole.merge(tally);
             functions.entry(site.function.name).or_insert_with(Tally::default).merge(tally);
@@ -83,9 +94,9 @@ impl Profiler {
             rows
         };
         Profile {
-            calls: whole.calls,
+            calls: whole.calls(),
             failures: whole.failures,
-            span_ns: self.span.map_or(Nanos(0), |(first, last)| last - first),
+            span_ns: self.last - self.first,
             total_ns,
             functions: sorted(functions.into_iter().map(|(name, tally)| tally.row(name, None, total_ns)).collect()),
             sites: sorted(
@@ -96,14 +107,18 @@ impl Profiler {
 }
 
 impl Tally {
+    fn calls(&self) -> u64 {
+        self.durations.count() + self.in_flight
+    }
+
     fn merge(&mut self, other: &Tally) {
-        self.calls += other.calls;
+        self.in_flight += other.in_flight;
         self.failures += other.failures;
         self.durations.merge(&other.durations);
     }
 
     fn row(&self, name: &'static str, site: Option<Location>, whole: Nanos) -> Row {
         let time = self.durations.spread();
-        Row { name, site, count: self.calls, failures: self.failures, share: time.total_ns.share_of(whole), time }
+        Row { name, site, count: self.calls(), failures: self.failures, share: time.total_ns.share_of(whole), time }
     }
 }

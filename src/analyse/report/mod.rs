@@ -15,13 +15,14 @@ use anyhow::Result;
 use builds::{BuildRow, Builds};
 use commands::{Counts, KernelRow, Tallies, TransferRow};
 use functions::{Profile, Profiler};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 use wall::{Load, Splitter, State, Wall};
 
 use super::model::command::{Command, Direction, Timing, Work};
 use super::model::objects::ObjectId;
 use super::model::role::{Note, Role};
+use super::number_map::NumberMap;
 use super::routine::Routine;
 use super::walk::{Analysis, Step, Walked};
 use crate::units::{Bytes, Nanos, Text};
@@ -90,7 +91,7 @@ struct ProcessState {
     launched: Routine<(u64, u64), ()>,
     first_launches: FxHashSet<u64>,
     /// For each site that makes memory objects, the time of each release that no creation has followed yet.
-    freed: FxHashMap<u32, (u64, Nanos)>,
+    freed: NumberMap<(u64, Nanos)>,
 }
 
 impl Analysis for Reporter {
@@ -172,9 +173,9 @@ impl Reporter {
         Reporter { by_size, ..Reporter::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn meet(&mut self, step: &Step) {
-        if self.processes.is_empty() {
+        if self.processes.len() <= step.site.process {
             self.processes.extend(
                 step.trace
                     .processes
@@ -199,7 +200,7 @@ impl Reporter {
             Role::Releases => {
                 let object = step.model.objects.get(step.at(0)).filter(|object| object.memory().is_some())?;
                 (object.released == Some(step.origin())).then_some(())?;
-                let (count, cost) = state.freed.entry(object.made?.site).or_default();
+                let (count, cost) = state.freed.get_or_default(object.made?.site.into());
                 (*count, *cost) = (*count + 1, end - step.start);
             }
             Role::Makes if step.outcome().result != 0 => {
@@ -207,7 +208,7 @@ impl Reporter {
                 if let Some(queue) = object.queue() {
                     self.devices.insert(queue.device.as_ref()?.name.clone());
                 }
-                let (count, cost) = state.freed.get_mut(&step.origin().site)?;
+                let (count, cost) = state.freed.get_mut(step.origin().site.into())?;
                 *count = count.checked_sub(1)?;
                 let id =
                     self.suspects.find(Habit::BufferChurn, step.origin(), 0, || format!("{}s", object.id.kind.name()));

@@ -2,6 +2,7 @@
 
 pub mod chrome;
 pub mod perfetto;
+mod room;
 
 use super::fields::Places;
 use super::memo::{Fields, Format};
@@ -37,9 +38,10 @@ fn call_fields(step: &Step, places: &mut Places, fields: &mut Fields<impl Format
         fields.keyed("failed", 0, || Value::Bool(true));
     }
     if let Some(backtrace) = places.backtrace(step) {
-        fields.out.extend(backtrace.written(|out, frames| {
+        let (out, format) = fields.raw();
+        out.extend(backtrace.written(|out, frames| {
             let lines = frames.iter().map(|at| Text::from(at.to_string()).into());
-            fields.format.write(out, "backtrace", &Value::List(lines.collect()))
+            format.write(out, "backtrace", &Value::List(lines.collect()))
         }));
     }
 }
@@ -47,10 +49,10 @@ fn call_fields(step: &Step, places: &mut Places, fields: &mut Fields<impl Format
 #[inline]
 fn command_fields(command: &Command, times: &Times, fields: &mut Fields<impl Format>) {
     fields.keyed("function", 0, || Value::Name(command.function.name));
-    fields.put("queue", Value::Object(command.queue.id));
-    fields.fresh("queued_ns", Value::Unsigned(times.queued.0));
-    fields.fresh("submitted_ns", Value::Unsigned(times.submitted.0));
-    fields.fresh("duration_ns", Value::Unsigned(times.duration.0));
+    fields.keyed("queue", Key::of_object(command.queue.id), || Value::Object(command.queue.id));
+    fields.fresh("queued_ns", times.queued.0);
+    fields.fresh("submitted_ns", times.submitted.0);
+    fields.fresh("duration_ns", times.duration.0);
     fields.work(&command.work);
 }
 

@@ -47,10 +47,8 @@ pub fn write(mut out: impl Write, trace: &Trace, filter: &Filter, show: impl Fn(
         let mut analyses = (overview::analyses(trace, &walk), Surveyor::default());
         let walked = walk.ahead(trace, &mut analyses, |pause| advance(0, pause))?;
         let overview = overview::finish(analyses.0, &walked, filter, false)?;
-        let survey = analyses.1.finish(&overview);
-        let calls = survey.calls;
-        let _ = sender.send(survey);
-        anyhow::Ok((overview, calls))
+        let _ = sender.send(analyses.1.finish(&overview));
+        anyhow::Ok(overview)
     };
     let second = || {
         // If the first walk fails, its error is the result.
@@ -58,9 +56,9 @@ pub fn write(mut out: impl Write, trace: &Trace, filter: &Filter, show: impl Fn(
         let walked = Walk::of(trace, filter).ahead(trace, &mut timeline, |pause| advance(1, pause))?;
         anyhow::Ok(timeline.canvas.finish(&walked.catalog.threads))
     };
-    let ((mut overview, calls), (drawing, outline)) = both(first, second)?;
+    let (mut overview, (drawing, outline)) = both(first, second)?;
 
-    let listed = drawing.selections.len() as u64;
+    let (listed, calls) = (drawing.selections.len() as u64, drawing.calls);
     let omitted = [
         (listed < calls).then(|| {
             format!(

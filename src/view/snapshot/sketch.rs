@@ -29,6 +29,9 @@ pub struct Drawing {
     pictures: Vec<Picture>,
     pub is_exact: bool,
     pub selections: Vec<Selection>,
+    /// How many there were, listed or not.
+    #[serde(skip)]
+    pub calls: u64,
 }
 
 pub struct Sketch<F> {
@@ -39,7 +42,6 @@ pub struct Sketch<F> {
     slices: usize,
     outline: Outline,
     drawing: Drawing,
-    calls: u64,
     describer: Describer,
     /// The places among the selections: of calls by thread and start, and of their commands.
     kept_calls: FxHashMap<(TrackId, Nanos), usize>,
@@ -50,9 +52,9 @@ pub struct Sketch<F> {
 
 impl<F: FnOnce() -> Survey> Sketch<F> {
     pub fn new(survey: F) -> Sketch<F> {
-        let (index, slices, outline, calls, describer, kept_calls, kept_commands, duration) = Default::default();
+        let (index, slices, outline, describer, kept_calls, kept_commands, duration) = Default::default();
         let (survey, drawing) = (LazyCell::new(survey), Drawing { is_exact: true, ..Drawing::default() });
-        Sketch { survey, index, slices, outline, drawing, calls, describer, kept_calls, kept_commands, duration }
+        Sketch { survey, index, slices, outline, drawing, describer, kept_calls, kept_commands, duration }
     }
 
     /// The index, for one more slice.
@@ -101,13 +103,13 @@ impl<F: FnOnce() -> Survey> Canvas for Sketch<F> {
     #[inline]
     fn call(&mut self, step: &Step) -> Result<()> {
         self.room().call(step)?;
-        if self.calls < ALWAYS_KEPT || self.survey.keeps(self.calls, step.start) {
+        if self.drawing.calls < ALWAYS_KEPT || self.survey.keeps(self.drawing.calls, step.start) {
             let spot = Spot { lane: self.index.calls[self.index.calls.len() - 1].0, time: step.start.0 };
             self.kept_calls.insert((TrackId::Thread(step.thread.number), step.start), self.drawing.selections.len());
             let call = self.describer.detail(step, spot);
             self.drawing.selections.push(Selection { call, command: None, flows: Vec::new() });
         }
-        self.calls += 1;
+        self.drawing.calls += 1;
         Ok(())
     }
 

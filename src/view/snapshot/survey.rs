@@ -25,7 +25,7 @@ pub struct Surveyor {
 
 #[derive(Default)]
 pub struct Survey {
-    pub calls: u64,
+    calls: u64,
     /// Nothing on the timeline ends later.
     pub end: Nanos,
     groups: FxHashSet<u64>,

@@ -181,7 +181,7 @@ impl Canvas for Perfetto<'_> {
         let at = Point { track: TrackId::Thread(step.thread.number), time: step.start };
         self.packets.slice(at, step.end, CALL_CATEGORY, |out, strings| {
             strings.write_fixed(out, Table::EventNames, step.function().name);
-            call_fields(step, &mut self.places, &mut self.memos[0].fields(step.site.number, out, strings));
+            self.memos[0].write(step.site.number, out, strings, |fields| call_fields(step, &mut self.places, fields));
         })
     }
 
@@ -189,7 +189,8 @@ impl Canvas for Perfetto<'_> {
         let at = Point { track: TrackId::Own(track), time: times.start };
         self.packets.slice(at, Some(times.end), COMMAND_CATEGORY, |out, strings| {
             strings.write(out, Table::EventNames, command.name());
-            command_fields(command, times, &mut self.memos[1].fields(command.origin.site as usize, out, strings));
+            self.memos[1]
+                .write(command.origin.site as usize, out, strings, |fields| command_fields(command, times, fields));
         })
     }
 

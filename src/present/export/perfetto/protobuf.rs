@@ -1,29 +1,29 @@
 //! Appends protobuf fields. Events are written with these, since building a message for each takes
 //! twice as long.
 
-use cltrace_schema::format::bytes::{MAX_VARINT, Out};
+use cltrace_schema::format::bytes::MAX_VARINT;
+
+use crate::present::export::room::with_room;
 
 const VARINT: u32 = 0;
 const LENGTH_DELIMITED: u32 = 2;
 
+/// A field's tag, and the varint that follows it.
 #[inline(always)]
-fn varint(out: &mut Vec<u8>, value: u64) {
-    if value < 0x80 {
-        out.push(value as u8);
-    } else {
-        out.extend([0; MAX_VARINT]);
-        let start = out.len() - MAX_VARINT;
-        let mut room = Out::new(&mut out[start..]);
-        room.varint(value);
-        let end = start + room.written();
-        out.truncate(end);
+fn tagged(out: &mut Vec<u8>, tag: u32, value: u64) {
+    match (tag, value) {
+        (..0x80, ..0x80) => out.extend([tag as u8, value as u8]),
+        (..0x4000, ..0x80) => out.extend([tag as u8 | 0x80, (tag >> 7) as u8, value as u8]),
+        _ => with_room::<16>(out, |room| {
+            room.varint(tag.into());
+            room.varint(value);
+        }),
     }
 }
 
 #[inline(always)]
 pub fn number(out: &mut Vec<u8>, field: u32, value: u64) {
-    varint(out, (field << 3 | VARINT).into());
-    varint(out, value);
+    tagged(out, field << 3 | VARINT, value);
 }
 
 #[inline(always)]
@@ -34,8 +34,7 @@ pub fn text(out: &mut Vec<u8>, field: u32, text: &str) {
 /// A message or a string, whose bytes `write` appends.
 #[inline(always)]
 pub fn nested(out: &mut Vec<u8>, field: u32, write: impl FnOnce(&mut Vec<u8>)) {
-    varint(out, (field << 3 | LENGTH_DELIMITED).into());
-    out.push(0);
+    tagged(out, field << 3 | LENGTH_DELIMITED, 0);
     let start = out.len();
     write(out);
     match out.len() - start {
@@ -47,7 +46,7 @@ pub fn nested(out: &mut Vec<u8>, field: u32, write: impl FnOnce(&mut Vec<u8>)) {
 /// Gives the bytes from `start` on a length, for which one byte was left.
 fn lengthen(out: &mut Vec<u8>, start: usize) {
     let end = out.len();
-    varint(out, (end - start) as u64);
+    with_room::<MAX_VARINT>(out, |room| room.varint((end - start) as u64));
     let (mut length, size) = ([0; MAX_VARINT], out.len() - end);
     length[..size].copy_from_slice(&out[end..]);
     out.copy_within(start..end, start + size - 1);

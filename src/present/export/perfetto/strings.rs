@@ -1,9 +1,8 @@
 //! Writes names and values. A string is spelled out once, and has a number after that.
 
-use rustc_hash::FxHashMap;
-
 use super::messages::{annotation, event, interned};
 use super::protobuf::{nested, number, text};
+use crate::analyse::number_map::NumberMap;
 use crate::analyse::routine::Routine;
 use crate::analyse::value::Value;
 use crate::present::memo::Format;
@@ -27,8 +26,8 @@ pub enum Table {
 pub struct Strings {
     /// By a hash of the string.
     tables: [Routine<u64, ()>; 4],
-    /// The same for the strings of this program, by address.
-    fixed: FxHashMap<(usize, usize), u64>,
+    /// The same for the strings of this program, by address and length.
+    fixed: [NumberMap<u64>; 4],
     /// The fields of an `InternedData` with those that are new since the last packet.
     pub news: Vec<u8>,
 }
@@ -36,25 +35,26 @@ pub struct Strings {
 impl Strings {
     #[inline]
     pub fn write(&mut self, out: &mut Vec<u8>, table: Table, string: &str) {
-        let iid = self.number(table, string);
+        let iid = self.intern(table, string);
         refer(out, table, iid, string);
     }
 
     #[inline(always)]
     pub fn write_fixed(&mut self, out: &mut Vec<u8>, table: Table, string: &'static str) {
-        let key = (string.as_ptr().addr(), string.len() << 2 | table as usize);
-        let iid = self.fixed.get(&key).copied().or_else(|| self.add_fixed(key, table, string));
+        let key = (string.as_ptr().addr() ^ string.len().rotate_right(16)) as u64;
+        let iid = self.fixed[table as usize].get(key).copied().or_else(|| self.add_fixed(key, table, string));
         refer(out, table, iid, string);
     }
 
     #[cold]
-    fn add_fixed(&mut self, key: (usize, usize), table: Table, string: &str) -> Option<u64> {
-        let iid = self.number(table, string)?;
-        Some(*self.fixed.entry(key).or_insert(iid))
+    fn add_fixed(&mut self, key: u64, table: Table, string: &str) -> Option<u64> {
+        let iid = self.intern(table, string)?;
+        self.fixed[table as usize].insert(key, iid);
+        Some(iid)
     }
 
     #[inline]
-    fn number(&mut self, table: Table, string: &str) -> Option<u64> {
+    fn intern(&mut self, table: Table, string: &str) -> Option<u64> {
         let hash = xxhash_rust::xxh3::xxh3_64(string.as_bytes());
         let place = self.tables[table as usize].find(hash).or_else(|| self.add(table, hash, string))?;
         Some(iid(place))
@@ -117,6 +117,14 @@ impl Format for Strings {
         nested(out, event::DEBUG_ANNOTATIONS, |out| {
             self.write_fixed(out, Table::AnnotationNames, name);
             self.write_value(out, value);
+        });
+    }
+
+    #[inline(always)]
+    fn number(&mut self, out: &mut Vec<u8>, name: &'static str, value: u64) {
+        nested(out, event::DEBUG_ANNOTATIONS, |out| {
+            self.write_fixed(out, Table::AnnotationNames, name);
+            number(out, annotation::UINT_VALUE, value);
         });
     }
 
