@@ -85,12 +85,18 @@ def huge(bench: Bench) -> None:
             commands = (["log"], ["report"], ["errors"], ["export", "-o", "out.pftrace"])
             slowest = max(bench.run([bench.cltrace, *command, *span, trace]).seconds for command in commands)
             bench.show(f"{shape}: slowest reader of 0.01%, {name}", slowest, "s", most=0.5)
+    compare(bench, "launch", "kernels", HUGE, most_s=None, most_mib=None)
+
+
+def compare(bench: Bench, first: str, second: str, calls: int, most_s: float | None, most_mib: float | None) -> None:
+    traces = [trace_of(bench, first, calls), trace_of(bench, second, calls, copy=int(first == second))]
+    runs = (bench.run([bench.cltrace, "diff", *traces], statuses=(int(first != second),)) for _ in range(2))
+    run = min(runs, key=lambda run: run.seconds)
+    bench.show(f"diff of {first} and {second}", run.seconds, "s", most=most_s)
+    bench.show(f"diff of {first} and {second}, memory", run.peak_bytes / MIB, "MiB", most=most_mib)
 
 
 def diffs(bench: Bench) -> None:
     """Comparing two traces of 10 million calls"""
     for first, second in (("launch", "launch"), ("arg", "arg"), ("launch", "objects"), ("kernels", "threads")):
-        traces = [trace_of(bench, first, 10 * MILLION), trace_of(bench, second, 10 * MILLION, copy=first == second)]
-        run = bench.run([bench.cltrace, "diff", *traces], statuses=(0 if first == second else 1,))
-        bench.show(f"{first} against {second}", run.seconds, "s", most=5)
-        bench.show(f"{first} against {second}, memory", run.peak_bytes / MIB, "MiB", most=1024)
+        compare(bench, first, second, 10 * MILLION, most_s=5, most_mib=1024)

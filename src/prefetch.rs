@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 pub const LINE: usize = 64;
 
-/// The lines that `count` bytes lie in. The address may be any.
+/// The lines that `count` bytes lie in, which is at least one. The address may be any.
 #[inline(always)]
 pub fn bytes<T>(start: *const T, count: usize) {
     (0..count).step_by(LINE).chain([count - 1]).for_each(|offset| line(start.wrapping_byte_add(offset)));

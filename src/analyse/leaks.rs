@@ -43,9 +43,16 @@ pub struct Retain {
     pub site: Location,
 }
 
+struct First {
+    made: Origin,
+    /// It tells apart the objects that one call has made.
+    number: u64,
+    name: String,
+}
+
 /// The leaked objects from one origin.
 struct Pile {
-    first: (Origin, String),
+    first: First,
     last: Nanos,
     count: u64,
     bytes: u64,
@@ -57,7 +64,7 @@ struct Pile {
 
 impl Pile {
     fn merge(&mut self, other: Pile) {
-        if other.first.0.time < self.first.0.time {
+        if (other.first.made.time, other.first.number) < (self.first.made.time, self.first.number) {
             self.first = other.first;
         }
         self.last = self.last.max(other.last);
@@ -85,9 +92,9 @@ impl Pile {
 pub fn find(walked: &Walked, filter: &Filter) -> Vec<Leak> {
     let mut piles: FxHashMap<_, Pile> = FxHashMap::default();
     for (process, model) in walked.models.iter().enumerate() {
-        let pile = |made: Origin, name: String, bytes, references, commands, retains| Pile {
-            first: (made, name),
-            last: made.time,
+        let pile = |first: First, bytes, references, commands, retains| Pile {
+            last: first.made.time,
+            first,
             count: 1,
             bytes,
             references,
@@ -103,8 +110,7 @@ pub fn find(walked: &Walked, filter: &Filter) -> Vec<Leak> {
                 Some((
                     object.id.kind.name(),
                     pile(
-                        object.made?,
-                        object.id.to_string(),
+                        First { made: object.made?, number: object.id.number, name: object.id.to_string() },
                         bytes,
                         object.references as u64,
                         object.commands_before,
@@ -113,10 +119,11 @@ pub fn find(walked: &Walked, filter: &Filter) -> Vec<Leak> {
                 ))
             });
         let allocations = (model.allocations.iter()).map(|(address, held)| {
-            ("allocation", pile(held.made, format!("{address:#x}"), held.size, 1, held.commands_before, Vec::new()))
+            let first = First { made: held.made, number: *address, name: format!("{address:#x}") };
+            ("allocation", pile(first, held.size, 1, held.commands_before, Vec::new()))
         });
         for (kind, pile) in objects.chain(allocations) {
-            let (made, site) = (pile.first.0, walked.catalog.site(pile.first.0));
+            let (made, site) = (pile.first.made, walked.catalog.site(pile.first.made));
             // What a forked child has inherited is its parent's to release.
             if site.process == process && filter.admits_site(walked.trace, site) && filter.admits_time(made.time) {
                 match piles.entry((kind, made.site, made.stack)) {
@@ -129,7 +136,7 @@ pub fn find(walked: &Walked, filter: &Filter) -> Vec<Leak> {
 
     let mut merged = BTreeMap::new();
     for ((kind, ..), pile) in piles {
-        let (name, backtrace) = (walked.catalog.site(pile.first.0).function.name, walked.backtrace(pile.first.0));
+        let (name, backtrace) = (walked.catalog.site(pile.first.made).function.name, walked.backtrace(pile.first.made));
         let lines: Vec<_> = backtrace.iter().map(Location::source_line).collect();
         // One object from each of many processes is no growth.
         let is_growth = pile.is_growth();
@@ -147,7 +154,9 @@ pub fn find(walked: &Walked, filter: &Filter) -> Vec<Leak> {
         site: walked.backtrace(origin).swap_remove(0),
     };
     let leak = |((kind, name, _), (pile, backtrace, is_growth)): (_, (Pile, _, _))| {
-        let Pile { first: (origin, first), last, count, bytes, references, mut retains, .. } = pile;
+        let Pile {
+            first: First { made: origin, name: first, .. }, last, count, bytes, references, mut retains, ..
+        } = pile;
         retains.sort_by_key(|(origin, _)| origin.time);
         let retains = by_line(retains.into_iter().map(retain));
         Leak {

@@ -10,6 +10,7 @@ mod edges;
 pub mod filter;
 pub mod findings;
 pub mod histogram;
+pub mod key;
 pub mod leaks;
 pub mod model;
 pub mod number_map;

@@ -1,7 +1,6 @@
 //! A hash map from numbers, for the lookups that are made at every call.
 //!
-//! A key lies beside its value. So a lookup takes a third of the instructions of `HashMap`'s, and reads one line
-//! of memory, which can be fetched ahead.
+//! A key lies beside its value. So a lookup reads one line of memory, which can be fetched ahead.
 
 use std::convert::identity;
 

@@ -6,7 +6,6 @@ use rustc_hash::FxHashMap;
 
 use super::edges::Edges;
 use super::model::command::{Command, Times};
-use super::number_map::NumberMap;
 use super::ranges::{Range, Ranges};
 use super::walk::{Analysis, Step};
 use crate::read::Thread;
@@ -85,7 +84,7 @@ struct ProcessLayout {
     until: Nanos,
     memory: u64,
     memory_track: Option<usize>,
-    queues: NumberMap<QueueLayout>,
+    queues: FxHashMap<u64, QueueLayout>,
     /// Where the commands that have events were drawn. Each lies at its serial, which wraps around.
     producers: Vec<Option<(u64, Point)>>,
     /// Commands that were drawn before one that they waited for.
@@ -162,7 +161,7 @@ impl<C: Canvas> Analysis for Timeline<C> {
     fn command(&mut self, command: &Command) -> Result<()> {
         let Timeline { canvas, tracks, processes, .. } = self;
         let layout = &mut processes[command.process];
-        let queue = layout.queues.get_or_default(command.id.queue);
+        let queue = layout.queues.entry(command.id.queue).or_default();
         let mut add_track = |canvas: &mut C, kind, lane| new_track(canvas, tracks, queue_track(command, kind, lane));
         if queue.depth_track.is_none() {
             queue.depth_track = Some(add_track(canvas, TrackKind::Depth, 0)?);

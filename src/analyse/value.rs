@@ -6,6 +6,7 @@ use cltrace_schema::format::bytes::word;
 use cltrace_schema::format::calls::Cell;
 use cltrace_schema::{names, properties};
 
+use super::key::Key;
 use super::model::objects::{ObjectId, Objects};
 use crate::read::Call;
 use crate::units::Text;
@@ -55,46 +56,6 @@ impl From<Text> for Value {
     }
 }
 
-/// Stands for a value, and is quicker to make and to compare.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Key(u64, u64, u64, u64);
-
-impl From<u64> for Key {
-    #[inline]
-    fn from(number: u64) -> Key {
-        Key(0, number, 0, 0)
-    }
-}
-
-impl Key {
-    const OBJECT: u64 = 1 << 32;
-    const ADDRESS: u64 = 2 << 32;
-    const STATUS: u64 = 3 << 32;
-
-    /// For up to three words.
-    #[inline(always)]
-    pub fn of_bytes(bytes: &[u8]) -> Option<Key> {
-        let at = |start| bytes.get(start..).map_or(0, word);
-        (bytes.len() <= 24).then(|| Key(bytes.len() as u64 + 1, at(0), at(8), at(16)))
-    }
-
-    #[inline(always)]
-    pub fn of_object(id: ObjectId) -> Key {
-        Key(Key::OBJECT | id.kind as u64, id.number, 0, 0)
-    }
-
-    /// Whether it was made from this number.
-    #[inline(always)]
-    pub fn is(&self, number: u64) -> bool {
-        self.0 == 0 && self.1 == number
-    }
-
-    #[inline]
-    pub fn of_status(status: Option<i32>) -> Key {
-        Key(Key::STATUS, status.map_or(u64::MAX, |status| (status as u32).into()), 0, 0)
-    }
-}
-
 pub type Arguments = Vec<(&'static str, Value)>;
 
 #[derive(Clone, Copy)]
@@ -133,7 +94,7 @@ impl Decoder<'_> {
         match function.params[index].ty {
             _ if raw == 0 => Some(Key::from(0)),
             Type { element: Element::Handle(kind), shape: Shape::Value } => {
-                Some(self.object(kind, raw, false).map_or(Key(Key::ADDRESS, raw, 0, 0), Key::of_object))
+                Some(self.object(kind, raw, false).map_or(Key::of_address(raw), Key::of_object))
             }
             Type { shape: Shape::Value, .. } => Some(Key::from(raw)),
             Type { shape: Shape::ErrorCode, .. } => self.call.end.map(|_| Key::of_status(self.call.status())),

@@ -64,10 +64,9 @@ impl Signals {
     }
 
     pub fn start_witness(&mut self) {
-        let (mut idle, mask) = (Command::new("/bin/cat"), self.held);
+        // It inherits the blocked signals.
+        let mut idle = Command::new("/bin/cat");
         idle.env_clear().stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        // SAFETY: the closure makes only an async-signal-safe call.
-        unsafe { idle.pre_exec(move || Ok(_ = libc::pthread_sigmask(libc::SIG_SETMASK, &mask, std::ptr::null_mut()))) };
         if let Some(mut old) = std::mem::replace(&mut self.witness, idle.spawn().ok()) {
             let _ = old.wait();
         }

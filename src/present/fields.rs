@@ -3,11 +3,12 @@
 use zerocopy::IntoBytes;
 
 use super::memo::{Fields, Format};
+use crate::analyse::key::Key;
 use crate::analyse::model::command::Work;
 use crate::analyse::model::kernel::Kernel;
 use crate::analyse::model::role::{Role, Task};
 use crate::analyse::routine::Routine;
-use crate::analyse::value::{Decoder, Key, Value};
+use crate::analyse::value::{Decoder, Value};
 use crate::analyse::walk::Step;
 use crate::read::Call;
 use crate::read::symbols::Location;
@@ -62,16 +63,17 @@ pub fn launched<'a>(step: &Step<'a>) -> Option<&'a Kernel> {
 }
 
 impl<F: Format> Fields<'_, F> {
+    /// No field that comes and goes may lie before these.
     #[inline]
     pub fn arguments(&mut self, decoder: &Decoder) {
-        for (index, (param, raw)) in decoder.call.function().params.iter().zip(decoder.call.args).enumerate() {
-            if self.keep_number(param.name, *raw) {
-                continue;
-            }
+        let (params, args) = (&decoder.call.function().params[..], decoder.call.args);
+        let mut index = self.keep_numbers(args);
+        while let Some(param) = params.get(index) {
             match decoder.key(index) {
                 Some(key) => self.keyed(param.name, key, || decoder.argument(index)),
                 None => self.put(param.name, decoder.argument(index)),
             }
+            index += 1 + self.keep_numbers(&args[index + 1..]);
         }
     }
 

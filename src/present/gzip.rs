@@ -1,9 +1,9 @@
 //! Writes one gzip member, whose pieces are compressed on all cores.
 
+use std::cell::RefCell;
 use std::io::{self, Write};
 
-use flate2::write::DeflateEncoder;
-use flate2::{Compression, Crc};
+use flate2::{Compress, Compression, Crc, FlushCompress};
 use rayon::prelude::*;
 
 use super::pipe::Pipe;
@@ -29,10 +29,16 @@ pub fn write(mut out: impl Write + Send, produce: impl FnOnce(&mut Pipe) -> anyh
 
 /// Blocks that end at a whole byte, so that others can follow.
 fn pack(piece: &[u8]) -> io::Result<(Vec<u8>, Crc)> {
-    let (mut encoder, mut crc) = (DeflateEncoder::new(Vec::new(), Compression::fast()), Crc::new());
+    thread_local!(static DEFLATE: RefCell<Compress> = Compress::new(Compression::fast(), false).into());
+    // No byte takes more than nine bits.
+    let (mut blocks, mut crc) = (Vec::with_capacity(piece.len() + piece.len() / 4 + 64), Crc::new());
     crc.update(piece);
-    encoder.write_all(piece)?;
-    Ok((encoder.flush_finish()?, crc))
+    DEFLATE.with_borrow_mut(|deflate| {
+        deflate.reset();
+        deflate.compress_vec(piece, &mut blocks, FlushCompress::Sync)
+    })?;
+    assert!(blocks.len() < blocks.capacity(), "the room was too small");
+    Ok((blocks, crc))
 }
 
 #[cfg(test)]
@@ -43,18 +49,24 @@ mod tests {
 
     #[test]
     fn the_pieces_make_one_member() {
-        for lines in [0, 1, 400_000] {
+        for words in [0, 1, 400_000u64] {
             let (mut packed, mut unpacked, mut plain) = (Vec::new(), Vec::new(), Vec::new());
             write(&mut packed, |pipe| {
-                (0..lines).try_for_each(|line: u64| {
-                    writeln!(plain, "{}", line * line)?;
-                    writeln!(pipe.buffer, "{}", line * line)?;
+                (0..words).try_for_each(|word| {
+                    // The second half does not compress at all.
+                    let bytes = if word < words / 2 {
+                        word
+                    } else {
+                        xxhash_rust::xxh3::xxh3_64(&word.to_le_bytes()) | 0xc0c0_c0c0_c0c0_c0c0
+                    };
+                    plain.extend(bytes.to_le_bytes());
+                    pipe.buffer.extend(bytes.to_le_bytes());
                     Ok(pipe.pass_on()?)
                 })
             })
             .unwrap();
             flate2::read::GzDecoder::new(&packed[..]).read_to_end(&mut unpacked).unwrap();
-            assert!(unpacked == plain, "{lines}");
+            assert!(unpacked == plain, "{words}");
         }
     }
 }

@@ -7,7 +7,6 @@ use serde_json::ser::Formatter;
 
 use super::memo::Format;
 use super::value::Utf8;
-use crate::analyse::source::is_in_word;
 use crate::analyse::value::Value;
 use crate::units::Text;
 
@@ -87,10 +86,20 @@ fn append(out: &mut Vec<u8>, value: &Value) {
     out.push(b',');
 }
 
-/// Appends a string, which is most often an identifier.
+/// The bytes that stand for themselves in a string.
+static IS_PLAIN: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], b' ');
+    while byte <= b'~' {
+        table[byte as usize] = byte != b'"' && byte != b'\\';
+        byte += 1;
+    }
+    table
+};
+
+/// Appends a string, which seldom has anything to escape.
 #[inline]
 pub fn string(out: &mut Vec<u8>, text: &str) {
-    if text.bytes().all(is_in_word) {
+    if text.bytes().fold(true, |is_plain, byte| is_plain & IS_PLAIN[usize::from(byte)]) {
         out.push(b'"');
         out.extend(text.as_bytes());
         out.push(b'"');

@@ -10,8 +10,9 @@ use super::location::write_backtrace;
 use super::memo::{Format, Memo};
 use super::style::ERROR;
 use super::value::Utf8;
+use crate::analyse::key::Key;
 use crate::analyse::model::role::Role;
-use crate::analyse::value::{Decoder, Key, Value};
+use crate::analyse::value::{Decoder, Value};
 use crate::analyse::walk::Step;
 use crate::units::{Nanos, Status, Text};
 

@@ -4,8 +4,9 @@
 use std::rc::Rc;
 
 use crate::analyse::arguments;
+use crate::analyse::key::Key;
 use crate::analyse::model::kernel::{Argument, Entry, Kernel};
-use crate::analyse::value::{Key, Value};
+use crate::analyse::value::Value;
 use crate::units::Text;
 
 static NAMELESS: &str = "";
@@ -104,10 +105,13 @@ impl<F> Fields<'_, F> {
         is_kept
     }
 
-    /// Passes over the field if its key was this number.
+    /// Passes over the fields whose keys were these numbers, and returns how many. The caller vouches for their names.
     #[inline(always)]
-    pub fn keep_number(&mut self, name: &'static str, number: u64) -> bool {
-        self.keep(name, |last| last.key.as_ref().is_some_and(|key| key.is(number)))
+    pub fn keep_numbers(&mut self, numbers: &[u64]) -> usize {
+        let pairs = self.last.fields.get(self.next..).unwrap_or_default().iter().zip(numbers);
+        let count = pairs.take_while(|(last, number)| last.key.as_ref().is_some_and(|key| key.is(**number))).count();
+        self.next += count;
+        count
     }
 
     /// For text that is no field, and is the same whenever `key` is.

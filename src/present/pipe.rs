@@ -5,6 +5,7 @@ use std::sync::mpsc::{Receiver, SyncSender, channel, sync_channel};
 
 use crate::prefetch;
 
+/// A file system takes aligned writes of this size in a third less time than others.
 const PIECE: usize = 1 << 18;
 /// This many pieces tide over the time in which one of three threads has no core.
 const WAITING: usize = 16;
@@ -53,15 +54,17 @@ impl Pipe {
     pub fn pass_on(&mut self) -> io::Result<()> {
         // The other thread read this buffer last.
         prefetch::bytes(self.buffer.as_ptr_range().end.wrapping_add(16 * prefetch::LINE), 3 * prefetch::LINE);
-        if self.buffer.len() < PIECE { Ok(()) } else { self.flush() }
+        if self.buffer.len() < PIECE { Ok(()) } else { self.send(self.buffer.len() / PIECE * PIECE) }
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
-        if self.buffer.is_empty() {
-            return Ok(());
-        }
+        if self.buffer.is_empty() { Ok(()) } else { self.send(self.buffer.len()) }
+    }
+
+    fn send(&mut self, count: usize) -> io::Result<()> {
         let mut next = self.emptied.try_recv().unwrap_or_default();
         next.clear();
+        next.extend(self.buffer.drain(count..));
         self.full.send(std::mem::replace(&mut self.buffer, next)).map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 }

@@ -97,7 +97,9 @@ fn one_call_that_makes_many_objects_takes_linear_time() {
     let head = varint((handles.as_bytes().len() << 2 | 1) * 2);
     let call =
         calls("clX(kernels: out new kernel[1]) -> status", &[b"\x09\x01\x01\x02\x90\x01", &head, handles.as_bytes()]);
-    assert_has(&read(&Lab::new(), "log --json", &blocks::join(&vec![call])).out, &["kernel#400000"]);
+    let (lab, trace) = (Lab::new(), blocks::join(&vec![call]));
+    assert_has(&read(&lab, "log --json", &trace).out, &["kernel#400000"]);
+    assert_has(&read(&lab, "leaks", &trace).out, &["kernel#1 and later ones"]);
 }
 
 #[test]

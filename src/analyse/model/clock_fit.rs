@@ -73,7 +73,7 @@ impl DeviceClock {
         {
             self.place(done);
         }
-        self.batch.extend([(command, stamps)]);
+        self.batch.push((command, stamps));
     }
 
     /// Gives each command of the batch its times, and moves it to `done`.

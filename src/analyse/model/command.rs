@@ -189,17 +189,10 @@ impl NdRange {
 }
 
 impl Sizes {
+    /// The first three in the array that an argument points to.
     #[inline(always)]
     fn at(call: &Call, index: usize) -> Sizes {
-        match (call.at(index) != 0).then(|| call.cell(index)) {
-            Some(Cell::Bytes(array)) => Sizes::of(array),
-            _ => Sizes::default(),
-        }
-    }
-
-    /// The first three in an array of `size_t`.
-    #[inline(always)]
-    pub fn of(array: &[u8]) -> Sizes {
+        let Some(Cell::Bytes(array)) = (call.at(index) != 0).then(|| call.cell(index)) else { return Sizes::default() };
         Sizes(std::array::from_fn(|axis| array.as_chunks().0.get(axis).map_or(0, |size| u64::from_le_bytes(*size))))
     }
 

@@ -82,7 +82,7 @@ impl Sources {
 }
 
 /// Whether the character can be a part of an identifier.
-pub fn is_in_word(character: impl Into<char>) -> bool {
+fn is_in_word(character: impl Into<char>) -> bool {
     let character = character.into();
     character.is_ascii_alphanumeric() || character == '_'
 }

@@ -32,8 +32,8 @@ pub struct Chrome<'a> {
     /// The members that put an event on each thread and each other track.
     threads: Vec<Address>,
     tracks: Vec<Address>,
-    /// For each track, the member with its name, and what its values count if it is a counter's.
-    counters: Vec<(Vec<u8>, &'static str)>,
+    /// For each track, how a counter's event begins, and whether it counts bytes.
+    counters: Vec<(Vec<u8>, bool)>,
     flows: u64,
     /// The whole milliseconds of the latest event's time, and their digits.
     millis: (u64, Padded<16>),
@@ -144,6 +144,11 @@ impl<'a> Chrome<'a> {
     #[inline(always)]
     fn close<const N: usize>(&mut self, ending: &[u8; N]) -> Result<()> {
         self.pipe.buffer.pop();
+        self.end(ending)
+    }
+
+    #[inline(always)]
+    fn end<const N: usize>(&mut self, ending: &[u8; N]) -> Result<()> {
         self.pipe.buffer.extend(*ending);
         Ok(self.pipe.pass_on()?)
     }
@@ -153,14 +158,12 @@ impl<'a> Chrome<'a> {
         self.open_plain(flow_name(is_wait));
         self.place(phase, "flow", at, None, before_id);
         self.pipe.buffer.extend(id.as_bytes());
-        self.pipe.buffer.extend(*END);
-        Ok(self.pipe.pass_on()?)
+        self.end(END)
     }
 
     fn describe(&mut self, kind: &str, pid: u32, tid: u32, args: serde_json::Value) -> Result<()> {
         json::write(&mut self.pipe.buffer, &json!({"name": kind, "ph": "M", "pid": pid, "tid": tid, "args": args}))?;
-        self.pipe.buffer.extend(b",\n");
-        Ok(self.pipe.pass_on()?)
+        self.end(b",\n")
     }
 
     pub fn finish(mut self, walked: &Walked) -> Result<()> {
@@ -183,7 +186,7 @@ impl Canvas for Chrome<'_> {
         let mut start = vec![b'{'];
         member(&mut start, "name", &track.name);
         start.pop();
-        self.counters.push((start, if track.kind == TrackKind::Memory { "bytes" } else { "commands" }));
+        self.counters.push((start, track.kind == TrackKind::Memory));
         match track.kind {
             TrackKind::Running | TrackKind::Waiting => {
                 self.describe("thread_name", pid, tid, json!({"name": track.name}))
@@ -235,8 +238,9 @@ impl Canvas for Chrome<'_> {
     fn stage(&mut self, track: usize, command: &Command, stage: &'static str, start: Nanos, end: Nanos) -> Result<()> {
         self.open_plain(stage);
         self.place(b'X', STAGE_CATEGORY, Point { track: TrackId::Own(track), time: start }, Some(end), ARGS);
-        member(&mut self.pipe.buffer, "command", command.name());
-        self.close(END_OF_ARGS)
+        self.pipe.buffer.extend(*br#""command":"#);
+        json::string(&mut self.pipe.buffer, command.name());
+        self.end(END_OF_ARGS)
     }
 
     #[inline(always)]
@@ -253,7 +257,27 @@ impl Canvas for Chrome<'_> {
     fn counter(&mut self, track: usize, time: Nanos, value: u64) -> Result<()> {
         self.pipe.buffer.extend(&self.counters[track].0);
         self.place(b'C', "counter", Point { track: TrackId::Own(track), time }, None, ARGS);
-        Members.number(&mut self.pipe.buffer, self.counters[track].1, value);
+        match self.counters[track].1 {
+            true => Members.number(&mut self.pipe.buffer, "bytes", value),
+            false => Members.number(&mut self.pipe.buffer, "commands", value),
+        }
         self.close(END_OF_ARGS)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_of_every_length_keep_each_nanosecond() {
+        let times = (0..20).flat_map(|digits| [10u64.pow(digits) - 1, 10u64.pow(digits) + 7]).chain([u64::MAX]);
+        for time in times {
+            let (mut out, millis) = (Vec::new(), Padded::new((time / 1_000_000).to_string().as_bytes()));
+            for millis in [None, Some(&millis)] {
+                with_room::<32>(&mut out, |out| micros(out, Nanos(time), millis));
+            }
+            assert_eq!(String::from_utf8(out).unwrap(), format!("{}.{:03},", time / 1000, time % 1000).repeat(2));
+        }
     }
 }

@@ -6,8 +6,9 @@ mod room;
 
 use super::fields::Places;
 use super::memo::{Fields, Format};
+use crate::analyse::key::Key;
 use crate::analyse::model::command::{Command, Times};
-use crate::analyse::value::{Decoder, Key, Value};
+use crate::analyse::value::{Decoder, Value};
 use crate::analyse::walk::Step;
 use crate::read::Trace;
 use crate::units::{Status, Text};

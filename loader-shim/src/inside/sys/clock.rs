@@ -9,39 +9,45 @@ use crate::inside::arch;
 use crate::machine::monotonic_nanos;
 
 /// The counter when the library loaded, which gives even a short trace a long baseline.
-static AT_LOAD: LazyLock<ClockPair> = LazyLock::new(|| Clock { uses_counter: true }.pair());
+static AT_LOAD: LazyLock<ClockPair> = LazyLock::new(|| Clock::Counter.pair());
 
 pub fn prepare() {
     LazyLock::force(&AT_LOAD);
 }
 
-#[derive(Clone, Copy)]
-pub struct Clock {
-    uses_counter: bool,
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Clock {
+    Counter,
+    Monotonic,
 }
 
 impl Clock {
     pub fn choose() -> Clock {
         let source = std::fs::read_to_string("/sys/devices/system/clocksource/clocksource0/current_clocksource");
-        Clock { uses_counter: source.is_ok_and(|source| Some(source.trim()) == arch::COUNTER_SOURCE) }
+        if source.is_ok_and(|source| Some(source.trim()) == arch::COUNTER_SOURCE) {
+            Clock::Counter
+        } else {
+            Clock::Monotonic
+        }
     }
 
     #[inline(always)]
     pub fn now(self) -> Ticks {
-        if self.uses_counter { arch::counter() } else { monotonic_nanos() }
+        if self == Clock::Counter { arch::counter() } else { monotonic_nanos() }
     }
 
     /// The tightest of a few tries, since the thread may be interrupted between two readings.
     pub fn pair(self) -> ClockPair {
         let attempt = |_| {
             let (before, nanos, after) = (self.now(), monotonic_nanos(), self.now());
-            let ticks = if self.uses_counter { before.midpoint(after) } else { nanos };
+            let ticks = if self == Clock::Counter { before.midpoint(after) } else { nanos };
             (after.wrapping_sub(before), ClockPair { ticks, nanos })
         };
         (0..3).map(attempt).min().unwrap_or_default().1
     }
 
     pub fn origin(self) -> ClockPair {
-        if self.uses_counter { *AT_LOAD } else { ClockPair { ticks: AT_LOAD.nanos, ..*AT_LOAD } }
+        if self == Clock::Counter { *AT_LOAD } else { ClockPair { ticks: AT_LOAD.nanos, ..*AT_LOAD } }
     }
 }

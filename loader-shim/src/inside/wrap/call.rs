@@ -16,7 +16,7 @@ use crate::inside::hooks::Hook;
 use crate::inside::steer::{self, Orders};
 use crate::inside::sys::clock::Clock;
 use crate::inside::thread::{Thread, Token};
-use crate::inside::write::writer::Entered;
+use crate::inside::write::writer::{Backtrace, Entered};
 
 /// A call as the program made it.
 #[derive(Clone, Copy)]
@@ -259,7 +259,7 @@ fn enter<R: Row>(call: &Call) -> Option<Entered> {
 #[inline(always)]
 unsafe fn leave<R: Row>(call: &Call, entered: Entered, returned: Returned) -> Option<()> {
     let plan = R::PLAN;
-    if !R::IS_PLAIN || returned.failed(plan) || entered.site.wants_stack {
+    if !R::IS_PLAIN || returned.failed(plan) || entered.site.backtrace == Backtrace::Always {
         return None;
     }
     let mut cells = [Cell::Absent; MAX_POINTEES];

@@ -13,7 +13,7 @@ use crate::inside::evidence;
 use crate::inside::options::OPTIONS;
 use crate::inside::stacks::python;
 use crate::inside::sys::guard::contained;
-use crate::inside::write::writer::{Entered, Writer};
+use crate::inside::write::writer::{Backtrace, Entered, Writer};
 
 #[cold]
 #[inline(never)]
@@ -36,7 +36,9 @@ pub fn enter_with_inputs(call: &Call, kept: &mut Option<Box<Inputs>>) -> Option<
         }
         let cells = cells(&inputs);
         let mut entered = writer.enter(call, call.plan.room() + tail_bound(&cells), None)?;
-        entered.site.wants_stack |= wants_stack;
+        if wants_stack {
+            entered.site.backtrace = Backtrace::Always;
+        }
         writer.inputs(call.plan, &entered, stack, &cells);
         *kept = Some(inputs);
         Some(entered)
@@ -53,7 +55,7 @@ pub unsafe fn leave(call: &Call, entered: &Entered, returned: Returned, inputs: 
     // SAFETY: the caller's promise.
     let attachment =
         (returned.command == 0).then(|| unsafe { evidence::of(call, &returned) }).flatten().unwrap_or(returned.command);
-    let wants_stack = failed || entered.site.wants_stack;
+    let wants_stack = failed || entered.site.backtrace == Backtrace::Always;
     let script = wants_stack.then(python::frames).flatten();
     Writer::with(call.thread, |writer| {
         let mut capture = Capture { call, writer, filled: returned.filled };

@@ -49,6 +49,7 @@ pub struct Process {
     /// Where to export the trace at exit.
     pub export: Option<PathBuf>,
     pub clock: Clock,
+    machine: u64,
     pub queues: Queues,
     pub steering: State,
     stopped: AtomicBool,
@@ -83,7 +84,7 @@ impl Process {
                 Process::attach(&quiet)
             });
             if let (Some(process), true) = (process, is_new) {
-                process.state(&Fact::Process(describe(&quiet)));
+                process.state(&Fact::Process(describe(process.machine)));
                 process.state(&Fact::Clock(process.clock.origin()));
             }
         }
@@ -108,7 +109,7 @@ impl Process {
 
     fn attach(quiet: &Quiet) -> Option<Process> {
         life::prepare();
-        let (opened, clock) = Errand::run(quiet, || (output::open(), Clock::choose()));
+        let (opened, clock, machine) = Errand::run(quiet, || (output::open(), Clock::choose(), machine::id()));
         let (file, export) = opened.inspect_err(|problem| message::say(quiet, problem)).ok()?;
         OPTIONS.problems.iter().filter(|_| OPTIONS.is_root).for_each(|problem| message::say(quiet, problem));
         let id = machine::unique_id();
@@ -120,6 +121,7 @@ impl Process {
             file,
             export,
             clock,
+            machine,
             queues: Queues::default(),
             steering: State::default(),
             stopped: false.into(),
@@ -262,7 +264,7 @@ fn attachment() -> Option<&'static Attachment> {
     unsafe { ATTACHMENT.load(Acquire).as_ref() }
 }
 
-fn describe(quiet: &Quiet) -> facts::Process {
+fn describe(machine: u64) -> facts::Process {
     let text = |value: std::ffi::OsString| value.to_string_lossy().into_owned();
     let variable = |name: &str| Some((name.to_owned(), text(std::env::var_os(name)?)));
     facts::Process {
@@ -270,7 +272,7 @@ fn describe(quiet: &Quiet) -> facts::Process {
         parent_pid: std::os::unix::process::parent_id(),
         forked_from: Some(FORKED_FROM.load(Relaxed)).filter(|id| *id != 0),
         host: machine::host_name(),
-        machine: Errand::run(quiet, machine::id),
+        machine,
         realtime_offset: machine::clock_nanos(libc::CLOCK_REALTIME).wrapping_sub(machine::monotonic_nanos()) as i64,
         rank: OPTIONS.rank,
         device_timing: OPTIONS.device_timing,

@@ -31,12 +31,21 @@ const RECENT: usize = 128;
 pub struct Site {
     /// Its number in this block.
     id: u32,
-    pub wants_stack: bool,
+    pub backtrace: Backtrace,
     /// Where its last call lies in `Writer::words`.
     words: u32,
 }
 
-/// A call whose entry is in the trace.
+/// When a call gets its stack.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Backtrace {
+    #[default]
+    OnFailure,
+    Always,
+}
+
+/// A call whose entry is in the trace. Its enums are wide, since the compiler would move padding a byte at a time.
 #[derive(Clone, Copy)]
 pub struct Entered {
     pub site: Site,
@@ -308,7 +317,8 @@ impl Writer {
             let is_build = plan.options.is_some();
             let wants_stack =
                 is_build || call.target.address() != 0 && OPTIONS.backtrace.matches(plan.name.to_str().ok()?);
-            let site = Site { id: UNDEFINED, wants_stack, words: self.words.len().try_into().ok()? };
+            let backtrace = if wants_stack { Backtrace::Always } else { Backtrace::OnFailure };
+            let site = Site { id: UNDEFINED, backtrace, words: self.words.len().try_into().ok()? };
             self.sites.insert(key(call), (site, self.process.frame(&quiet, call.site)?));
             self.words.resize(self.words.len() + plan.words(), 0);
         }
