@@ -147,12 +147,14 @@ unsafe fn record<R: Row, const N: usize, const UNUSUAL: bool>(
         unsafe { hook.before(&call, &mut passed) };
     }
 
+    // The quick code is large, and only a cheap call gains enough from a second copy of it.
+    let is_quick = !UNUSUAL || R::IS_PLAIN && plan.event.is_none();
     let mut inputs: Option<Box<Inputs>> = None;
     let entered = if !is_recorded {
         None
     } else if UNUSUAL && (is_early || reads_early::<R>(&args)) {
         slowly!(slow::enter_with_inputs, &mut inputs)
-    } else if !UNUSUAL && let Some(entered) = enter::<R>(&call) {
+    } else if is_quick && let Some(entered) = enter::<R>(&call) {
         Some(entered)
     } else {
         let mut entered = None;
@@ -184,7 +186,7 @@ unsafe fn record<R: Row, const N: usize, const UNUSUAL: bool>(
     }
     if let Some(entered) = entered
         // SAFETY: the call has returned this.
-        && (UNUSUAL || unsafe { leave::<R>(&call, entered, returned) }.is_none())
+        && (!is_quick || inputs.is_some() || unsafe { leave::<R>(&call, entered, returned) }.is_none())
     {
         let entered_copy = entered;
         // SAFETY: as above.
