@@ -71,5 +71,9 @@ pub fn follow_calls(
 #[inline]
 fn print(log: &mut log::Log, pipe: &mut Pipe, step: &Step) -> Result<()> {
     log.write(&mut pipe.buffer, step)?;
-    Ok(pipe.pass_on()?)
+    // A program may write to the same place, and its text must not land inside a line.
+    if pipe.is_full() {
+        pipe.flush()?;
+    }
+    Ok(())
 }

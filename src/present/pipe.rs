@@ -49,12 +49,17 @@ impl Pipe {
         })
     }
 
-    /// Passes the buffer on once it is large.
     #[inline(always)]
-    pub fn pass_on(&mut self) -> io::Result<()> {
+    pub fn is_full(&self) -> bool {
         // The other thread read this buffer last.
         prefetch::bytes(self.buffer.as_ptr_range().end.wrapping_add(16 * prefetch::LINE), 3 * prefetch::LINE);
-        if self.buffer.len() < PIECE { Ok(()) } else { self.send(self.buffer.len() / PIECE * PIECE) }
+        self.buffer.len() >= PIECE
+    }
+
+    /// Passes on the whole pieces in the buffer, wherever they end.
+    #[inline(always)]
+    pub fn pass_on(&mut self) -> io::Result<()> {
+        if self.is_full() { self.send(self.buffer.len() / PIECE * PIECE) } else { Ok(()) }
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
