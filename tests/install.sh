@@ -41,6 +41,9 @@ grep -q -e '--device-timing' "$scratch/deb/usr/share/bash-completion/completions
 
 # These two show that the sources are complete, so they need no optimised build.
 install_from() {
+    # Cargo takes these sources never to change, and would use what it built from earlier ones.
+    env -C "$root" cargo clean --quiet --locked --target-dir "$target/install" \
+        -p cltrace -p cltrace-schema -p cltrace-loader-shim
     cargo install --quiet --debug --root "$scratch/$1" --target-dir "$target/install" "${@:2}"
     try "$1"
 }
