@@ -14,6 +14,7 @@ mod fixtures;
 mod hostile;
 mod inside;
 mod invisible;
+mod legal;
 mod passthrough;
 mod reading;
 mod real_programs;

@@ -52,15 +52,16 @@ impl Device {
         }
     }
 
-    /// The OpenCL version, as in `(1, 2)`.
+    /// The OpenCL version, as in `(1, 2)`. `None` when the trace lacks the driver's answer.
     pub fn version(&self) -> Option<(u32, u32)> {
         let version = self.answers.text(CL_DEVICE_VERSION)?;
-        let (major, minor) = version.split(' ').nth(1)?.split_once('.')?;
+        let (major, minor) = version.split_whitespace().nth(1)?.split_once('.')?;
         major.parse().ok().zip(minor.parse().ok())
     }
 
+    /// `None` when the trace lacks the driver's answer.
     pub fn has_extension(&self, name: &str) -> Option<bool> {
-        Some(self.answers.text(CL_DEVICE_EXTENSIONS)?.split(' ').any(|extension| extension == name))
+        Some(self.answers.text(CL_DEVICE_EXTENSIONS)?.split_whitespace().any(|extension| extension == name))
     }
 }
 

@@ -56,6 +56,18 @@ pub fn scripted_driver() -> &'static str {
     &DRIVER
 }
 
+/// It accepts every call, and claims versions and extensions that no installed driver has.
+pub fn stand_in_driver() -> &'static str {
+    static DRIVER: LazyLock<String> =
+        LazyLock::new(|| compile("legal/stand-in-driver.c", "libstand-in.so", &["-shared", "-fPIC", "-Wl,-Bsymbolic"]));
+    &DRIVER
+}
+
+/// One of `tests/legal`, linked to the loader.
+pub fn legal_program(name: &str) -> String {
+    compile(&format!("legal/{name}.c"), &format!("legal-{name}"), &["-lOpenCL"])
+}
+
 /// Like Oclgrind, it fills a slot with an exported symbol, which a preloaded library takes over.
 pub fn interposable_driver() -> String {
     driver("libinterposable.so", "-DINTERPOSABLE")

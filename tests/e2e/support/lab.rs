@@ -7,6 +7,7 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 
+use super::build::stand_in_driver;
 use super::{CLTRACE, Ran, Run, in_python_environment, in_tests, scripted_driver};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,6 +39,10 @@ impl Lab {
 
     pub fn scripted() -> Lab {
         Lab::new().with_drivers(&[scripted_driver()])
+    }
+
+    pub fn stand_in() -> Lab {
+        Lab::new().with_drivers(&[stand_in_driver()])
     }
 
     pub fn with_both_drivers() -> Lab {

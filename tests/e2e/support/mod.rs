@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
-pub use build::{compile, interposable_driver, launches, marked_line, program, scripted_driver};
+pub use build::{compile, interposable_driver, launches, legal_program, marked_line, program, scripted_driver};
 pub use lab::{Lab, ROUTES, Route};
 use serde_json::Value;
 
