@@ -34,8 +34,12 @@ pub fn decode(argument: &Argument, parameter: Option<&Parameter>) -> Value {
         });
     match (argument, argument.bytes().unwrap_or_default(), numeric) {
         (Argument::Unset, ..) => Value::Missing { address: 0, why: "not set in the trace" },
-        (Argument::Size(8), ..) if !parameter.is_some_and(Parameter::is_local) => Value::Null,
+        (Argument::Size(size), ..) if !Argument::is_local_size(*size, parameter) => Value::Null,
         (Argument::Size(size), ..) => noted(Value::Name("local"), Value::Size(*size)),
+        // A number may happen to equal a handle.
+        (Argument::Object { address, .. }, _, Some(numeric)) if numeric.size() == 8 => {
+            decode(&Argument::Long(address.to_le_bytes().into()), parameter)
+        }
         (Argument::Object { id, size: 0, .. }, ..) => Value::Object(*id),
         (Argument::Object { id, size, .. }, ..) => noted(Value::Object(*id), Value::Size(*size)),
         (Argument::Pointer(address), ..) => Value::Hex(*address),

@@ -20,6 +20,7 @@ mod reading;
 mod real_programs;
 mod record;
 mod regression;
+mod sources;
 mod support;
 mod trees;
 mod viewer;

@@ -9,6 +9,7 @@ use std::hash::{BuildHasher, Hasher};
 use anyhow::Result;
 use cltrace_schema::settings::steering;
 use endings::Awaited;
+pub(super) use endings::fate;
 use finding::Draft;
 pub use finding::{Fate, Finding, Kind, Note};
 use novelty::{Aspects, Seen};

@@ -15,12 +15,13 @@ use super::objects::{ObjectId, Objects};
 use super::program::Program;
 use super::spares::Spares;
 use crate::analyse::source::parameter::{self, Parameter};
+use crate::analyse::source::token::Token;
 use crate::prefetch;
 use crate::read::Call;
 use crate::read::stored::Shared;
 use crate::units::Text;
 
-/// No device takes this many arguments.
+/// No device takes this many arguments. Of a kernel that claims more, the number is unknown.
 const MAX_ARGUMENTS: u64 = 4096;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -108,7 +109,8 @@ impl Kernel {
             symbol.or_else(|| Some(answers?.text(CL_KERNEL_FUNCTION_NAME)?.into())).unwrap_or_else(|| "unknown".into());
         let count = answers
             .and_then(|answers| answers.number(CL_KERNEL_NUM_ARGS))
-            .map(|count| count.min(MAX_ARGUMENTS) as usize);
+            .filter(|count| *count <= MAX_ARGUMENTS)
+            .map(|count| count as usize);
         let entry = Entry {
             name: demangled(&symbol),
             hash: xxhash_rust::xxh3::xxh3_64(symbol.as_bytes()),
@@ -148,12 +150,15 @@ impl Entry {
     #[inline]
     pub fn parameters(&self) -> Option<&[Parameter]> {
         let find = || {
-            let files = self.program.as_ref().map(|program| program.files()).unwrap_or_default();
-            let options =
-                self.program.as_ref().and_then(|program| program.build.as_ref()).map_or("", |build| &build.options);
-            parameter::of_kernel(&self.symbol, self.count?, &self.described, &files, options)
+            let count = self.count?;
+            parameter::of_kernel(count, &self.described, || self.program.as_ref()?.parameters(&self.symbol, count))
         };
         self.parameters.get_or_init(find).as_deref()
+    }
+
+    /// The preprocessed tokens of its definition, with the body. Each call reads the source anew.
+    pub fn definition(&self) -> Option<Vec<Token>> {
+        self.program.as_ref()?.definition(&self.symbol)
     }
 
     /// Fetches what it points to.
@@ -175,12 +180,10 @@ impl Entry {
         self.on_devices.iter().find(|on| on.address == device.address)
     }
 
-    /// The local memory that each of `arguments` asks for. Eight bytes may also be a null buffer.
+    /// The local memory that each of `arguments` asks for.
     pub fn local_arguments(&self, arguments: &[Argument]) -> impl Iterator<Item = (usize, u64)> {
         arguments.iter().enumerate().filter_map(move |(index, argument)| match argument {
-            Argument::Size(size) if *size != 8 || self.parameter(index).is_some_and(Parameter::is_local) => {
-                Some((index, *size))
-            }
+            Argument::Size(size) if Argument::is_local_size(*size, self.parameter(index)) => Some((index, *size)),
             _ => None,
         })
     }
@@ -209,6 +212,15 @@ impl Argument {
             }
             _ => return None,
         })
+    }
+
+    /// Whether a NULL `arg_value` of this size asks for local memory, and is not a null buffer.
+    pub fn is_local_size(size: u64, parameter: Option<&Parameter>) -> bool {
+        match parameter {
+            Some(parameter) if parameter.is_local() => true,
+            Some(parameter) if parameter.takes_handle() => false,
+            _ => size != 8,
+        }
     }
 
     pub fn bytes(&self) -> Option<&[u8]> {

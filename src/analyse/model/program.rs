@@ -1,5 +1,6 @@
 //! Programs, with their sources and how their builds went.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -9,10 +10,15 @@ use serde::{Deserialize, Serialize};
 use serde_with::{As, Same};
 
 use super::objects::{ObjectId, Objects};
-use crate::analyse::source::{SourceFile, Sources};
+use crate::analyse::source::parameter::Parameter;
+use crate::analyse::source::token::Token;
+use crate::analyse::source::{self, Compilation, Include, SourceFile, Sources, Unit};
 use crate::read::stored::Shared;
 use crate::read::{Call, Origin, Trace};
 use crate::units::Text;
+
+/// Of a link with more compiled programs, the rest are not kept.
+const MAX_PARTS: usize = 4096;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Program {
@@ -60,7 +66,13 @@ pub struct Build {
     pub binaries: Vec<u64>,
     /// Each included name, with the file if it was found.
     #[serde(with = "As::<Vec<(Same, Option<Shared>)>>")]
-    pub includes: Vec<(Text, Option<Rc<SourceFile>>)>,
+    pub includes: Vec<Include>,
+    /// How many of the first `includes` are headers that `clCompileProgram` was given.
+    headers: usize,
+    /// False if the trace lacks the options, or the name of a header.
+    is_whole: bool,
+    #[serde(skip)]
+    unit: OnceCell<Rc<Unit>>,
 }
 
 /// How a build went on one device.
@@ -68,6 +80,7 @@ pub struct Build {
 pub struct Log {
     pub device: u64,
     pub device_name: Text,
+    address_bits: Option<u64>,
     pub status: i32,
     pub text: Text,
 }
@@ -77,7 +90,11 @@ impl Program {
         let program = |address| objects.get(address)?.program().cloned();
         let code = match (call.texts("strings"), call.bytes("il"), call.words("input_programs"), call.words("lengths"))
         {
-            (Some(keys), ..) => Code::Source(sources.file(call.trace, None, &keys)),
+            (Some(mut keys), ..) => {
+                // Key 0 is a string that is missing, and stands for all those past the recorder's limit.
+                keys.extend(call.arg("count").filter(|count| *count > keys.len() as u64).map(|_| 0));
+                Code::Source(sources.file(call.trace, None, &keys))
+            }
             (_, Some(il), ..) => Code::Il(il.into()),
             (_, _, Some(inputs), _) => Code::Linked(parts(inputs.into_iter().filter_map(program))),
             _ if call.arg("kernel_names").is_some() => Code::BuiltIn,
@@ -90,13 +107,42 @@ impl Program {
         if let Code::Source(source) = &self.code { Some(source) } else { None }
     }
 
+    /// Itself, after the programs that it was linked from.
+    fn with_parts(&self) -> impl Iterator<Item = &Program> {
+        let inputs = if let Code::Linked(inputs) = &self.code { &inputs[..] } else { &[] };
+        inputs.iter().map(|input| &**input).chain([self])
+    }
+
+    /// What the compiler was given for its own source. `None` unless the trace holds that, and it compiled.
+    fn compilation(&self) -> Option<Compilation<'_>> {
+        let build = self.build.as_ref().filter(|build| build.is_whole && !build.has_failed())?;
+        let (headers, includes) = build.includes.split_at_checked(build.headers)?;
+        let first = build.logs.first().and_then(|log| log.address_bits);
+        let address_bits = first.filter(|_| build.logs.iter().all(|log| log.address_bits == first));
+        Some(Compilation { source: self.source()?, options: &build.options, headers, includes, address_bits })
+    }
+
+    fn unit(&self) -> Option<&Unit> {
+        let compilation = self.compilation()?;
+        Some(self.build.as_ref()?.unit.get_or_init(|| compilation.unit()))
+    }
+
+    /// The parameters of one of its kernels, which has `count` of them, as the source declares them.
+    pub fn parameters(&self, symbol: &str, count: usize) -> Option<&[Parameter]> {
+        let units: Vec<_> = self.with_parts().filter_map(Program::unit).collect();
+        // A link may have parts that are binaries, or that are not in the trace.
+        Unit::parameters(&units, self.source().is_some(), symbol, count)
+    }
+
+    /// The preprocessed tokens of a kernel's definition.
+    pub fn definition(&self, symbol: &str) -> Option<Vec<Token>> {
+        let part = self.with_parts().find(|part| part.unit().is_some_and(|unit| unit.certainly_defines(symbol)))?;
+        source::definition(&part.compilation()?, symbol)
+    }
+
     /// Its source and the files that it includes, or those of the programs that it was linked from.
     pub fn files(&self) -> Vec<&Rc<SourceFile>> {
-        let inputs = if let Code::Linked(inputs) = &self.code { &inputs[..] } else { &[] };
-        inputs
-            .iter()
-            .map(|input| &**input)
-            .chain([self])
+        self.with_parts()
             .flat_map(|program| {
                 let includes =
                     program.build.iter().flat_map(|build| &build.includes).filter_map(|(_, file)| file.as_ref());
@@ -105,21 +151,21 @@ impl Program {
             .collect()
     }
 
-    /// The same for programs made from the same code. `None` where the trace does not hold the code.
+    /// The same for programs made from the same code. `None` where the trace does not hold all the code.
     pub fn fingerprint(&self) -> Option<u64> {
         match &self.code {
-            Code::Source(source) => Some(source.hash),
+            Code::Source(source) => source.is_whole.then_some(source.hash),
             Code::Il(il) => Some(xxhash_rust::xxh3::xxh3_64(il)),
-            Code::Linked(inputs) => {
-                inputs.iter().try_fold(1u64, |all, input| Some(all.rotate_left(7) ^ input.source()?.hash))
+            Code::Linked(inputs) if inputs.len() < MAX_PARTS => {
+                let hash = |input: &Program| input.source().filter(|source| source.is_whole).map(|source| source.hash);
+                inputs.iter().try_fold(1u64, |all, input| Some(all.rotate_left(7) ^ hash(input)?))
             }
-            Code::Binary(_) | Code::BuiltIn => None,
+            Code::Linked(_) | Code::Binary(_) | Code::BuiltIn => None,
         }
     }
 }
 
 fn parts(inputs: impl Iterator<Item = Rc<Program>>) -> Vec<Rc<Program>> {
-    const MAX_PARTS: usize = 4096;
     let of_input = |input: Rc<Program>| if let Code::Linked(parts) = &input.code { parts.clone() } else { vec![input] };
     inputs.flat_map(of_input).take(MAX_PARTS).collect()
 }
@@ -128,28 +174,36 @@ impl Build {
     pub(super) fn begun_by(call: &Call, objects: &Objects, sources: &Sources) -> Build {
         let header = |(address, key): (u64, u64)| {
             let name = Text::from_bytes(&call.trace.blob(key)?);
-            let file = sources.file(call.trace, Some(name.clone()), &objects.get(address)?.program()?.source()?.keys);
-            Some((name, Some(file)))
+            let source = objects.get(address).and_then(|object| object.program()?.source());
+            let file = source.map(|source| sources.file(call.trace, Some(name.clone()), &source.keys));
+            Some((name, file))
         };
         let headers = call
             .words("input_headers")
             .into_iter()
             .flatten()
             .zip(call.texts("header_include_names").into_iter().flatten());
+        let includes: Vec<_> = headers.filter_map(header).collect();
+        let options = call.text("options");
         Build {
             origin: call.origin(),
-            options: call.text("options").unwrap_or_default(),
+            is_whole: (options.is_some() || call.arg("options") == Some(0))
+                && call.arg("num_input_headers").unwrap_or(0) == includes.len() as u64,
+            options: options.unwrap_or_default(),
             own_options: call.bytes("options").unwrap_or_default().into(),
             binaries: Vec::new(),
             status: call.outcome().status,
             only_compiles: call.arg("input_headers").is_some(),
             logs: Vec::new(),
             kernel_names: None,
-            includes: headers.filter_map(header).collect(),
+            headers: includes.len(),
+            includes,
+            unit: OnceCell::new(),
         }
     }
 
     pub(super) fn learn(&mut self, trace: &Trace, evidence: Arc<[Evidence]>, objects: &Objects, sources: &Sources) {
+        self.unit.take();
         for evidence in &*evidence {
             match evidence {
                 Evidence::Build { device, answers } => {
@@ -158,6 +212,7 @@ impl Build {
                     self.logs.push(Log {
                         device: *device,
                         device_name: known.map_or_else(|| "an unknown device".into(), |device| device.name.clone()),
+                        address_bits: known.and_then(|device| device.answers.number(CL_DEVICE_ADDRESS_BITS)),
                         status: answers.number(CL_PROGRAM_BUILD_STATUS).map_or(CL_BUILD_NONE, |status| status as i32),
                         text: answers.text(CL_PROGRAM_BUILD_LOG).unwrap_or_default().trim().into(),
                     });
@@ -167,7 +222,8 @@ impl Build {
                     self.kernel_names = Some(names.split_terminator(';').map(Text::from).collect())
                 }
                 Evidence::Include { name, found }
-                    if found.is_some() || self.includes.iter().all(|(known, _)| **known != **name) =>
+                    if found.is_some()
+                        || self.includes.iter().take(self.headers).all(|(known, _)| **known != **name) =>
                 {
                     let file = found.as_ref().map(|(path, key)| sources.file(trace, Some(path.into()), &[*key]));
                     self.includes.push((name.into(), file));

@@ -1,11 +1,15 @@
 //! Rules for setting a kernel's arguments: the bytes that are passed, against the parameter's declaration.
 
+use std::rc::Rc;
+
 use cltrace_schema::api::{Function, Kind};
 use cltrace_schema::cl::*;
 
 use super::case::flags;
 use super::handles::{invalid, is_gone};
 use super::{Case, Cause, Rule, cause, when};
+use crate::analyse::findings::{Fate, fate};
+use crate::analyse::model::detail::Device;
 use crate::analyse::model::kernel::{Argument, Entry};
 use crate::analyse::model::objects::Object;
 use crate::analyse::source::parameter::{Parameter, Takes};
@@ -20,6 +24,7 @@ pub fn rules(function: &Function) -> &'static [Rule] {
             local_with_value,
             missing_value,
             wrong_object,
+            crash_on_value,
             released_object,
             other_context,
             image_access,
@@ -79,6 +84,8 @@ fn wrong_size(case: &Case) -> Option<Cause> {
         return Some(cause.help("pass sizeof(cl_mem)"));
     };
     let wanted = parameter.size().filter(|wanted| *wanted != size)?;
+    // The specification asks for a handle's size only where there is a handle.
+    when(!(parameter.takes_handle() && case.at(3) == 0 && case.succeeded()))?;
     let cause = |what: &str| {
         Some(cause!(CL_INVALID_ARG_SIZE, "{} takes {what}{wanted} bytes, and arg_size is {size}", subject(case)?))
     };
@@ -116,10 +123,18 @@ fn local_with_value(case: &Case) -> Option<Cause> {
     parameter(case).filter(|parameter| parameter.is_local())?;
     let cause = match (case.at(2), case.at(3)) {
         (_, 1..) => cause!(CL_INVALID_ARG_VALUE, "{} is local memory, so arg_value must be NULL", subject(case)?),
-        (0, _) => cause!(CL_INVALID_ARG_SIZE, "{} is local memory, and arg_size is 0", subject(case)?),
+        (0, _) if !may_allow_no_local_memory(case) => {
+            cause!(CL_INVALID_ARG_SIZE, "{} is local memory, and arg_size is 0", subject(case)?)
+        }
         _ => return None,
     };
     Some(cause.help("pass the bytes that one work-group needs, and NULL"))
+}
+
+/// A platform of OpenCL 3.1 takes a size of 0. Its devices may be older, so they cannot prove an accepted call wrong.
+fn may_allow_no_local_memory(case: &Case) -> bool {
+    let is_new = |device: &Rc<Device>| device.version().is_some_and(|version| version >= (3, 1));
+    case.succeeded() || case.devices().is_some_and(|devices| devices.iter().any(is_new))
 }
 
 fn missing_value(case: &Case) -> Option<Cause> {
@@ -162,11 +177,38 @@ fn wrong_object(case: &Case) -> Option<Cause> {
     }
 }
 
-/// The object that is passed, unless the parameter takes a number that only looks like a handle.
+/// The value of a call that never returned is not in the trace. But a driver only copies a number, where it follows
+/// a handle. An unfinished kernel could have crashed the process too, so then nothing is said.
+fn crash_on_value(case: &Case) -> Option<Cause> {
+    when(case.end.is_none() && case.at(3) != 0 && case.bytes("arg_value").is_none())?;
+    let handle = match parameter(case).filter(|parameter| parameter.takes_handle())?.takes {
+        Takes::Sampler => "cl_sampler",
+        Takes::Queue => "cl_command_queue",
+        _ => "cl_mem",
+    };
+    when(fate(case.trace, case.site.process) == Fate::Crash && case.model.backlog.unfinished().is_empty())?;
+    let (start, address) = (format!("{} takes a {handle}", subject(case)?), case.at(3));
+    let cause = match case.model.objects.get(address) {
+        Some(object) => cause!(0, "{start}, and arg_value is the handle of {}, and not its address", object.id),
+        None => cause!(0, "{start}, and the crash came while the driver took the bytes at {address:#x} for one"),
+    };
+    Some(cause.help(format!("pass the address of a live {handle}, and not that of data; check the index too")))
+}
+
+/// The object that is passed, unless the bytes may be a number that only looks like a handle.
 fn passed_as_object<'a>(case: &Case<'a>) -> Option<&'a Object> {
     let object = passed(case)
         .filter(|_| matches!(Argument::passed_by(case, &case.model.objects), Some(Argument::Object { .. })))?;
-    parameter(case).is_none_or(|parameter| parameter.takes != Takes::Value).then_some(object)
+    is_taken_as_handle(case, parameter(case)).then_some(object)
+}
+
+/// Whether bytes that equal a handle are one to the driver, and not a number.
+pub fn is_taken_as_handle(case: &Case, parameter: Option<&Parameter>) -> bool {
+    match parameter {
+        Some(parameter) if parameter.takes != Takes::Unknown => parameter.takes_handle(),
+        // A driver has no reason to refuse a number of the right size, or to crash on one.
+        _ => !case.succeeded() && case.status() != Some(CL_INVALID_ARG_SIZE),
+    }
 }
 
 fn released_object(case: &Case) -> Option<Cause> {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use cltrace_schema::api::{Function, Kind};
 use cltrace_schema::cl::*;
 
-use super::arguments::label;
+use super::arguments::{is_taken_as_handle, label};
 use super::handles::is_gone;
 use super::{Case, Cause, Rule, cause, when};
 use crate::analyse::model::detail::Device;
@@ -101,7 +101,7 @@ fn released_argument(case: &Case) -> Option<Cause> {
         let Argument::Object { address, id, .. } = argument else { return None };
         let object =
             case.model.objects.get(*address).filter(|object| object.id == *id && is_gone(case, object, false))?;
-        when(kernel.entry.parameter(index).is_none_or(|parameter| parameter.takes != Takes::Value))?;
+        when(is_taken_as_handle(case, kernel.entry.parameter(index)))?;
         let cause = about(
             case,
             CL_INVALID_KERNEL_ARGS,

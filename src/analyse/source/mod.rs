@@ -1,17 +1,30 @@
 //! Reads what programs are made of: OpenCL C, and what compilers say about it.
+//!
+//! A [`Compilation`] goes through `preprocess`, is cut into declarations by `outline`, and becomes a [`Unit`] that
+//! knows each kernel's parameters. What any step cannot be sure of stays unknown in the next.
 
+mod attributes;
 mod declarations;
 pub mod diagnostics;
+mod expression;
 mod outline;
 pub mod parameter;
+mod preprocess;
+mod records;
+mod scope;
+#[cfg(test)]
+mod tests;
+pub mod token;
 pub mod types;
+mod unit;
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
+use std::hash::Hash;
 use std::rc::{Rc, Weak};
 
-use declarations::Declarations;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+pub use unit::{Unit, definition};
 
 use crate::read::Trace;
 use crate::units::Text;
@@ -28,21 +41,61 @@ pub struct SourceFile {
     /// The blobs that it is joined from.
     pub keys: Vec<u64>,
     pub hash: u64,
+    /// False if the trace lacks a part of it.
+    pub is_whole: bool,
+    /// What its latest compilation gave, with a hash of that compilation's other inputs.
     #[serde(skip)]
-    declarations: OnceCell<Declarations>,
+    latest_unit: RefCell<Option<(u64, Rc<Unit>)>>,
 }
 
 impl SourceFile {
     pub fn new(path: Option<Text>, bytes: Vec<u8>, keys: Vec<u64>) -> SourceFile {
-        SourceFile { path, hash: xxhash_rust::xxh3::xxh3_64(&bytes), bytes, keys, declarations: OnceCell::new() }
+        let hash = xxhash_rust::xxh3::xxh3_64(&bytes);
+        SourceFile { path, bytes, keys, hash, is_whole: true, latest_unit: RefCell::default() }
     }
 
     pub fn text(&self) -> std::borrow::Cow<'_, str> {
         String::from_utf8_lossy(&self.bytes)
     }
+}
 
-    fn declarations(&self) -> &Declarations {
-        self.declarations.get_or_init(|| Declarations::new(&self.text()))
+/// A name in an `#include`, with the file if the trace holds it.
+pub type Include = (Text, Option<Rc<SourceFile>>);
+
+/// All that one run of the compiler was given.
+pub struct Compilation<'a> {
+    pub source: &'a SourceFile,
+    pub options: &'a str,
+    /// Those that were passed to `clCompileProgram`.
+    pub headers: &'a [Include],
+    /// Those that the recorder has looked for on disk.
+    pub includes: &'a [Include],
+    /// `CL_DEVICE_ADDRESS_BITS`, if all the devices agree.
+    pub address_bits: Option<u64>,
+}
+
+impl<'a> Compilation<'a> {
+    /// With no includes, for an unknown device.
+    pub fn new(source: &'a SourceFile, options: &'a str) -> Compilation<'a> {
+        Compilation { source, options, headers: &[], includes: &[], address_bits: None }
+    }
+
+    /// Programs build one source again and again, so the last result is kept.
+    pub fn unit(&self) -> Rc<Unit> {
+        let mut hasher = xxhash_rust::xxh3::Xxh3::new();
+        (self.options, self.headers.len(), self.address_bits).hash(&mut hasher);
+        for (name, file) in self.headers.iter().chain(self.includes) {
+            (name, file.as_ref().map(|file| (&file.path, file.hash, file.is_whole))).hash(&mut hasher);
+        }
+        let (hash, mut latest) = (hasher.digest(), self.source.latest_unit.borrow_mut());
+        latest.take_if(|(other, _)| *other != hash);
+        latest.get_or_insert_with(|| (hash, Rc::new(Unit::read(self)))).1.clone()
+    }
+
+    /// The bytes in all its inputs.
+    fn size(&self) -> usize {
+        let files = self.headers.iter().chain(self.includes).filter_map(|(_, file)| file.as_deref());
+        files.chain([self.source]).fold(self.options.len(), |size, file| size.saturating_add(file.bytes.len()))
     }
 }
 
@@ -66,13 +119,15 @@ impl Sources {
         }
         let known = files.entry((path.clone(), keys.to_vec())).or_default();
         known.upgrade().unwrap_or_else(|| {
-            let mut bytes = Vec::new();
+            let (mut bytes, mut found) = (Vec::new(), 0);
             for blob in keys.iter().filter_map(|key| trace.blob(*key)) {
+                found += 1;
                 // Some programs count the terminator in a string's length.
                 let text = blob.strip_suffix(b"\0").unwrap_or(&blob);
                 bytes.extend(&text[..text.len().min(MAX_BYTES - bytes.len())]);
             }
-            let file = Rc::new(SourceFile::new(path, bytes, keys.to_vec()));
+            let is_whole = found == keys.len() && bytes.len() < MAX_BYTES;
+            let file = Rc::new(SourceFile { is_whole, ..SourceFile::new(path, bytes, keys.to_vec()) });
             *known = Rc::downgrade(&file);
             latest.truncate(KEPT - 1);
             latest.push_front(file.clone());
@@ -81,13 +136,7 @@ impl Sources {
     }
 }
 
-/// Whether the character can be a part of an identifier.
-fn is_in_word(character: impl Into<char>) -> bool {
-    let character = character.into();
-    character.is_ascii_alphanumeric() || character == '_'
-}
-
 /// The identifiers and the numbers in a text.
 pub fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|character: char| !is_in_word(character))
+    text.split(|character: char| !character.is_ascii_alphanumeric() && character != '_')
 }

@@ -1,181 +1,185 @@
-//! Finds the few parts of a source that declare something, in one quick pass. Parsing all of a large
-//! source takes a hundred times as long, and most of it is the bodies of functions.
+//! Cuts preprocessed tokens into the declarations at file scope. The bodies of functions and the initializers of
+//! variables are most of a source, and are passed over unless they are asked for.
 
-use std::ops::Range;
+use super::preprocess::{Packing, Preprocessor, Result};
+use super::token::{Kind, Token, group_len};
 
-use rustc_hash::{FxHashMap, FxHashSet};
-
-use super::is_in_word;
-
-#[derive(Default)]
-pub struct Outline {
-    /// Each name that has a list in brackets outside any braces, and the text of each such pair.
-    pub functions: FxHashMap<String, Vec<String>>,
-    /// The declarations of types.
-    pub types: String,
-    /// The macros that take no arguments.
-    pub macros: FxHashSet<String>,
+/// A declaration without its `;`, or a function's definition up to its `{`.
+pub struct Item {
+    pub tokens: Vec<Token>,
+    pub has_body: bool,
+    /// The compiler saw its end, whatever macros the driver has.
+    pub is_certain: bool,
+    pub packing: Packing,
 }
 
-#[derive(Default, Clone, Copy)]
-struct Depth {
-    braces: u32,
-    brackets: u32,
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Position {
+    braces: usize,
+    /// The outermost brace began a body or an initializer, and not the members of a type.
+    is_in_code: bool,
 }
 
-#[derive(Default)]
-struct Scan {
-    found: Outline,
-    depth: Depth,
-    /// The depth at each open `#if`. Its branches may each open the same brace.
-    conditions: Vec<Depth>,
-    /// Where the current declaration began, and whether it declares a type.
-    start: Option<usize>,
-    is_type: bool,
-    /// The last token if it is a word, and the word before the open bracket.
-    word: Option<Range<usize>>,
-    function: Option<Range<usize>>,
+/// An undecided conditional that is open.
+struct Branches {
+    start: Position,
+    end_of_first: Option<Position>,
+    /// A declaration runs across one of its markers.
+    splits_item: bool,
 }
 
-impl Outline {
-    pub fn of(source: &str) -> Outline {
-        let (mut scan, bytes, mut at) = (Scan::default(), source.as_bytes(), 0);
-        while let Some(rest @ [first, ..]) = bytes.get(at..) {
-            let len = match rest {
-                [b'/', b'*', after @ ..] => memchr::memmem::find(after, b"*/").map_or(rest.len(), |end| end + 4),
-                [b'/', b'/', ..] | [b'#', ..] => until(rest, b'\n'),
-                [quote @ (b'"' | b'\''), ..] => until(rest, *quote),
-                _ => rest.iter().take_while(|byte| is_in_word(**byte)).count().max(1),
-            };
-            match first {
-                b'#' => scan.directive(&source[at + 1..at + len]),
-                b'/' if len > 1 => {}
-                _ if first.is_ascii_graphic() => scan.token(source, at..at + len),
-                _ => {}
-            }
-            at += len;
+pub struct Outline<'a> {
+    preprocessor: Preprocessor<'a>,
+    /// The item so far.
+    tokens: Vec<Token>,
+    packing: Packing,
+    has_initializer: bool,
+    position: Position,
+    open: Vec<Branches>,
+    /// Branches have left different numbers of braces open, so what looks like file scope may not be.
+    pub is_scope_in_doubt: bool,
+}
+
+impl<'a> Outline<'a> {
+    pub fn new(preprocessor: Preprocessor<'a>) -> Outline<'a> {
+        Outline {
+            preprocessor,
+            tokens: Vec::new(),
+            packing: Packing::Natural,
+            has_initializer: false,
+            position: Position::default(),
+            open: Vec::new(),
+            is_scope_in_doubt: false,
         }
-        scan.found
+    }
+
+    pub fn next_item(&mut self) -> Result<Option<Item>> {
+        loop {
+            let is_in_code = self.position.is_in_code;
+            let token =
+                if is_in_code { self.preprocessor.next_structural_token() } else { self.preprocessor.next_token() };
+            let Some(token) = token? else {
+                self.is_scope_in_doubt |=
+                    self.position.braces > 0 || self.tokens.iter().any(|token| !token.is_branch_marker());
+                return Ok(None);
+            };
+            if token.is_branch_marker() || is_in_code {
+                self.follow(token);
+            } else if self.position.braces > 0 {
+                self.follow(token.clone());
+                self.push(token);
+            } else if token.is(";") {
+                return Ok(Some(self.take_item(false)));
+            } else if token.is("{") {
+                if self.open_outermost_brace(token) {
+                    return Ok(Some(self.take_item(true)));
+                }
+            } else if !token.is("}") {
+                self.has_initializer |= token.is("=");
+                self.push(token);
+            }
+        }
+    }
+
+    /// The body of the function that [`Outline::next_item`] has just given, with its braces and all macros expanded.
+    pub fn body(&mut self) -> Result<Vec<Token>> {
+        let mut body = vec![Token::new(Kind::Punctuator, "{")];
+        while self.position.is_in_code
+            && let Some(token) = self.preprocessor.next_token()?
+        {
+            body.push(token.clone());
+            self.follow(token);
+        }
+        Ok(body)
+    }
+
+    fn push(&mut self, token: Token) {
+        let packing = self.preprocessor.packing();
+        self.packing = if self.tokens.is_empty() || self.packing == packing { packing } else { Packing::Unknown };
+        self.tokens.push(token);
+    }
+
+    fn take_item(&mut self, has_body: bool) -> Item {
+        self.has_initializer = false;
+        Item {
+            tokens: std::mem::take(&mut self.tokens),
+            has_body,
+            is_certain: self.open.is_empty(),
+            packing: self.packing,
+        }
+    }
+
+    /// Returns whether it begins a function's body.
+    fn open_outermost_brace(&mut self, brace: Token) -> bool {
+        // C++ for OpenCL's `extern "C" {` leaves the scope as it is.
+        if matches!(&self.tokens[..], [first, language] if first.is("extern") && language.kind == Kind::Literal) {
+            self.tokens.clear();
+            return false;
+        }
+        let has_members = !self.has_initializer && ends_with_tag(&self.tokens);
+        self.position = Position { braces: 1, is_in_code: !has_members };
+        if has_members {
+            self.push(brace);
+        }
+        !has_members && !self.has_initializer
+    }
+
+    /// Keeps the position up to date, for a marker or for a token inside braces.
+    fn follow(&mut self, token: Token) {
+        if token.is_branch_marker() {
+            self.follow_marker(token);
+        } else if token.is("{") {
+            self.position.braces += 1;
+        } else if token.is("}") {
+            self.position.braces -= 1;
+            self.position.is_in_code &= self.position.braces > 0;
+        }
+    }
+
+    /// Branches may each open the same brace, so each starts from the same position.
+    fn follow_marker(&mut self, marker: Token) {
+        if marker.kind == Kind::If {
+            self.open.push(Branches { start: self.position, end_of_first: None, splits_item: false });
+        }
+        let Some(branches) = self.open.last_mut() else { return };
+        branches.splits_item |= !self.tokens.is_empty();
+        let splits_item = branches.splits_item;
+        if marker.kind != Kind::If {
+            let end = *branches.end_of_first.get_or_insert(self.position);
+            self.is_scope_in_doubt |= end != self.position;
+            self.position = if marker.kind == Kind::Else { branches.start } else { end };
+        }
+        self.open.pop_if(|_| marker.kind == Kind::EndIf);
+        if splits_item {
+            self.push(marker);
+        }
     }
 }
 
-/// The length up to and with the next `end` or line break that has no backslash before it. A comment that
-/// begins in a directive is a part of it.
-fn until(text: &[u8], end: u8) -> usize {
-    let mut at = 1;
-    while let Some(rest @ [byte, ..]) = text.get(at..) {
-        at += match rest {
-            [b'\\', b'\r', b'\n', ..] => 3,
-            [b'\\', ..] => 2,
-            [b'/', b'/', ..] if text[0] == b'#' => return at,
-            [b'/', b'*', after @ ..] if text[0] == b'#' => {
-                memchr::memmem::find(after, b"*/").map_or(rest.len(), |end| end + 4)
-            }
-            _ if *byte == end || *byte == b'\n' => return at + 1,
-            _ => 1,
+/// Whether the tokens end as in `struct name`, so that a brace after them holds members.
+fn ends_with_tag(tokens: &[Token]) -> bool {
+    let is_keyword = |token: &Token| token.is("struct") || token.is("union") || token.is("enum");
+    match without_final_attributes(tokens, Token::is_uncertain) {
+        [.., last] if is_keyword(last) => true,
+        [before @ .., name] if name.kind == Kind::Word => {
+            without_final_attributes(before, Token::is_uncertain).last().is_some_and(is_keyword)
+        }
+        _ => false,
+    }
+}
+
+/// Takes each `__attribute__((...))` off the end, and each token that `is_ignored`.
+pub fn without_final_attributes(mut tokens: &[Token], is_ignored: fn(&Token) -> bool) -> &[Token] {
+    loop {
+        let group = group_len(tokens.iter().rev()).unwrap_or(0);
+        tokens = match &tokens[..tokens.len() - group] {
+            [before @ .., keyword] if group > 1 && is_attribute_keyword(keyword) => before,
+            before if tokens.last().is_some_and(is_ignored) => before,
+            _ => return tokens,
         };
     }
-    text.len()
 }
 
-impl Scan {
-    fn directive(&mut self, line: &str) {
-        fn split(text: &str) -> (&str, &str) {
-            let text = text.trim_start();
-            text.split_at(text.bytes().take_while(|byte| is_in_word(*byte)).count())
-        }
-        let (directive, rest) = split(line);
-        match (directive, split(rest)) {
-            ("if" | "ifdef" | "ifndef", _) => self.conditions.push(self.depth),
-            ("else" | "elif", _) => self.depth = self.conditions.last().copied().unwrap_or(self.depth),
-            ("endif", _) => _ = self.conditions.pop(),
-            ("define", (name, rest)) if !rest.starts_with('(') => _ = self.found.macros.insert(name.to_owned()),
-            ("pragma", ("pack", _)) => self.found.types.push_str("#pragma pack\n"),
-            _ => {}
-        }
-    }
-
-    fn token(&mut self, source: &str, place: Range<usize>) {
-        let (token, word) = (&source[place.clone()], self.word.take());
-        let start = *self.start.get_or_insert(place.start);
-        match (token, self.depth.braces, self.depth.brackets) {
-            // Macros can hide a brace, but no kernel lies inside one.
-            ("kernel" | "__kernel", ..) => (self.depth, self.start, self.is_type) = Default::default(),
-            ("typedef" | "struct", 0, 0) => self.is_type = true,
-            ("(", 0, 0) => (self.function, self.depth.brackets) = (word, 1),
-            ("(", 0, _) => self.depth.brackets += 1,
-            (")", 0, 1) => {
-                self.depth.brackets = 0;
-                if let Some(name) = self.function.take() {
-                    let text = source[name.start..place.end].to_owned();
-                    self.found.functions.entry(source[name].to_owned()).or_default().push(text);
-                }
-            }
-            (")", 0, 2..) => self.depth.brackets -= 1,
-            ("{", 0, _) if ["namespace", "extern"].iter().any(|word| source[start..].starts_with(word)) => {
-                self.start = None
-            }
-            ("{", ..) => self.depth = Depth { braces: self.depth.braces + 1, brackets: 0 },
-            ("}", braces, _) => {
-                self.depth.braces = braces.saturating_sub(1);
-                self.start = self.start.filter(|_| braces > 1 || self.is_type);
-            }
-            (";", 0, _) => {
-                if std::mem::take(&mut self.is_type) {
-                    self.found.types.extend([&source[start..place.end], "\n"]);
-                }
-                (self.start, self.depth.brackets) = (None, 0);
-            }
-            _ => self.word = token.bytes().next().filter(|byte| is_in_word(*byte)).map(|_| place),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(Config { cases: 5000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
-
-        #[test]
-        fn any_text_has_an_outline_no_larger_than_itself(parts in prop::collection::vec(prop::sample::select(&[
-            "#", "#if", "#else", "#define ", "/*", "*/", "//", "\\", "\r", "\n", "\"", "'", "é", " ", "k", "kernel ", "typedef ",
-            "extern ", "(", ")", "{", "}", ";",
-        ][..]), 0..30)) {
-            let source = parts.concat();
-            let Outline { functions, types, .. } = Outline::of(&source);
-            prop_assert!(functions.values().flatten().all(|text| source.contains(text) && text.ends_with(')')));
-            prop_assert!(types.len() <= 2 * source.len());
-        }
-    }
-
-    #[test]
-    fn only_declarations_outside_bodies_are_found() {
-        let source = r#"
-            #define OPEN { /* a comment
-                with f(a) in it */ \
-                g(b)
-            #  define CALL(x) h(x) // it's /* not open
-            typedef struct { int a; } pair; constant char text[] = "} \" i(c) {";
-            extern "C" { void first(int a) {
-            #if A
-                if (a) {
-            #else
-                if (!a) { typedef int local_only;
-            #endif
-                    second('{'); } } }
-            struct node { pair p; };
-            void hidden(void) OPEN } } {
-            __kernel void second /* é */ (pair p[(2)]) { first(1); }"#;
-        let Outline { functions, types, macros } = Outline::of(source);
-        let mut functions: Vec<_> = functions.into_values().flatten().collect();
-        functions.sort_unstable();
-        assert_eq!(functions, ["first(int a)", "hidden(void)", "second /* é */ (pair p[(2)])"]);
-        assert_eq!(types, "typedef struct { int a; } pair;\nstruct node { pair p; };\n");
-        assert_eq!(Vec::from_iter(macros), ["OPEN"]);
-    }
+pub fn is_attribute_keyword(token: &Token) -> bool {
+    token.is("__attribute__") || token.is("__attribute")
 }

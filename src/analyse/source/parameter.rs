@@ -1,14 +1,11 @@
 //! A kernel's parameters, as the driver describes them or as the source declares them.
 
 use std::fmt::{self, Display};
-use std::rc::Rc;
 
 use cltrace_schema::cl::*;
 use cltrace_schema::format::evidence::Answers;
 
-use super::SourceFile;
-use super::declarations::Declared;
-use super::types::{Layout, Resolver};
+use super::types::{Access, Element, Layout, Shape, Space, Type};
 use crate::units::Text;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -34,11 +31,89 @@ pub enum Takes {
     Sampler,
     Queue,
     Value,
-    /// A macro or a type's name hides what it takes.
+    /// Neither the driver nor the source makes it certain.
     Unknown,
 }
 
 impl Parameter {
+    pub(super) fn new(name: &str, type_name: &str, ty: &Type, layout: Option<Layout>) -> Parameter {
+        let takes = match (ty.shape, &ty.element, ty.space) {
+            (Shape::Single, Element::Image, _) => Takes::Image {
+                reads: ty.access != Some(Access::WriteOnly),
+                writes: matches!(ty.access, Some(Access::WriteOnly | Access::ReadWrite)),
+            },
+            (Shape::Single, Element::Pipe, _) => Takes::Pipe,
+            (Shape::Single, Element::Sampler, _) => Takes::Sampler,
+            (Shape::Single, Element::Queue, _) => Takes::Queue,
+            (Shape::Single, Element::Data(_) | Element::Tagged(_), None | Some(Space::Private))
+                if ty.access.is_none() =>
+            {
+                Takes::Value
+            }
+            (Shape::Single, ..) => Takes::Unknown,
+            (.., Some(Space::Global)) => Takes::Global,
+            (.., Some(Space::Constant)) => Takes::Constant,
+            (.., Some(Space::Local)) => Takes::Local,
+            _ => Takes::Unknown,
+        };
+        let layout = layout.filter(|_| takes != Takes::Unknown);
+        Parameter { name: name.into(), type_name: type_name.into(), takes, layout }
+    }
+
+    /// What the answers of `clGetKernelArgInfo` prove. A type's name may be that of a `typedef` for anything.
+    fn described_by(answers: &Answers) -> Option<Parameter> {
+        let name = answers.text(CL_KERNEL_ARG_NAME).filter(|name| !name.is_empty())?;
+        let type_name = answers.text(CL_KERNEL_ARG_TYPE_NAME)?;
+        let answer = |query| answers.number(query).map(|number| number as u32);
+        let space = match answer(CL_KERNEL_ARG_ADDRESS_QUALIFIER) {
+            Some(CL_KERNEL_ARG_ADDRESS_GLOBAL) => Some(Space::Global),
+            Some(CL_KERNEL_ARG_ADDRESS_CONSTANT) => Some(Space::Constant),
+            Some(CL_KERNEL_ARG_ADDRESS_LOCAL) => Some(Space::Local),
+            _ => None,
+        };
+        let access = match answer(CL_KERNEL_ARG_ACCESS_QUALIFIER) {
+            Some(CL_KERNEL_ARG_ACCESS_READ_ONLY) => Some(Access::ReadOnly),
+            Some(CL_KERNEL_ARG_ACCESS_WRITE_ONLY) => Some(Access::WriteOnly),
+            Some(CL_KERNEL_ARG_ACCESS_READ_WRITE) => Some(Access::ReadWrite),
+            _ => None,
+        };
+        let pointee = type_name.trim_end().strip_suffix('*');
+        let element = match Element::built_in(pointee.unwrap_or(&type_name).trim(), None) {
+            None if type_name.starts_with("struct ") || type_name.starts_with("union ") => Element::Data(None),
+            // In older versions of OpenCL C, a program may give these names to its own types.
+            Some(Element::Queue) => Element::Unknown,
+            Some(Element::Image) if access.is_none() => Element::Unknown,
+            element => element.unwrap_or_default(),
+        };
+        // Besides pointers, only images and pipes have an address space, and those have an access qualifier too.
+        let has_no_access = answer(CL_KERNEL_ARG_ACCESS_QUALIFIER) == Some(CL_KERNEL_ARG_ACCESS_NONE);
+        let is_pointer = pointee.is_some() || element == Element::Unknown && space.is_some() && has_no_access;
+        let layout = if let Element::Data(layout) = element { layout } else { None };
+        let shape = if is_pointer { Shape::Pointer } else { Shape::Single };
+        Some(Parameter::new(&name, &type_name, &Type { element, shape, space, access, alignment: None }, layout))
+    }
+
+    /// Whether the source may tell more than the driver has.
+    fn has_gaps(&self) -> bool {
+        self.layout.is_none()
+            && !matches!(self.takes, Takes::Image { .. } | Takes::Sampler)
+            && &*self.type_name != "void*"
+    }
+
+    /// Fills the driver's gaps from the source's declaration, unless the two contradict each other.
+    fn complete(&mut self, declared: &Parameter) {
+        let unspaced = |parameter: &Parameter| parameter.type_name.replace(' ', "");
+        let is_same_type = unspaced(self) == unspaced(declared) || declared.takes == Takes::Pipe;
+        if self.has_gaps() && is_same_type && [Takes::Unknown, declared.takes].contains(&self.takes) {
+            (self.takes, self.layout) = (declared.takes, declared.layout);
+        }
+    }
+
+    /// Whether its argument is certainly the handle of an object, or NULL.
+    pub fn takes_handle(&self) -> bool {
+        !matches!(self.takes, Takes::Local | Takes::Value | Takes::Unknown)
+    }
+
     pub fn is_local(&self) -> bool {
         self.takes == Takes::Local
     }
@@ -65,119 +140,21 @@ impl Display for Parameter {
     }
 }
 
-/// `None` unless the driver describes all `count` of them, or the source has one such declaration.
-pub fn of_kernel(
-    symbol: &str,
+/// `None` unless the driver describes all `count` of them, or the source declares them.
+/// `declared` reads the source, and is called only if that may tell something.
+pub fn of_kernel<'a>(
     count: usize,
     described: &[Answers],
-    files: &[&Rc<SourceFile>],
-    options: &str,
+    declared: impl FnOnce() -> Option<&'a [Parameter]>,
 ) -> Option<Vec<Parameter>> {
-    let resolver = Resolver::new(files, options);
-    if let Some(declared) =
-        described.iter().map(as_declared).collect::<Option<Vec<_>>>().filter(|all| all.len() == count)
-    {
-        return Some(declared.iter().map(|declared| parameter(declared, &resolver, true)).collect());
-    }
-    let signatures: Vec<_> = files.iter().map(|file| file.declarations().of_function(symbol)).collect();
-    let mut candidates = signatures
-        .iter()
-        .flat_map(|all| &**all)
-        .filter(|declared| declared.as_ref().is_none_or(|declared| declared.len() == count));
-    let first = candidates.next()?.as_ref()?;
-    candidates
-        .all(|other| other.as_ref() == Some(first))
-        .then(|| first.iter().map(|declared| parameter(declared, &resolver, false)).collect())
-}
-
-fn as_declared(answers: &Answers) -> Option<Declared> {
-    let type_name = answers.text(CL_KERNEL_ARG_TYPE_NAME)?;
-    let qualifier = |query| match answers.number(query)? as u32 {
-        CL_KERNEL_ARG_ADDRESS_GLOBAL => Some("global"),
-        CL_KERNEL_ARG_ADDRESS_LOCAL => Some("local"),
-        CL_KERNEL_ARG_ADDRESS_CONSTANT => Some("constant"),
-        CL_KERNEL_ARG_ACCESS_READ_ONLY => Some("read_only"),
-        CL_KERNEL_ARG_ACCESS_WRITE_ONLY => Some("write_only"),
-        CL_KERNEL_ARG_ACCESS_READ_WRITE => Some("read_write"),
-        _ => None,
+    let described: Option<Vec<_>> = described.iter().map(Parameter::described_by).collect();
+    let Some(mut parameters) = described.filter(|all| all.len() == count) else {
+        return declared().map(<[_]>::to_vec);
     };
-    Some(Declared {
-        name: answers.text(CL_KERNEL_ARG_NAME).filter(|name| !name.is_empty())?.into(),
-        base: type_name.trim_end_matches(['*', ' ']).to_owned(),
-        is_pointer: type_name.ends_with('*'),
-        count: Some(1),
-        qualifiers: [CL_KERNEL_ARG_ADDRESS_QUALIFIER, CL_KERNEL_ARG_ACCESS_QUALIFIER]
-            .into_iter()
-            .filter_map(qualifier)
-            .collect(),
-    })
-}
-
-fn parameter(declared: &Declared, resolver: &Resolver, is_from_driver: bool) -> Parameter {
-    let has = |word| declared.qualifiers.contains(&word);
-    let is_pointer = declared.is_pointer || declared.count != Some(1);
-    let layout = resolver.layout(&declared.base);
-    let takes = match &*declared.base {
-        base if base.starts_with("image") && base.ends_with("_t") => {
-            Takes::Image { reads: !has("write_only"), writes: has("write_only") || has("read_write") }
+    if parameters.iter().any(Parameter::has_gaps) {
+        for (parameter, declared) in parameters.iter_mut().zip(declared().unwrap_or_default()) {
+            parameter.complete(declared);
         }
-        "sampler_t" => Takes::Sampler,
-        "queue_t" => Takes::Queue,
-        _ if has("pipe") => Takes::Pipe,
-        _ if has("read_only") || has("write_only") || has("read_write") => Takes::Unknown,
-        _ if has("local") => Takes::Local,
-        _ if has("constant") => Takes::Constant,
-        _ if has("global") => Takes::Global,
-        _ if is_pointer || layout == Some(Layout::Pointer) || layout.is_none() && !is_from_driver => Takes::Unknown,
-        _ => Takes::Value,
-    };
-    let type_name = format!("{}{}", declared.base, if is_pointer { "*" } else { "" }).into();
-    Parameter { name: declared.name.as_str().into(), type_name, takes, layout }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn read(source: &str, count: usize, options: &str) -> Option<Vec<(String, Option<u64>)>> {
-        let file = Rc::new(SourceFile::new(None, source.into(), Vec::new()));
-        let parameters = of_kernel("k", count, &[], &[&file], options)?;
-        Some(parameters.iter().map(|parameter| (parameter.to_string(), parameter.size())).collect())
     }
-
-    #[test]
-    fn declarations_give_names_spaces_and_sizes() {
-        let source = "\u{feff}typedef struct { char tag; float3 at; int ids[3]; } body;\r\n typedef unsigned int u32;\r\n\
-            /* kernel void k(int wrong) */ __attribute__((reqd_work_group_size(8, 1, 1)))\r\n\
-            __kernel void k(__global const float *restrict in, // the local input\r\n local int *tile, constant uchar4 table[], \
-            __write_only image2d_t out, sampler_t how, const body b, u32 n, unsigned long big) { helper(in); }";
-        let expected = [
-            ("__global float* in", Some(8)),
-            ("__local int* tile", None),
-            ("__constant uchar4* table", Some(8)),
-            ("image2d_t out", Some(8)),
-            ("sampler_t how", Some(8)),
-            ("body b", Some(48)),
-            ("u32 n", Some(4)),
-            ("unsigned long big", Some(8)),
-        ];
-        assert_eq!(read(source, 8, "").unwrap(), expected.map(|(text, size)| (text.to_owned(), size)));
-    }
-
-    #[test]
-    fn what_the_preprocessor_decides_stays_unknown() {
-        let two_types = "#if A\ntypedef float real;\n#else\ntypedef double real;\n#endif\nkernel void k(real x) {}";
-        assert_eq!(read(two_types, 1, "").unwrap(), [("real x".to_owned(), None)]);
-        assert_eq!(read("kernel void k(float x) {}", 1, "-D float=double").unwrap()[0].1, None);
-        assert_eq!(read("#define float double\nkernel void k(float x) {}", 1, "").unwrap()[0].1, None);
-        assert_eq!(
-            read("typedef struct { char a; int b; } __attribute__((packed)) s; kernel void k(s x) {}", 1, "").unwrap()
-                [0]
-            .1,
-            None
-        );
-        assert_eq!(read("typedef b a; typedef a b; kernel void k(a x) {}", 1, "").unwrap()[0].1, None);
-        assert_eq!(read("#if A\nkernel void k(int x) {}\n#else\nkernel void k(long y) {}\n#endif", 1, ""), None);
-        assert_eq!(read("kernel void k(ARGS()) {}", 30, ""), None);
-    }
+    Some(parameters)
 }

@@ -1,10 +1,10 @@
-//! The sizes of OpenCL C's types.
+//! OpenCL C's types, and their sizes.
 
-use std::cell::Cell;
-use std::rc::Rc;
+use smol_str::SmolStr;
 
-use super::SourceFile;
-use super::declarations::{Declared, Definition};
+/// What follows `image` in the names of the image types.
+const IMAGES: &str = "1d_t 1d_array_t 1d_buffer_t 2d_t 2d_array_t 2d_depth_t 2d_array_depth_t 2d_msaa_t \
+    2d_array_msaa_t 2d_msaa_depth_t 2d_array_msaa_depth_t 3d_t";
 
 /// A scalar or vector type, such as `float4`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,7 +26,82 @@ pub enum Class {
 pub enum Layout {
     Numeric(Numeric),
     Compound { size: u64, alignment: u64 },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Space {
+    Global,
+    Constant,
+    Local,
+    Private,
+    Generic,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    ReadOnly,
+    WriteOnly,
+    ReadWrite,
+}
+
+/// A type that is not a pointer or an array, or one of which only the layout matters.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Element {
+    #[default]
+    Unknown,
+    /// Plain bytes, or `void`.
+    Data(Option<Layout>),
+    /// A struct or a union, whose members may be declared later.
+    Tagged(SmolStr),
+    Image,
+    Pipe,
+    Sampler,
+    Queue,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Shape {
+    #[default]
+    Single,
     Pointer,
+    Array(Option<u64>),
+}
+
+/// As much of a type as decides its layout, and what a kernel takes for it. By default nothing is known.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Type {
+    pub element: Element,
+    pub shape: Shape,
+    /// Where the elements lie.
+    pub space: Option<Space>,
+    pub access: Option<Access>,
+    /// From the `aligned` attribute of a `typedef`.
+    pub alignment: Option<u64>,
+}
+
+impl From<Element> for Type {
+    fn from(element: Element) -> Type {
+        Type { element, ..Type::default() }
+    }
+}
+
+impl Element {
+    pub fn built_in(name: &str, address_bytes: Option<usize>) -> Option<Element> {
+        let address =
+            |class| Element::Data(address_bytes.map(|width| Layout::Numeric(Numeric { class, width, lanes: 1 })));
+        Some(match name {
+            // The size of `bool` is up to the implementation.
+            "void" | "bool" | "_Bool" => Element::Data(None),
+            "size_t" | "uintptr_t" => address(Class::Unsigned),
+            "ptrdiff_t" | "intptr_t" => address(Class::Signed),
+            "sampler_t" => Element::Sampler,
+            "queue_t" => Element::Queue,
+            _ if name.strip_prefix("image").is_some_and(|rest| IMAGES.split(' ').any(|image| image == rest)) => {
+                Element::Image
+            }
+            _ => Element::Data(Some(Layout::Numeric(Numeric::parse(name)?))),
+        })
+    }
 }
 
 impl Numeric {
@@ -35,17 +110,18 @@ impl Numeric {
         let lanes = if scalar == name {
             1
         } else {
-            name[scalar.len()..].parse().ok().filter(|lanes| [2, 3, 4, 8, 16].contains(lanes))?
+            let digits = &name[scalar.len()..];
+            digits.parse().ok().filter(|_| ["2", "3", "4", "8", "16"].contains(&digits))?
         };
         let (class, width) = match scalar {
-            "char" | "signed char" => (Class::Signed, 1),
+            "char" => (Class::Signed, 1),
             "uchar" | "unsigned char" => (Class::Unsigned, 1),
-            "short" | "short int" => (Class::Signed, 2),
-            "ushort" | "unsigned short" | "unsigned short int" => (Class::Unsigned, 2),
-            "int" | "signed int" => (Class::Signed, 4),
-            "uint" | "unsigned int" | "unsigned" => (Class::Unsigned, 4),
-            "long" | "long int" => (Class::Signed, 8),
-            "ulong" | "unsigned long" | "unsigned long int" => (Class::Unsigned, 8),
+            "short" => (Class::Signed, 2),
+            "ushort" | "unsigned short" => (Class::Unsigned, 2),
+            "int" => (Class::Signed, 4),
+            "uint" | "unsigned int" => (Class::Unsigned, 4),
+            "long" => (Class::Signed, 8),
+            "ulong" | "unsigned long" => (Class::Unsigned, 8),
             "half" => (Class::Float, 2),
             "float" => (Class::Float, 4),
             "double" => (Class::Float, 8),
@@ -61,64 +137,35 @@ impl Numeric {
 }
 
 impl Layout {
+    pub(super) fn of_pointer(size: u64) -> Layout {
+        Layout::Compound { size, alignment: size }
+    }
+
     pub fn size(self) -> u64 {
-        self.size_and_alignment().0
-    }
-
-    fn size_and_alignment(self) -> (u64, u64) {
         match self {
-            Layout::Numeric(numeric) => (numeric.size(), numeric.size()),
-            Layout::Compound { size, alignment } => (size, alignment),
-            Layout::Pointer => (8, 8),
-        }
-    }
-}
-
-/// Finds a type's layout where the source leaves no doubt about it.
-pub struct Resolver<'a> {
-    files: &'a [&'a Rc<SourceFile>],
-    options: &'a str,
-    /// Definitions can refer to each other in a circle.
-    steps_left: Cell<u32>,
-}
-
-impl<'a> Resolver<'a> {
-    pub fn new(files: &'a [&'a Rc<SourceFile>], options: &'a str) -> Resolver<'a> {
-        Resolver { files, options, steps_left: Cell::new(2000) }
-    }
-
-    pub fn layout(&self, name: &str) -> Option<Layout> {
-        self.steps_left.set(self.steps_left.get().checked_sub(1)?);
-        // Programs redefine even `float`, to choose their precision.
-        let mut defines =
-            self.options.split("-D").skip(1).filter_map(|define| define.trim_start().split(['=', ' ']).next());
-        if defines.any(|define| define == name) || self.files.iter().any(|file| file.declarations().has_macro(name)) {
-            return None;
-        }
-        if let Some(numeric) = Numeric::parse(name) {
-            return Some(Layout::Numeric(numeric));
-        }
-        let mut definitions = self.files.iter().flat_map(|file| file.declarations().of_type(name));
-        match definitions.next() {
-            None => None,
-            Some(first) if definitions.any(|other| other != first) => None,
-            Some(Definition::Opaque) => None,
-            Some(Definition::Alias(alias)) if alias.is_pointer => Some(Layout::Pointer),
-            Some(Definition::Alias(alias)) if alias.count == Some(1) => self.layout(&alias.base),
-            Some(Definition::Alias(array)) => self.structure(std::slice::from_ref(array)),
-            Some(Definition::Struct(fields)) => self.structure(fields),
+            Layout::Numeric(numeric) => numeric.size(),
+            Layout::Compound { size, .. } => size,
         }
     }
 
-    fn structure(&self, fields: &[Declared]) -> Option<Layout> {
-        let (mut size, mut alignment) = (0u64, 1);
-        for field in fields {
-            // A pointer's size is the device's.
-            let layout = self.layout(&field.base).filter(|layout| !field.is_pointer && *layout != Layout::Pointer)?;
-            let (own_size, own_alignment) = layout.size_and_alignment();
-            size = size.checked_next_multiple_of(own_alignment)?.checked_add(own_size.checked_mul(field.count?)?)?;
-            alignment = own_alignment.max(alignment);
+    pub fn alignment(self) -> u64 {
+        match self {
+            Layout::Numeric(numeric) => numeric.size(),
+            Layout::Compound { alignment, .. } => alignment,
         }
-        Some(Layout::Compound { size: size.checked_next_multiple_of(alignment)?, alignment })
+    }
+
+    pub(super) fn repeated(self, count: u64) -> Option<Layout> {
+        Some(Layout::Compound { size: self.size().checked_mul(count)?, alignment: self.alignment() })
+    }
+
+    /// Compilers differ where a `typedef` lowers the alignment, or asks for one that does not divide the size.
+    pub(super) fn aligned_by_typedef(self, alignment: u64) -> Option<Layout> {
+        let is_plain = alignment > self.alignment() && self.size().is_multiple_of(alignment);
+        if alignment == self.alignment() {
+            Some(self)
+        } else {
+            is_plain.then_some(Layout::Compound { size: self.size(), alignment })
+        }
     }
 }

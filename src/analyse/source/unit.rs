@@ -1,0 +1,138 @@
+//! What is known of the kernels of one translation unit.
+
+use rustc_hash::FxHashMap;
+use smol_str::SmolStr;
+
+use super::Compilation;
+use super::declarations::Parser;
+use super::outline::{Item, Outline, without_final_attributes};
+use super::parameter::Parameter;
+use super::preprocess::{Preprocessor, Result, Stop};
+use super::scope::Scope;
+use super::token::{Kind, Token, group_len, split};
+
+#[derive(Default)]
+pub struct Unit {
+    kernels: FxHashMap<SmolStr, Vec<Definition>>,
+    /// All was read and understood, so it has no kernels but these.
+    is_complete: bool,
+}
+
+struct Definition {
+    /// `None` if they cannot be told apart.
+    parameters: Option<Vec<Parameter>>,
+    /// The compiler saw it as a kernel, whatever macros the driver has.
+    is_certain: bool,
+}
+
+/// The parts of a function's definition before its body.
+struct Head<'a> {
+    /// The return type, `kernel`, attributes.
+    specifiers: &'a [Token],
+    name: &'a SmolStr,
+    parameters: &'a [Token],
+}
+
+impl Unit {
+    pub fn read(compilation: &Compilation) -> Unit {
+        let mut unit = Unit::default();
+        if unit.read_items(compilation) == Err(Stop::AllUnknown) { Unit::default() } else { unit }
+    }
+
+    fn read_items(&mut self, compilation: &Compilation) -> Result<()> {
+        let mut outline = Outline::new(Preprocessor::new(compilation)?);
+        let mut scope = Scope::new(compilation.address_bits);
+        while let Some(item) = outline.next_item()? {
+            scope.is_complete &= !outline.is_scope_in_doubt;
+            scope.is_certain = item.is_certain && !outline.is_scope_in_doubt;
+            let is_understood = match Head::of(&item) {
+                Some(head) => {
+                    self.add(&head, item.is_certain, &mut scope);
+                    true
+                }
+                None => !item.has_body && Parser::declare(&item, &mut scope).is_ok(),
+            };
+            scope.is_complete &= is_understood && !item.tokens.iter().any(Token::is_uncertain);
+        }
+        self.is_complete = scope.is_complete && !outline.is_scope_in_doubt;
+        Ok(())
+    }
+
+    fn add(&mut self, head: &Head, is_certain: bool, scope: &mut Scope) {
+        let has_keyword = head.specifiers.iter().any(|token| token.is("kernel") || token.is("__kernel"));
+        // A driver's macro, such as `__kernel_exec(...)`, may stand for the keyword.
+        let may_hide_keyword = |token: &Token| token.is_uncertain() || token.text.ends_with("kernel_exec");
+        if has_keyword || head.specifiers.iter().any(may_hide_keyword) {
+            let parameters = parameters(head.parameters, scope);
+            let is_certain = is_certain && !head.specifiers.iter().any(|token| token.is("static"));
+            self.kernels.entry(head.name.clone()).or_default().push(Definition { parameters, is_certain });
+        }
+    }
+
+    pub fn certainly_defines(&self, kernel: &str) -> bool {
+        self.kernels.get(kernel).is_some_and(|all| all.iter().any(|definition| definition.is_certain))
+    }
+
+    /// The parameters of a kernel that the driver has found in one of `units`, and has counted.
+    /// `has_all_code` is false if it could have found the kernel somewhere else.
+    pub fn parameters<'a>(units: &[&'a Unit], has_all_code: bool, name: &str, count: usize) -> Option<&'a [Parameter]> {
+        let has_certain = units.iter().any(|unit| unit.certainly_defines(name));
+        if !has_certain && !(has_all_code && units.iter().all(|unit| unit.is_complete)) {
+            return None;
+        }
+        let mut lists = units
+            .iter()
+            .filter_map(|unit| unit.kernels.get(name))
+            .flatten()
+            .filter(|definition| definition.is_certain || !has_certain)
+            .map(|definition| definition.parameters.as_deref())
+            .filter(|list| list.is_none_or(|list| list.len() == count));
+        let first = lists.next()??;
+        lists.all(|other| other == Some(first)).then_some(first)
+    }
+}
+
+/// The preprocessed tokens of the first definition of a function that the compiler certainly saw, from its specifiers
+/// to its last brace. What is not known in it is marked: see [`Kind`]. Each call reads the source anew.
+pub fn definition(compilation: &Compilation, name: &str) -> Option<Vec<Token>> {
+    let mut outline = Outline::new(Preprocessor::new(compilation).ok()?);
+    loop {
+        let item = outline.next_item().ok()??;
+        if item.is_certain && Head::of(&item).is_some_and(|head| head.name == name) {
+            return Some([item.tokens, outline.body().ok()?].concat());
+        }
+    }
+}
+
+impl Head<'_> {
+    fn of(item: &Item) -> Option<Head<'_>> {
+        let tokens = without_final_attributes(&item.tokens, |_| false);
+        let (before, list) = tokens.split_at(tokens.len() - group_len(tokens.iter().rev())?);
+        match (before, list) {
+            ([specifiers @ .., name], [open, parameters @ .., _]) if item.has_body && open.is("(") => {
+                (name.kind == Kind::Word).then_some(Head { specifiers, name: &name.text, parameters })
+            }
+            _ => None,
+        }
+    }
+}
+
+fn parameters(list: &[Token], scope: &mut Scope) -> Option<Vec<Parameter>> {
+    if list.is_empty() || matches!(list, [only] if only.is("void")) {
+        return Some(Vec::new());
+    }
+    split(list, ",")
+        .map(|tokens| has_whole_conditionals(tokens).then(|| Parser::parameter(tokens, scope).ok())?)
+        .collect()
+}
+
+/// False if a conditional reaches past the tokens, and so may decide which parameters there are.
+fn has_whole_conditionals(tokens: &[Token]) -> bool {
+    let follow = |depth: usize, token: &Token| match token.kind {
+        Kind::If => Some(depth + 1),
+        Kind::Else => (depth > 0).then_some(depth),
+        Kind::EndIf => depth.checked_sub(1),
+        _ => Some(depth),
+    };
+    tokens.iter().try_fold(0, follow) == Some(0)
+}
