@@ -112,6 +112,19 @@ impl Hook for EventInfo {
             unsafe { change::<u32>(value, |count| count.saturating_sub(1)) };
         }
     }
+
+    /// A poll that finds a command over is the program's way to wait.
+    #[inline(always)]
+    unsafe fn finally(&mut self, call: &Call, returned: &Returned) {
+        if let (&[_, name, (4..), value @ (1..), _], CL_SUCCESS) = (call.args, returned.status)
+            && name == CL_EVENT_COMMAND_EXECUTION_STATUS.into()
+            // SAFETY: the driver has just written the status there.
+            && let status @ ..=CL_COMPLETE = unsafe { (value as *const i32).read_unaligned() }
+        {
+            let sweep = if status == CL_COMPLETE { Sweep::Quick } else { Sweep::All };
+            Queues::holding().inspect(|queues| queues.collect(sweep));
+        }
+    }
 }
 
 #[derive(Default)]

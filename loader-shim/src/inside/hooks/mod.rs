@@ -6,7 +6,7 @@ mod extension_address;
 mod hiding;
 mod queues;
 
-pub use callbacks::{BuildCallback, ContextCallback};
+pub use callbacks::{BuildCallback, ContextCallback, EventCallback};
 pub use commands::{Command, Finish, WaitForEvents};
 pub use extension_address::ExtensionAddress;
 pub use hiding::{CountQuery, EventInfo, LetGo, ProfilingInfo, QueueInfo};
