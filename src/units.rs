@@ -121,6 +121,11 @@ pub fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
     }
 }
 
+/// At most `width` bytes of a text, and dots if it goes on.
+pub fn shortened(text: &str, width: usize) -> String {
+    if text.len() <= width { text.to_owned() } else { format!("{}...", &text[..text.floor_char_boundary(width)]) }
+}
+
 /// A status by name and number.
 pub struct Status(pub i32);
 

@@ -63,9 +63,10 @@ export function errorsPage(overview) {
   return el(
     "div",
     "page",
-    overview.errors.length > 0
-      ? list(overview.errors)
-      : card("No errors", el("p", "faint", "No call failed, and none broke a rule that cltrace checks.")),
+    overview.errors.length === 0 && overview.run.coverage.is_whole
+      ? card("No errors", el("p", "faint", "No call failed, and none broke a rule that cltrace checks."))
+      : [!overview.run.coverage.is_whole && card(overview.errors_verdict), list(overview.errors)],
+    list(overview.running),
     overview.probes_line && el("details", "card", el("summary", "", overview.probes_line), list(overview.probes)),
   );
 }
@@ -80,7 +81,7 @@ function leakCard(leak) {
     el(
       "div",
       "spread",
-      el("h2", "", `${leak.is_growth ? "Growth" : "Left at exit"}: ${leak.headline}`),
+      el("h2", "", `${leak.label[0].toUpperCase()}${leak.label.slice(1)}: ${leak.headline}`),
       toTimeline(leak.start_ns),
     ),
     el("p", "faint", `${leak.first}${leak.count > 1 ? " and later ones" : ""}, made ${when}`),
@@ -92,15 +93,15 @@ function leakCard(leak) {
 }
 
 /** @param {Overview} overview */
-export function leaksPage({ leaks, run }) {
+export function leaksPage({ leaks, leaks_verdict: verdict, leaks_caveat: caveat, run }) {
+  const isWhole = run.coverage.is_whole;
   return el(
     "div",
     "page",
-    leaks.length > 0 &&
-      run.status === null &&
-      el("p", "faint", "The program did not run to its end, so it may not have reached these releases."),
-    leaks.length > 0
-      ? inParts(leaks, leakCard)
-      : card("No leaks", el("p", "faint", "The program released every object that it made.")),
+    (!isWhole || caveat) && card(verdict, caveat && el("p", "faint", caveat)),
+    inParts(leaks, leakCard),
+    isWhole &&
+      leaks.length === 0 &&
+      card("No leaks", el("p", "faint", "The program released every object that it made.")),
   );
 }

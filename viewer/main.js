@@ -22,7 +22,9 @@ function setTheme(theme) {
 
 /** @param {Overview} overview @param {Source} source */
 function banners({ run, steering, omitted = [], is_growing: isGrowing }, { reload }) {
-  const lines = [...run.notices, ...steering, ...omitted.map((line) => `This file leaves detail out: ${line}.`)];
+  // These two kinds have banners of their own.
+  const gaps = run.coverage.gaps.filter(({ kind }) => kind !== "preview" && !(kind === "running" && reload));
+  const lines = [...gaps.map((gap) => gap.text), ...steering, ...omitted.map((line) => `This file leaves detail out: ${line}.`)];
   const again =
     isGrowing &&
     reload &&

@@ -20,7 +20,7 @@ const PARTS = [
 ];
 
 /** @param {Overview} overview */
-function summary({ run, report, processes, timeline }) {
+function summary({ run, deaths, report, processes, timeline }) {
   const figure = (/** @type {string} */ value, /** @type {string} */ label, style = "") =>
     el("div", "", el("strong", style, value), el("span", "faint", label));
   const strip = minimap(timeline, (from, to) => {
@@ -35,7 +35,8 @@ function summary({ run, report, processes, timeline }) {
     el(
       "p",
       "",
-      el("span", run.status === 0 ? "good" : "bad", `It ${run.ending}.`),
+      el("span", run.status === 0 && deaths.length === 0 ? "good" : "bad", `It ${run.ending}.`),
+      deaths.map((line) => el("span", "bad", ` ${line}.`)),
       report.devices.length > 0 && ` It ran on ${report.devices.join(" and ")}.`,
     ),
     report.calls === 0
@@ -65,7 +66,7 @@ function summary({ run, report, processes, timeline }) {
 }
 
 /** @param {Overview} overview */
-function failures({ errors, leaks, probes_line: probes }) {
+function failures({ run, errors, errors_verdict: verdict, leaks, probes_line: probes }) {
   const items = errors
     .slice(0, TOP)
     .map((finding) =>
@@ -98,7 +99,7 @@ function failures({ errors, leaks, probes_line: probes }) {
       ),
     );
   if (items.length + growth.length === 0)
-    return el("section", "card", el("strong", "good", "No errors."), probes && el("span", "faint", ` ${probes}.`));
+    return el("section", "card", run.coverage.is_whole ? el("strong", "good", "No errors.") : el("strong", "warn", `${verdict}.`), probes && el("span", "faint", ` ${probes}.`));
   return card(
     "What went wrong",
     el("div", "", items, growth),

@@ -29,7 +29,7 @@
  *   count: number, start_ns: number, causes: {text: string, help: string|null}[], possible_causes: string[],
  *   notes: {text: string, start_ns: number|null}[], builds: {device: string, log: string, diagnostics: Diagnostic[]}[],
  *   follows: number|null, backtrace: Location[]}} Finding
- * @typedef {{headline: string, is_growth: boolean, first: string, start_ns: number, end_ns: number, count: number,
+ * @typedef {{headline: string, label: string, is_growth: boolean, first: string, start_ns: number, end_ns: number, count: number,
  *   backtrace: Location[], retains: {name: string, count: number, site: Location}[]}} Leak
  * @typedef {{text: string, is_cut: boolean}} Fitted
  * @typedef {{id: string, origin: string, start_ns: number, state: string, options: string|null, kernels: string[],
@@ -45,7 +45,9 @@
  * @typedef {{calls: number, failures: number, span_ns: number, devices: string[], peak_memory_bytes: number, wall: {total_ns: number},
  *   commands: {total: number}, advice: Advice[], kernels: Kernel[], transfers: Transfer[], ranges: (Spread & {name: string})[],
  *   functions: {name: string, count: number, total_ns: number, share: number}[]}} Report
- * @typedef {{run: {command: string, ending: string, status: number|null, findings: string[], notices: string[]}, report: Report,
+ * @typedef {{is_whole: boolean, gaps: {kind: string, text: string}[]}} Coverage
+ * @typedef {{run: {command: string, ending: string, status: number|null, findings: string[], coverage: Coverage}, report: Report,
+ *   deaths: string[], errors_verdict: string, leaks_verdict: string, leaks_caveat: string|null, running: Finding[],
  *   steering: string[], wall: [string, number][], commands_line: string|null, errors: Finding[], probes: Finding[],
  *   probes_line: string|null, leaks: Leak[], programs: Program[], processes: {name: string, pid: number}[],
  *   is_growing: boolean, omitted?: string[], timeline: Timeline}} Overview

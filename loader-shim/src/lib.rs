@@ -8,8 +8,10 @@ compile_error!("cltrace needs 64-bit little-endian Linux");
 
 #[cfg(feature = "inside")]
 mod inside;
+pub mod job;
 pub mod machine;
 pub mod trace_file;
+pub mod unrecorded;
 pub mod vendors;
 
 /// The cdylib.

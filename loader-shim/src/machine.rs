@@ -25,6 +25,18 @@ pub fn id() -> u64 {
     xxhash_rust::xxh3::xxh3_64(&std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default())
 }
 
+/// The fields of `/proc/PID/stat` from the third, the state, on. The name before them may hold anything.
+pub fn process_status(pid: impl std::fmt::Display) -> Vec<String> {
+    let stat = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
+    let fields = stat.rsplit(|byte| *byte == b')').next().unwrap_or_default();
+    String::from_utf8_lossy(fields).split_whitespace().map(str::to_owned).collect()
+}
+
+/// When the kernel started this process, in clock ticks since boot, or 0 where there is no `/proc`.
+pub fn process_start() -> u64 {
+    process_status("self").get(19).and_then(|ticks| ticks.parse().ok()).unwrap_or(0)
+}
+
 pub fn host_name() -> String {
     let mut name = [0u8; 256];
     // SAFETY: the length leaves the buffer's last byte 0.

@@ -2,9 +2,10 @@
 
 use cltrace_schema::settings::{Patterns, steering};
 
+use super::coverage::{Coverage, GapKind};
 use super::walk::Step;
-use crate::read::{Call, Site, Trace};
-use crate::units::Nanos;
+use crate::read::{Call, Process, Site, Trace};
+use crate::units::{Nanos, listed};
 
 #[derive(clap::Args, Default, Clone)]
 #[command(next_help_heading = "Filters")]
@@ -42,20 +43,39 @@ pub fn time(text: &str) -> Result<Nanos, String> {
 }
 
 impl Filter {
-    pub fn is_empty(&self) -> bool {
+    /// The flags that were given.
+    fn flags(&self) -> Vec<&'static str> {
         let Filter { function, kernel, thread, process, from, to, failed } = self;
-        function.is_none()
-            && kernel.is_none()
-            && thread.is_empty()
-            && process.is_empty()
-            && from.or(*to).is_none()
-            && !failed
+        let flags = [
+            ("--function", function.is_some()),
+            ("--kernel", kernel.is_some()),
+            ("--thread", !thread.is_empty()),
+            ("--process", !process.is_empty()),
+            ("--from", from.is_some()),
+            ("--to", to.is_some()),
+            ("--failed", *failed),
+        ];
+        flags.into_iter().filter(|(_, is_given)| *is_given).map(|(flag, _)| flag).collect()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.flags().is_empty()
+    }
+
+    pub fn add_gap(&self, coverage: &mut Coverage) {
+        if !self.is_empty() {
+            coverage.add(GapKind::Filtered, format!("only the calls that pass {} are read", listed(self.flags())));
+        }
+    }
+
+    pub fn admits_process(&self, process: &Process) -> bool {
+        self.process.is_empty() || self.process.contains(&process.info.pid)
     }
 
     /// The part of the filter that is the same for all calls from one site.
     pub fn admits_site(&self, trace: &Trace, site: &Site) -> bool {
         self.function.as_ref().is_none_or(|patterns| patterns.matches(site.function.name))
-            && (self.process.is_empty() || self.process.contains(&trace.processes[site.process].info.pid))
+            && self.admits_process(&trace.processes[site.process])
     }
 
     /// A note has a time and a process, and is about no function, kernel or thread.

@@ -26,6 +26,10 @@ pub struct Leak {
     pub bytes: Bytes,
     /// They piled up as the program ran, and were not just left at its end.
     pub is_growth: bool,
+    /// Their process has ended as it meant to, and the trace has all of it. If not, they were only still held
+    /// where the trace ends, and their releases may have been yet to come.
+    #[serde(skip)]
+    pub is_proven: bool,
     /// The first of them, and when the first and the last were made.
     pub first: String,
     pub start_ns: Nanos,
@@ -92,6 +96,8 @@ impl Pile {
 pub fn find(walked: &Walked, filter: &Filter) -> Vec<Leak> {
     let mut piles: FxHashMap<_, Pile> = FxHashMap::default();
     for (process, model) in walked.models.iter().enumerate() {
+        let own = &walked.trace.processes[process];
+        let is_proven = own.end.is_intended() && !walked.trace.has_loss_in(own.file);
         let pile = |first: First, bytes, references, commands, retains| Pile {
             last: first.made.time,
             first,
@@ -126,7 +132,7 @@ pub fn find(walked: &Walked, filter: &Filter) -> Vec<Leak> {
             let (made, site) = (pile.first.made, walked.catalog.site(pile.first.made));
             // What a forked child has inherited is its parent's to release.
             if site.process == process && filter.admits_site(walked.trace, site) && filter.admits_time(made.time) {
-                match piles.entry((kind, made.site, made.stack)) {
+                match piles.entry((kind, is_proven, made.site, made.stack)) {
                     std::collections::hash_map::Entry::Occupied(known) => known.into_mut().merge(pile),
                     vacant => _ = vacant.or_insert(pile),
                 }
@@ -135,13 +141,13 @@ pub fn find(walked: &Walked, filter: &Filter) -> Vec<Leak> {
     }
 
     let mut merged = BTreeMap::new();
-    for ((kind, ..), pile) in piles {
+    for ((kind, is_proven, ..), pile) in piles {
         let (name, backtrace) = (walked.catalog.site(pile.first.made).function.name, walked.backtrace(pile.first.made));
         let lines: Vec<_> = backtrace.iter().map(Location::source_line).collect();
         // One object from each of many processes is no growth.
         let is_growth = pile.is_growth();
-        match merged.get_mut(&(kind, name, lines.clone())) {
-            None => _ = merged.insert((kind, name, lines), (pile, backtrace, is_growth)),
+        match merged.get_mut(&(kind, name, is_proven, lines.clone())) {
+            None => _ = merged.insert((kind, name, is_proven, lines), (pile, backtrace, is_growth)),
             Some((known, _, grows)) => {
                 *grows |= is_growth;
                 Pile::merge(known, pile);
@@ -153,7 +159,7 @@ pub fn find(walked: &Walked, filter: &Filter) -> Vec<Leak> {
         count,
         site: walked.backtrace(origin).swap_remove(0),
     };
-    let leak = |((kind, name, _), (pile, backtrace, is_growth)): (_, (Pile, _, _))| {
+    let leak = |((kind, name, is_proven, _), (pile, backtrace, is_growth)): (_, (Pile, _, _))| {
         let Pile {
             first: First { made: origin, name: first, .. }, last, count, bytes, references, mut retains, ..
         } = pile;
@@ -165,6 +171,7 @@ pub fn find(walked: &Walked, filter: &Filter) -> Vec<Leak> {
             count,
             bytes: Bytes(bytes),
             is_growth,
+            is_proven,
             first,
             start_ns: origin.time,
             end_ns: last,

@@ -6,6 +6,7 @@ pub mod arguments;
 pub mod bookmark;
 pub mod captures;
 pub mod compare;
+pub mod coverage;
 mod edges;
 pub mod filter;
 pub mod findings;

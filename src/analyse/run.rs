@@ -1,83 +1,113 @@
-//! What ran, and how it ended.
+//! What ran, how it ended, and how much of it was seen.
 
 use std::collections::BTreeSet;
-use std::ffi::CStr;
 
-use cltrace_schema::format::facts::Ending;
 use cltrace_schema::settings::steering;
 use serde::Serialize;
 
-use crate::read::Trace;
-use crate::units::{Nanos, Text};
+use super::coverage::Coverage;
+use super::walk::Walked;
+use crate::read::{End, Process, Trace, command_line};
+use crate::units::Text;
 
 #[derive(Serialize)]
 pub struct Run {
+    /// Of several programs, this is the one that ended worst.
     pub command: Text,
-    pub processes: usize,
     pub ending: String,
-    /// It was killed, or ended without calling `exit`.
-    pub is_abrupt: bool,
     /// The exit status, where the run has one.
     pub status: Option<i32>,
-    /// The flags that changed what the program did, and those that left calls out.
+    /// It was killed, or ended without calling `exit`.
+    pub is_abrupt: bool,
+    #[serde(skip)]
+    pub end: End,
+    pub processes: usize,
+    /// Those that called OpenCL.
+    pub each_process: Vec<ProcessRun>,
+    pub coverage: Coverage,
+    /// The flags that changed what the program did, and those that could leave calls out.
     pub changed_by: BTreeSet<Text>,
     pub narrowed_by: BTreeSet<Text>,
-    /// Those of them that kept the recording to a stretch of time.
-    #[serde(skip)]
-    timed_by: BTreeSet<Text>,
     /// Why there may be no calls.
     pub findings: Vec<Text>,
     pub notices: Vec<Text>,
 }
 
+#[derive(Serialize)]
+pub struct ProcessRun {
+    pub pid: u32,
+    pub rank: Option<u32>,
+    pub command: Text,
+    pub ending: String,
+    pub status: Option<i32>,
+    /// It crashed, or was stopped before it was done.
+    pub is_abrupt: bool,
+    #[serde(skip)]
+    pub label: Text,
+    /// The run's own `command` and `ending` say the same.
+    #[serde(skip)]
+    is_the_run: bool,
+}
+
 impl Run {
-    pub fn of(trace: &Trace) -> Run {
-        let of_launch = trace.launches.first().map(|launch| &launch.command);
-        let words = of_launch.or(trace.processes.first().map(|process| &process.info.command)).into_iter().flatten();
-        let command =
-            words.map(|word| shlex::try_quote(word).unwrap_or(word.into())).collect::<Vec<_>>().join(" ").into();
-        // Of a job's several launches, the one that went wrong matters.
-        let launch = trace.launches.iter().max_by_key(|launch| launch.ending != Ending::Exited(0));
-        let exits: Option<Vec<_>> = trace.processes.iter().map(|process| process.exited).collect();
-        let status = match launch.map(|launch| launch.ending) {
-            Some(Ending::Exited(status)) => Some(status),
-            None if !trace.has_writers() => exits
-                .filter(|exits| !exits.is_empty())
-                .map(|exits| exits.into_iter().find(|status| *status != 0).unwrap_or(0)),
-            _ => None,
+    pub fn of(walked: &Walked) -> Run {
+        let trace = walked.trace;
+        let launched = trace.launches.values().map(|launch| (&launch.command, End::of_launch(launch)));
+        let unlaunched = trace.processes.iter().filter(|process| trace.launch_of(process.file).is_none());
+        let programs = launched.chain(unlaunched.map(|process| (&process.info.command, process.end)));
+        let nothing = if trace.is_live() { End::Running } else { End::Unknown };
+        let (words, end) = programs
+            .rev()
+            .max_by_key(|(_, end)| severity(*end))
+            .map_or((&[][..], nothing), |(words, end)| (words, end));
+        let command = command_line(words);
+        let each = |process: &Process| ProcessRun {
+            pid: process.info.pid,
+            rank: process.info.rank,
+            command: process.command(),
+            ending: process.end.to_string(),
+            status: status_of(process.end),
+            is_abrupt: process.end.is_abrupt(),
+            label: process.label(),
+            is_the_run: process.end == end
+                && (process.is_launched && trace.launches.len() == 1 || process.command() == command),
         };
-        let is_running = launch.is_none() && trace.has_writers();
-        let ending =
-            match (status, launch.map(|launch| (launch.ending, Nanos(launch.ended.saturating_sub(launch.began))))) {
-                (Some(status), _) => format!("exited with status {status}"),
-                (_, Some((Ending::Signalled(signal), _))) => {
-                    format!("was killed by signal {signal} ({})", signal_name(signal))
-                }
-                (_, Some((_, time))) => format!("was stopped by --timeout after {time}"),
-                _ if is_running => "is still running".to_owned(),
-                _ => "ended without calling exit, as far as the trace shows".to_owned(),
-            };
-        let (is_abrupt, changed_by, narrowed_by) =
-            (status.is_none() && !is_running, flags(trace, &steering::CHANGING), flags(trace, &steering::NARROWING));
-        let findings = trace.launches.iter().flat_map(|launch| &launch.findings).map(Text::from).collect();
-        let notices = trace.notices().iter().map(|notice| notice.to_string().into()).collect();
         Run {
-            command,
+            ending: end.to_string(),
+            status: status_of(end).or(end.is_intended().then_some(0)),
+            is_abrupt: end.is_abrupt() || end == End::Unknown,
+            end,
             processes: trace.processes.len(),
-            ending,
-            is_abrupt,
-            status,
-            changed_by,
-            narrowed_by,
-            timed_by: flags(trace, &[steering::DELAY, steering::DURATION]),
-            findings,
-            notices,
+            each_process: trace.processes.iter().map(each).collect(),
+            coverage: walked.coverage.clone(),
+            changed_by: flags(trace, &steering::CHANGING),
+            narrowed_by: flags(trace, &steering::NARROWING),
+            findings: trace.launches.values().flat_map(|launch| &launch.findings).map(Text::from).collect(),
+            notices: trace.notices().iter().map(|notice| notice.to_string().into()).collect(),
+            command,
         }
     }
 
-    /// Why its counts say nothing of the whole program, if the recording covered only a stretch of time.
-    pub fn window(&self) -> Option<String> {
-        self.timed_by.first().map(|flag| format!("was recorded with {flag}, so its counts depend on timing"))
+    /// The processes that ended abruptly, where the run's own ending does not say so.
+    pub fn other_deaths(&self) -> impl Iterator<Item = &ProcessRun> {
+        self.each_process.iter().filter(|process| process.is_abrupt && !process.is_the_run)
+    }
+}
+
+fn status_of(end: End) -> Option<i32> {
+    if let End::Exited(status) = end { Some(status) } else { None }
+}
+
+fn severity(end: End) -> u8 {
+    match end {
+        End::Replaced | End::Dismissed(_) => 0,
+        End::Exited(0) => 1,
+        End::Unknown => 2,
+        End::Exited(_) => 3,
+        End::Running => 4,
+        End::Killed(_) | End::TimedOut(_) => 5,
+        End::Vanished => 6,
+        End::Crashed(_) => 7,
     }
 }
 
@@ -89,9 +119,4 @@ fn flags(trace: &Trace, variables: &[&str]) -> BTreeSet<Text> {
         .flat_map(|process| &process.info.steering)
         .filter(|(name, _)| variables.contains(&name.as_str()));
     set.map(|(name, value)| steering::flag(name, value).into()).collect()
-}
-
-fn signal_name(signal: i32) -> String {
-    // SAFETY: `strsignal` returns a C string for any number, and it is copied at once.
-    unsafe { CStr::from_ptr(libc::strsignal(signal)) }.to_string_lossy().into_owned()
 }

@@ -138,7 +138,7 @@ impl<C: Canvas> Analysis for Timeline<C> {
         self.meet(step)?;
         let (Timeline { canvas, tracks, processes, .. }, process) = (self, step.site.process);
         let layout = &mut processes[process];
-        if std::mem::replace(&mut layout.memory, step.model.bytes) != layout.memory {
+        if std::mem::replace(&mut layout.memory, step.model.device_bytes()) != layout.memory {
             let track = match layout.memory_track {
                 Some(track) => track,
                 None => new_track(

@@ -1,5 +1,6 @@
 //! Leads an analysis through the calls and commands that pass a filter, with the model as it was at each.
 
+use std::cmp::Reverse;
 use std::ops::{ControlFlow, Deref};
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -7,13 +8,14 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::bookmark::{Bookmark, Pause, Stored};
+use super::coverage::{Coverage, GapKind};
 use super::filter::Filter;
 use super::model::Model;
 use super::model::command::Command;
 use super::model::role::Role;
 use super::source::Sources;
 use crate::read::symbols::Location;
-use crate::read::{Call, Calls, Catalog, Origin, Stretch, Trace, ahead, checkpoint};
+use crate::read::{Call, Calls, Catalog, Origin, Process, Stretch, Trace, ahead, checkpoint};
 use crate::units::Nanos;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -58,6 +60,9 @@ pub trait Analysis {
     fn settle(&mut self, _process: usize, _time: Nanos) -> Result<()> {
         Ok(())
     }
+
+    /// Adds what it has left unexamined, once the walk has ended.
+    fn add_gaps(&self, _coverage: &mut Coverage) {}
 }
 
 /// An analysis of calls alone.
@@ -98,6 +103,11 @@ impl<A: Analysis, B: Analysis> Analysis for (A, B) {
     fn settle(&mut self, process: usize, time: Nanos) -> Result<()> {
         self.0.settle(process, time).and_then(|()| self.1.settle(process, time))
     }
+
+    fn add_gaps(&self, coverage: &mut Coverage) {
+        self.0.add_gaps(coverage);
+        self.1.add_gaps(coverage);
+    }
 }
 
 /// The state of things when a walk has ended.
@@ -106,6 +116,11 @@ pub struct Walked<'a> {
     pub catalog: Catalog,
     /// By the place of the process in the trace.
     pub models: Vec<Model>,
+    pub coverage: Coverage,
+    /// The last call from each site and its thread, whatever the filter says of it, latest first. There are
+    /// none unless the walk has reached the end of the trace.
+    pub last_calls: Vec<(Origin, usize)>,
+    pub filter: Filter,
 }
 
 impl Walked<'_> {
@@ -118,6 +133,15 @@ impl Walked<'_> {
 struct SiteTraits {
     is_admitted: bool,
     role: Role,
+    /// Its latest call, with that call's thread.
+    latest: Option<(Origin, usize)>,
+}
+
+/// A process that is still to get its copy of its parent's model.
+struct Fork {
+    time: Nanos,
+    child: usize,
+    parent: usize,
 }
 
 pub struct Walk<'a> {
@@ -135,16 +159,24 @@ struct Guide<'a> {
     models: Vec<Option<Model>>,
     sources: Sources,
     records: u64,
+    /// The latest first.
+    forks: Vec<Fork>,
+    has_stopped_early: bool,
 }
 
 impl<'a> Walk<'a> {
     pub fn new(filter: &'a Filter) -> Walk<'a> {
-        let (calls, began, sites, models, sources) = Default::default();
-        Walk {
-            calls,
-            began,
-            guide: Guide { filter, is_filtered: !filter.is_empty(), sites, models, sources, records: 0 },
-        }
+        let guide = Guide {
+            filter,
+            is_filtered: !filter.is_empty(),
+            sites: Vec::new(),
+            models: Vec::new(),
+            sources: Sources::default(),
+            records: 0,
+            forks: Vec::new(),
+            has_stopped_early: false,
+        };
+        Walk { calls: Calls::default(), began: Nanos(0), guide }
     }
 
     /// A walk that starts at the latest checkpoint before the filter's start.
@@ -159,6 +191,7 @@ impl<'a> Walk<'a> {
 
     /// A walk that is good only for the state in which it ends.
     pub fn to_end(trace: &Trace) -> Walk<'static> {
+        trace.verify(Nanos(0), Nanos::MAX);
         Walk::whole().skipping(trace, Nanos::MAX)
     }
 
@@ -184,7 +217,7 @@ impl<'a> Walk<'a> {
         mut meanwhile: impl FnMut(&Pause) -> Result<()>,
     ) -> Result<Walked<'t>> {
         let Walk { calls, began, mut guide } = self;
-        guide.models.resize(trace.processes.len(), None);
+        guide.meet_processes(trace);
         let (visited, catalog) = ahead::with_parcels(trace, calls, |parcels| {
             let mut catalog = Catalog::default();
             for mut parcel in parcels {
@@ -209,13 +242,24 @@ impl<'a> Walk<'a> {
 
     /// Gives the analysis the commands that are left.
     pub fn finish<'t>(self, trace: &'t Trace, analysis: &mut impl Analysis) -> Result<Walked<'t>> {
-        let mut models: Vec<_> = self.guide.models.into_iter().map(Option::unwrap_or_default).collect();
+        let Guide { filter, sites, models, has_stopped_early, .. } = self.guide;
+        let mut models: Vec<_> = models.into_iter().map(Option::unwrap_or_default).collect();
         for (process, model) in models.iter_mut().enumerate() {
             model.backlog.close();
             deliver(model, analysis)?;
             analysis.settle(process, Nanos::MAX)?;
         }
-        Ok(Walked { trace, catalog: self.calls.catalog, models })
+        let mut coverage = Coverage::of(trace, &models);
+        filter.add_gap(&mut coverage);
+        if has_stopped_early && filter.to.is_none() {
+            coverage.add(GapKind::Preview, "only the start of the trace is read");
+        }
+        analysis.add_gaps(&mut coverage);
+        let calls =
+            sites.into_iter().flatten().filter(|site| !has_stopped_early && !matches!(site.role, Role::Note(_)));
+        let mut last_calls: Vec<_> = calls.filter_map(|site| site.latest).collect();
+        last_calls.sort_by_key(|(origin, _)| Reverse(origin.time));
+        Ok(Walked { trace, catalog: self.calls.catalog, models, coverage, last_calls, filter: filter.clone() })
     }
 
     /// Visits calls as they return. `goes_on` runs before each look, and says whether more may come.
@@ -263,17 +307,30 @@ impl<'a> Walk<'a> {
     }
 
     fn advance(&mut self, trace: &Trace, is_growing: bool, until: u64, analysis: &mut impl Analysis) -> Result<()> {
-        self.guide.models.resize(trace.processes.len(), None);
+        self.guide.meet_processes(trace);
         self.calls.visit(trace, is_growing, |stretch| self.guide.visit(stretch, until, analysis))
     }
 }
 
 impl Guide<'_> {
+    fn meet_processes(&mut self, trace: &Trace) {
+        self.models.resize(trace.processes.len(), None);
+        let fork = |(child, process): (usize, &Process)| {
+            let time = process.clock.of_monotonic(process.lifetime?.forked_at?);
+            Some(Fork { time, child, parent: trace.find_process(process.info.forked_from?)? })
+        };
+        let unborn = trace.processes.iter().enumerate().filter(|(child, _)| self.models[*child].is_none());
+        self.forks = unborn.filter_map(fork).collect();
+        self.forks.sort_by_key(|fork| Reverse(fork.time));
+    }
+
     /// Breaks after the record with the number `until`, or when there is no more to learn.
     #[inline]
     fn visit(&mut self, stretch: &mut Stretch, until: u64, analysis: &mut impl Analysis) -> Result<ControlFlow<()>> {
+        self.has_stopped_early = false;
         while let Some(call) = stretch.next() {
             if self.step(&call, stretch, until, analysis)?.is_break() {
+                self.has_stopped_early = true;
                 return Ok(ControlFlow::Break(()));
             }
         }
@@ -288,16 +345,21 @@ impl Guide<'_> {
         until: u64,
         analysis: &mut impl Analysis,
     ) -> Result<ControlFlow<()>> {
-        let Guide { filter, is_filtered, sites, models, sources, records } = self;
+        let Guide { filter, is_filtered, sites, models, sources, records, forks, .. } = self;
         *records += 1;
         // Past the filter's end, only the commands from before it are still of interest.
         if *records % SETTLE_INTERVAL == 0 && settle(models, call.start, analysis)? >= filter.to.unwrap_or(Nanos::MAX) {
             return Ok(ControlFlow::Break(()));
         }
-        let &SiteTraits { is_admitted, role } = match sites.get(call.site.number) {
+        while let Some(Fork { child, parent, .. }) = forks.pop_if(|fork| fork.time <= call.start) {
+            models[child] = models[child].take().or_else(|| models[parent].as_ref().map(Model::forked));
+        }
+        let traits = match sites.get_mut(call.site.number) {
             Some(Some(traits)) => traits,
             _ => meet_site(filter, call, sites, models, sources),
         };
+        traits.latest = Some((call.origin(), call.thread.number));
+        let SiteTraits { is_admitted, role, .. } = *traits;
         let Some(model) = &mut models[call.site.process] else { unreachable!("meeting a site makes its model") };
         model.objects.warm(rest);
         model.observe(call, &role);
@@ -349,13 +411,15 @@ fn meet_site<'a>(
     sites: &'a mut Vec<Option<SiteTraits>>,
     models: &mut [Option<Model>],
     sources: &Sources,
-) -> &'a SiteTraits {
+) -> &'a mut SiteTraits {
     if models[call.site.process].is_none() {
         let parent = call.process().info.forked_from.and_then(|parent| call.trace.find_process(parent));
-        let inherited = parent.and_then(|parent| models[parent].as_ref()).map(Model::forked);
+        // The trace does not say when it was forked, and its parent may have moved on since.
+        let inherited = parent.and_then(|parent| models[parent].as_ref()).map(|model| model.forked().inexact());
         models[call.site.process] = Some(inherited.unwrap_or_else(|| Model::default().with_sources(sources.clone())));
     }
-    let traits = SiteTraits { is_admitted: filter.admits_site(call.trace, call.site), role: Role::of(call.function()) };
+    let is_admitted = filter.admits_site(call.trace, call.site);
+    let traits = SiteTraits { is_admitted, role: Role::of(call.function()), latest: None };
     sites.resize(sites.len().max(call.site.number + 1), None);
     sites[call.site.number].insert(traits)
 }

@@ -11,6 +11,7 @@ use super::diff::observe;
 use super::{print, write_whole};
 use crate::analyse::compare::baseline;
 use crate::analyse::compare::behaviour::Behaviour;
+use crate::analyse::coverage::{Coverage, GapKind};
 use crate::read::Trace;
 use crate::units::{Text, counted, listed};
 
@@ -32,6 +33,9 @@ pub struct Baseline {
     /// Add a time budget for each kernel, which holds on this device only
     #[arg(long)]
     times: bool,
+    /// Accept these gaps in what a trace shows. Any other is refused
+    #[arg(long, value_name = "GAPS", value_delimiter = ',')]
+    allow: Vec<GapKind>,
 }
 
 /// A baseline, and its text.
@@ -50,7 +54,7 @@ impl Baseline {
         let (old, old_text) = self.output.exists().then(|| load(&self.output)).transpose()?.unzip();
         let mut ignore = old.as_ref().map(|old| old.ignore.clone()).unwrap_or_default();
         ignore.extend(self.ignore.iter().filter(|name| !ignore.contains(name)).cloned().collect::<Vec<_>>());
-        let runs = self.traces.iter().map(|path| usable_run(path, &ignore)).collect::<Result<Vec<_>>>()?;
+        let runs = self.traces.iter().map(|path| usable_run(path, &ignore, &self.allow)).collect::<Result<Vec<_>>>()?;
         let has_times = self.times || old.is_some_and(|old| old.device.is_some());
         ensure!(runs.iter().all(|run| run.run.status == runs[0].run.status), "the runs have different exit statuses");
         ensure!(
@@ -66,22 +70,29 @@ impl Baseline {
             Ok(file.set_permissions(permissions).and_then(|()| file.write_all(text.as_bytes()))?)
         })?;
         print(|out| {
-            writeln!(out, "wrote {} from {}", self.output.display(), counted(runs.len(), "run"))?;
+            let coverage: Coverage = runs.iter().flat_map(|run| run.run.coverage.gaps()).cloned().collect();
+            writeln!(out, "wrote {} from {}", self.output.display(), coverage.qualify(counted(runs.len(), "run")))?;
             if kept.is_empty() { Ok(()) } else { writeln!(out, "kept your edits of {}", Text::from(listed(kept))) }
         })
     }
 }
 
-fn usable_run(path: &Path, ignore: &[String]) -> Result<Behaviour> {
-    let run = observe(&Trace::open(&[path.to_owned()])?, ignore, false)?;
-    let problem = match () {
-        _ if run.is_cut => "it lacks some of the program's calls".to_owned(),
-        _ if run.calls.is_empty() => "it has no OpenCL call".to_owned(),
-        _ if run.run.status.is_none() => format!("its program {}", run.run.ending),
-        _ => match run.run.window() {
-            Some(window) => format!("it {window}"),
-            None => return Ok(run),
-        },
+fn usable_run(path: &Path, ignore: &[String], allowed: &[GapKind]) -> Result<Behaviour> {
+    let behaviour = observe(&Trace::open(&[path.to_owned()])?, ignore, false)?;
+    let run = &behaviour.run;
+    // One file is all that this command takes of a run.
+    let allowed = [allowed, &[GapKind::MissingFile]].concat();
+    let death = behaviour.findings.iter().find_map(|finding| finding.ending.as_ref());
+    let problem = if let Some(gap) = run.coverage.obstacles(&allowed).first() {
+        gap.with_remedy()
+    } else if behaviour.calls.is_empty() {
+        "it has no OpenCL call".to_owned()
+    } else if run.status.is_none() {
+        format!("its program {}", run.ending)
+    } else if let Some(line) = run.death_lines().into_iter().next().or(death.map(ToString::to_string)) {
+        line
+    } else {
+        return Ok(behaviour);
     };
     Err(anyhow!("{} cannot be a baseline: {problem}", path.display()))
 }

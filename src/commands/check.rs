@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::path::PathBuf;
 use std::process::{ExitCode, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
@@ -12,10 +13,15 @@ use super::diff::observe;
 use super::record::Record;
 use super::recording::Recording;
 use super::{UNUSABLE, baseline, print, verdict};
-use crate::analyse::compare::check::Measured;
+use crate::analyse::compare::check::{Measured, Outcome};
+use crate::analyse::coverage::GapKind;
 use crate::present::check::{has_passed, write_junit, write_markdown, write_text};
 use crate::present::json;
 use crate::read::Trace;
+use crate::units::listed;
+
+/// How long to wait for processes that outlive the program, before the check fails for them.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 /// Fail on a new failure or leak, a crash, a budget exceeded, or a run that did not do its work
 #[derive(clap::Args)]
@@ -27,6 +33,9 @@ pub struct Check {
     /// The limits, from `cltrace baseline`. Without them, any failure but a harmless probe fails the check
     #[arg(long, value_name = "FILE.toml")]
     baseline: Option<PathBuf>,
+    /// Accept these gaps in what the trace shows. Any other fails the check
+    #[arg(long, value_name = "GAPS", value_delimiter = ',')]
+    allow: Vec<GapKind>,
     /// Print JSON. The program's own output then goes to stderr
     #[arg(long)]
     json: bool,
@@ -46,18 +55,30 @@ pub struct Check {
 impl Check {
     pub fn run(mut self) -> Result<ExitCode> {
         let baseline = self.baseline.as_deref().map(baseline::load).transpose()?.map(|(baseline, _)| baseline);
-        if !self.command.is_empty() {
+        let (is_own_recording, mut left_running) = (!self.command.is_empty(), Vec::new());
+        if is_own_recording {
             self.recording.quiet = true;
             let stdout = if self.json { std::io::stderr().into() } else { Stdio::inherit() };
             let record = Record { recording: self.recording, command: self.command };
-            let Ok(recorded) = record.record(stdout)? else { return Ok(ExitCode::from(UNUSABLE)) };
+            let Ok(recorded) = record.record(stdout, PATIENCE)? else { return Ok(ExitCode::from(UNUSABLE)) };
             ensure!(!recorded.files.is_empty(), "no trace was written, so there is nothing to check");
-            self.traces = recorded.files;
+            (self.traces, left_running) = (recorded.files, recorded.left_running);
         }
-        let run =
-            observe(&Trace::open(&self.traces)?, baseline.as_ref().map_or(&[], |baseline| &baseline.ignore), false)?;
+        let mut trace = Trace::open(&self.traces)?;
+        trace.is_own_recording = is_own_recording;
+        let mut run = observe(&trace, baseline.as_ref().map_or(&[], |baseline| &baseline.ignore), false)?;
+        if !left_running.is_empty() && !run.run.coverage.has(GapKind::Running) {
+            let names = listed(left_running.iter().map(|(pid, name)| format!("{name} (pid {pid})")));
+            run.run
+                .coverage
+                .add(GapKind::Running, format!("the program has left {names} running, which may yet call OpenCL"));
+        }
+        let mut coverage = run.run.coverage.clone();
         let measured = Measured::new(&run);
-        let checks = measured.against(baseline.as_ref());
+        let checks = measured.against(baseline.as_ref(), &self.allow);
+        for skipped in checks.iter().filter(|check| check.outcome == Outcome::Skipped) {
+            coverage.add(GapKind::NotCompared, format!("{}: {}", &*skipped.name, &*skipped.message));
+        }
         let cannot_write = |path: &PathBuf| format!("cannot write {}", path.display());
         if let Some(path) = &self.junit {
             File::create(path)
@@ -66,11 +87,15 @@ impl Check {
         }
         if let Some(path) = &self.markdown {
             let file = File::options().create(true).append(true).open(path);
-            file.and_then(|mut file| write_markdown(&mut file, &checks, &run)).with_context(|| cannot_write(path))?;
+            file.and_then(|mut file| write_markdown(&mut file, &checks, &run, &coverage))
+                .with_context(|| cannot_write(path))?;
         }
         print(|out| match self.json {
-            true => json::write_line(out, &json!({"passed": has_passed(&checks), "run": run.run, "checks": checks})),
-            false => write_text(out, &checks, &run),
+            true => json::write_line(
+                out,
+                &json!({"passed": has_passed(&checks), "coverage": coverage, "run": run.run, "checks": checks}),
+            ),
+            false => write_text(out, &checks, &run, &coverage),
         })?;
         Ok(verdict(has_passed(&checks)))
     }

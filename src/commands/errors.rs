@@ -10,7 +10,7 @@ use super::{Input, print, progress_bar};
 use crate::analyse::findings::{Findings, Inspector};
 use crate::analyse::run::Run;
 use crate::analyse::walk::Walk;
-use crate::present::findings::{probes_line, tally, write_finding};
+use crate::present::findings::{probes_line, verdict, write_finding};
 use crate::present::json;
 
 /// Explain failures, crashes, hangs and misuse: the broken rule, the values, the line and the fix
@@ -39,18 +39,20 @@ impl Errors {
             let walk = Walk::of(trace, filter);
             let mut inspector = Inspector::new(trace, &walk);
             let walked = walk.ahead(trace, &mut inspector, progress_bar())?;
-            let (run, findings) = (&Run::of(trace), &inspector.finish(&walked));
+            let (run, findings) = (&Run::of(&walked), &inspector.finish(&walked));
             print(|out| {
                 if self.json {
                     return json::write_line(out, &Json { run, findings });
                 }
-                for list in [&findings.errors].into_iter().chain(self.probes.then_some(&findings.probes)) {
+                for list in
+                    [&findings.errors, &findings.running].into_iter().chain(self.probes.then_some(&findings.probes))
+                {
                     list.iter()
-                        .try_for_each(|finding| write_finding(out, finding, list, run).and_then(|()| writeln!(out)))?;
+                        .try_for_each(|finding| write_finding(out, finding, list).and_then(|()| writeln!(out)))?;
                 }
                 probes_line(&findings.probes).iter().try_for_each(|line| writeln!(out, "{line}"))?;
-                let scope = if trace.has_loss() { " in what is left of the trace" } else { "" };
-                writeln!(out, "{}{scope}; {} {}", tally(&findings.errors), run.command, run.ending)?;
+                writeln!(out, "{}; {} {}", verdict(&findings.errors, run), run.command, run.ending)?;
+                run.write_caveats(out)?;
                 run.write_findings(out)
             })
         })

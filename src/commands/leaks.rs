@@ -12,8 +12,7 @@ use crate::analyse::leaks;
 use crate::analyse::run::Run;
 use crate::analyse::walk::Walk;
 use crate::present::json;
-use crate::present::leaks::write_leak;
-use crate::units::{Bytes, counted};
+use crate::present::leaks::{NOT_PROVEN, verdict, write_leak};
 
 /// List the objects that were never released, by the place that made them
 #[derive(clap::Args)]
@@ -34,28 +33,20 @@ impl Leaks {
             "leaks can be filtered by --function, --process, --from and --to"
         );
         self.input.read(|trace, filter| {
-            let walked = Walk::to_end(trace).ahead(trace, &mut (), super::progress_bar())?;
-            let (run, leaks) = (Run::of(trace), leaks::find(&walked, filter));
+            let mut walked = Walk::to_end(trace).ahead(trace, &mut (), super::progress_bar())?;
+            filter.add_gap(&mut walked.coverage);
+            let (run, leaks) = (Run::of(&walked), leaks::find(&walked, filter));
             print(|out| {
                 if self.json {
-                    return json::write_line(out, &json!({"run": run, "leaks": leaks}));
+                    let (leaks, held): (Vec<_>, Vec<_>) = leaks.iter().partition(|leak| leak.is_proven);
+                    return json::write_line(out, &json!({"run": run, "leaks": leaks, "held": held}));
                 }
                 leaks.iter().try_for_each(|leak| write_leak(out, leak).and_then(|()| writeln!(out)))?;
-                let (count, bytes) = leaks
-                    .iter()
-                    .fold((0, 0u64), |(count, bytes), leak| (count + leak.count, bytes.saturating_add(leak.bytes.0)));
-                writeln!(
-                    out,
-                    "{} ({}) never released; {} {}",
-                    counted(count, "object"),
-                    Bytes(bytes),
-                    run.command,
-                    run.ending
-                )?;
-                if count > 0 && (run.is_abrupt || trace.has_writers()) {
-                    writeln!(out, "The program did not run to its end, so it may not have reached their releases.")?;
+                writeln!(out, "{}; {} {}", verdict(&leaks, &run), run.command, run.ending)?;
+                if leaks.iter().any(|leak| !leak.is_proven) {
+                    writeln!(out, "{NOT_PROVEN}")?;
                 }
-                Ok(())
+                run.write_caveats(out)
             })
         })
     }

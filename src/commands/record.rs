@@ -1,5 +1,6 @@
 //! `cltrace record`
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
@@ -10,7 +11,8 @@ use std::time::Duration;
 
 use anstream::{AutoStream, ColorChoice};
 use anyhow::Result;
-use cltrace_loader_shim::machine;
+use cltrace_loader_shim::unrecorded::Listener;
+use cltrace_loader_shim::{job, machine};
 use cltrace_schema::format::facts::{Ending, Fact, Launch};
 use cltrace_schema::settings;
 
@@ -25,7 +27,7 @@ use crate::analyse::leaks;
 use crate::analyse::report::Reporter;
 use crate::analyse::run::Run;
 use crate::analyse::walk::Walk;
-use crate::launch::child::{self, Running};
+use crate::launch::child::{self, Over, Running};
 use crate::launch::environment::{self, Route};
 use crate::launch::output::{Output, Unwritable};
 use crate::launch::{diagnose, finish, library, probe};
@@ -37,6 +39,8 @@ use crate::read::{Notice, Trace};
 /// The statuses with which a shell says that it could not run a program.
 const NOT_EXECUTABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
+/// How long to wait for processes that outlive the program. Most have had the same signal, or lost their input.
+const PATIENCE: Duration = Duration::from_millis(200);
 
 /// Run a program and its children, and record their OpenCL calls
 #[derive(clap::Args)]
@@ -52,15 +56,26 @@ pub struct Record {
 pub struct Recorded {
     pub ending: Ending,
     pub files: Vec<PathBuf>,
+    /// The pid and the name of each process that has outlived the program.
+    pub left_running: Vec<(u32, String)>,
+}
+
+/// A recording that is under way.
+struct Session {
+    output: Output,
+    library: PathBuf,
+    listener: Option<Listener>,
 }
 
 impl Record {
     pub fn run(self) -> Result<ExitCode> {
-        Ok(self.record(Stdio::inherit())?.map_or_else(|status| status, |recorded| child::exit_as(recorded.ending)))
+        Ok(self
+            .record(Stdio::inherit(), PATIENCE)?
+            .map_or_else(|status| status, |recorded| child::exit_as(recorded.ending)))
     }
 
-    /// The inner error is the status for a program that cannot be run.
-    pub fn record(&self, stdout: Stdio) -> Result<Result<Recorded, ExitCode>> {
+    /// The inner error is the status for a program that cannot be run. Processes that outlive it get `patience` to end.
+    pub fn record(&self, stdout: Stdio, patience: Duration) -> Result<Result<Recorded, ExitCode>> {
         let name = Path::new(&self.command[0]);
         // An old trace is replaced only for a program that exists.
         let Ok(program) = which::which(name) else {
@@ -73,7 +88,7 @@ impl Record {
         };
         let mut command = Command::new(&program);
         command.arg0(name).args(&self.command[1..]).stdout(stdout);
-        let mut output = self.prepare(&mut command, name)?;
+        let mut session = self.prepare(&mut command, name)?;
 
         let began = machine::monotonic_nanos();
         let timeout =
@@ -83,7 +98,8 @@ impl Record {
             Err(error) => return Ok(Err(cannot_run(name, error.to_string(), NOT_EXECUTABLE))),
         };
         let pid = running.pid();
-        let ending = wait(running, output.as_ref().filter(|_| self.recording.log))?;
+        let output = session.as_ref().map(|session| &session.output);
+        let Over { ending, left_running } = wait(running, patience, output, self.recording.log);
         let command = self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let launch = Launch {
             command,
@@ -94,14 +110,15 @@ impl Record {
             findings: Vec::new(),
             vendors: None,
         };
-        if let Some(Err(error)) = output.as_mut().map(|output| self.conclude(output, launch, &program)) {
+        if let Some(Err(error)) = session.as_mut().map(|session| self.conclude(session, launch, &program)) {
             warn(format!("{error:#}"));
         }
-        Ok(Ok(Recorded { ending, files: output.map(|output| output.files()).unwrap_or_default() }))
+        let files = session.map(|session| session.output.files()).unwrap_or_default();
+        Ok(Ok(Recorded { ending, files, left_running }))
     }
 
     /// Sets the command up to be traced. Where the tracer cannot work, the program runs untraced.
-    fn prepare(&self, command: &mut Command, program: &Path) -> Result<Option<Output>> {
+    fn prepare(&self, command: &mut Command, program: &Path) -> Result<Option<Session>> {
         let Ok(library) = library::path().inspect_err(|error| warn(format!("nothing is recorded: {error}"))) else {
             return Ok(None);
         };
@@ -118,23 +135,23 @@ impl Record {
             output => output?,
         };
         environment::attach(command, &library, &[Route::Preload, Route::Layer]);
-        command.env(settings::RUN, run.to_value()).env(settings::OUTPUT, &output.name);
+        command.env(settings::RUN, run.to_value()).env(settings::OUTPUT, &output.name).env(settings::LAUNCHER, "1");
         self.recording.pass_to(command);
-        Ok(Some(output))
+        Ok(Some(Session { output, library, listener: Listener::new(run.id).ok() }))
     }
 
-    fn conclude(&self, output: &mut Output, mut launch: Launch, program: &Path) -> Result<()> {
-        let files = output.files();
-        let is_supervised = output.file.take().inspect(|file| file.set_supervised(false)).is_some();
+    fn conclude(&self, session: &mut Session, launch: Launch, program: &Path) -> Result<()> {
+        let mut files = session.output.files();
+        if files.is_empty() && session.output.file.is_none() {
+            files.push(session.output.create_for(launch.pid)?);
+        }
+        let is_supervised = session.output.file.take().inspect(|file| file.set_supervised(false)).is_some();
         let mut trace = Trace::open(&files)?;
-        if trace.processes.is_empty() && trace.notices().is_empty() {
-            launch.findings = diagnose::findings(program);
-        }
-        if diagnose::died_loading_drivers(&trace, &launch) {
-            launch.vendors = Some(probe::vendors(|name| diagnose::loader_variable(&trace, name)));
-        }
-        trace.launches.push(launch.clone());
+        let mut facts = session.facts(&trace, launch, program);
+        trace.is_own_recording = true;
+        trace.assume(&facts);
 
+        let output = &session.output;
         let (everything, mut summary) = (Filter::default(), Vec::new());
         let (walked, mut checkpoints) = if self.recording.quiet {
             walk_whole(&trace, &mut (), |_| Ok(()))?
@@ -143,12 +160,11 @@ impl Record {
             let (walked, checkpoints) = walk_whole(&trace, &mut analyses, super::progress_bar())?;
             let (report, findings, leaks) =
                 (analyses.0.finish(&walked), analyses.1.finish(&walked), leaks::find(&walked, &everything));
-            write_summary(&mut summary, &Run::of(&trace), &report, &findings, &leaks, &files)?;
+            write_summary(&mut summary, &Run::of(&walked), &report, &findings, &leaks, &files)?;
             (walked, checkpoints)
         };
         let notices = trace.notices();
-        let mut facts = finish::symbols(&trace, &walked.catalog);
-        facts.insert(0, Fact::Launch(launch));
+        facts.extend(finish::symbols(&trace, &walked.catalog));
         // The models can be large, and compacting needs memory too.
         drop(walked);
         let complete = |path: &PathBuf| {
@@ -177,16 +193,44 @@ impl Record {
     }
 }
 
+impl Session {
+    /// What only the launcher knows of the run.
+    fn facts(&self, trace: &Trace, mut launch: Launch, program: &Path) -> Vec<Fact> {
+        // A process may have been wrong to think that its calls would pass the tracer by.
+        let is_absent = |(pid, _): &(u32, String)| trace.processes.iter().all(|process| process.info.pid != *pid);
+        let messages = self.listener.iter().flat_map(Listener::messages).filter(is_absent);
+        let mut reasons: BTreeSet<_> = messages.map(|(_, reason)| reason).collect();
+        if !self.library.exists() {
+            let library = self.library.display();
+            reasons
+                .insert(format!("{library} was removed during the run, so any program that began later ran untraced"));
+        }
+        if trace.processes.is_empty() && trace.notices().is_empty() {
+            launch.findings = if reasons.is_empty() { diagnose::findings(program, launch.ending) } else { Vec::new() };
+        }
+        if diagnose::died_loading_drivers(trace, &launch) {
+            launch.vendors = Some(probe::vendors(|name| diagnose::loader_variable(trace, name)));
+        }
+        let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let names: Vec<_> = trace.files.iter().map(|file| name(&file.path)).collect();
+        let mut facts = vec![Fact::Launch(launch)];
+        facts.extend(job::of_environment().map(Fact::Job));
+        facts.extend(reasons.into_iter().map(|reason| Fact::Unrecorded { reason }));
+        facts.extend((names.len() > 1).then_some(Fact::Files { names }));
+        facts
+    }
+}
+
 fn cannot_run(program: &Path, problem: String, status: u8) -> ExitCode {
     tell(ERROR, "error:", format!("cannot run {}: {problem}", program.display()));
     ExitCode::from(status)
 }
 
-/// Waits for the program, and meanwhile prints the calls that go to `logged`.
-fn wait(running: Running, logged: Option<&Output>) -> io::Result<Ending> {
+/// Waits for the program. Meanwhile it stores the endings that it sees, and prints the calls if `logs` says so.
+fn wait(running: Running, patience: Duration, output: Option<&Output>, logs: bool) -> Over {
     let has_ended = &AtomicBool::new(false);
     std::thread::scope(|scope| {
-        if let Some(output) = logged {
+        if let Some(output) = output.filter(|_| logs) {
             let goes_on = |trace: &mut Trace| {
                 let goes_on = !has_ended.load(SeqCst);
                 output.files().iter().try_for_each(|path| trace.add_file(path)).map(|()| goes_on)
@@ -194,8 +238,9 @@ fn wait(running: Running, logged: Option<&Output>) -> io::Result<Ending> {
             let log = || Log::new(false, AutoStream::choice(&io::stderr()) != ColorChoice::Never);
             scope.spawn(move || follow_calls(io::stderr(), log(), &mut Trace::default(), &Filter::default(), goes_on));
         }
-        let ending = running.wait();
+        let over =
+            running.wait(patience, |pid, ending| output.iter().for_each(|output| output.store_ending(pid, ending)));
         has_ended.store(true, SeqCst);
-        ending
+        over
     })
 }

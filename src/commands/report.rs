@@ -41,10 +41,10 @@ impl Report {
         self.input.read(|trace, filter| {
             let mut reporter = Reporter::new(self.by_size);
             let walked = super::walk(trace, filter, &mut reporter)?;
-            let (run, report) = (&Run::of(trace), &reporter.finish(&walked));
+            let (run, report) = (&Run::of(&walked), &reporter.finish(&walked));
             print(|out| match (self.json, self.csv) {
                 (true, _) => json::write_line(out, &Json { run, report }),
-                (_, true) => report::write_as_csv(out, report),
+                (_, true) => report::write_as_csv(out, run, report),
                 _ => report::write_text(out, run, report, self.top),
             })
         })

@@ -33,7 +33,7 @@ pub fn compact(path: &Path, spooled: Option<File>, last: (BlockHeader, &[u8]), s
     let mut blocks = old.scan(0)?;
     blocks.retain(|block| block.header.content() != Some(Content::Checkpoint));
     ensure!(!old.is_cut(), "it is cut");
-    ensure!(old.damage.is_empty(), "it is damaged");
+    ensure!(old.damage.is_empty() && old.lost_blocks() == 0, "it is damaged");
 
     let new = tempfile::Builder::new().prefix(".cltrace").tempfile_in(path.parent().unwrap_or(&path))?;
     let mut out = BufWriter::new(new.as_file());
@@ -64,7 +64,8 @@ pub fn compact(path: &Path, spooled: Option<File>, last: (BlockHeader, &[u8]), s
         length += io::copy(&mut spooled, &mut out)?;
     }
     out.into_inner().map_err(|error| error.into_error())?;
-    new.as_file().write_all_at(FileHeader { next: length, length, supervised: 0, ..old.header }.as_bytes(), 0)?;
+    let header = FileHeader { next: length, length, supervised: 0, blocks: blocks.len() as u32 + 1, ..old.header };
+    new.as_file().write_all_at(header.as_bytes(), 0)?;
     // Some file systems have no modes to set.
     let _ = new.as_file().set_permissions(path.metadata()?.permissions());
     new.persist(&path)?;

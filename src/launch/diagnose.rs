@@ -12,7 +12,7 @@ use object::{Endianness, FileKind, ReadCache};
 use super::probe;
 use crate::read::{Calls, Stretch, Trace};
 
-pub fn findings(program: &Path) -> Vec<String> {
+pub fn findings(program: &Path, ending: Ending) -> Vec<String> {
     if let Some(obstacle) = obstacle(program) {
         return vec![format!("{} {obstacle}", program.display())];
     }
@@ -21,6 +21,7 @@ pub fn findings(program: &Path) -> Vec<String> {
             "no OpenCL loader was found: libOpenCL.so.1 does not load",
             "help: install one (Debian: ocl-icd-libopencl1) and a driver, then run `cltrace doctor`",
         ],
+        Ok(_) if ending != Ending::Exited(0) => &["the program failed before it made an OpenCL call that cltrace saw"],
         Ok(_) => &[
             "the program may not have reached its OpenCL code: many use it only with a flag or a setting",
             "or it hands the work to a process that cltrace is not in: a running server, a container,",

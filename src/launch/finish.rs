@@ -5,8 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use cltrace_loader_shim::trace_file::{Foreign, TraceFile};
-use cltrace_schema::format::ClockPair;
-use cltrace_schema::format::block::{BLOCK_HEADER_SIZE, BlockHeader, Content, Position};
+use cltrace_schema::format::block::{BLOCK_HEADER_SIZE, BlockHeader};
 use cltrace_schema::format::facts::Fact;
 use cltrace_schema::format::record;
 
@@ -27,19 +26,18 @@ pub fn symbols(trace: &Trace, catalog: &Catalog) -> Vec<Fact> {
 /// Returns false if the file was left uncompacted, because a process is still writing to it. The `spooled`
 /// checkpoints are then left out.
 pub fn complete(path: &Path, run: u64, facts: &[Fact], spooled: Option<File>, show: impl Fn(f64)) -> Result<bool> {
-    let (mut header, payload) = block_of(facts);
+    let (header, payload) = block_of(facts);
     if compact(path, spooled, (header, &payload), show)? {
         return Ok(true);
     }
-    let mut space = TraceFile::join(path, run, Foreign::Refuse)?.claim(BLOCK_HEADER_SIZE + payload.len())?;
-    header = header.with_span(space.size());
-    header.checksum = header.checksum_of(&payload);
-    space.publish(&header, &payload);
+    let file = TraceFile::join(path, run, Foreign::Refuse)?;
+    let mut space = file.claim(BLOCK_HEADER_SIZE + payload.len())?;
+    let header = BlockHeader::of_run_facts(&payload, space.size());
+    file.publish(&mut space, &header, &payload);
     Ok(false)
 }
 
 pub fn block_of(facts: &[Fact]) -> (BlockHeader, Vec<u8>) {
     let payload: Vec<u8> = facts.iter().flat_map(record::encode).collect();
-    let position = Position { content: Content::Facts, process: 0, stream: 0, sequence: 0 };
-    (BlockHeader { committed: payload.len() as u32, ..BlockHeader::new(position, 0, 0, ClockPair::default()) }, payload)
+    (BlockHeader::of_run_facts(&payload, BLOCK_HEADER_SIZE + payload.len()), payload)
 }

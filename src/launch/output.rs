@@ -1,12 +1,15 @@
 //! Decides which file or files a recording goes to, and finds them again afterwards.
 
-use std::ffi::OsString;
+use std::ffi::{CString, OsString};
 use std::fs;
 use std::io::{self, ErrorKind};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use cltrace_loader_shim::trace_file::{Foreign, TraceFile};
+use cltrace_loader_shim::trace_file::{Appender, Foreign, TraceFile};
+use cltrace_loader_shim::{job, machine};
+use cltrace_schema::format::facts::{Ended, Ending, Fact};
 use cltrace_schema::settings::{self, Export, Placeholder};
 
 use crate::read;
@@ -54,7 +57,7 @@ impl Output {
     }
 
     fn unused_name(program: &Path, run: u64) -> Result<Output, Unwritable> {
-        let mut names = (0..).map(|attempt| PathBuf::from(settings::default_output(program, attempt)));
+        let mut names = settings::default_outputs(program).map(PathBuf::from);
         loop {
             match Output::single(names.find(|name| name.symlink_metadata().is_err()).unwrap_or_default(), run) {
                 Err(taken) if taken.error.kind() == ErrorKind::AlreadyExists => {}
@@ -72,18 +75,61 @@ impl Output {
 
     /// The files of this run so far, with those that other machines have put beside them.
     pub fn files(&self) -> Vec<PathBuf> {
-        // NUL is in no name, so it can stand for a placeholder until the rest is escaped.
+        // NUL is in no name, so it can stand for a placeholder.
         let name = settings::expand(&self.name, |_: Placeholder| "\0".to_owned());
-        let patterns = [settings::on_host(&name, "\0"), name].map(|name| {
-            let parts: Vec<_> = name.to_string_lossy().split('\0').map(glob::Pattern::escape).collect();
-            parts.join("?*")
-        });
-        let matches = patterns.iter().filter_map(|pattern| glob::glob(pattern).ok()).flatten().flatten();
-        let own = self.file.as_ref().map(|file| file.path().to_owned());
-        let mut files: Vec<_> = own.into_iter().chain(matches).collect();
+        let mut files: Vec<_> =
+            [settings::on_host(&name, "\0"), name].iter().flat_map(|name| candidates(name)).collect();
         files.sort();
         files.dedup();
         files.retain(|path| read::file::TraceFile::open(path).is_ok_and(|file| file.header.run == self.run));
         files
     }
+
+    /// The name that a process with this pid gives its trace.
+    fn name_for(&self, pid: u32) -> PathBuf {
+        settings::expand(&self.name, |placeholder| job::value_of(placeholder, pid, job::of_environment().as_ref()))
+    }
+
+    /// Makes the trace that the program would have made. Without it, a file of an earlier run would stand for this one.
+    pub fn create_for(&self, pid: u32) -> Result<PathBuf, Unwritable> {
+        let path = self.name_for(pid);
+        match TraceFile::join(&path, self.run, Foreign::SetAside) {
+            Ok(_) => Ok(path),
+            Err(error) => Err(Unwritable { path, error }),
+        }
+    }
+
+    /// Stores how a process has ended, if it may be in a trace. A full disk only leaves that unknown.
+    pub fn store_ending(&self, pid: u32, ending: Ending) {
+        let (time, witness) = (machine::monotonic_nanos(), std::process::id());
+        let fact = Fact::Ended(Ended { pid, time, ending, witness, was_signalled_by_witness: false });
+        let paths = self.file.as_ref().map_or_else(|| self.files(), |file| vec![file.path().to_owned()]);
+        for path in paths.into_iter().filter_map(|path| CString::new(path.into_os_string().into_vec()).ok()) {
+            if let Ok(trace) = Appender::open(&path)
+                && trace.may_hold(self.run, machine::id(), pid)
+            {
+                let _ = trace.append(&fact);
+            }
+        }
+    }
+}
+
+/// The paths that may be `pattern` with any text in place of each NUL.
+fn candidates(pattern: &Path) -> Vec<PathBuf> {
+    pattern.components().fold(vec![PathBuf::new()], |folders, component| {
+        let parts: Vec<_> = component.as_os_str().as_bytes().split(|byte| *byte == 0).collect();
+        let within = |folder: PathBuf| match parts[..] {
+            [first, .., last] => {
+                let names = fs::read_dir(Path::new(".").join(&folder))
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .map(|entry| entry.file_name());
+                let fits = |name: &OsString| name.as_bytes().starts_with(first) && name.as_bytes().ends_with(last);
+                names.filter(fits).map(|name| folder.join(name)).collect()
+            }
+            _ => vec![folder.join(component)],
+        };
+        folders.into_iter().flat_map(within).collect()
+    })
 }

@@ -72,6 +72,12 @@ impl Signals {
         }
     }
 
+    pub fn stop_witness(&mut self) {
+        if let Some(mut witness) = self.witness.take() {
+            let _ = witness.wait();
+        }
+    }
+
     pub fn witness_pid(&self) -> Option<u32> {
         self.witness.as_ref().map(Child::id)
     }

@@ -9,6 +9,7 @@ use super::leaks::write_leak;
 use super::style::{ERROR, GOOD, STRONG, Styled, WARNING};
 use crate::analyse::compare::behaviour::Behaviour;
 use crate::analyse::compare::check::{Check, Outcome};
+use crate::analyse::coverage::Coverage;
 use crate::units::{Bytes, counted};
 
 const MAX_EXPLAINED: usize = 3;
@@ -21,9 +22,13 @@ fn count(checks: &[Check], outcome: Outcome) -> usize {
     checks.iter().filter(|check| check.outcome == outcome).count()
 }
 
-fn verdict(checks: &[Check]) -> String {
+fn verdict(checks: &[Check], coverage: &Coverage) -> String {
     match count(checks, Outcome::Failed) {
-        0 => format!("passed: {}", counted(checks.len() - count(checks, Outcome::Skipped), "check")),
+        0 => format!(
+            "{}: {}",
+            coverage.qualify("passed"),
+            counted(checks.len() - count(checks, Outcome::Skipped), "check")
+        ),
         failed => format!("FAILED: {failed} of {}", counted(checks.len(), "check")),
     }
 }
@@ -33,11 +38,7 @@ fn write_details(out: &mut impl Write, check: &Check, run: &Behaviour) -> io::Re
         true => writeln!(out, "{} at {site}", Bytes(*amount)),
         false => writeln!(out, "{amount} at {site}"),
     })?;
-    check
-        .findings
-        .iter()
-        .take(MAX_EXPLAINED)
-        .try_for_each(|finding| write_finding(out, finding, &run.findings, &run.run))?;
+    check.findings.iter().take(MAX_EXPLAINED).try_for_each(|finding| write_finding(out, finding, &run.findings))?;
     check.leaks.iter().take(MAX_EXPLAINED).try_for_each(|leak| write_leak(out, leak))
 }
 
@@ -62,16 +63,17 @@ fn write_checks(out: &mut impl Write, checks: &[Check], run: &Behaviour) -> io::
     Ok(())
 }
 
-pub fn write_text(out: &mut impl Write, checks: &[Check], run: &Behaviour) -> io::Result<()> {
+/// `coverage` is that of the run, with the checks that were skipped.
+pub fn write_text(out: &mut impl Write, checks: &[Check], run: &Behaviour, coverage: &Coverage) -> io::Result<()> {
     write_checks(out, checks, run)?;
-    writeln!(out, "{} {}", Styled(STRONG, "cltrace check"), verdict(checks))
+    writeln!(out, "{} {}", Styled(STRONG, "cltrace check"), verdict(checks, coverage))
 }
 
 /// All that came from the program goes into one code block, where nothing is markup.
-pub fn write_markdown(out: &mut impl Write, checks: &[Check], run: &Behaviour) -> io::Result<()> {
+pub fn write_markdown(out: &mut impl Write, checks: &[Check], run: &Behaviour, coverage: &Coverage) -> io::Result<()> {
     let text = format!("{} {}\n{}", run.run.command, run.run.ending, plain(|text| write_checks(text, checks, run))?);
     let fence = "`".repeat(3 + text.split(|character| character != '`').map(str::len).max().unwrap_or(0));
-    writeln!(out, "### cltrace check {}\n\n{fence}text\n{text}{fence}", verdict(checks))
+    writeln!(out, "### cltrace check {}\n\n{fence}text\n{text}{fence}", verdict(checks, coverage))
 }
 
 pub fn write_junit(out: &mut impl Write, checks: &[Check], run: &Behaviour) -> io::Result<()> {

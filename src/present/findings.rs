@@ -8,12 +8,15 @@ use super::location::write_backtrace;
 use super::style::{ERROR, FAINT, HELP, STRONG, Styled, WARNING};
 use crate::analyse::findings::{Fate, Finding, Kind, Note};
 use crate::analyse::run::Run;
-use crate::units::{Status, Text, counted, listed};
+use crate::units::{Status, counted, listed, shortened};
 
 const WIDTH: usize = 100;
+/// A long list is cut to this many bytes. It is a little more than is kept of a string.
+const MAX_VALUE: usize = 420;
 
 /// What happened, in one line.
-pub fn headline(finding: &Finding, run: &Run) -> String {
+pub fn headline(finding: &Finding) -> String {
+    let (ending, subject) = (finding.ending.clone().unwrap_or_default(), finding.subject.clone().unwrap_or_default());
     let (name, status) = (finding.name, finding.status.map(Status));
     let what = match (finding.kind, status, finding.fate) {
         (Kind::Failed, Some(status), _) if finding.is_injected => {
@@ -25,31 +28,41 @@ pub fn headline(finding: &Finding, run: &Run) -> String {
         (Kind::Misuse | Kind::FailedLater, ..) => {
             format!("{name} breaks the specification, though this driver accepted it")
         }
-        (Kind::Message, ..) => format!("the driver reported: {}", finding.subject.clone().unwrap_or_default()),
-        (Kind::Crash, ..) => format!("crash between OpenCL calls: the program {}", run.ending),
-        (Kind::InFlight, _, Some(Fate::Crash)) => format!("{name} did not return: crash, the program {}", run.ending),
-        (Kind::InFlight, _, Some(Fate::Hang)) => format!("{name} did not return: the program {}", run.ending),
-        (Kind::InFlight, _, Some(Fate::Exited)) => format!("{name} did not return before the process exited"),
-        (Kind::InFlight, _, Some(Fate::Running)) => format!("{name} has not returned yet"),
-        (Kind::InFlight, ..) => format!("{name} did not return: its process ended without calling exit, as in a crash"),
+        (Kind::Message, ..) => format!("the driver reported: {subject}"),
+        (Kind::Crash, _, Some(Fate::Crash)) if finding.is_unplaced => format!("crash: {ending}"),
+        (Kind::Crash, _, Some(Fate::Crash)) => format!("crash between OpenCL calls: {ending}"),
+        (Kind::Crash | Kind::Stopped, ..) if finding.is_unplaced => ending.to_string(),
+        (Kind::Crash | Kind::Stopped, ..) => format!("{ending}, between OpenCL calls"),
+        (Kind::Polling, _, Some(Fate::Running)) => format!("{name} is polling {subject}: {ending}"),
+        (Kind::Polling, ..) => format!("{name} polled {subject} in vain: {ending}"),
+        (Kind::InFlight, _, Some(Fate::Crash)) => format!("{name} did not return: crash, {ending}"),
+        (Kind::InFlight, _, Some(Fate::Exited)) => format!("{name} did not return before {ending}"),
+        (Kind::InFlight, _, Some(Fate::Running)) => format!("{name} has not returned yet: {ending}"),
+        (Kind::InFlight, _, Some(Fate::Unrecorded)) => {
+            format!("the trace has lost records, and has no return of {name}")
+        }
+        (Kind::InFlight, ..) => format!("{name} did not return: {ending}"),
     };
     // Misuse is counted only so far.
     if finding.count > 1 && finding.kind != Kind::Misuse { format!("{what}, {} times", finding.count) } else { what }
 }
 
 /// `all` are the findings that `follows` refers to.
-pub fn write_finding(out: &mut impl Write, finding: &Finding, all: &[Finding], run: &Run) -> io::Result<()> {
+pub fn write_finding(out: &mut impl Write, finding: &Finding, all: &[Finding]) -> io::Result<()> {
     let label = match (finding.is_probe, finding.is_error()) {
         (true, _) => Styled(FAINT, "probe:"),
         (_, true) => Styled(ERROR, "error:"),
+        _ if finding.fate == Some(Fate::Running) && finding.causes.is_empty() => Styled(FAINT, "running:"),
         _ => Styled(WARNING, "warning:"),
     };
-    writeln!(out, "{label} {}", Styled(STRONG, headline(finding, run)))?;
+    writeln!(out, "{label} {}", Styled(STRONG, headline(finding)))?;
     for cause in &finding.causes {
         writeln!(out, "  {}", cause.text)?;
         cause.help.iter().try_for_each(|help| writeln!(out, "  {} {help}", Styled(HELP, "help:")))?;
     }
-    if finding.causes.is_empty() && finding.status.is_some() && !finding.is_injected {
+    if finding.is_unexamined {
+        writeln!(out, "  these came after too many unlike failures and are not examined, so their causes may differ")?;
+    } else if finding.causes.is_empty() && finding.status.is_some() && !finding.is_injected {
         let lead = if finding.possible_causes.is_empty() { "" } else { "; it can be that" };
         writeln!(out, "  the recorded values prove no cause{lead}")?;
         finding.possible_causes.iter().try_for_each(|cause| writeln!(out, "  - {cause}"))?;
@@ -75,7 +88,7 @@ pub fn note_text(note: &Note) -> String {
 fn write_arguments(out: &mut impl Write, finding: &Finding) -> io::Result<()> {
     let mut lines: Vec<String> = Vec::new();
     for (name, value) in finding.args.iter().filter(|(name, _)| *name != "errcode_ret") {
-        let argument = format!("{name}={value}");
+        let argument = format!("{name}={}", shortened(&value.to_string(), MAX_VALUE));
         match lines.last_mut() {
             Some(line) if line.len() + argument.len() < WIDTH => *line += &format!(", {argument}"),
             _ => lines.push(argument),
@@ -99,10 +112,10 @@ pub fn probes_line(probes: &[Finding]) -> Option<String> {
 }
 
 /// How many errors and warnings there are.
-pub fn tally(findings: &[Finding]) -> Text {
+pub fn verdict(findings: &[Finding], run: &Run) -> String {
     let errors = findings.iter().filter(|finding| finding.is_error()).count();
-    match findings.len() - errors {
-        0 => counted(errors, "error").into(),
-        warnings => format!("{} and {}", counted(errors, "error"), counted(warnings, "warning")).into(),
-    }
+    run.coverage.qualify(match findings.len() - errors {
+        0 => counted(errors, "error"),
+        warnings => format!("{} and {}", counted(errors, "error"), counted(warnings, "warning")),
+    })
 }

@@ -24,6 +24,7 @@ pub fn write_text(out: &mut impl Write, run: &Run, report: &Report, top: usize) 
     let profile = &report.profile;
     writeln!(out, "{} {}", Styled(STRONG, &run.command), run.ending)?;
     writeln!(out, "{}", totals(run, profile))?;
+    run.write_caveats(out)?;
     if profile.calls == 0 {
         return run.write_findings(out);
     }
@@ -73,7 +74,7 @@ pub fn write_text(out: &mut impl Write, run: &Run, report: &Report, top: usize) 
 }
 
 pub fn write_steering(out: &mut impl Write, run: &Run, report: &Report) -> io::Result<()> {
-    run.steering_lines().try_for_each(|line| writeln!(out, "{}", Styled(WARNING, line)))?;
+    run.steering_line().iter().try_for_each(|line| writeln!(out, "{}", Styled(WARNING, line)))?;
     report.interventions.iter().try_for_each(|line| writeln!(out, "  it {line}"))
 }
 
@@ -95,14 +96,11 @@ fn section(
 pub fn totals(run: &Run, profile: &Profile) -> String {
     let processes = if run.processes > 1 { format!(" in {} processes", run.processes) } else { String::new() };
     match profile.calls {
-        0 => "no OpenCL calls".to_owned(),
-        calls => format!(
-            "{}{processes}, {} failed; {} in calls over {}",
-            counted(calls, "OpenCL call"),
-            profile.failures,
-            profile.total_ns,
-            profile.span_ns
-        ),
+        0 => run.coverage.qualify("no OpenCL calls"),
+        calls => {
+            let counts = format!("{}{processes}, {} failed", counted(calls, "OpenCL call"), profile.failures);
+            format!("{}; {} in calls over {}", run.coverage.qualify(counts), profile.total_ns, profile.span_ns)
+        }
     }
 }
 
@@ -290,7 +288,7 @@ impl Line {
 }
 
 /// All tables as one, with each row's table in the first column.
-pub fn write_as_csv(out: impl Write, report: &Report) -> io::Result<()> {
+pub fn write_as_csv(out: impl Write, run: &Run, report: &Report) -> io::Result<()> {
     let headings = [
         "table",
         "name",
@@ -338,6 +336,12 @@ pub fn write_as_csv(out: impl Write, report: &Report) -> io::Result<()> {
         name: label.to_owned(),
         share: Some(total.share_of(report.wall.total_ns)),
         total,
+        ..Line::default()
+    }));
+    lines.extend(run.coverage.gaps().iter().map(|gap| Line {
+        table: "gap",
+        name: gap.kind.name(),
+        detail: gap.text.to_string(),
         ..Line::default()
     }));
     write_csv(out, &headings, lines.into_iter().map(Line::cells))

@@ -2,17 +2,37 @@
 
 use std::io::{self, Write};
 
+use super::style::{ERROR, Styled, WARNING};
 use crate::analyse::run::Run;
+use crate::units::counted;
+
+const MAX_DEATHS: usize = 5;
 
 impl Run {
-    /// Says how the tracer changed the program or narrowed the trace.
-    pub fn steering_lines(&self) -> impl Iterator<Item = String> {
-        let lines =
-            [("the tracer changed this run:", &self.changed_by), ("the trace leaves calls out:", &self.narrowed_by)];
+    /// Says how the tracer changed the program.
+    pub fn steering_line(&self) -> Option<String> {
+        let flags: Vec<_> = self.changed_by.iter().map(ToString::to_string).collect();
+        (!flags.is_empty()).then(|| format!("the tracer changed this run: {}", flags.join(" ")))
+    }
+
+    /// Names the processes that ended abruptly, where the run's own ending does not say so.
+    pub fn death_lines(&self) -> Vec<String> {
+        let mut lines: Vec<_> = self
+            .other_deaths()
+            .take(MAX_DEATHS)
+            .map(|process| format!("{} {}", process.label, process.ending))
+            .collect();
+        if let more @ 1.. = self.other_deaths().count() - lines.len() {
+            lines.push(format!("and {} ended abruptly", counted(more, "more process")));
+        }
         lines
-            .into_iter()
-            .filter(|(_, flags)| !flags.is_empty())
-            .map(|(lead, flags)| flags.iter().fold(lead.to_owned(), |line, flag| format!("{line} {flag}")))
+    }
+
+    /// What must stand beside any verdict. The trace's notices are left to stderr.
+    pub fn write_caveats(&self, out: &mut impl Write) -> io::Result<()> {
+        self.death_lines().iter().try_for_each(|line| writeln!(out, "{}", Styled(ERROR, line)))?;
+        let mut gaps = self.coverage.gaps().iter().filter(|gap| !gap.is_notice);
+        gaps.try_for_each(|gap| writeln!(out, "{}", Styled(WARNING, &gap.text)))
     }
 
     /// Says why a run may have recorded no call, if it recorded none.

@@ -28,25 +28,24 @@ pub fn write_summary(
     let (profile, failures) = (&report.profile, &findings.errors);
     writeln!(out, "\n{} {} {}", Styled(STRONG, "cltrace:"), run.command, run.ending)?;
     writeln!(out, "{}", totals(run, profile))?;
+    run.write_caveats(out)?;
     if profile.calls == 0 {
         return run.write_findings(out);
     }
     write_steering(out, run, report)?;
     probes_line(&findings.probes).iter().try_for_each(|line| writeln!(out, "{line}"))?;
     // How the run ended is shown even behind many failures.
-    let shown: Vec<_> = failures
-        .iter()
-        .enumerate()
-        .filter(|(place, finding)| *place < TOP || finding.fate.is_some() && place + 1 == failures.len())
-        .collect();
+    let death = failures.iter().rposition(|finding| finding.fate.is_some() && finding.is_error());
+    let shown: Vec<_> =
+        failures.iter().enumerate().filter(|(place, _)| *place < TOP || death == Some(*place)).collect();
     for (_, finding) in &shown {
         writeln!(out)?;
-        write_finding(out, finding, failures, run)?;
+        write_finding(out, finding, failures)?;
     }
     if failures.len() > shown.len() {
         writeln!(out, "\nand {}", counted(failures.len() - shown.len(), "more finding"))?;
     }
-    let growth = leaks.first().filter(|leak| leak.is_growth && !run.is_abrupt);
+    let growth = leaks.first().filter(|leak| leak.is_growth && leak.is_proven);
     if let Some(leak) = growth {
         writeln!(out)?;
         super::leaks::write_leak(out, leak)?;

@@ -6,9 +6,10 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use cltrace_schema::format::block::{BLOCK_HEADER_SIZE, BlockHeader, MARKER, MAX_EXPANSION, MAX_PAYLOAD};
+use cltrace_schema::format::block::{BLOCK_HEADER_SIZE, BlockHeader, Content, MARKER, MAX_EXPANSION, MAX_PAYLOAD};
 use cltrace_schema::format::header::{FileHeader, HEADER_SIZE, MAGIC};
 use zstd::bulk::Decompressor;
 
@@ -20,6 +21,10 @@ pub struct TraceFile {
     pub len: u64,
     /// Stretches that hold something, but no block.
     pub damage: Vec<Range<u64>>,
+    /// It had a writer when it was last scanned, so the scan may not have found all.
+    pub is_live: bool,
+    /// The blocks that were found, without checkpoints.
+    blocks: u64,
     file: File,
     /// Space that was claimed and is not a block yet, then the end of what has been scanned.
     unused: Vec<Range<u64>>,
@@ -44,8 +49,17 @@ impl TraceFile {
             ensure!(path.metadata()?.is_file(), "it is not a regular file");
             let file = File::open(path)?;
             let header = read_header(&file)?;
-            let (damage, unused) = Default::default();
-            Ok(TraceFile { path: path.to_owned(), header, len: 0, damage, file, unused, scanned: HEADER_SIZE as u64 })
+            Ok(TraceFile {
+                path: path.to_owned(),
+                header,
+                len: 0,
+                damage: Vec::new(),
+                is_live: false,
+                blocks: 0,
+                file,
+                unused: Vec::new(),
+                scanned: HEADER_SIZE as u64,
+            })
         };
         open().with_context(|| format!("cannot read {}", path.display()))
     }
@@ -55,10 +69,19 @@ impl TraceFile {
         self.file.try_lock().is_ok()
     }
 
+    /// Another reader that asks at the same moment holds the lock too, but not for long.
     pub fn has_writers(&self) -> bool {
-        let attempt = self.file.try_lock();
-        let _ = self.file.unlock();
-        matches!(attempt, Err(TryLockError::WouldBlock))
+        (0..3).all(|attempt| {
+            std::thread::sleep(Duration::from_millis(attempt));
+            let locked = self.file.try_lock();
+            let _ = self.file.unlock();
+            matches!(locked, Err(TryLockError::WouldBlock))
+        })
+    }
+
+    /// How many of the blocks that were written the scans have not found.
+    pub fn lost_blocks(&self) -> u64 {
+        u64::from(self.header.blocks).saturating_sub(self.blocks)
     }
 
     /// The header grows only after the file has, so a shorter file has lost its end.
@@ -68,6 +91,7 @@ impl TraceFile {
 
     /// The blocks that have appeared since the last scan.
     pub fn scan(&mut self, index: usize) -> Result<Vec<Block>> {
+        self.is_live = self.has_writers();
         self.header = read_header(&self.file)?;
         self.len = self.file.metadata()?.len();
         let mut ranges = std::mem::take(&mut self.unused);
@@ -85,6 +109,7 @@ impl TraceFile {
             }
             self.scanned = self.scanned.max(start);
         }
+        self.blocks += blocks.iter().filter(|block| block.header.content() != Some(Content::Checkpoint)).count() as u64;
         Ok(blocks)
     }
 
@@ -105,7 +130,8 @@ impl TraceFile {
             }
         }
         // While a writer is alive, what was read may be a block that it was just then publishing.
-        if is_blank || self.has_writers() { &mut self.unused } else { &mut self.damage }.push(range.start..at);
+        if is_blank || self.is_live || self.has_writers() { &mut self.unused } else { &mut self.damage }
+            .push(range.start..at);
         Ok(at)
     }
 

@@ -16,6 +16,14 @@ pub enum Notice {
     Newer { path: PathBuf },
     #[error("calls to {0} are not in the trace: cltrace does not know this extension function")]
     Untraced(Text),
+    #[error("a process is not in the trace: {0}")]
+    Unrecorded(Text),
+    #[error("only {count} of the run's {total} files are read, and not {names}")]
+    MissingFiles { count: usize, total: usize, names: String },
+    #[error("the traces lack {count} of a job's {size} ranks, the first being rank {first}")]
+    MissingRanks { first: u32, count: usize, size: u32 },
+    #[error("{} holds only the latest run with that output: read {earlier} too, or delete it", .path.display())]
+    SetAside { path: PathBuf, earlier: Text },
 }
 
 impl Notice {

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use cltrace_schema::format::facts::{self, Module, Symbol};
+use cltrace_schema::format::facts::{self, Job, Lifetime, Module, Symbol};
 use cltrace_schema::format::{Frame, ProcessId};
+use cltrace_schema::settings::steering;
 use rustc_hash::FxHashMap;
 
+use super::End;
 use super::clock::Clock;
-use crate::units::Text;
+use crate::units::{Text, shortened};
 
 #[derive(Default)]
 pub struct Process {
@@ -20,8 +22,14 @@ pub struct Process {
     /// For a stack below an interpreter, the id of the native one and the script's frames.
     pub scripts: FxHashMap<u32, (u32, Vec<Symbol>)>,
     pub untraced: BTreeSet<Text>,
+    /// `None` in a trace of release 0.1.0.
+    pub lifetime: Option<Lifetime>,
+    pub job: Option<Job>,
     /// The status that it passed to `exit`.
-    pub exited: Option<i32>,
+    pub(super) exited: Option<i32>,
+    pub end: End,
+    /// It is the program that `cltrace record` started.
+    pub is_launched: bool,
     /// Which of the trace's files holds it.
     pub file: usize,
 }
@@ -32,9 +40,33 @@ impl Process {
         self.info.steering.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
     }
 
+    /// Whether `--exclude` has left some functions out.
+    pub fn excludes_calls(&self) -> bool {
+        self.setting(steering::EXCLUDE).is_some()
+    }
+
+    pub fn command(&self) -> Text {
+        command_line(&self.info.command)
+    }
+
+    /// Tells it from the other processes of a run.
+    pub fn label(&self) -> Text {
+        const WIDTH: usize = 60;
+        let rank = self.info.rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
+        match self.command() {
+            command if command.is_empty() => "a process".into(),
+            command => format!("{} (pid {}{rank})", shortened(&command, WIDTH), self.info.pid).into(),
+        }
+    }
+
     /// The program's name, with the rank in a parallel job.
     pub fn name(&self) -> Text {
         let program = self.info.command.first().and_then(|path| path.rsplit('/').next()).unwrap_or("unknown");
         self.info.rank.map_or_else(|| program.into(), |rank| format!("{program} (rank {rank})").into())
     }
+}
+
+/// The words as a shell would take them.
+pub fn command_line(words: &[String]) -> Text {
+    words.iter().map(|word| shlex::try_quote(word).unwrap_or(word.into())).collect::<Vec<_>>().join(" ").into()
 }

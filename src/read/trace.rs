@@ -1,6 +1,6 @@
 //! One run, in one file or several: its processes and facts, and where its calls lie.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -15,7 +15,9 @@ use rustc_hash::FxHashMap;
 
 use super::blobs::{Blob, Blobs};
 use super::clock::Segment;
+use super::endings::{Sighting, Sightings};
 use super::file::{Block, TraceFile};
+use super::missing::Expected;
 use super::symbols::{Location, Symbols};
 use super::{Notice, Process, Site};
 use crate::units::{Bytes, Nanos};
@@ -24,7 +26,14 @@ use crate::units::{Bytes, Nanos};
 pub struct Trace {
     pub files: Vec<TraceFile>,
     pub processes: Vec<Process>,
-    pub launches: Vec<Launch>,
+    /// By run.
+    pub launches: BTreeMap<u64, Launch>,
+    /// The reader has just recorded these files, and answers only for its own rank of a parallel job.
+    pub is_own_recording: bool,
+    pub(super) sightings: Sightings,
+    pub(super) expected: Expected,
+    /// The files that repeat the processes of another.
+    pub(super) copies: BTreeSet<usize>,
     pub symbols: Symbols,
     pub(super) streams: Vec<Stream>,
     pub(super) checkpoints: Vec<Block>,
@@ -37,6 +46,8 @@ pub struct Trace {
     origin: Option<i128>,
     /// The file and offset of each block that failed to load or decode.
     damaged: Mutex<BTreeSet<(usize, u64)>>,
+    /// For each file, in how many places blocks are missing without a sign.
+    blank_places: Vec<usize>,
     newer: BTreeSet<usize>,
     /// For each file, process, content and stream: how many blocks it has, and its highest sequence number.
     extents: FxHashMap<(usize, ProcessId, u32, u32), (u64, u64)>,
@@ -60,6 +71,7 @@ impl Trace {
     pub fn add_file(&mut self, path: &Path) -> Result<()> {
         if !self.files.iter().any(|file| file.path == path) {
             self.files.push(TraceFile::open(path)?);
+            self.blank_places.push(0);
         }
         Ok(())
     }
@@ -82,6 +94,8 @@ impl Trace {
             stream.blocks.sort_by_key(|block| block.header.sequence);
         }
         self.align_clocks();
+        self.count_blank_places();
+        self.settle_endings();
         Ok(())
     }
 
@@ -91,6 +105,7 @@ impl Trace {
         if let Some(process) = process.map(|number| &mut self.processes[number]) {
             // A copy of a file adds nothing.
             if process.file != block.file {
+                self.copies.insert(block.file);
                 return;
             }
             process.clock.add(header.pair());
@@ -133,7 +148,7 @@ impl Trace {
             let mut input = In(payload.get(done..).unwrap_or_default());
             while !input.0.is_empty() {
                 match record::decode(&mut input) {
-                    Ok(Some(fact)) => self.add_fact(block.header.process, fact),
+                    Ok(Some(fact)) => self.add_fact(block.file, block.header.process, fact),
                     Ok(None) => _ = self.newer.insert(block.file),
                     Err(_) => {
                         self.note_damage(&block);
@@ -147,10 +162,31 @@ impl Trace {
         }
     }
 
-    fn add_fact(&mut self, process: ProcessId, fact: Fact) {
+    /// Takes in a fact about the run that is not in its files yet.
+    pub fn assume(&mut self, facts: &[Fact]) {
+        if !self.files.is_empty() {
+            facts.iter().for_each(|fact| self.add_fact(0, 0, fact.clone()));
+            self.settle_endings();
+        }
+    }
+
+    fn add_sighting(&mut self, file: usize, pid: u32, time: u64, sighting: Sighting) {
+        self.sightings.entry(self.pid_in(file, pid)).or_default().push((time, sighting));
+    }
+
+    fn add_fact(&mut self, file: usize, process: ProcessId, fact: Fact) {
+        let run = self.files[file].header.run;
         match (fact, self.find_process(process).map(|number| &mut self.processes[number])) {
-            (Fact::Launch(launch), _) => self.launches.push(launch),
+            (Fact::Launch(launch), _) => _ = self.launches.insert(run, launch),
             (Fact::Symbols { module, offsets }, _) => self.symbols.store(module, offsets),
+            (Fact::Ended(ended), _) => self.add_sighting(file, ended.pid, ended.time, Sighting::Ended(ended)),
+            (Fact::Executed { pid, started, time }, _) => {
+                self.add_sighting(file, pid, time, Sighting::Executed { started })
+            }
+            (Fact::Unrecorded { reason }, _) => _ = self.expected.unrecorded.insert(reason.into()),
+            (Fact::Files { names }, _) => _ = self.expected.files.insert(run, names),
+            (Fact::SetAside { name }, _) => self.expected.set_aside.push((file, name)),
+            (Fact::Job(job), None) => self.expected.ranks.push(job),
             (_, None) => {}
             (Fact::Process(info), Some(process)) => process.info = info,
             (Fact::Clock(pair), Some(process)) => process.clock.add(pair),
@@ -160,6 +196,8 @@ impl Trace {
                 _ = process.scripts.insert(id, (native, frames))
             }
             (Fact::Untraced { function }, Some(process)) => _ = process.untraced.insert(function.into()),
+            (Fact::Lifetime(lifetime), Some(process)) => process.lifetime = Some(lifetime),
+            (Fact::Job(job), Some(process)) => process.job = Some(job),
             (Fact::Exited { status }, Some(process)) => process.exited = Some(status),
         }
     }
@@ -204,7 +242,7 @@ impl Trace {
     }
 
     /// Tries the checksums of the calls between two times, so that [`Trace::notices`] knows of damage that a
-    /// walk has yet to reach.
+    /// walk has yet to reach, or will skip. A blob has no time, and is tried along with the whole trace.
     pub fn verify(&self, from: Nanos, to: Nanos) {
         let mut stored = Vec::new();
         let between = self.streams.iter().flat_map(|stream| {
@@ -212,7 +250,8 @@ impl Trace {
                 .iter()
                 .take_while(move |block| self.start_of(stream, block) <= to)
         });
-        for block in between.filter(|block| block.header.is_sealed()) {
+        let blobs = self.blobs.blocks.iter().filter(|_| (from, to) == (Nanos(0), Nanos::MAX));
+        for block in between.chain(blobs).filter(|block| block.header.is_sealed()) {
             stored.clear();
             if self.files[block.file].load_stored(block, &mut stored).is_err() {
                 self.note_damage(block);
@@ -248,6 +287,11 @@ impl Trace {
         self.files.iter().any(TraceFile::has_writers)
     }
 
+    /// Whether it had a writer when it was read.
+    pub fn is_live(&self) -> bool {
+        self.files.iter().any(|file| file.is_live)
+    }
+
     /// What is wrong with the trace. Damage inside a block is known only once the block has been read.
     pub fn notices(&self) -> Vec<Notice> {
         let mut notices = Vec::new();
@@ -270,21 +314,36 @@ impl Trace {
         }
         let untraced: BTreeSet<_> = self.processes.iter().flat_map(|process| &process.untraced).collect();
         notices.extend(untraced.into_iter().cloned().map(Notice::Untraced));
+        notices.extend(self.missing());
         notices
     }
 
     /// Whether some of the program's calls are known to be missing.
     pub fn has_loss(&self) -> bool {
-        self.notices().iter().any(Notice::is_loss)
+        (0..self.files.len()).any(|file| self.has_loss_in(file))
+    }
+
+    pub fn has_loss_in(&self, index: usize) -> bool {
+        let file = &self.files[index];
+        file.is_cut() || file.header.stopped != 0 || self.damaged_places(index) > 0
     }
 
     fn damaged_places(&self, index: usize) -> usize {
         let file = &self.files[index];
         let between = file.damage.iter().filter(|range| range.end < file.len || !file.is_cut()).count();
         let within = self.damaged.lock().map_or(0, |damaged| damaged.range((index, 0)..(index + 1, 0)).count());
-        // Zeroed blocks look like unused space, but leave a gap in their stream.
-        let gaps = self.extents.iter().filter(|((file, ..), (count, highest))| *file == index && *count != highest + 1);
-        (between + within).max(if file.is_cut() || file.has_writers() { 0 } else { gaps.count() })
+        (between + within).max(if file.is_cut() { 0 } else { self.blank_places[index] })
+    }
+
+    /// Zeroed blocks look like unused space. But the header counts the blocks, and they leave a gap in their stream.
+    fn count_blank_places(&mut self) {
+        self.blank_places = vec![0; self.files.len()];
+        for ((file, ..), (count, highest)) in &self.extents {
+            self.blank_places[*file] += usize::from(*count != highest + 1 && !self.files[*file].is_live);
+        }
+        for (places, file) in self.blank_places.iter_mut().zip(&self.files) {
+            *places = usize::from(file.lost_blocks() > 0).max(*places);
+        }
     }
 }
 

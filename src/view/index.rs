@@ -206,7 +206,7 @@ impl Index {
 /// A call in flight lasted for as long as the run did.
 #[inline]
 pub fn end_of(call: &Call) -> Nanos {
-    let of_run = || Some(call.trace.processes.first()?.clock.of_monotonic(call.trace.launches.first()?.ended));
+    let of_run = || Some(call.process().clock.of_monotonic(call.trace.launch_of(call.process().file)?.ended));
     call.end.or_else(of_run).map_or(call.start, |end| end.max(call.start))
 }
 

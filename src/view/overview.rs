@@ -3,8 +3,9 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use crate::analyse::coverage::GapKind;
 use crate::analyse::filter::Filter;
-use crate::analyse::findings::{Finding, Inspector, Kind};
+use crate::analyse::findings::{Finding, Inspector};
 use crate::analyse::leaks;
 use crate::analyse::model::program::{Code, Program};
 use crate::analyse::programs::Programs;
@@ -29,28 +30,27 @@ pub fn of(trace: &Trace, filter: &Filter, most: Option<u64>) -> Result<Value> {
     let mut analyses = analyses(trace, &walk);
     walk.some(trace, most.unwrap_or(u64::MAX), &mut analyses)?;
     let walked = walk.finish(trace, &mut analyses)?;
-    finish(analyses, &walked, filter, most.is_some())
+    finish(analyses, &walked)
 }
 
 pub fn analyses(trace: &Trace, walk: &Walk) -> Analyses {
     (Reporter::default(), (Inspector::new(trace, walk), Programs::default()))
 }
 
-/// That of a walk that has only covered the start says nothing of leaks, or of how a process died.
-pub fn finish(analyses: Analyses, walked: &Walked, filter: &Filter, is_only_start: bool) -> Result<Value> {
-    let trace = walked.trace;
+/// That of a walk that has only covered the start says nothing of leaks.
+pub fn finish(analyses: Analyses, walked: &Walked) -> Result<Value> {
+    let (trace, filter) = (walked.trace, &walked.filter);
     let leaks = match filter.to {
-        _ if is_only_start => Vec::new(),
+        _ if walked.coverage.has(GapKind::Preview) => Vec::new(),
         // The releases may lie past the filter's end, where the walk has stopped.
         Some(_) => leaks::find(&Walk::to_end(trace).all(trace, &mut ())?, filter),
         None => leaks::find(walked, filter),
     };
     let (reporter, (inspector, programs)) = analyses;
-    let (run, report, mut findings) = (Run::of(trace), reporter.finish(walked), inspector.finish(walked));
-    findings.errors.retain(|finding| !is_only_start || finding.kind != Kind::Crash);
+    let (run, report, findings) = (Run::of(walked), reporter.finish(walked), inspector.finish(walked));
     let finding = |finding: &Finding| {
         let mut shown = json!(finding);
-        shown["headline"] = json!(headline(finding, &run));
+        shown["headline"] = json!(headline(finding));
         shown["is_error"] = json!(finding.is_error());
         shown["notes"] = finding
             .notes
@@ -62,20 +62,26 @@ pub fn finish(analyses: Analyses, walked: &Walked, filter: &Filter, is_only_star
     let leak = |leak: &leaks::Leak| {
         let mut shown = json!(leak);
         shown["headline"] = json!(present::leaks::headline(leak));
+        shown["label"] = json!(present::leaks::label(leak));
         shown
     };
     let mut room = MAX_SOURCES;
     Ok(json!({
-        "steering": run.steering_lines().chain(report.interventions.iter().map(|line| format!("it {line}"))).collect::<Vec<_>>(),
+        "steering": run.steering_line().into_iter().chain(report.interventions.iter().map(|line| format!("it {line}"))).collect::<Vec<_>>(),
         "wall": report.wall.parts().collect::<Vec<_>>(),
         "commands_line": commands_line(&report.commands),
         "errors": findings.errors.iter().map(finding).collect::<Vec<_>>(),
+        "running": findings.running.iter().map(finding).collect::<Vec<_>>(),
+        "deaths": run.death_lines(),
+        "errors_verdict": present::findings::verdict(&findings.errors, &run),
+        "leaks_verdict": present::leaks::verdict(&leaks, &run),
+        "leaks_caveat": leaks.iter().any(|leak| !leak.is_proven).then_some(present::leaks::NOT_PROVEN),
         "probes": findings.probes.iter().map(finding).collect::<Vec<_>>(),
         "probes_line": probes_line(&findings.probes),
         "leaks": leaks.iter().map(leak).collect::<Vec<_>>(),
         "programs": programs.all.iter().map(|program| describe(program, &mut room)).collect::<Vec<_>>(),
         "processes": trace.processes.iter().map(|process| json!({"name": process.name(), "pid": process.info.pid})).collect::<Vec<_>>(),
-        "is_growing": trace.has_writers(),
+        "is_growing": trace.is_live(),
         "report": report,
         "run": run,
     }))

@@ -3,13 +3,15 @@
 use std::env;
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Once};
 
-use cltrace_schema::format::facts::Fact;
 use cltrace_schema::settings;
 
 use super::attach::library;
 use super::device::Lease;
+use super::endings;
 use super::options::OPTIONS;
 use super::stacks::loaded;
 use super::sys::guard::{Quiet, contained};
@@ -17,6 +19,7 @@ use super::sys::{clock, errand, message};
 use super::thread::Thread;
 use super::write::output;
 use super::write::process::Process;
+use crate::machine;
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -25,6 +28,8 @@ static ON_LOAD: extern "C" fn() = on_load;
 #[used]
 #[unsafe(link_section = ".fini_array")]
 static ON_UNLOAD: extern "C" fn() = on_unload;
+
+static FORK_TIME: AtomicU64 = AtomicU64::new(0);
 
 static THREAD_END: LazyLock<libc::pthread_key_t> = LazyLock::new(|| {
     let mut key = libc::pthread_key_t::MAX;
@@ -43,7 +48,7 @@ pub fn prepare() {
         clock::prepare();
         message::prepare();
         // SAFETY: the handlers stay loaded, since the library is linked with `-z nodelete`.
-        unsafe { libc::pthread_atfork(Some(loaded::hold), Some(loaded::release), Some(in_forked_child)) };
+        unsafe { libc::pthread_atfork(Some(before_fork), Some(loaded::release), Some(in_forked_child)) };
         watch_thread_end();
     });
 }
@@ -53,6 +58,9 @@ extern "C" fn on_load() {
     prepare();
     // A layer loads while other threads may be reading the environment.
     let is_preloaded = env::var_os("LD_PRELOAD").is_some_and(|list| list.to_string_lossy().contains("cltrace"));
+    if is_preloaded {
+        endings::prepare();
+    }
     if OPTIONS.is_root && is_preloaded {
         share_run();
     }
@@ -92,13 +100,20 @@ fn retire_writer() {
     }
 }
 
+/// A child has the objects that its parent had at this moment.
+unsafe extern "C" fn before_fork() {
+    // SAFETY: both of the handlers that follow a fork release the lock.
+    unsafe { loaded::hold() };
+    FORK_TIME.store(machine::monotonic_nanos(), Relaxed);
+}
+
 /// The parent's writers, locks and extents are left as they are: its other threads may have been
 /// in the middle of using them, and the parent goes on filling the extents.
 unsafe extern "C" fn in_forked_child() {
     // SAFETY: `loaded::hold` ran before the fork, and the child has no other thread.
     unsafe {
         loaded::release();
-        Process::forget_parent();
+        Process::forget_parent(FORK_TIME.load(Relaxed));
     }
     Thread::current().take_writer();
     Lease::forget_recent();
@@ -115,8 +130,8 @@ extern "C" fn on_unload() {
 }
 
 extern "C" fn on_process_exit(status: c_int, _: *mut c_void) {
+    endings::exits(status);
     let Some(process) = Process::attached() else { return };
-    contained(|| process.state(&Fact::Exited { status }));
     retire_writer();
     if let Some(export) = &process.export {
         let own = loaded::containing(on_unload as *const () as usize).map(|own| own.name).unwrap_or_default();

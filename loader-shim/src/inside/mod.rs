@@ -4,6 +4,7 @@
 mod arch;
 mod attach;
 mod device;
+mod endings;
 mod evidence;
 mod hooks;
 mod life;

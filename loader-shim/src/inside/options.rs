@@ -7,19 +7,18 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use cltrace_schema::format::facts::Job;
 use cltrace_schema::settings::steering::{self, Capture, Fault};
 use cltrace_schema::settings::{self, Patterns, Run};
 
-use crate::machine;
-
-/// Where MPI libraries and Slurm put a process's rank.
-const RANK_VARIABLES: [&str; 5] =
-    ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "SLURM_PROCID"];
+use crate::{job, machine};
 
 pub struct Options {
     pub run: Run,
     /// This process is the first of its run.
     pub is_root: bool,
+    /// `cltrace record` began the run.
+    pub has_launcher: bool,
     pub output: Option<OsString>,
     pub backtrace: Patterns,
     /// One command in this many is timed, or none if it is 0.
@@ -40,7 +39,7 @@ pub struct Options {
     pub steering: Vec<(String, String)>,
     /// Why some variables are ignored.
     pub problems: Vec<String>,
-    pub rank: Option<u32>,
+    pub job: Option<Job>,
     pub started_in: PathBuf,
 }
 
@@ -85,6 +84,7 @@ pub static OPTIONS: LazyLock<Options> = LazyLock::new(|| {
     let mut variables = Reader::default();
     Options {
         is_root,
+        has_launcher: env::var_os(settings::LAUNCHER).is_some(),
         output: env::var_os(settings::OUTPUT).filter(|output| !output.is_empty()),
         backtrace: variables.read(settings::BACKTRACE, steering::functions).unwrap_or_default(),
         device_timing: variables.read(settings::DEVICE_TIMING, settings::device_timing).unwrap_or(1),
@@ -102,7 +102,7 @@ pub static OPTIONS: LazyLock<Options> = LazyLock::new(|| {
         max_size: variables.read(steering::MAX_SIZE, steering::max_size),
         steering: variables.steering,
         problems: variables.problems,
-        rank: RANK_VARIABLES.into_iter().find_map(|name| env::var(name).ok()?.parse().ok()),
+        job: job::of_environment(),
         run,
         started_in,
     }

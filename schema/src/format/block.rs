@@ -85,6 +85,16 @@ impl BlockHeader {
         header.with_span(span)
     }
 
+    /// The header of a sealed block that holds these facts about the run, and belongs to no process.
+    pub fn of_run_facts(payload: &[u8], span: usize) -> BlockHeader {
+        let position = Position { content: Content::Facts, process: 0, stream: 0, sequence: 0 };
+        let header = BlockHeader {
+            committed: payload.len() as u32,
+            ..BlockHeader::new(position, span, 0, ClockPair::default())
+        };
+        BlockHeader { checksum: header.checksum_of(payload), ..header }
+    }
+
     pub fn with_span(mut self, span: usize) -> BlockHeader {
         self.span = span as u32;
         self.header_check = self.expected_header_check();

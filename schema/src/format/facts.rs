@@ -25,7 +25,7 @@ pub enum Fact {
     Untraced {
         function: String,
     },
-    /// The process called `exit`.
+    /// The process called `exit` or `_exit`.
     Exited {
         status: i32,
     },
@@ -41,6 +41,62 @@ pub enum Fact {
         native: u32,
         frames: Vec<Symbol>,
     },
+    Lifetime(Lifetime),
+    Ended(Ended),
+    /// The process with this pid and this [`Lifetime::started`] began another program, by `exec`.
+    Executed {
+        pid: u32,
+        started: u64,
+        /// `CLOCK_MONOTONIC`, in nanoseconds.
+        time: u64,
+    },
+    Job(Job),
+    /// `cltrace record` knows that a process of the run is not in the trace, for this reason.
+    Unrecorded {
+        reason: String,
+    },
+    /// The names of the files that `cltrace record` left of the run, where there are several.
+    Files {
+        names: Vec<String>,
+    },
+    /// The trace of an earlier run had this file's name, and was given this one, in the same folder.
+    SetAside {
+        name: Vec<u8>,
+    },
+}
+
+/// What ties a process to the facts about its beginning and its end.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Lifetime {
+    /// When the kernel started it, in clock ticks since boot. `exec` keeps this, and a reused pid does not.
+    pub started: u64,
+    /// The tracer sees each way in which it can exit, so it was killed if the trace has none.
+    pub sees_exit: bool,
+    /// When it got its copy of the objects of [`Process::forked_from`], in nanoseconds of `CLOCK_MONOTONIC`.
+    pub forked_at: Option<u64>,
+}
+
+/// How a process ended, as its parent or `cltrace record` saw it.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Ended {
+    pub pid: u32,
+    /// `CLOCK_MONOTONIC`, in nanoseconds.
+    pub time: u64,
+    pub ending: Ending,
+    /// The pid of the process that saw it.
+    pub witness: u32,
+    /// The witness had sent it a signal.
+    pub was_signalled_by_witness: bool,
+}
+
+/// A rank's place in a parallel job.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    /// A hash of the name that its launcher gave the job, or 0.
+    pub id: u64,
+    pub rank: u32,
+    /// The number of ranks.
+    pub size: Option<u32>,
 }
 
 /// The first fact of each process that made a call.
@@ -120,4 +176,13 @@ pub enum Ending {
     Exited(i32),
     Signalled(i32),
     TimedOut,
+}
+
+impl Ending {
+    /// The ending in a status from `wait`. `None` for a process that has only stopped or continued.
+    pub fn of_wait_status(status: i32) -> Option<Ending> {
+        use std::os::unix::process::ExitStatusExt;
+        let status = std::process::ExitStatus::from_raw(status);
+        status.code().map(Ending::Exited).or(status.signal().map(Ending::Signalled))
+    }
 }

@@ -23,10 +23,17 @@ pub struct FileHeader {
     pub length: u64,
     /// Not 0 while `cltrace record` is there to tell the user of trouble.
     pub supervised: u64,
-    pub reserved: u64,
+    /// The file has had at least this many blocks, without checkpoints. Zeroed blocks look like unused space.
+    pub blocks: u32,
+    /// The [`pid_bit`] of each process whose ending the file wants to know.
+    pub pids: u32,
 }
 
 pub const HEADER_SIZE: usize = size_of::<FileHeader>();
+
+pub fn pid_bit(pid: u32) -> u32 {
+    1 << (pid % u32::BITS)
+}
 
 /// Why a file cannot be read as a trace.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -45,7 +52,7 @@ impl FileHeader {
     pub fn new(run: u64, machine: u64) -> FileHeader {
         let length = HEADER_SIZE as u64;
         let (magic, version) = (MAGIC, VERSION);
-        FileHeader { magic, version, stopped: 0, run, machine, next: length, length, supervised: 0, reserved: 0 }
+        FileHeader { magic, version, stopped: 0, run, machine, next: length, length, supervised: 0, blocks: 0, pids: 0 }
     }
 
     pub fn parse(file: &[u8]) -> Result<FileHeader, NotATrace> {

@@ -15,6 +15,16 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
     [&length[..written], &body].concat()
 }
 
+/// The most bytes of a record from [`encode_short`].
+pub const SHORT: usize = 48;
+
+/// Encodes a value of a few numbers without allocating, as a signal handler must.
+pub fn encode_short<'a>(value: &impl Serialize, buffer: &'a mut [u8; SHORT]) -> &'a [u8] {
+    let length = postcard::to_slice(value, &mut buffer[1..]).expect("a few numbers fit").len();
+    buffer[0] = length as u8;
+    &buffer[..=length]
+}
+
 /// Reads one record. It is `None` for a variant that this version does not know.
 pub fn decode<T: DeserializeOwned>(input: &mut In) -> Result<Option<T>, Malformed> {
     Ok(postcard::from_bytes(input.counted()?).ok())

@@ -17,6 +17,8 @@ pub const LOG: &str = "CLTRACE_LOG";
 pub const TIMEOUT: &str = "CLTRACE_TIMEOUT";
 /// Holds a [`Run`]. Users do not set it.
 pub const RUN: &str = "CLTRACE_RUN";
+/// Set by `cltrace record`. Users do not set it.
+pub const LAUNCHER: &str = "CLTRACE_LAUNCHER";
 
 /// The variables that ICD loaders read: the only part of the environment that a trace holds.
 pub const LOADER_VARIABLES: [&str; 8] = [
@@ -108,11 +110,17 @@ impl Export {
     }
 }
 
-/// The `attempt`th name for a trace of `program` when no output is given.
-pub fn default_output(program: &Path, attempt: u32) -> OsString {
+/// The name for a trace of `program` when no output is given. `number` is empty, or is like `.1`.
+pub fn default_output(program: &Path, number: &str) -> OsString {
     let mut name = program.file_name().unwrap_or("program".as_ref()).to_owned();
-    name.push(if attempt == 0 { ".cltrace".to_owned() } else { format!(".{attempt}.cltrace") });
+    name.push(format!("{number}.cltrace"));
     name
+}
+
+/// Those names, in the order in which they are tried.
+pub fn default_outputs(program: &Path) -> impl Iterator<Item = OsString> {
+    let numbers = std::iter::once(String::new()).chain((1..).map(|attempt: u32| format!(".{attempt}")));
+    numbers.map(|number| default_output(program, &number))
 }
 
 /// Where a process on another machine records instead of `trace`.

@@ -27,8 +27,6 @@ const MAX_SIZES: usize = 256;
 
 pub struct Behaviour {
     pub run: Run,
-    /// The trace lacks calls that the program made.
-    pub is_cut: bool,
     pub devices: BTreeSet<Text>,
     pub calls: BTreeMap<&'static str, Tally>,
     pub kernels: BTreeMap<Text, Kernel>,
@@ -335,8 +333,7 @@ impl Observer {
             .iter_mut()
             .for_each(|finding| finding.follows = finding.follows.and_then(|old| kept.binary_search(&old).ok()));
         Behaviour {
-            run: Run::of(walked.trace),
-            is_cut: walked.trace.has_loss(),
+            run: Run::of(walked),
             calls: calls.into_iter().map(|(name, amounts)| (name, tally(amounts, walked))).collect(),
             bytes: self
                 .bytes

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::baseline::{BUDGETS, Baseline, KernelLimits, Limit, budgeted_calls, budgets};
 use super::behaviour::{Behaviour, Kernel, Tally};
+use crate::analyse::coverage::{Gap, GapKind};
 use crate::analyse::findings::Finding;
 use crate::analyse::leaks::Leak;
 use crate::read::symbols::Location;
@@ -101,9 +102,11 @@ impl<'a> Measured<'a> {
     }
 
     /// Without a baseline, a run must end well and have no failure but probes.
-    pub fn against(&'a self, baseline: Option<&Baseline>) -> Vec<Check<'a>> {
+    /// A gap in what was seen fails it too, unless its kind is `allowed`.
+    pub fn against(&'a self, baseline: Option<&Baseline>, allowed: &[GapKind]) -> Vec<Check<'a>> {
         let (run, nothing) = (self.run, BTreeMap::new());
-        let mut checks = self.whole(baseline.map_or(Some(0), |baseline| baseline.exit_status));
+        let mut checks = self.coverage(allowed);
+        checks.extend(self.endings(baseline.map_or(Some(0), |baseline| baseline.exit_status)));
         let mut failures = run.failures();
         failures.retain(|_, findings| baseline.is_some() || findings.iter().any(|finding| finding.is_error()));
         for (key, limit, found) in each(baseline.map_or(&nothing, |baseline| &baseline.failures), &failures) {
@@ -117,46 +120,61 @@ impl<'a> Measured<'a> {
             checks.push(Check { findings: if check.outcome == Outcome::Failed { found } else { Vec::new() }, ..check });
         }
         // What a run leaves undone when it dies is no news beside that.
-        if let Some(baseline) = baseline.filter(|_| !run.run.is_abrupt && !run.calls.is_empty()) {
-            match run.run.window() {
-                Some(window) => checks.push(check("window", false, format!("the trace {window}"))),
-                None => self.amounts(baseline, &mut checks),
+        let has_died = run.run.is_abrupt || run.run.other_deaths().next().is_some();
+        if let Some(baseline) = baseline.filter(|_| !has_died && !run.calls.is_empty()) {
+            self.amounts(baseline, &mut checks);
+        }
+        if has_died || run.run.coverage.may_lack_calls() {
+            for check in checks.iter_mut().filter(|check| check.outcome == Outcome::Improved) {
+                check.outcome = Outcome::Passed;
             }
         }
         checks
     }
 
-    fn whole(&self, status: Option<i32>) -> Vec<Check<'a>> {
-        let (run, ending) = (self.run, &self.run.run.ending);
-        let trace = match (run.is_cut, run.calls.is_empty()) {
-            (true, _) => check("trace", false, format!("the trace lacks calls: {}", listed(&run.run.notices))),
-            (_, true) => check(
-                "trace",
-                false,
-                ["the trace has no OpenCL call"]
-                    .into_iter()
-                    .chain(run.run.findings.iter().map(|line| &**line))
-                    .collect::<Vec<_>>()
-                    .join("; "),
-            ),
-            _ => check("trace", true, "the trace is whole".to_owned()),
+    fn coverage(&self, allowed: &[GapKind]) -> Vec<Check<'a>> {
+        let run = &self.run.run;
+        let obstacle = |gap: &Gap| check("trace", false, gap.with_remedy());
+        let mut checks: Vec<_> = run.coverage.obstacles(allowed).into_iter().map(obstacle).collect();
+        if checks.is_empty() && self.run.calls.is_empty() {
+            let lines = ["the trace has no OpenCL call"].into_iter().chain(run.findings.iter().map(|line| &**line));
+            checks.push(check("trace", false, lines.collect::<Vec<_>>().join("; ")));
+        } else if checks.is_empty() {
+            let state = if run.coverage.is_whole() { "is whole" } else { "has only gaps that are allowed" };
+            checks.push(check("trace", true, format!("the trace {state}")));
+        }
+        checks
+    }
+
+    /// `status` is the one that the program must exit with, if any.
+    fn endings(&self, status: Option<i32>) -> Vec<Check<'a>> {
+        let run = &self.run.run;
+        // An ending that is unknown or still to come is a gap, and has its own check.
+        let is_open = run.status.is_none() && !run.end.is_abrupt();
+        let holds = is_open || run.status.is_some() && status.is_none_or(|status| run.status == Some(status));
+        let expected = status.filter(|_| !holds).map(|status| format!(", and the status should be {status}"));
+        let mut program =
+            check("exit_status", holds, format!("the program {}{}", run.ending, expected.unwrap_or_default()));
+        if is_open {
+            program.outcome = Outcome::Skipped;
+        }
+        let deaths: Vec<_> = self.run.findings.iter().filter(|finding| finding.fate.is_some()).collect();
+        let others: Vec<_> =
+            run.other_deaths().map(|process| format!("{} {}", &*process.label, process.ending)).collect();
+        if run.end.is_abrupt() && others.is_empty() {
+            return vec![Check { findings: deaths, ..program }];
+        }
+        let message = match (&others[..], deaths.first()) {
+            ([], None) => return vec![program],
+            ([], Some(death)) => death.ending.as_deref().unwrap_or_default().to_owned(),
+            _ => listed(others),
         };
-        let deaths: Vec<_> = run.findings.iter().filter(|finding| finding.fate.is_some()).collect();
-        let holds =
-            run.run.status.is_some() && status.is_none_or(|status| run.run.status == Some(status)) && deaths.is_empty();
-        let expected = status
-            .filter(|status| run.run.status != Some(*status))
-            .map(|status| format!(", and the status should be {status}"))
-            .unwrap_or_default();
-        vec![
-            trace,
-            Check { findings: deaths, ..check("exit_status", holds, format!("the program {ending}{expected}")) },
-        ]
+        vec![program, Check { findings: deaths, ..check("processes", false, message) }]
     }
 
     fn amounts(&'a self, baseline: &Baseline, checks: &mut Vec<Check<'a>>) {
         for (key, limit, found) in each(&baseline.leaks, &self.run.leaks_by_kind()) {
-            let found = found.cloned().unwrap_or_default();
+            let found: Vec<_> = found.into_iter().flatten().copied().filter(|leak| leak.is_proven).collect();
             let check = at_most(format!("leaks.{key}"), found.iter().map(|leak| leak.count).sum(), limit, |count| {
                 format!("{} never released", counted(count, "object"))
             });
@@ -211,7 +229,7 @@ impl<'a> Measured<'a> {
     ) {
         let (launches, key) = (kernel.map(|kernel| &kernel.launches), |field: &str| format!("kernels.{name}.{field}"));
         let count = launches.map_or(0, |launches| launches.amount);
-        match limits.min_launches.filter(|least| count < *least) {
+        match limits.min_launches.filter(|least| count < *least && !self.run.run.coverage.may_lack_calls()) {
             Some(least) if count == 0 => checks.push(check(
                 key("min_launches"),
                 false,

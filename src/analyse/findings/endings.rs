@@ -1,120 +1,187 @@
-//! Crashes and hangs: what the process was doing when it ended.
+//! Crashes and hangs: what a process was doing when it ended.
 
-use cltrace_schema::format::facts::Ending;
-use rustc_hash::FxHashSet;
+use cltrace_schema::names;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::finding::{Draft, Fate, Kind};
+use super::waits::{self, Awaited};
 use crate::analyse::model::Model;
-use crate::analyse::model::command::{Command, Dependency};
-use crate::analyse::model::detail::Event;
-use crate::analyse::model::role::Role;
-use crate::analyse::rules::resources::{describe, unfinished};
+use crate::analyse::model::command::Command;
+use crate::analyse::model::polls::Poll;
+use crate::analyse::rules::resources::{Notes, unfinished};
 use crate::analyse::rules::{Cause, cause};
-use crate::analyse::walk::Step;
-use crate::read::Trace;
+use crate::analyse::walk::Walked;
+use crate::read::{End, Origin, Process};
+use crate::units::{Nanos, Status};
 
-const FAULTS: [i32; 6] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGABRT, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP];
+/// How many of a stopped process's last calls are shown.
+const LAST_CALLS: usize = 3;
 
-/// What a call in flight waits for.
-#[derive(Default)]
-pub struct Awaited {
-    queue: Option<u64>,
-    events: Vec<Dependency>,
+/// One process where its trace ends.
+pub struct LastState<'a> {
+    number: usize,
+    end: End,
+    model: &'a Model,
+    /// The last call from each of its sites, with that call's thread, latest first.
+    last_calls: Vec<(Origin, usize)>,
+    /// Its file has lost no record, so a call without an exit never returned.
+    is_intact: bool,
+    /// No call at all is missing, so one that is not in the trace was never made.
+    is_whole: bool,
+    /// The last call in the trace is the last that it made.
+    has_last_call: bool,
 }
 
-impl Awaited {
-    pub fn by(step: &Step) -> Option<Awaited> {
-        let queue = || step.model.objects.get(step.at(0))?.queue();
-        match step.role {
-            Role::Finishes => Some(Awaited { queue: Some(queue()?.id.number), events: Vec::new() }),
-            Role::WaitsForEvents => Some(Awaited { queue: None, events: Dependency::listed(step, 1, step.model) }),
-            Role::Enqueues(enqueue) if step.at(enqueue.blocking?.into()) != 0 => Some(Awaited {
-                queue: queue().filter(|queue| queue.is_in_order()).map(|queue| queue.id.number),
-                events: Dependency::listed(step, enqueue.wait_list?.into(), step.model),
-            }),
-            _ => None,
+impl<'a> LastState<'a> {
+    /// `is_whole` says that no call is known to be missing from the trace.
+    pub fn of_each(walked: &'a Walked, is_whole: bool) -> Vec<LastState<'a>> {
+        let state = |(number, (process, model)): (usize, (&Process, &'a Model))| {
+            let is_intact = !walked.trace.has_loss_in(process.file);
+            LastState {
+                number,
+                end: process.end,
+                model,
+                last_calls: Vec::new(),
+                is_intact,
+                is_whole: is_whole && is_intact && model.is_exact(),
+                has_last_call: is_intact && !model.is_paused && !process.excludes_calls(),
+            }
+        };
+        let mut states: Vec<_> = walked.trace.processes.iter().zip(&walked.models).enumerate().map(state).collect();
+        for call in &walked.last_calls {
+            states[walked.catalog.site(call.0).process].last_calls.push(*call);
+        }
+        states
+    }
+
+    /// `is_waiting` says that the process waits for a command. If it does not, its parent may end it at any time.
+    fn fate(&self, is_waiting: bool) -> Fate {
+        match self.end {
+            End::Crashed(_) => Fate::Crash,
+            End::Killed(_) | End::TimedOut(_) => Fate::Hang,
+            End::Dismissed(_) if is_waiting => Fate::Hang,
+            End::Exited(_) | End::Replaced | End::Dismissed(_) => Fate::Exited,
+            End::Running => Fate::Running,
+            End::Vanished | End::Unknown => Fate::Vanished,
         }
     }
 
-    /// The unfinished commands that must end first, directly or through wait lists.
-    fn commands<'a>(&self, model: &'a Model) -> Vec<&'a Command> {
-        let mut wanted: FxHashSet<_> = self.events.iter().filter_map(|wait| wait.command).collect();
-        let mut whole_queues: FxHashSet<_> = self.queue.into_iter().collect();
-        // A command can only wait for earlier ones, so one pass from the newest finds them all.
-        let is_needed = |command: &&Command| {
-            let is_needed = whole_queues.contains(&command.id.queue) || wanted.contains(&command.id);
-            if is_needed {
-                wanted.extend(command.waits.iter().filter_map(|wait| wait.command));
-                whole_queues.extend(command.queue.is_in_order().then_some(command.id.queue));
-            }
-            is_needed
+    /// Adds what became of a call in flight. `others` are the findings so far.
+    pub fn explain_call(&self, draft: &mut Draft, awaited: Option<&Awaited>, others: &[Draft]) {
+        let fate = *draft.fate.insert(if self.is_intact { self.fate(awaited.is_some()) } else { Fate::Unrecorded });
+        // After a filter's end, the model has not seen what may have ended the wait.
+        if fate == Fate::Unrecorded || self.last_calls.is_empty() {
+            return;
+        }
+        let awaited = awaited.filter(|_| fate != Fate::Crash);
+        draft.causes.extend(awaited.filter(|_| self.is_whole).and_then(|awaited| awaited.user_event(self.model)));
+        if !draft.causes.is_empty() {
+            return;
+        }
+        if matches!(fate, Fate::Crash | Fate::Vanished) {
+            self.explain_death(draft, others);
+        } else if let Some(awaited) = awaited {
+            self.explain_wait(draft, awaited);
+        }
+    }
+
+    fn explain_wait(&self, draft: &mut Draft, awaited: &Awaited) {
+        draft.notes.extend(unfinished(awaited.commands(self.model)));
+        if self.is_whole {
+            draft.notes.extend(awaited.unflushed(self.model));
+        }
+    }
+
+    /// A kernel on a CPU device can crash the process whatever the program's own threads are doing.
+    fn explain_death(&self, draft: &mut Draft, others: &[Draft]) {
+        let commands = self.model.backlog.unfinished();
+        let sites: FxHashSet<_> = commands.iter().map(|command| (command.origin.site, command.name())).collect();
+        let is_unfinished = |other: &&Draft| {
+            let is_at = |subject: &str| sites.contains(&(other.origin.site, subject));
+            let is_transfer = || sites.iter().any(|(site, _)| *site == other.origin.site);
+            other.kind == Kind::Misuse && other.subject.as_deref().map_or_else(is_transfer, is_at)
         };
-        let mut needed: Vec<_> = model.backlog.unfinished().into_iter().rev().filter(is_needed).collect();
-        needed.reverse();
-        needed
+        if let Some((misuse, broken)) =
+            others.iter().filter(is_unfinished).find_map(|misuse| Some((misuse, misuse.causes.first()?)))
+        {
+            let cause = cause!(0, "an unfinished command breaks a rule: {}", broken.text);
+            draft.causes.push(Cause { help: broken.help.clone(), ..cause }.follows(Some(misuse.origin)));
+        }
+        if commands.is_empty() && draft.kind == Kind::Crash && self.is_whole {
+            draft.notes.push(("no command was unfinished, so look in the program's own code first".to_owned(), None));
+        }
+        draft.notes.extend(unfinished(commands));
     }
 
-    fn unset_user_event(&self, model: &Model) -> Option<Cause> {
-        let of_commands = self
-            .commands(model)
-            .into_iter()
-            .flat_map(|command| command.waits.iter().map(move |wait| (wait, Some(command))));
-        self.events.iter().map(|wait| (wait, None)).chain(of_commands).find_map(|(wait, command)| {
-            let event = model
-                .objects
-                .get(wait.address)
-                .filter(|event| event.id == wait.event && matches!(event.event(), Some(Event::User(None))))?;
-            let link = command.map(|command| format!("{}, which waits for ", describe(command))).unwrap_or_default();
-            let cause =
-                cause!(0, "it waits for {link}{}, a user event that no clSetUserEventStatus has completed", event.id);
-            let cause = cause.help("call clSetUserEventStatus before this wait, or from another thread").made(event);
-            Some(
-                command
-                    .into_iter()
-                    .fold(cause, |cause, command| cause.note("the command was enqueued", Some(command.origin))),
-            )
-        })
+    /// The finding about its end, unless its calls in flight tell all. `others` are the findings so far.
+    pub fn finding(&self, others: &[Draft]) -> Option<Draft> {
+        let &(origin, thread) = self.last_calls.first()?;
+        let has_died = matches!(self.end, End::Crashed(_) | End::Vanished);
+        let kind = if has_died { Kind::Crash } else { Kind::Stopped };
+        let mut draft =
+            Draft { count: 1, fate: Some(self.fate(false)), ..Draft::new(kind, origin, self.number, thread) };
+        if let Some(poll) = self.poll().filter(|_| self.has_last_call && self.fate(true) != Fate::Exited && !has_died) {
+            return (self.end != End::Unknown).then(|| self.polling(poll));
+        }
+        if !self.end.is_abrupt() || self.is_intact && self.model.has_call_in_flight {
+            return None;
+        }
+        if !self.has_last_call {
+            draft.is_unplaced = true;
+            draft.notes.push(("the trace does not hold what it was doing then".to_owned(), None));
+        } else if has_died {
+            draft.notes = self.notes_of_last_calls(1);
+            self.explain_death(&mut draft, others);
+        } else {
+            draft.notes = self.notes_of_last_calls(LAST_CALLS);
+            draft.notes.extend(self.notes_of_pending(self.model.backlog.unfinished()));
+        }
+        Some(draft)
     }
-}
 
-pub fn fate(trace: &Trace, process: usize) -> Fate {
-    let process = &trace.processes[process];
-    let own = trace.launches.iter().find(|launch| launch.pid == process.info.pid);
-    match (own.or(trace.launches.first()).map(|launch| launch.ending), own.is_some()) {
-        _ if process.exited.is_some() => Fate::Exited,
-        (Some(Ending::Signalled(signal)), true) if FAULTS.contains(&signal) => Fate::Crash,
-        (Some(Ending::Signalled(_) | Ending::TimedOut), _) => Fate::Hang,
-        (Some(Ending::Exited(_)), true) => Fate::Exited,
-        _ if trace.has_writers() => Fate::Running,
-        _ => Fate::Vanished,
+    fn notes_of_last_calls(&self, count: usize) -> Notes {
+        let texts = std::iter::once("the last call was made").chain(std::iter::repeat("before that, a call was made"));
+        texts.zip(&self.last_calls).take(count).map(|(text, (origin, _))| (text.to_owned(), Some(*origin))).collect()
     }
-}
 
-/// Adds what the process's last state says about a call in flight, or about a crash between calls.
-/// `others` are the findings so far.
-pub fn explain(draft: &mut Draft, awaited: Option<&Awaited>, model: &Model, others: &[Draft]) {
-    let has_died = matches!(draft.fate, Some(Fate::Crash | Fate::Vanished));
-    draft.causes.extend(
-        awaited.filter(|_| draft.fate != Some(Fate::Crash)).and_then(|awaited| awaited.unset_user_event(model)),
-    );
-    if !draft.causes.is_empty() {
-        return;
+    /// The program may be waiting for a callback of one of these commands, but nothing proves that it is.
+    fn notes_of_pending(&self, commands: Vec<&Command>) -> Notes {
+        if !self.is_whole {
+            return unfinished(commands);
+        }
+        match waits::user_event_before(&commands, "unfinished: ", self.model) {
+            Some(cause) => [(cause.text, None)].into_iter().chain(cause.notes).collect(),
+            None => [unfinished(commands.clone()), waits::unflushed(commands, self.model)].concat(),
+        }
     }
-    // A kernel on a CPU device can crash the process whatever the program's own threads are doing.
-    let commands = if has_died {
-        model.backlog.unfinished()
-    } else {
-        awaited.map(|awaited| awaited.commands(model)).unwrap_or_default()
-    };
-    let sites: FxHashSet<_> = commands.iter().map(|command| command.origin.site).collect();
-    let misuse =
-        others.iter().find(|other| has_died && other.kind == Kind::Misuse && sites.contains(&other.origin.site));
-    if let Some((misuse, broken)) = misuse.and_then(|misuse| Some((misuse, misuse.causes.first()?))) {
-        let cause = cause!(0, "an unfinished command breaks a rule: {}", broken.text);
-        draft.causes.push(Cause { help: broken.help.clone(), ..cause }.follows(Some(misuse.origin)));
+
+    /// The latest polling loop that its thread has not left behind.
+    fn poll(&self) -> Option<&'a Poll> {
+        let last_times: FxHashMap<usize, Nanos> =
+            self.last_calls.iter().rev().map(|(origin, thread)| (*thread, origin.time)).collect();
+        let is_current = |poll: &&Poll| {
+            last_times.get(&poll.thread).is_some_and(|last| *last - poll.origin.time <= poll.origin.time - poll.since)
+        };
+        let polls = self.model.polls.values().filter(is_current).filter(|poll| waits::is_open(poll, self.model));
+        // Of the events that one loop goes through, the earliest holds up the others.
+        polls.min_by_key(|poll| poll.event.event)
     }
-    if commands.is_empty() && draft.kind == Kind::Crash {
-        draft.notes.push(("no command was unfinished, so look in the program's own code first".to_owned(), None));
+
+    fn polling(&self, poll: &Poll) -> Draft {
+        let answer = names::find("execution_status", poll.status.into());
+        let answer = answer.map_or_else(|| Status(poll.status).to_string(), |answer| answer.name.to_owned());
+        let (event, span) = (poll.event.event, poll.origin.time - poll.since);
+        let mut draft = Draft {
+            count: 1,
+            fate: Some(self.fate(true)),
+            subject: Some(event.to_string().into()),
+            causes: waits::stuck_poll(poll, self.model, self.is_whole).into_iter().collect(),
+            notes: vec![(format!("the last {} queries of {event}, over {span}, all gave {answer}", poll.count), None)],
+            ..Draft::new(Kind::Polling, poll.origin, self.number, poll.thread)
+        };
+        if draft.causes.is_empty() {
+            self.explain_wait(&mut draft, &Awaited::by_poll(poll));
+        }
+        draft
     }
-    draft.notes.extend(unfinished(commands));
 }

@@ -1,5 +1,7 @@
 //! One thing that went wrong, as plain data.
 
+use std::collections::BTreeSet;
+
 use cltrace_schema::names::status_name;
 use serde::Serialize;
 
@@ -19,6 +21,10 @@ pub enum Kind {
     InFlight,
     /// The process crashed with no call in flight.
     Crash,
+    /// The process was stopped from outside, with no call in flight.
+    Stopped,
+    /// The process kept asking for the status of an event that did not complete.
+    Polling,
     /// The driver accepted a call that the specification forbids.
     Misuse,
     /// A command, or a build with a callback, failed after its call had succeeded.
@@ -27,7 +33,7 @@ pub enum Kind {
     Message,
 }
 
-/// What became of the process of a call in flight.
+/// What became of the process, for a finding about its end.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fate {
@@ -38,6 +44,8 @@ pub enum Fate {
     Vanished,
     Exited,
     Running,
+    /// The trace has lost records, and the call's return may be among them.
+    Unrecorded,
 }
 
 #[derive(Serialize, Clone)]
@@ -46,17 +54,25 @@ pub struct Finding {
     /// It only asks what the driver can do.
     #[serde(skip)]
     pub is_probe: bool,
-    /// The function. It is empty for a crash between calls, and for a message.
+    /// The function. It is empty for an end between calls, and for a message.
     pub name: &'static str,
     /// `None` unless it failed, and for a function that fails by returning NULL.
     pub status: Option<i32>,
     pub status_name: Option<&'static str>,
     pub fate: Option<Fate>,
-    /// The kernel or the query that it is about.
+    /// With a fate, which process ended and how, as a sentence.
+    pub ending: Option<Text>,
+    /// The trace does not hold the process's last calls.
+    #[serde(skip)]
+    pub is_unplaced: bool,
+    /// The kernel, the query or the polled event that it is about.
     pub subject: Option<Text>,
     pub is_injected: bool,
+    /// It holds the failures past a limit, whose causes may differ.
+    pub is_unexamined: bool,
     pub count: u64,
     /// The rest describes the first of them.
+    pub command: Text,
     pub pid: u32,
     pub tid: u32,
     pub start_ns: Nanos,
@@ -97,8 +113,8 @@ impl Finding {
     /// Whether it is the program's fault beyond doubt, and no mere warning.
     pub fn is_error(&self) -> bool {
         match self.kind {
-            Kind::Failed | Kind::Crash | Kind::FailedLater => true,
-            Kind::InFlight => !matches!(self.fate, Some(Fate::Exited | Fate::Running)),
+            Kind::Failed | Kind::Crash | Kind::Stopped | Kind::FailedLater => true,
+            Kind::InFlight | Kind::Polling => matches!(self.fate, Some(Fate::Crash | Fate::Hang | Fate::Vanished)),
             Kind::Misuse | Kind::Message => false,
         }
     }
@@ -113,8 +129,10 @@ pub struct Draft {
     pub thread: usize,
     pub status: Option<i32>,
     pub fate: Option<Fate>,
+    pub is_unplaced: bool,
     pub subject: Option<Text>,
     pub is_injected: bool,
+    pub is_unexamined: bool,
     pub count: u64,
     pub args: Arguments,
     /// Which rules are broken, and how.
@@ -124,30 +142,73 @@ pub struct Draft {
     pub builds: Vec<BuildLog>,
 }
 
+#[derive(PartialEq, Eq, Hash)]
+pub struct Likeness {
+    kind: Kind,
+    status: Option<i32>,
+    subject: Option<Text>,
+    rules: Vec<usize>,
+    is_injected: bool,
+    is_unexamined: bool,
+    compiler_errors: BTreeSet<String>,
+}
+
+/// The errors of a build, without what differs between two tries: the names of temporary files, and numbers.
+fn compiler_errors(build: &BuildLog) -> BTreeSet<String> {
+    let plain = |message: &str| {
+        let is_kept = |word: &&str| !word.contains('/') && !word.starts_with(|first: char| first.is_ascii_digit());
+        message.split([' ', '(', ')']).filter(is_kept).collect()
+    };
+    let errors: BTreeSet<_> =
+        build.diagnostics.iter().filter(|diagnostic| diagnostic.is_error).map(|error| plain(&error.message)).collect();
+    if errors.is_empty() { build.log.lines().map(plain).collect() } else { errors }
+}
+
 impl Draft {
     pub fn new(kind: Kind, origin: Origin, process: usize, thread: usize) -> Draft {
-        let (status, fate, subject, is_injected, args, rules, causes, notes, builds) = Default::default();
         Draft {
             kind,
             origin,
             process,
             thread,
-            status,
-            fate,
-            subject,
-            is_injected,
+            status: None,
+            fate: None,
+            is_unplaced: false,
+            subject: None,
+            is_injected: false,
+            is_unexamined: false,
             count: 0,
-            args,
-            rules,
-            causes,
-            notes,
-            builds,
+            args: Arguments::default(),
+            rules: Vec::new(),
+            causes: Vec::new(),
+            notes: Notes::new(),
+            builds: Vec::new(),
+        }
+    }
+
+    /// What findings must share to be one, besides their place.
+    pub fn likeness(&self) -> Likeness {
+        Likeness {
+            kind: self.kind,
+            status: self.status,
+            subject: self.subject.clone(),
+            rules: self.rules.clone(),
+            is_injected: self.is_injected,
+            is_unexamined: self.is_unexamined,
+            compiler_errors: self.builds.first().map(compiler_errors).unwrap_or_default(),
         }
     }
 
     pub fn finish(self, walked: &Walked) -> Finding {
+        let (trace, process) = (walked.trace, &walked.trace.processes[self.process]);
+        let is_only_one = if trace.launches.is_empty() {
+            trace.processes.len() == 1
+        } else {
+            process.is_launched && trace.launches.len() == 1
+        };
+        let who = if is_only_one { "the program".into() } else { process.label() };
         let function = walked.catalog.site(self.origin).function;
-        let has_place = !matches!(self.kind, Kind::Crash | Kind::Message);
+        let has_place = !matches!(self.kind, Kind::Crash | Kind::Stopped | Kind::Message);
         let status_name = self.status.and_then(status_name);
         let possible = status_name.and_then(catalogue::entry).filter(|_| self.causes.is_empty() && !self.is_injected);
         let place = |origin: Origin| Place {
@@ -163,10 +224,14 @@ impl Draft {
             status: self.status,
             status_name,
             fate: self.fate,
+            ending: self.fate.map(|_| format!("{} {}", &*who, process.end).into()),
+            is_unplaced: self.is_unplaced,
             subject: self.subject,
             is_injected: self.is_injected,
+            is_unexamined: self.is_unexamined,
             count: self.count,
-            pid: walked.trace.processes[self.process].info.pid,
+            command: process.command(),
+            pid: process.info.pid,
             tid: walked.catalog.threads[self.thread].tid,
             start_ns: self.origin.time,
             args: self.args,

@@ -3,39 +3,43 @@
 mod endings;
 mod finding;
 mod novelty;
+mod waits;
 
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hasher};
 
 use anyhow::Result;
-use cltrace_schema::settings::steering;
-use endings::Awaited;
-pub(super) use endings::fate;
-use finding::Draft;
+use endings::LastState;
+use finding::{Draft, Likeness};
 pub use finding::{Fate, Finding, Kind, Note};
 use novelty::{Aspects, Seen};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
+use waits::Awaited;
 
+use super::coverage::{Coverage, GapKind};
 use super::model::command::{Command, CommandId, Timing};
 use super::model::role::{self, Role};
 use super::routine::Routine;
 use super::rules::probes::{self, Probe};
-use super::rules::{self, Case, History, Rule, cause, resources};
+use super::rules::{self, BuildLog, Case, History, Rule, cause, resources};
 use super::value::Decoder;
 use super::walk::{Analysis, Step, Walk, Walked};
 use crate::read::symbols::Location;
-use crate::read::{Notice, Origin, Trace};
-use crate::units::Text;
+use crate::read::{Notice, Origin, Process, Trace};
+use crate::units::listed;
 
 /// The most that a finding shows of one string.
 const TEXT_LIMIT: usize = 400;
 /// This many failures with one status and stack are examined even if they look alike, since a rule
 /// may read state that a fingerprint leaves out.
-const ALWAYS_EXAMINED: u32 = 100;
-/// After this many unlike failures with one status and stack, the rest join the latest group unexamined.
-const MAX_EXAMINED: u32 = 2000;
-/// Likewise for the calls from one site that turn out to be misuse, and for the driver's messages.
-const MAX_MISUSES: u32 = 200;
+const ALWAYS_EXAMINED: u64 = 100;
+/// This many unlike failures or misuses are examined for each stack, status and kernel. Some rules go through all
+/// objects, so the limit falls with their number: it is halved at [`HALVING_OBJECTS`].
+const MAX_EXAMINED: u64 = 100_000;
+const HALVING_OBJECTS: u64 = 2000;
+/// After this many unlike messages from a driver, the rest share a group.
+const MAX_MESSAGES: u32 = 200;
 
 #[derive(Serialize, Default)]
 pub struct Findings {
@@ -43,8 +47,11 @@ pub struct Findings {
     pub errors: Vec<Finding>,
     /// Failures that only ask what the driver can do.
     pub probes: Vec<Finding>,
+    /// What the processes that still run are doing, where nothing is known to be wrong with it.
+    pub running: Vec<Finding>,
 }
 
+#[derive(Default)]
 pub struct Inspector {
     is_whole: bool,
     sites: Vec<Option<SiteState>>,
@@ -57,27 +64,23 @@ pub struct Inspector {
     groups: FxHashMap<Key, u32>,
     /// The latest command whose failure a wait has shown already, with its process.
     waited_for: Option<(usize, CommandId)>,
-    examined: Routine<Tally, Examined>,
+    /// How many calls were examined and found at fault.
+    examined: Routine<Tally, u64>,
+    /// The functions that have had more than are examined.
+    past_limit: BTreeSet<&'static str>,
 }
 
-/// How many failures were examined, the group of the latest, and whether any went to another.
-struct Examined {
-    count: u32,
-    group: u32,
-    is_mixed: bool,
-}
-
-/// A site, stack, status and query.
+/// A site, stack and status, with the query or the kernel.
 type Tally = (u32, u32, Option<i32>, u64);
 
-type Key = (Kind, u32, u32, Option<i32>, Option<Text>, Vec<usize>, bool);
+/// A site and a stack, and what else the findings of a group share.
+type Key = (u32, u32, Likeness);
 
 struct SiteState {
     rules: Vec<Rule>,
     aspects: Aspects,
     has_history: bool,
     query: Option<usize>,
-    misuses: u32,
     /// The latest fingerprint of a call that broke no rule.
     harmless: Option<u64>,
 }
@@ -85,15 +88,15 @@ struct SiteState {
 impl SiteState {
     #[inline]
     fn tally(&self, step: &Step) -> Tally {
-        (step.origin().site, step.origin().stack, step.status(), self.query.map_or(0, |at| step.at(at)))
+        let kernel = || step.model.kernel_of(step).map_or(0, |kernel| kernel.entry.hash);
+        (step.origin().site, step.origin().stack, step.status(), self.query.map_or_else(kernel, |at| step.at(at)))
     }
 }
 
 #[derive(Default)]
 struct ProcessState {
     history: History,
-    /// Its latest call, with that call's thread.
-    latest: Option<(Origin, usize)>,
+    latest: Option<Origin>,
     /// Its latest failure from `--fail`.
     injected: Option<Origin>,
     messages: u32,
@@ -117,7 +120,7 @@ impl Analysis for Inspector {
             self.drafts[group as usize].count += 1;
         }
         let process = &mut self.processes[step.site.process];
-        process.latest = Some((step.origin(), step.thread.number));
+        process.latest = Some(step.origin());
         if has_history || !succeeded {
             process.history.observe(step);
             if step.is_injected() {
@@ -158,6 +161,16 @@ impl Analysis for Inspector {
         }
         Ok(())
     }
+
+    fn add_gaps(&self, coverage: &mut Coverage) {
+        if !self.past_limit.is_empty() {
+            let functions = listed(&self.past_limit);
+            coverage.add(
+                GapKind::Limit,
+                format!("{functions} went wrong in too many ways, and its later calls are not examined"),
+            );
+        }
+    }
 }
 
 /// The same for two failures with the same arguments, inputs, status and stack, on objects in a like state.
@@ -179,10 +192,9 @@ impl Inspector {
         let (from, to) = walk.span();
         trace.verify(from, to);
         let is_whole = !trace.notices().iter().any(|notice| notice.is_loss() || matches!(notice, Notice::Untraced(_)))
-            && !trace.processes.iter().any(|process| process.setting(steering::EXCLUDE).is_some());
-        let (sites, seen, drafts, probes, awaited, groups, examined) = Default::default();
+            && !trace.processes.iter().any(Process::excludes_calls);
         let processes = trace.processes.iter().map(|_| ProcessState::default()).collect();
-        Inspector { is_whole, sites, processes, seen, drafts, probes, awaited, groups, waited_for: None, examined }
+        Inspector { is_whole, processes, ..Inspector::default() }
     }
 
     #[cold]
@@ -194,7 +206,6 @@ impl Inspector {
             aspects: Aspects::of(function, step.role),
             has_history: History::follows(function.name),
             query: function.param("param_name"),
-            misuses: 0,
             harmless: None,
         })
     }
@@ -212,35 +223,34 @@ impl Inspector {
     #[inline(never)]
     fn place_failure(&mut self, step: &Step) -> Option<u32> {
         let site = self.sites[step.site.number].as_ref()?;
-        let examined = self.examined.find(site.tally(step)).map(|place| &self.examined[place]);
-        let settled = examined.filter(|examined| examined.count >= MAX_EXAMINED);
-        if let Some(Examined { group, is_mixed: false, .. }) = settled {
-            return Some(*group);
-        }
-        let (latest, fingerprint) =
-            (settled.map(|examined| examined.group), fingerprint_of_failure(step, &site.aspects));
-        self.seen.get(fingerprint).unwrap_or_else(|| latest.or_else(|| self.examine(step, fingerprint)))
+        let fingerprint = fingerprint_of_failure(step, &site.aspects);
+        self.seen.get(fingerprint).unwrap_or_else(|| self.examine(step, fingerprint))
     }
 
     /// Holds a call against the rules.
     #[inline(never)]
     fn examine(&mut self, step: &Step, fingerprint: u64) -> Option<u32> {
-        let (site, succeeded) = (self.sites[step.site.number].as_mut()?, step.succeeded());
-        (!succeeded || site.misuses < MAX_MISUSES).then_some(())?;
+        let (site, succeeded) = (self.sites[step.site.number].as_ref()?, step.succeeded());
         let tally = site.tally(step);
+        let examined = self.examined.find(tally).map_or(0, |place| self.examined[place]);
+        if examined
+            >= MAX_EXAMINED * HALVING_OBJECTS / (HALVING_OBJECTS + step.model.objects.count() as u64) + ALWAYS_EXAMINED
+        {
+            self.past_limit.insert(step.function().name);
+            return (!succeeded).then(|| self.add_unexamined(step));
+        }
         let case = Case {
             step: *step,
             history: &self.processes[step.site.process].history,
-            is_whole: self.is_whole && !step.model.has_gaps,
+            is_whole: self.is_whole && step.model.is_exact(),
         };
         let (broken, causes): (Vec<_>, Vec<_>) =
             if step.is_injected() { Default::default() } else { rules::broken(&site.rules, &case).into_iter().unzip() };
         let group = (!succeeded || !causes.is_empty()).then(|| {
-            let draft = Draft { rules: broken, causes, ..outline(step) };
+            let draft = Draft { rules: broken, causes, builds: build_logs(step), ..outline(step) };
             let group = self.groups.get(&key(&draft)).copied();
             group.ok_or_else(|| Box::new(complete(draft, &case)))
         });
-        site.misuses += u32::from(succeeded && group.is_some());
         let group = group.map(|group| {
             group.unwrap_or_else(|draft| {
                 self.probes.extend(
@@ -252,15 +262,18 @@ impl Inspector {
                 self.add(*draft)
             })
         });
-        if let (Some(group), false) = (group, succeeded) {
-            let examined = self.examined.get_or_add(tally, || Examined { count: 0, group, is_mixed: false });
-            *examined =
-                Examined { count: examined.count + 1, group, is_mixed: examined.is_mixed || examined.group != group };
-            if examined.count < ALWAYS_EXAMINED {
-                return Some(group);
-            }
+        if group.is_some() {
+            *self.examined.get_or_add(tally, || 0) += 1;
         }
-        self.seen.insert(fingerprint, group);
+        if succeeded || examined >= ALWAYS_EXAMINED {
+            self.seen.insert(fingerprint, group);
+        }
+        group
+    }
+
+    fn add_unexamined(&mut self, step: &Step) -> u32 {
+        let group = self.add(Draft { is_unexamined: true, ..outline(step) });
+        self.probes.extend(probes::classify(step).map(|probe| (group as usize, probe)));
         group
     }
 
@@ -308,10 +321,10 @@ impl Inspector {
         let (text, process) = (note.text("errinfo")?, &mut self.processes[note.site.process]);
         let mut draft = Draft::new(Kind::Message, note.origin(), note.site.process, note.thread.number);
         draft.subject =
-            Some(if process.messages < MAX_MISUSES { text.trim().into() } else { "further messages".into() });
+            Some(if process.messages < MAX_MESSAGES { text.trim().into() } else { "further messages".into() });
         draft
             .notes
-            .extend(process.latest.map(|(origin, _)| ("the latest call before it was made".to_owned(), Some(origin))));
+            .extend(process.latest.map(|origin| ("the latest call before it was made".to_owned(), Some(origin))));
         process.messages += u32::from(!self.groups.contains_key(&key(&draft)));
         self.count(draft);
         Some(())
@@ -326,45 +339,31 @@ impl Inspector {
         let (probes, errors): (Vec<_>, Vec<_>) =
             std::mem::take(&mut self.drafts).into_iter().enumerate().partition(is_probe);
         let probes = merge(probes, walked).into_iter().map(|probe| Finding { is_probe: true, ..probe }).collect();
-        Findings { errors: merge(errors, walked), probes }
+        let (running, errors) =
+            errors.into_iter().partition(|(_, draft)| draft.fate == Some(Fate::Running) && draft.causes.is_empty());
+        Findings { errors: merge(errors, walked), probes, running: merge(running, walked) }
     }
 
     fn explain_endings(&mut self, walked: &Walked) {
-        for (process, state) in self.processes.iter().enumerate() {
-            let is_in_flight = |draft: &Draft| draft.kind == Kind::InFlight && draft.process == process;
-            if let Some((origin, thread)) = state.latest.filter(|_| {
-                endings::fate(walked.trace, process) == Fate::Crash && !self.drafts.iter().any(is_in_flight)
-            }) {
-                let notes = vec![("the last call was made".to_owned(), Some(origin))];
-                self.drafts.push(Draft { count: 1, notes, ..Draft::new(Kind::Crash, origin, process, thread) });
-            }
+        let states = LastState::of_each(walked, self.is_whole);
+        let misuses: Vec<_> = self.drafts.iter().filter(|draft| draft.kind == Kind::Misuse).cloned().collect();
+        for (place, draft) in self.drafts.iter_mut().enumerate().filter(|(_, draft)| draft.kind == Kind::InFlight) {
+            states[draft.process].explain_call(draft, self.awaited.get(&place), &misuses);
         }
-        for place in 0..self.drafts.len() {
-            if matches!(self.drafts[place].kind, Kind::InFlight | Kind::Crash) {
-                let mut draft = self.drafts[place].clone();
-                draft.fate = Some(endings::fate(walked.trace, draft.process));
-                let model = &walked.models[draft.process];
-                endings::explain(&mut draft, self.awaited.get(&place), model, &self.drafts);
-                let injected = self.processes[draft.process].injected.filter(|_| draft.fate != Some(Fate::Exited));
-                draft
-                    .notes
-                    .extend(injected.map(|origin| ("before it, a failure was injected".to_owned(), Some(origin))));
-                self.drafts[place] = draft;
-            }
+        let is_admitted = |draft: &Draft| {
+            walked.filter.admits_process(&walked.trace.processes[draft.process])
+                && walked.filter.admits_time(draft.origin.time)
+        };
+        self.drafts.extend(states.iter().filter_map(|state| state.finding(&misuses)).filter(is_admitted));
+        for draft in self.drafts.iter_mut().filter(|draft| draft.fate.is_some_and(|fate| fate != Fate::Exited)) {
+            let injected = self.processes[draft.process].injected;
+            draft.notes.extend(injected.map(|origin| ("before it, a failure was injected".to_owned(), Some(origin))));
         }
     }
 }
 
 fn key(draft: &Draft) -> Key {
-    (
-        draft.kind,
-        draft.origin.site,
-        draft.origin.stack,
-        draft.status,
-        draft.subject.clone(),
-        draft.rules.clone(),
-        draft.is_injected,
-    )
+    (draft.origin.site, draft.origin.stack, draft.likeness())
 }
 
 /// What tells a call's group from others.
@@ -384,25 +383,33 @@ fn outline(step: &Step) -> Draft {
     }
 }
 
-fn complete(draft: Draft, case: &Case) -> Draft {
-    let built = case.model.objects.created(case.program()).and_then(|object| object.program());
+/// What the compiler said, if the call is a build that failed.
+fn build_logs(step: &Step) -> Vec<BuildLog> {
+    let built = step.model.objects.created(step.program()).and_then(|object| object.program());
     let built = built.filter(|program| {
-        case.role == Role::Builds && program.build.as_ref().is_some_and(|build| build.origin == case.origin())
+        step.role == Role::Builds && program.build.as_ref().is_some_and(|build| build.origin == step.origin())
     });
+    built.map(|program| rules::logs_of(program)).unwrap_or_default()
+}
+
+fn complete(draft: Draft, case: &Case) -> Draft {
     Draft {
         args: Decoder { call: case.call, objects: &case.model.objects, limit: TEXT_LIMIT }.arguments(),
         notes: if draft.is_injected { Vec::new() } else { resources::circumstances(case, !draft.causes.is_empty()) },
-        builds: built.map(|program| rules::logs_of(program)).unwrap_or_default(),
         ..draft
     }
 }
 
 /// Looks up places, and joins the groups that differ only in their process or in copies of one line.
 fn merge(mut drafts: Vec<(usize, Draft)>, walked: &Walked) -> Vec<Finding> {
-    drafts.sort_by_key(|(_, draft)| (draft.kind == Kind::Crash, draft.origin.time));
+    drafts.sort_by_key(|(_, draft)| {
+        (matches!(draft.kind, Kind::Crash | Kind::Stopped | Kind::Polling), draft.origin.time)
+    });
     let (mut merged, mut places, mut by_origin) = (Vec::<Finding>::new(), FxHashMap::default(), FxHashMap::default());
     for (_, draft) in drafts {
-        let (origin, rules) = (draft.origin, draft.rules.clone());
+        let (origin, likeness) = (draft.origin, draft.likeness());
+        let process = &walked.trace.processes[draft.process];
+        let end = draft.fate.map(|_| (&process.info.command, process.end));
         let follows = draft
             .causes
             .iter()
@@ -410,17 +417,7 @@ fn merge(mut drafts: Vec<(usize, Draft)>, walked: &Walked) -> Vec<Finding> {
             .copied();
         let finding = Finding { follows, ..draft.finish(walked) };
         let lines: Vec<_> = finding.backtrace.iter().map(Location::source_line).collect();
-        let place = *places
-            .entry((
-                finding.kind,
-                finding.name,
-                finding.status,
-                finding.subject.clone(),
-                finding.is_injected,
-                rules,
-                lines,
-            ))
-            .or_insert(merged.len());
+        let place = *places.entry((finding.name, likeness, end, lines)).or_insert(merged.len());
         by_origin.insert((origin.site, origin.stack), place);
         match merged.get_mut(place) {
             Some(earlier) => earlier.count += finding.count,

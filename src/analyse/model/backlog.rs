@@ -6,7 +6,7 @@ use cltrace_schema::cl::CL_COMPLETE;
 use serde::{Deserialize, Serialize};
 
 use super::clock_fit::{DeviceClock, Stamps};
-use super::command::{Command, CommandId, Pending, Timing};
+use super::command::{Command, CommandId, Pending, Timing, Work};
 use super::spares::Spares;
 use crate::analyse::number_map::NumberMap;
 use crate::units::Nanos;
@@ -15,6 +15,22 @@ use crate::units::Nanos;
 const MAX_PENDING: usize = 1 << 19;
 /// After this many commands that a filter leaves out, the next is taken to pass it.
 const MAX_SEARCHED: usize = 4096;
+/// After this many commands that do not use a memory object, the next is taken to use it.
+const MAX_NON_USERS: usize = 256;
+
+/// The serial numbers up to which a queue's commands have been flushed, and have been waited for with success.
+#[derive(Default, Clone, Copy, Serialize, Deserialize)]
+struct Progress {
+    flushed: u64,
+    confirmed: u64,
+}
+
+/// The launches of one kernel from one site that were over before any wait had confirmed them.
+#[derive(Clone, Serialize, Deserialize)]
+struct Unconfirmed {
+    first: Pending,
+    last_serial: u64,
+}
 
 #[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Backlog {
@@ -24,6 +40,9 @@ pub struct Backlog {
     awaited: NumberMap<CommandId>,
     /// By the number of the device.
     clocks: NumberMap<DeviceClock>,
+    /// By the number of the queue.
+    progress: NumberMap<Progress>,
+    unconfirmed: NumberMap<Unconfirmed>,
     /// Commands of which no more will be learnt.
     #[serde(skip)]
     pub(in crate::analyse) done: Vec<Pending>,
@@ -72,6 +91,75 @@ impl Backlog {
             self.lines.values().flatten().map(Box::as_ref).filter(|command| command.deadline.is_none()).collect();
         commands.sort_by_key(|command| command.id.serial);
         commands
+    }
+
+    pub fn unfinished_one(&self, id: CommandId) -> Option<&Command> {
+        self.get(id).filter(|command| command.deadline.is_none())
+    }
+
+    /// The latest unfinished command of each queue that uses a memory object, which was made after `serial`.
+    pub(super) fn users_of(&self, memory: u64, serial: u64) -> impl Iterator<Item = CommandId> {
+        self.lines.values().filter_map(move |line| {
+            let mut since = line.iter().rev().take_while(|command| command.id.serial > serial).enumerate();
+            let (_, user) = since.find(|(passed, command)| command.uses(memory) || *passed == MAX_NON_USERS)?;
+            user.deadline.is_none().then_some(user.id)
+        })
+    }
+
+    /// The launches that are over, though no wait for them has succeeded, oldest first. A GPU can call a kernel
+    /// complete, and report its fault at a later call.
+    pub fn unconfirmed(&self) -> Vec<&Command> {
+        let is_open = |launches: &&Unconfirmed| launches.last_serial > self.progress(launches.first.id.queue).confirmed;
+        let mut launches: Vec<_> = self.unconfirmed.values().filter(is_open).map(|launches| &*launches.first).collect();
+        launches.sort_by_key(|launch| launch.id.serial);
+        launches
+    }
+
+    pub fn is_flushed(&self, id: CommandId) -> bool {
+        id.serial <= self.progress(id.queue).flushed
+    }
+
+    fn progress(&self, queue: u64) -> Progress {
+        self.progress.get(queue).copied().unwrap_or_default()
+    }
+
+    /// `serial` is that of the process's latest command.
+    pub(super) fn flush(&mut self, queue: u64, serial: u64) {
+        self.progress.get_or_default(queue).flushed = serial;
+    }
+
+    /// A wait for the queue's commands up to this one has succeeded.
+    pub(super) fn confirm(&mut self, id: CommandId) {
+        let confirmed = &mut self.progress.get_or_default(id.queue).confirmed;
+        *confirmed = id.serial.max(*confirmed);
+    }
+
+    /// The command leaves the queue.
+    #[inline]
+    fn remember_if_unconfirmed(&mut self, command: &Command) {
+        let confirmed = self.progress(command.id.queue).confirmed;
+        let (Work::Launch(launch), true) = (&command.work, command.id.serial > confirmed) else { return };
+        let key = launch.kernel.entry.hash ^ u64::from(command.origin.site);
+        match self.unconfirmed.get_mut(key) {
+            Some(known) if known.first.id.queue == command.id.queue && known.last_serial > confirmed => {
+                known.last_serial = command.id.serial
+            }
+            _ => {
+                self.unconfirmed
+                    .insert(key, Unconfirmed { first: Box::new(command.clone()), last_serial: command.id.serial });
+            }
+        }
+    }
+
+    /// The program has learnt at `now` that a command failed. The tracer says the same of one that it times.
+    pub(super) fn fail(&mut self, id: CommandId, status: i32, now: Nanos) {
+        let Some(line) = self.lines.get_mut(id.queue) else { return };
+        let Some(place) = place(line, id.serial) else { return };
+        line[place].deadline.get_or_insert(now);
+        if line[place].timing == Timing::Skipped {
+            line[place].timing = Timing::Failed(status);
+            self.done.extend(line.remove(place));
+        }
     }
 
     /// A thread's latest command, unless it is known to be over.
@@ -125,13 +213,14 @@ impl Backlog {
             place => line.remove(place)?,
         };
         let deadline = *command.deadline.insert(command.deadline.map_or(now, |known| known.min(now)));
+        self.remember_if_unconfirmed(&command);
+        let is_before =
+            |oldest: &mut Pending| oldest.timing == Timing::Skipped && oldest.returned <= command.origin.time;
         while command.queue.is_in_order()
-            && line
-                .front()
-                .is_some_and(|oldest| oldest.timing == Timing::Skipped && oldest.returned <= command.origin.time)
+            && let Some(mut oldest) = self.lines.get_mut(id.queue)?.pop_front_if(is_before)
         {
-            let mut oldest = line.pop_front()?;
             oldest.deadline.get_or_insert(deadline);
+            self.remember_if_unconfirmed(&oldest);
             self.done.push(oldest);
         }
         if status == CL_COMPLETE && stamps.make_sense(deadline - command.origin.time) {

@@ -11,7 +11,7 @@ use serde_with::As;
 
 use super::Model;
 use super::detail::{Event, Queue};
-use super::kernel::Kernel;
+use super::kernel::{Argument, Kernel};
 use super::memory::product;
 use super::objects::ObjectId;
 use super::role::{Enqueue, Task};
@@ -44,6 +44,8 @@ pub struct Command {
     pub is_blocking: bool,
     pub has_event: bool,
     pub work: Work,
+    /// The call's second and third arguments, which name any memory objects of a transfer.
+    operands: [u64; 2],
     pub waits: Vec<Dependency>,
     /// The earliest time at which the program or the tracer knew that it was over.
     pub deadline: Option<Nanos>,
@@ -146,6 +148,7 @@ impl Command {
             is_blocking: enqueue.blocking.is_some_and(|at| call.at(at.into()) != 0),
             has_event: call.at(enqueue.event.into()) != 0,
             work,
+            operands: [call.at(1), call.at(2)],
             waits: wait_list.map_or_else(Vec::new, |at| Dependency::listed(call, at, model)),
             deadline: None,
             timing: Timing::Skipped,
@@ -161,19 +164,29 @@ impl Command {
         }
     }
 
+    /// Whether it is given the memory object that has this address now, and had it at the enqueue.
+    pub(super) fn uses(&self, memory: u64) -> bool {
+        let is_it = |argument: &Argument| matches!(argument, Argument::Object { address, .. } if *address == memory);
+        match &self.work {
+            Work::Launch(launch) => launch.kernel.arguments.iter().any(is_it),
+            _ => self.operands.contains(&memory),
+        }
+    }
+
     pub fn times(&self) -> Option<Times> {
         if let Timing::Timed(times) = self.timing { Some(times) } else { None }
     }
 }
 
 impl Dependency {
+    pub fn on(address: u64, model: &Model) -> Option<Dependency> {
+        let object = model.objects.get(address)?;
+        let command = if let Event::Command { id, .. } = object.event()? { Some(*id) } else { None };
+        Some(Dependency { address, event: object.id, command })
+    }
+
     pub fn listed(call: &Call, index: usize, model: &Model) -> Vec<Dependency> {
-        let dependency = |address| {
-            let object = model.objects.get(address)?;
-            let command = if let Event::Command { id, .. } = object.event()? { Some(*id) } else { None };
-            Some(Dependency { address, event: object.id, command })
-        };
-        call.handles(index).filter_map(dependency).collect()
+        call.handles(index).filter_map(|address| Dependency::on(address, model)).collect()
     }
 }
 

@@ -32,6 +32,16 @@ pub struct Allocation {
     pub size: u64,
     pub made: Origin,
     pub commands_before: u64,
+    pub context: Option<ObjectId>,
+    /// It lies in the host's memory, from `clHostMemAllocINTEL`.
+    pub is_on_host: bool,
+}
+
+impl Allocation {
+    /// The bytes that it takes of device memory.
+    pub fn footprint(&self) -> u64 {
+        if self.is_on_host { 0 } else { self.size }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]

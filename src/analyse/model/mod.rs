@@ -6,8 +6,10 @@ pub mod command;
 mod creation;
 pub mod detail;
 pub mod kernel;
+mod lingering;
 pub mod memory;
 pub mod objects;
+pub mod polls;
 pub mod program;
 pub mod role;
 mod spares;
@@ -20,27 +22,39 @@ use backlog::Backlog;
 use clock_fit::Stamps;
 use cltrace_schema::api::{Element, Kind, Returns};
 use cltrace_schema::cl::{CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS};
+use cltrace_schema::format::bytes::word;
 use cltrace_schema::format::calls::Cell;
 use command::{Command, CommandId, Dependency};
 pub use creation::queue_properties;
 use detail::{Detail, Event, Queue};
 use kernel::{Argument, Kernel};
+use lingering::Lingering;
 use memory::Allocation;
 use objects::{Object, Objects};
+use polls::Poll;
 use role::{Enqueue, Note, Role, Task};
 use serde::{Deserialize, Serialize};
 
+use super::number_map::NumberMap;
 use super::source::Sources;
 use crate::read::Call;
+use crate::units::Nanos;
 
 #[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Model {
     pub objects: Objects,
     /// By address.
     pub allocations: BTreeMap<u64, Allocation>,
-    /// The bytes in live buffers, images and allocations.
+    /// The bytes in the buffers, images and allocations that the program holds.
     pub bytes: u64,
+    lingering: Lingering,
     pub backlog: Backlog,
+    /// By the address of the event.
+    pub polls: NumberMap<Poll>,
+    /// A call has begun that never returns.
+    pub has_call_in_flight: bool,
+    /// It is a copy of the parent's model from some time after the fork.
+    is_inexact: bool,
     /// How many commands have been enqueued.
     pub commands: u64,
     /// The recording has been paused at some time, and is so now.
@@ -59,7 +73,31 @@ pub struct Model {
 impl Model {
     /// A forked child has its parent's objects, but none of its commands.
     pub fn forked(&self) -> Model {
-        Model { backlog: Backlog::default(), ..self.clone() }
+        Model {
+            objects: self.objects.clone(),
+            allocations: self.allocations.clone(),
+            bytes: self.bytes,
+            commands: self.commands,
+            has_gaps: self.has_gaps,
+            is_inexact: self.is_inexact,
+            sources: self.sources.clone(),
+            ..Model::default()
+        }
+    }
+
+    pub(super) fn inexact(self) -> Model {
+        Model { is_inexact: true, ..self }
+    }
+
+    /// Whether it has followed every call that changed its objects.
+    pub fn is_exact(&self) -> bool {
+        !self.has_gaps && !self.is_inexact
+    }
+
+    /// The memory in use, with what the driver still keeps of that which the program has released.
+    #[inline]
+    pub fn device_bytes(&self) -> u64 {
+        self.bytes.saturating_add(self.lingering.bytes)
     }
 
     pub fn with_sources(self, sources: Sources) -> Model {
@@ -101,6 +139,7 @@ impl Model {
     pub(super) fn observe(&mut self, call: &Call, role: &Role) {
         self.objects.advance(call.start);
         self.enqueued = None;
+        self.has_call_in_flight |= call.end.is_none();
         // The commonest calls are spared the large frame of `apply`.
         match role {
             Role::None => None,
@@ -123,53 +162,103 @@ impl Model {
         let (&[number, status, queued, submitted, start, end, ..], true) = (note.args, note.succeeded()) else {
             return None;
         };
-        self.backlog.end(number, status as i32, Stamps { queued, submitted, start, end }, note.start)
+        self.backlog.end(number, status as i32, Stamps { queued, submitted, start, end }, note.start)?;
+        self.lingering.update(&self.backlog);
+        Some(())
     }
 
     #[inline(never)]
     fn apply(&mut self, call: &Call, role: Role) -> Option<()> {
+        self.flush_for(call, role);
         let end = call.end?;
         match role {
             Role::Builds => self.build(call)?,
             // PoCL returns an empty context beside CL_DEVICE_NOT_FOUND, and programs release it.
-            Role::Makes if call.outcome().result != 0 => self.make(call),
+            Role::Makes if call.outcome().result != 0 => {
+                self.make(call);
+                self.lingering.create(self.objects.created(call.outcome().result)?.memory()?);
+            }
             _ if call.failed() => {}
             Role::SetsPointerArgument => self.set_argument(call, Argument::Pointer(call.at(2)))?,
             Role::Makes => self.make(call),
             Role::Retains => self.retain(call)?,
-            Role::Finishes => self.backlog.finish(self.objects.get(call.at(0))?.id.number, call.start, end),
-            Role::WaitsForEvents => Dependency::listed(call, 1, self)
-                .into_iter()
-                .filter_map(|wait| wait.command)
-                .for_each(|id| self.backlog.cover(id, end)),
+            Role::Finishes => {
+                let queue = self.objects.get(call.at(0))?.id.number;
+                self.backlog.finish(queue, call.start, end);
+                self.backlog.confirm(CommandId { queue, serial: self.commands });
+            }
+            Role::WaitsForEvents => call.handles(1).for_each(|event| _ = self.wait_for(event, end)),
             Role::QueriesEvent if call.at(1) != u64::from(CL_EVENT_COMMAND_EXECUTION_STATUS) => self.make(call),
             Role::QueriesEvent => {
-                if let Event::Command { id, .. } = *self.objects.get(call.at(0))?.event()?
-                    && call.cell(3) == Cell::Bytes(&CL_COMPLETE.to_le_bytes())
-                {
-                    self.backlog.cover(id, end);
+                let (event, Cell::Bytes(answer)) = (Dependency::on(call.at(0), self)?, call.cell(3)) else {
+                    return None;
+                };
+                let (status, earlier) = (word(answer.get(..4)?) as i32, self.polls.remove(event.address));
+                if status != CL_COMPLETE {
+                    self.polls.insert(event.address, Poll::after(earlier, event, status, call));
                 }
+                self.learn_status(event.command?, status, end);
+            }
+            Role::Note(Note::EventEnded) => {
+                self.learn_status(Dependency::on(call.at(0), self)?.command?, call.at(1) as i32, end)
             }
             Role::SetsUserEvent | Role::SetsEventCallback | Role::SetsQueueProperty => self.change(call, role)?,
             Role::Allocates => {
-                let size = call.arg("size")?;
+                let allocation = Allocation {
+                    size: call.arg("size")?,
+                    made: call.origin(),
+                    commands_before: self.commands,
+                    context: self.objects.get(call.at(0)).map(|context| context.id),
+                    is_on_host: call.function().name == "clHostMemAllocINTEL",
+                };
                 self.free(call.outcome().result);
-                self.bytes = self.bytes.saturating_add(size);
-                self.allocations.insert(
-                    call.outcome().result,
-                    Allocation { size, made: call.origin(), commands_before: self.commands },
-                );
+                self.bytes = self.bytes.saturating_add(allocation.footprint());
+                self.allocations.insert(call.outcome().result, allocation);
             }
             Role::Frees => self.free(call.at(call.args.len().checked_sub(1)?)),
             Role::Note(Note::BuildEnded) => self.end_build(call)?,
             Role::Note(Note::ProgramReplaced) => self.replace_program(call)?,
             Role::Note(Note::Paused | Note::Resumed) => {
+                self.polls = NumberMap::default();
                 (self.has_gaps, self.is_paused) = (true, role == Role::Note(Note::Paused));
                 self.objects.forget_transient();
             }
-            Role::None | Role::SetsArgument | Role::Releases | Role::Enqueues(_) | Role::Note(_) => {}
+            Role::None | Role::SetsArgument | Role::Releases | Role::Flushes | Role::Enqueues(_) | Role::Note(_) => {}
         }
+        self.lingering.update(&self.backlog);
         Some(())
+    }
+
+    /// A wait flushes too, and does so before it returns.
+    fn flush_for(&mut self, call: &Call, role: Role) {
+        let Model { objects, backlog, commands, .. } = self;
+        let mut flush = |address| match objects.get(address).map(|object| &object.detail) {
+            Some(Detail::Queue(queue) | Detail::Event(Event::Command { queue, .. })) => {
+                backlog.flush(queue.id.number, *commands)
+            }
+            _ => {}
+        };
+        match role {
+            Role::Flushes | Role::Finishes | Role::Releases => flush(call.at(0)),
+            Role::WaitsForEvents => call.handles(1).for_each(flush),
+            _ => {}
+        }
+    }
+
+    /// A wait for the event has succeeded at `end`.
+    fn wait_for(&mut self, event: u64, end: Nanos) -> Option<()> {
+        let Event::Command { id, queue, .. } = self.objects.get(event)?.event()? else { return None };
+        self.backlog.cover(*id, end);
+        queue.is_in_order().then(|| self.backlog.confirm(*id))
+    }
+
+    /// A poll or a callback has told the program of a command's status.
+    fn learn_status(&mut self, command: CommandId, status: i32, now: Nanos) {
+        match status {
+            CL_COMPLETE => self.backlog.cover(command, now),
+            ..0 => self.backlog.fail(command, status, now),
+            _ => {}
+        }
     }
 
     #[inline(always)]
@@ -196,18 +285,28 @@ impl Model {
 
     #[inline(never)]
     fn release(&mut self, call: &Call) -> Option<()> {
-        let object = self.objects.get_mut(call.at(0)).filter(|object| object.references > 0)?;
+        let address = call.at(0);
+        let object = self.objects.get_mut(address).filter(|object| object.references > 0)?;
         object.references -= 1;
-        if object.references == 0 && object.made.is_some() {
+        let is_last = object.references == 0 && object.made.is_some();
+        if is_last {
             object.released = Some(call.origin());
-            self.bytes = self.bytes.saturating_sub(object.memory().map_or(0, |memory| memory.footprint()));
+        }
+        match &object.detail {
+            Detail::Memory(memory) if is_last => {
+                self.bytes = self.bytes.saturating_sub(memory.footprint());
+                self.lingering.release(memory, self.backlog.users_of(address, object.commands_before));
+            }
+            Detail::Event(_) if is_last && self.polls.count() > 0 => _ = self.polls.remove(address),
+            Detail::Queue(_) => self.flush_for(call, Role::Releases),
+            _ => {}
         }
         Some(())
     }
 
     fn free(&mut self, address: u64) {
-        self.bytes =
-            self.bytes.saturating_sub(self.allocations.remove(&address).map_or(0, |allocation| allocation.size));
+        let freed = self.allocations.remove(&address).map_or(0, |allocation| allocation.footprint());
+        self.bytes = self.bytes.saturating_sub(freed);
     }
 
     #[inline(never)]
@@ -220,6 +319,7 @@ impl Model {
         self.commands = self.commands.wrapping_add(1);
         let command = Command::enqueued_by(call, enqueue, queue, self);
         let (id, is_blocking, end) = (command.id, command.is_blocking, command.returned);
+        let is_in_order = command.queue.is_in_order();
         if let Some(address) = command.has_event.then(|| call.handles(enqueue.event.into()).next()).flatten() {
             let detail = Detail::Event(Event::Command { id, queue: command.queue.clone(), has_callback: false });
             let event = Object { context, detail, ..self.new_object(call, Kind::Event) };
@@ -232,6 +332,11 @@ impl Model {
         self.enqueued = Some(id);
         if is_blocking {
             self.backlog.cover(id, end);
+            self.backlog.flush(id.queue, id.serial);
+            if is_in_order {
+                self.backlog.confirm(id);
+            }
+            self.lingering.update(&self.backlog);
         }
     }
 

@@ -134,6 +134,10 @@ impl Objects {
         self.known.values().chain(self.arriving.iter().map(|(_, _, object)| object)).map(Rc::as_ref)
     }
 
+    pub fn count(&self) -> usize {
+        self.known.count()
+    }
+
     /// The memory that a clone takes.
     pub fn bytes(&self) -> usize {
         self.known.bytes()

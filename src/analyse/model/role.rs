@@ -17,6 +17,7 @@ pub enum Role {
     SetsArgument,
     SetsPointerArgument,
     Enqueues(Enqueue),
+    Flushes,
     Finishes,
     WaitsForEvents,
     QueriesEvent,
@@ -32,6 +33,7 @@ pub enum Role {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Note {
     CommandEnded,
+    EventEnded,
     BuildEnded,
     ContextMessage,
     RangeBegan,
@@ -75,6 +77,7 @@ impl Role {
         match (function.name, function.params.first().and_then(|param| param.effect), function.event()) {
             (name, ..) if function.is_note() => Role::Note(note(name)),
             ("clSetKernelArg", ..) => Role::SetsArgument,
+            ("clFlush", ..) => Role::Flushes,
             ("clFinish", ..) => Role::Finishes,
             ("clWaitForEvents", ..) => Role::WaitsForEvents,
             ("clGetEventInfo", ..) => Role::QueriesEvent,
@@ -110,6 +113,7 @@ impl Role {
 fn note(name: &str) -> Note {
     match name {
         "command_ended" => Note::CommandEnded,
+        "event_ended" => Note::EventEnded,
         "build_ended" => Note::BuildEnded,
         "context_message" => Note::ContextMessage,
         "range_began" => Note::RangeBegan,

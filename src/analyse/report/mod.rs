@@ -115,7 +115,7 @@ impl Analysis for Reporter {
     fn note(&mut self, step: &Step) -> Result<()> {
         self.meet(step);
         match step.role {
-            Role::Note(Note::CommandEnded) => {}
+            Role::Note(Note::CommandEnded | Note::EventEnded) => {}
             Role::Note(Note::Paused | Note::Resumed) => {
                 _ = self.processes[step.site.process].splitter.call(step.start, step.start, !step.model.is_paused)
             }
@@ -188,8 +188,8 @@ impl Reporter {
     #[inline(never)]
     fn look_closer(&mut self, step: &Step) -> Option<()> {
         let (state, end) = (&mut self.processes[step.site.process], step.end?);
-        self.memory = (self.memory.saturating_sub(state.memory)).saturating_add(step.model.bytes);
-        (state.memory, self.peak_memory) = (step.model.bytes, self.peak_memory.max(self.memory));
+        self.memory = (self.memory.saturating_sub(state.memory)).saturating_add(step.model.device_bytes());
+        (state.memory, self.peak_memory) = (step.model.device_bytes(), self.peak_memory.max(self.memory));
         match step.role {
             Role::Builds => {
                 state.splitter.add(State::Building, step.start, end, None);

@@ -8,7 +8,6 @@ use cltrace_schema::cl::*;
 use super::case::flags;
 use super::handles::{invalid, is_gone};
 use super::{Case, Cause, Rule, cause, when};
-use crate::analyse::findings::{Fate, fate};
 use crate::analyse::model::detail::Device;
 use crate::analyse::model::kernel::{Argument, Entry};
 use crate::analyse::model::objects::Object;
@@ -186,7 +185,7 @@ fn crash_on_value(case: &Case) -> Option<Cause> {
         Takes::Queue => "cl_command_queue",
         _ => "cl_mem",
     };
-    when(fate(case.trace, case.site.process) == Fate::Crash && case.model.backlog.unfinished().is_empty())?;
+    when(matches!(case.process().end, crate::read::End::Crashed(_)) && case.model.backlog.unfinished().is_empty())?;
     let (start, address) = (format!("{} takes a {handle}", subject(case)?), case.at(3));
     let cause = match case.model.objects.get(address) {
         Some(object) => cause!(0, "{start}, and arg_value is the handle of {}, and not its address", object.id),

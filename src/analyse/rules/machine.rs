@@ -56,7 +56,7 @@ fn with_vendors(cause: Cause, vendors: &Vendors) -> Cause {
 
 fn broken_driver(case: &Case) -> Option<Cause> {
     when(case.end.is_none())?;
-    let mut vendors = case.trace.launches.iter().find_map(|launch| launch.vendors.clone())?;
+    let mut vendors = case.trace.launches.values().find_map(|launch| launch.vendors.clone())?;
     vendors.files.retain(|vendor| vendor.problem.is_some());
     when(!vendors.files.is_empty())?;
     let cause = cause!(

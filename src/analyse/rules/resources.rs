@@ -1,6 +1,8 @@
 //! Running out of memory, and errors that come late: what was allocated, and what was running.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use cltrace_schema::api::{Function, Kind, Returns};
 use cltrace_schema::cl::*;
@@ -8,7 +10,9 @@ use rustc_hash::FxHashMap;
 
 use super::{Case, Cause, Rule, cause, when};
 use crate::analyse::arguments;
+use crate::analyse::model::Model;
 use crate::analyse::model::command::{Command, Launch, NdRange, Work};
+use crate::analyse::model::detail::Device;
 use crate::analyse::model::kernel::Argument;
 use crate::analyse::model::memory::Image;
 use crate::analyse::model::role::Role;
@@ -38,7 +42,12 @@ fn is_out_of_memory(case: &Case) -> bool {
 }
 
 fn device_is_full(case: &Case) -> Option<Cause> {
-    when(is_out_of_memory(case))?;
+    when(is_out_of_memory(case) && case.function().name != "clHostMemAllocINTEL")?;
+    let is_cpu =
+        |device: &Rc<Device>| device.answers.number(CL_DEVICE_TYPE).is_some_and(|kind| kind & CL_DEVICE_TYPE_CPU != 0);
+    when(case.status() != Some(CL_OUT_OF_HOST_MEMORY) || case.devices()?.iter().all(is_cpu))?;
+    // GPUs report a kernel's fault with this status too.
+    when(case.status() != Some(CL_OUT_OF_RESOURCES) || !may_come_late(case) || !has_suspects(case.model))?;
     let whole = case
         .devices()?
         .iter()
@@ -51,9 +60,12 @@ fn device_is_full(case: &Case) -> Option<Cause> {
         .objects
         .all()
         .filter(|object| object.references > 0 && object.context.as_ref().is_some_and(|own| own.id == context));
+    let allocations = case.model.allocations.values().filter(|allocation| allocation.context == Some(context));
     let sizes = own
-        .filter_map(|object| Some(object.memory()?.footprint()))
-        .chain(case.model.allocations.values().map(|allocation| allocation.size));
+        .filter_map(|object| object.memory())
+        .filter(|memory| memory.flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR) == 0)
+        .map(|memory| memory.footprint())
+        .chain(allocations.map(|allocation| allocation.footprint()));
     let live = sizes.fold(0, u64::saturating_add);
     when(live.saturating_add(asked) > whole)?;
     let more = if asked > 0 { format!(" and asks for {} more", Bytes(asked)) } else { String::new() };
@@ -66,14 +78,27 @@ fn device_is_full(case: &Case) -> Option<Cause> {
     Some(cause.help("release what is no longer needed, or work in smaller pieces; drivers allocate at a buffer's first use, so the error can come late"))
 }
 
+/// Whether the failure may be that of an earlier command.
+fn may_come_late(case: &Case) -> bool {
+    let is_on_device = matches!(case.role, Role::Enqueues(_) | Role::Flushes | Role::Finishes | Role::WaitsForEvents);
+    case.has_status(&LATE).is_some() && is_on_device || case.status() == Some(NVIDIA_KERNEL_FAULT)
+}
+
+fn has_suspects(model: &Model) -> bool {
+    let mut commands = model.backlog.unfinished().into_iter().chain(model.backlog.unconfirmed());
+    commands.any(|command| matches!(command.work, Work::Launch(_)))
+}
+
 /// What may bear on a failure, though it proves no cause.
 pub fn circumstances(case: &Case, is_explained: bool) -> Notes {
     let mut notes = Notes::new();
-    let is_on_device = matches!(case.role, Role::Enqueues(_) | Role::Finishes | Role::WaitsForEvents)
-        || case.function().name == "clFlush";
-    if !is_explained && (case.has_status(&LATE).is_some() && is_on_device || case.status() == Some(NVIDIA_KERNEL_FAULT))
-    {
+    if !is_explained && may_come_late(case) {
         notes.extend(unfinished(case.model.backlog.unfinished()));
+        notes.extend(described(
+            "a suspect, since no wait for it has succeeded",
+            "suspect",
+            case.model.backlog.unconfirmed(),
+        ));
     }
     if let (None, Role::Enqueues(_), Some(kernel)) = (case.end, case.role, case.kernel()) {
         let launch = Launch { kernel: kernel.clone(), range: NdRange::of(case) };
@@ -102,7 +127,9 @@ fn largest(case: &Case) -> Notes {
         .filter(|object| object.references > 0)
         .filter_map(|object| Some((object.made?, object.memory()?.footprint())));
     let mut sites: FxHashMap<_, (Origin, u64, u64)> = FxHashMap::default();
-    for (made, size) in objects.chain(model.allocations.values().map(|allocation| (allocation.made, allocation.size))) {
+    for (made, size) in
+        objects.chain(model.allocations.values().map(|allocation| (allocation.made, allocation.footprint())))
+    {
         let (_, count, bytes) = sites.entry((made.site, made.stack)).or_insert((made, 0, 0));
         (*count, *bytes) = (*count + 1, bytes.saturating_add(size));
     }
@@ -122,24 +149,31 @@ fn largest(case: &Case) -> Notes {
         .collect()
 }
 
-/// Describes commands that are not known to be over. Launches come first, since only they run the program's code.
-pub fn unfinished(mut commands: Vec<&Command>) -> Notes {
+/// Describes commands that are not known to be over.
+pub fn unfinished(commands: Vec<&Command>) -> Notes {
+    described("unfinished", "unfinished", commands)
+}
+
+/// Launches come first, since only they run the program's code. Past the first few, they are only named.
+fn described(label: &str, adjective: &str, mut commands: Vec<&Command>) -> Notes {
     let count = commands.len();
     commands.sort_by_key(|command| !matches!(command.work, Work::Launch(_)));
     let mut seen = rustc_hash::FxHashSet::default();
     commands.retain(|command| seen.insert((command.origin.site, command.name())));
-    commands.truncate(SHOWN);
+    let (shown, rest) = commands.split_at(SHOWN.min(commands.len()));
     let mut notes = Notes::new();
-    for command in &commands {
-        notes.push((format!("unfinished: {}, enqueued", describe(command)), Some(command.origin)));
+    for command in shown {
+        notes.push((format!("{label}: {}, enqueued", describe(command)), Some(command.origin)));
         if let Work::Launch(launch) = &command.work {
             notes.extend(too_few_elements(launch).map(|suspicion| (suspicion, None)));
         }
     }
-    notes.extend(
-        (count > commands.len())
-            .then(|| (format!("{} unfinished too", counted(count - commands.len(), "more command")), None)),
-    );
+    let launches = rest.iter().filter(|command| matches!(command.work, Work::Launch(_)));
+    let kernels: BTreeSet<_> = launches.map(|launch| format!("\"{}\"", launch.name())).collect();
+    let among = if kernels.is_empty() { String::new() } else { format!(", with launches of {}", listed(kernels)) };
+    if count > shown.len() {
+        notes.push((format!("{} {adjective} too{among}", counted(count - shown.len(), "more command")), None));
+    }
     notes
 }
 

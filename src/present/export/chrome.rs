@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::room::{Padded, with_room};
 use super::{
-    CALL_CATEGORY, COMMAND_CATEGORY, RANGE_CATEGORY, STAGE_CATEGORY, call_fields, command_fields, distinct_pids,
-    flow_name, tid_of_lane,
+    CALL_CATEGORY, CAVEAT_CATEGORY, COMMAND_CATEGORY, RANGE_CATEGORY, STAGE_CATEGORY, call_fields, caveats,
+    command_fields, distinct_pids, flow_name, tid_of_lane,
 };
 use crate::analyse::model::command::{Command, Times};
 use crate::analyse::ranges::Range;
@@ -172,6 +172,11 @@ impl<'a> Chrome<'a> {
         }
         for thread in &walked.catalog.threads {
             self.describe("thread_name", self.pids[thread.process], thread.tid, json!({"name": thread.name}))?;
+        }
+        for name in caveats(walked) {
+            let event = json!({"name": name, "cat": CAVEAT_CATEGORY, "ph": "i", "s": "g", "ts": 0, "pid": 0, "tid": 0});
+            json::write(&mut self.pipe.buffer, &event)?;
+            self.end(b",\n")?;
         }
         // The list cannot end with a comma.
         self.pipe.buffer.extend(b"{\"name\":\"trace_end\",\"ph\":\"M\",\"pid\":0,\"tid\":0,\"args\":{}}\n]}\n");

@@ -8,8 +8,9 @@ use super::fields::Places;
 use super::memo::{Fields, Format};
 use crate::analyse::key::Key;
 use crate::analyse::model::command::{Command, Times};
+use crate::analyse::run::Run;
 use crate::analyse::value::{Decoder, Value};
-use crate::analyse::walk::Step;
+use crate::analyse::walk::{Step, Walked};
 use crate::read::Trace;
 use crate::units::{Status, Text};
 
@@ -20,6 +21,7 @@ const ID_LIMIT: u32 = 1 << 22;
 
 const CALL_CATEGORY: &str = "api";
 const COMMAND_CATEGORY: &str = "device";
+const CAVEAT_CATEGORY: &str = "coverage";
 const RANGE_CATEGORY: &str = "range";
 const STAGE_CATEGORY: &str = "queue";
 
@@ -71,4 +73,12 @@ fn distinct_pids(trace: &Trace) -> Vec<u32> {
     let mut seen = rustc_hash::FxHashSet::default();
     let numbered = trace.processes.iter().map(|process| process.info.pid).zip(ID_LIMIT..);
     numbered.map(|(pid, spare)| if seen.insert(pid) { pid } else { spare }).collect()
+}
+
+/// What an export must say besides its calls: how the run ended if that was not well, and what it may lack.
+fn caveats(walked: &Walked) -> Vec<String> {
+    let run = Run::of(walked);
+    let ending = run.is_abrupt.then(|| format!("the program {}", run.ending));
+    let gaps = run.coverage.gaps().iter().map(|gap| gap.text.to_string());
+    ending.into_iter().chain(run.death_lines()).chain(gaps).map(|line| format!("cltrace: {line}")).collect()
 }

@@ -46,7 +46,7 @@ pub fn write(mut out: impl Write, trace: &Trace, filter: &Filter, show: impl Fn(
         let (walk, sender) = (Walk::of(trace, filter), sender);
         let mut analyses = (overview::analyses(trace, &walk), Surveyor::default());
         let walked = walk.ahead(trace, &mut analyses, |pause| advance(0, pause))?;
-        let overview = overview::finish(analyses.0, &walked, filter, false)?;
+        let overview = overview::finish(analyses.0, &walked)?;
         let _ = sender.send(analyses.1.finish(&overview));
         anyhow::Ok(overview)
     };

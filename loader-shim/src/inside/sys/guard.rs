@@ -49,6 +49,12 @@ impl Quiet {
             Quiet { signals: signals.assume_init(), cancel_state, _errno }
         }
     }
+
+    /// Whether the thread had a signal blocked already, as it has in a signal handler.
+    pub fn may_be_in_handler(&self) -> bool {
+        // SAFETY: the set is filled.
+        (1..libc::SIGRTMAX()).any(|signal| unsafe { libc::sigismember(&self.signals, signal) } == 1)
+    }
 }
 
 impl Drop for Quiet {

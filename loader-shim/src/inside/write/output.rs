@@ -11,8 +11,8 @@ use crate::inside::stacks::modules::executable;
 use crate::inside::sys::errand::Errand;
 use crate::inside::sys::guard::Quiet;
 use crate::inside::sys::message;
-use crate::machine;
 use crate::trace_file::{Foreign, TraceFile};
+use crate::{job, machine};
 
 /// The trace, and the export to make of it. An error is the line to print.
 pub fn open() -> Result<(TraceFile, Option<PathBuf>), String> {
@@ -33,8 +33,8 @@ pub fn open() -> Result<(TraceFile, Option<PathBuf>), String> {
         };
         return join(&trace, Foreign::SetAside).map(|file| (file, export)).map_err(|error| problem(&trace, error));
     }
-    let program = std::env::args_os().next().map_or_else(executable, PathBuf::from);
-    let mut names = (0..).map(|attempt| run.directory.join(settings::default_output(&program, attempt)));
+    let program = program();
+    let mut names = settings::default_outputs(&program).map(|name| run.directory.join(name));
     loop {
         let path = names.next().unwrap_or_default();
         match join(&path, Foreign::Refuse) {
@@ -45,12 +45,13 @@ pub fn open() -> Result<(TraceFile, Option<PathBuf>), String> {
     }
 }
 
-fn placeholder(placeholder: Placeholder) -> String {
-    match placeholder {
-        Placeholder::Pid => std::process::id().to_string(),
-        Placeholder::Host => machine::host_name(),
-        Placeholder::Rank => OPTIONS.rank.unwrap_or(0).to_string(),
-    }
+/// What a trace is named after when no output is given.
+pub fn program() -> PathBuf {
+    std::env::args_os().next().map_or_else(executable, PathBuf::from)
+}
+
+pub fn placeholder(placeholder: Placeholder) -> String {
+    job::value_of(placeholder, std::process::id(), OPTIONS.job.as_ref())
 }
 
 /// Runs the command that lies beside `library`, or else the one on the path.

@@ -3,14 +3,16 @@
 
 use std::hash::Hash;
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::{Mutex, MutexGuard, OnceLock, TryLockError};
+use std::time::Duration;
 
 use cltrace_schema::format::block::Content;
 use cltrace_schema::format::bytes::{MAX_VARINT, Out};
-use cltrace_schema::format::facts::{self, Fact, Symbol};
+use cltrace_schema::format::facts::{self, Fact, Lifetime, Symbol};
 use cltrace_schema::format::record;
 use cltrace_schema::format::{Frame, ProcessId, Ticks};
 use cltrace_schema::settings::LOADER_VARIABLES;
@@ -20,7 +22,6 @@ use super::output;
 use super::stream::Stream;
 use super::writer::Writer;
 use crate::inside::device::Queues;
-use crate::inside::life;
 use crate::inside::options::OPTIONS;
 use crate::inside::stacks::loaded::GENERATION;
 use crate::inside::stacks::modules::Modules;
@@ -30,6 +31,7 @@ use crate::inside::sys::errand::Errand;
 use crate::inside::sys::guard::Quiet;
 use crate::inside::sys::keep;
 use crate::inside::sys::message;
+use crate::inside::{endings, life};
 use crate::machine;
 use crate::trace_file::TraceFile;
 
@@ -42,14 +44,15 @@ const MAX_REMEMBERED: usize = 1 << 16;
 type Attachment = OnceLock<Option<Process>>;
 static ATTACHMENT: AtomicPtr<Attachment> = AtomicPtr::new(std::ptr::null_mut());
 static FORKED_FROM: AtomicU64 = AtomicU64::new(0);
+static FORKED_AT: AtomicU64 = AtomicU64::new(0);
 
 pub struct Process {
     id: ProcessId,
+    pid: u32,
     pub file: TraceFile,
     /// Where to export the trace at exit.
     pub export: Option<PathBuf>,
     pub clock: Clock,
-    machine: u64,
     pub queues: Queues,
     pub steering: State,
     stopped: AtomicBool,
@@ -78,14 +81,9 @@ impl Process {
         let attachment = attachment()?;
         if attachment.get().is_none() {
             let quiet = Quiet::new();
-            let mut is_new = false;
-            let process = attachment.get_or_init(|| {
-                is_new = true;
-                Process::attach(&quiet)
-            });
-            if let (Some(process), true) = (process, is_new) {
-                process.state(&Fact::Process(describe(process.machine)));
-                process.state(&Fact::Clock(process.clock.origin()));
+            let mut first_facts = Vec::new();
+            if let Some(process) = attachment.get_or_init(|| Process::attach(&quiet, &mut first_facts)) {
+                first_facts.iter().for_each(|fact| _ = process.state(fact));
             }
         }
         Process::attached().filter(|process| !process.is_stopped())
@@ -96,21 +94,43 @@ impl Process {
         attachment()?.get()?.as_ref()
     }
 
+    /// `forked_at` is the time just before the fork.
+    ///
     /// # Safety
     /// This is the only thread of a forked child.
-    pub unsafe fn forget_parent() {
+    pub unsafe fn forget_parent(forked_at: u64) {
         if let Some(parent) = Process::attached() {
             FORKED_FROM.store(parent.id, Relaxed);
+            FORKED_AT.store(forked_at, Relaxed);
             // SAFETY: once the attachment is gone, nothing reaches the parent's state.
             unsafe { parent.file.abandon() };
         }
         ATTACHMENT.store(std::ptr::null_mut(), Relaxed);
     }
 
-    fn attach(quiet: &Quiet) -> Option<Process> {
+    fn attach(quiet: &Quiet, first_facts: &mut Vec<Fact>) -> Option<Process> {
         life::prepare();
-        let (opened, clock, machine) = Errand::run(quiet, || (output::open(), Clock::choose(), machine::id()));
+        let (opened, clock, machine, started) = Errand::run(quiet, || {
+            let opened = output::open().inspect_err(|problem| endings::tell_unrecorded(problem));
+            (opened, Clock::choose(), machine::id(), machine::process_start())
+        });
         let (file, export) = opened.inspect_err(|problem| message::say(quiet, problem)).ok()?;
+        let (pid, forked_at) = (std::process::id(), Some(FORKED_AT.load(Relaxed)).filter(|time| *time != 0));
+        file.watch(pid);
+        first_facts.extend([
+            Fact::Process(describe(machine)),
+            Fact::Clock(clock.origin()),
+            Fact::Lifetime(Lifetime { started, sees_exit: endings::sees_exit(), forked_at }),
+        ]);
+        first_facts.extend(OPTIONS.job.clone().map(Fact::Job));
+        if let Some(name) = file.set_aside.as_ref().and_then(|path| path.file_name()) {
+            first_facts.push(Fact::SetAside { name: name.as_bytes().to_vec() });
+            // `cltrace record` sets an old file aside as it would replace one.
+            if !OPTIONS.has_launcher {
+                let path = file.path().display();
+                message::say(quiet, &format!("{path} was there already, and is now {}", name.display()));
+            }
+        }
         OPTIONS.problems.iter().filter(|_| OPTIONS.is_root).for_each(|problem| message::say(quiet, problem));
         let id = machine::unique_id();
         let (facts, blobs) = (Stream::new(Content::Facts, id, 0), Stream::new(Content::Blobs, id, 1));
@@ -118,10 +138,10 @@ impl Process {
         let shared = Mutex::new(Shared { facts, blobs, blob_keys, modules, stacks, script_stacks, stack_count, idle });
         Some(Process {
             id,
+            pid,
             file,
             export,
             clock,
-            machine,
             queues: Queues::default(),
             steering: State::default(),
             stopped: false.into(),
@@ -167,6 +187,28 @@ impl Process {
     pub fn state(&'static self, fact: &Fact) -> Option<()> {
         let quiet = Quiet::new();
         self.append_facts(&quiet, &mut self.lock(&quiet)?.facts, std::slice::from_ref(fact))
+    }
+
+    /// Stores that the process exits. It may run in a signal handler, so it allocates nothing, and gives up on a
+    /// lock whose holder may be waiting for the code that the signal has interrupted.
+    pub fn state_exit(&self, status: i32) {
+        const TRIES: usize = 1000;
+        // A child of `vfork` shares its parent's memory.
+        if self.pid != std::process::id() {
+            return;
+        }
+        let _quiet = Quiet::new();
+        let mut buffer = [0; record::SHORT];
+        let record = record::encode_short(&Fact::Exited { status }, &mut buffer);
+        for _ in 0..TRIES {
+            match self.shared.try_lock() {
+                Ok(mut shared) if shared.facts.room() >= record.len() => {
+                    return shared.facts.append(|out| out.bytes(record));
+                }
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_micros(100)),
+                _ => return,
+            }
+        }
     }
 
     /// Stores a clock pair if one is due, and returns when the next is. The intervals double, so
@@ -224,10 +266,10 @@ impl Process {
     }
 
     fn append_facts(&'static self, quiet: &Quiet, stream: &mut Stream, facts: &[Fact]) -> Option<()> {
-        facts
-            .iter()
-            .map(record::encode)
-            .try_for_each(|record| self.append(quiet, stream, record.len(), |out| out.bytes(&record)))
+        // Each leaves room for `state_exit`, which cannot claim any.
+        let append =
+            |record: Vec<u8>| self.append(quiet, stream, record.len() + record::SHORT, |out| out.bytes(&record));
+        facts.iter().map(record::encode).try_for_each(append)
     }
 
     fn append(
@@ -274,7 +316,7 @@ fn describe(machine: u64) -> facts::Process {
         host: machine::host_name(),
         machine,
         realtime_offset: machine::clock_nanos(libc::CLOCK_REALTIME).wrapping_sub(machine::monotonic_nanos()) as i64,
-        rank: OPTIONS.rank,
+        rank: OPTIONS.job.as_ref().map(|job| job.rank),
         device_timing: OPTIONS.device_timing,
         steering: OPTIONS.steering.clone(),
         command: std::env::args_os().map(text).collect(),

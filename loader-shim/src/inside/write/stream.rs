@@ -104,7 +104,8 @@ impl Stream {
             self.ahead = Some(errand(self.next_size()));
         }
 
-        extent.publish(&BlockHeader::new(self.position, extent.size(), ticks, process.clock.pair()), &[]);
+        let header = BlockHeader::new(self.position, extent.size(), ticks, process.clock.pair());
+        process.file.publish(&mut extent, &header, &[]);
         self.position.sequence += 1;
         (self.payload, self.capacity) = (extent.at(BLOCK_HEADER_SIZE), extent.size() - BLOCK_HEADER_SIZE);
         self.extent = Some(extent);

@@ -32,6 +32,7 @@ pub mod event {
 
     pub const SLICE_BEGIN: u64 = 1;
     pub const SLICE_END: u64 = 2;
+    pub const INSTANT: u64 = 3;
     pub const COUNTER: u64 = 4;
 }
 

@@ -10,8 +10,8 @@ use protobuf::{nested, number, text};
 use strings::{Strings, Table};
 
 use super::{
-    CALL_CATEGORY, COMMAND_CATEGORY, RANGE_CATEGORY, STAGE_CATEGORY, call_fields, command_fields, distinct_pids,
-    flow_name, tid_of_lane,
+    CALL_CATEGORY, CAVEAT_CATEGORY, COMMAND_CATEGORY, RANGE_CATEGORY, STAGE_CATEGORY, call_fields, caveats,
+    command_fields, distinct_pids, flow_name, tid_of_lane,
 };
 use crate::analyse::model::command::{Command, Times};
 use crate::analyse::ranges::Range;
@@ -147,7 +147,19 @@ impl<'a> Perfetto<'a> {
 
     /// Threads are described again, with the names that they had last.
     pub fn finish(mut self, walked: &Walked) -> Result<()> {
-        walked.catalog.threads.iter().try_for_each(|thread| self.thread(thread))
+        walked.catalog.threads.iter().try_for_each(|thread| self.thread(thread))?;
+        caveats(walked).iter().try_for_each(|name| {
+            // Track 0 is the global one.
+            self.packets.send(|out, _| {
+                number(out, packet::TIMESTAMP, 0);
+                nested(out, packet::TRACK_EVENT, |out| {
+                    number(out, event::TYPE, event::INSTANT);
+                    number(out, event::TRACK_UUID, 0);
+                    text(out, event::CATEGORIES, CAVEAT_CATEGORY);
+                    text(out, event::NAME, name);
+                })
+            })
+        })
     }
 }
 
