@@ -10,7 +10,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from clang.cindex import CursorKind, Diagnostic, Index, TranslationUnit, TypeKind, conf
+from clang.cindex import CursorKind, Diagnostic, Index, TranslationUnit, TranslationUnitLoadError, TypeKind, conf
 
 # What a driver would add.
 DRIVER = "-x cl -w -D__OPENCL_VERSION__=120 -D__IMAGE_SUPPORT__=1 -D__ENDIAN_LITTLE__=1"
@@ -40,17 +40,31 @@ def describe(parameter):
 def is_kernel(cursor):
     convention = conf.lib.clang_getFunctionTypeCallingConv
     convention.argtypes, convention.restype = [type(cursor.type)], ctypes.c_int
-    return convention(cursor.type) == KERNEL_CONVENTION
+    return cursor.kind == CursorKind.FUNCTION_DECL and convention(cursor.type) == KERNEL_CONVENTION
 
 
-for path in sorted(Path(sys.argv[1]).glob("*/*.cl")):
-    options = path.with_suffix(".options").read_text().strip()
+def parse(path, options):
+    """None if it does not compile."""
     words = shlex.split(f"{DRIVER} {options}")
-    unit = Index.create().parse(str(path), words, options=TranslationUnit.PARSE_SKIP_FUNCTION_BODIES)
-    if any(diagnostic.severity >= Diagnostic.Error for diagnostic in unit.diagnostics):
+    try:
+        unit = Index.create().parse(str(path), words, options=TranslationUnit.PARSE_SKIP_FUNCTION_BODIES)
+    except TranslationUnitLoadError:
+        return None
+    return None if any(diagnostic.severity >= Diagnostic.Error for diagnostic in unit.diagnostics) else unit
+
+
+for path in sorted(Path(sys.argv[1]).resolve().glob("*/*.cl")):
+    options = path.with_suffix(".options").read_text().strip()
+    unit = parse(path, options)
+    if unit is None:
         print(f"{path} does not compile", file=sys.stderr)
         continue
-    functions = (cursor for cursor in unit.cursor.get_children() if cursor.kind == CursorKind.FUNCTION_DECL)
-    kernels = {cursor.spelling: list(map(describe, cursor.get_arguments())) for cursor in functions if is_kernel(cursor)}
-    includes = sorted({include.include.name for include in unit.get_includes()})
-    print(json.dumps({"program": path.parent.name, "path": str(path), "options": options, "includes": includes, "kernels": kernels}))
+    kernels = filter(is_kernel, unit.cursor.get_children())
+    answer = {
+        "program": path.parent.name,
+        "path": str(path),
+        "options": options,
+        "includes": sorted({include.include.name for include in unit.get_includes()}),
+        "kernels": {kernel.spelling: list(map(describe, kernel.get_arguments())) for kernel in kernels},
+    }
+    print(json.dumps(answer))
