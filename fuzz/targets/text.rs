@@ -15,7 +15,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let compilation = Compilation { headers: &headers, address_bits: Some(64), ..Compilation::new(&file, options) };
     let unit = Unit::read(&compilation);
     for count in 0..6 {
-        for parameter in Unit::parameters(&[&unit], true, "k", count).into_iter().flatten() {
+        for parameter in unit.parameters("k", count).into_iter().flatten() {
             let _ = (parameter.to_string(), parameter.size());
         }
     }

@@ -171,7 +171,7 @@ fn generated_structs_have_the_compilers_size_and_alignment() {
     let unit = Unit::read(&Compilation { address_bits: Some(64), ..Compilation::new(&file, "") });
     let mut claimed = 0;
     for (index, truth) in truths.chunks(2).enumerate() {
-        if let Some(layout) = Unit::parameters(&[&unit], true, &format!("k{index}"), 1).unwrap()[0].layout {
+        if let Some(layout) = unit.parameters(&format!("k{index}"), 1).unwrap()[0].layout {
             assert_eq!([layout.size(), layout.alignment()], truth, "{}", declarations[index]);
             claimed += 1;
         }
@@ -212,7 +212,7 @@ fn a_corpus_is_read_as_clang_reads_it() {
         count("sources");
         for (kernel, truths) in answer["kernels"].as_object().unwrap() {
             let truths = truths.as_array().unwrap();
-            let parameters = Unit::parameters(&[&unit], true, kernel, truths.len()).unwrap_or_default();
+            let parameters = unit.parameters(kernel, truths.len()).unwrap_or_default();
             count("kernels");
             for (index, truth) in truths.iter().enumerate() {
                 let has_size = truth["size"].as_i64() > Some(0) && !text(&truth["takes"]).starts_with(['I', 'S']);

@@ -1,6 +1,5 @@
 //! Programs, with their sources and how their builds went.
 
-use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -12,7 +11,7 @@ use serde_with::{As, Same};
 use super::objects::{ObjectId, Objects};
 use crate::analyse::source::parameter::Parameter;
 use crate::analyse::source::token::Token;
-use crate::analyse::source::{self, Compilation, Include, SourceFile, Sources, Unit};
+use crate::analyse::source::{self, Compilation, Include, SourceFile, Sources};
 use crate::read::stored::Shared;
 use crate::read::{Call, Origin, Trace};
 use crate::units::Text;
@@ -71,8 +70,6 @@ pub struct Build {
     headers: usize,
     /// False if the trace lacks the options, or the name of a header.
     is_whole: bool,
-    #[serde(skip)]
-    unit: OnceCell<Rc<Unit>>,
 }
 
 /// How a build went on one device.
@@ -107,12 +104,6 @@ impl Program {
         if let Code::Source(source) = &self.code { Some(source) } else { None }
     }
 
-    /// Itself, after the programs that it was linked from.
-    fn with_parts(&self) -> impl Iterator<Item = &Program> {
-        let inputs = if let Code::Linked(inputs) = &self.code { &inputs[..] } else { &[] };
-        inputs.iter().map(|input| &**input).chain([self])
-    }
-
     /// What the compiler was given for its own source. `None` unless the trace holds that, and it compiled.
     fn compilation(&self) -> Option<Compilation<'_>> {
         let build = self.build.as_ref().filter(|build| build.is_whole && !build.has_failed())?;
@@ -122,27 +113,32 @@ impl Program {
         Some(Compilation { source: self.source()?, options: &build.options, headers, includes, address_bits })
     }
 
-    fn unit(&self) -> Option<&Unit> {
-        let compilation = self.compilation()?;
-        Some(self.build.as_ref()?.unit.get_or_init(|| compilation.unit()))
+    /// The compilation that a kernel came from. A link may have parts that are binaries, or that are not in the
+    /// trace, so there it takes a definition that the compiler certainly saw, and in one part only.
+    fn compilation_of(&self, symbol: &str) -> Option<Compilation<'_>> {
+        let Code::Linked(parts) = &self.code else { return self.compilation() };
+        let compilations = parts.iter().filter_map(|part| part.compilation());
+        let mut defining = compilations.filter(|compilation| compilation.unit().certainly_defines(symbol));
+        defining.next().filter(|_| defining.next().is_none())
     }
 
     /// The parameters of one of its kernels, which has `count` of them, as the source declares them.
-    pub fn parameters(&self, symbol: &str, count: usize) -> Option<&[Parameter]> {
-        let units: Vec<_> = self.with_parts().filter_map(Program::unit).collect();
-        // A link may have parts that are binaries, or that are not in the trace.
-        Unit::parameters(&units, self.source().is_some(), symbol, count)
+    pub fn parameters(&self, symbol: &str, count: usize) -> Option<Vec<Parameter>> {
+        self.compilation_of(symbol)?.unit().parameters(symbol, count).map(<[_]>::to_vec)
     }
 
     /// The preprocessed tokens of a kernel's definition.
     pub fn definition(&self, symbol: &str) -> Option<Vec<Token>> {
-        let part = self.with_parts().find(|part| part.unit().is_some_and(|unit| unit.certainly_defines(symbol)))?;
-        source::definition(&part.compilation()?, symbol)
+        source::definition(&self.compilation_of(symbol)?, symbol)
     }
 
     /// Its source and the files that it includes, or those of the programs that it was linked from.
     pub fn files(&self) -> Vec<&Rc<SourceFile>> {
-        self.with_parts()
+        let inputs = if let Code::Linked(inputs) = &self.code { &inputs[..] } else { &[] };
+        inputs
+            .iter()
+            .map(|input| &**input)
+            .chain([self])
             .flat_map(|program| {
                 let includes =
                     program.build.iter().flat_map(|build| &build.includes).filter_map(|(_, file)| file.as_ref());
@@ -198,12 +194,10 @@ impl Build {
             kernel_names: None,
             headers: includes.len(),
             includes,
-            unit: OnceCell::new(),
         }
     }
 
     pub(super) fn learn(&mut self, trace: &Trace, evidence: Arc<[Evidence]>, objects: &Objects, sources: &Sources) {
-        self.unit.take();
         for evidence in &*evidence {
             match evidence {
                 Evidence::Build { device, answers } => {

@@ -5,7 +5,6 @@ use cltrace_schema::cl::*;
 
 use super::{Case, Cause, Rule, build_failure, cause, nearest, when};
 use crate::analyse::model::program::Code;
-use crate::analyse::source::words;
 use crate::units::listed;
 
 pub fn rules(function: &Function) -> &'static [Rule] {
@@ -23,6 +22,7 @@ fn not_built(case: &Case) -> Option<Cause> {
     let object = case.subject()?;
     let program = object.program().filter(|program| !matches!(program.code, Code::BuiltIn))?;
     Some(match &program.build {
+        None if !case.is_whole => return None,
         None => cause!(status, "{} has not been built", program.id)
             .help("call clBuildProgram first, also for a program made from a binary")
             .made(object),
@@ -52,7 +52,7 @@ fn unknown_name(case: &Case) -> Option<Cause> {
         program.id,
         listed(names.iter().map(|name| format!("\"{name}\"")))
     );
-    let is_in_source = || program.source().is_some_and(|source| words(&source.text()).any(|word| word == &*name));
+    let is_in_source = || program.source().is_some_and(|source| source.has_word(&name));
     Some(match nearest(&name, names.iter().map(|name| &**name)) {
         _ if is_in_source() => cause
             .help("the source has that name: mark the function with `kernel`, and check the #if conditions around it"),

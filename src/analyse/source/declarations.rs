@@ -33,7 +33,7 @@ pub struct Specifiers {
     pub ty: Type,
     pub attributes: Attributes,
     pub is_untagged_record: bool,
-    is_typedef: bool,
+    pub is_typedef: bool,
     /// As in `unsigned int` or `struct node`.
     type_name: String,
 }

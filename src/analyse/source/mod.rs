@@ -29,8 +29,10 @@ pub use unit::{Unit, definition};
 use crate::read::Trace;
 use crate::units::Text;
 
-/// How many files are kept with what was parsed from them, after their programs have gone.
+/// How many files are kept after their programs have gone.
 const KEPT: usize = 16;
+/// The most that is kept of units, as [`Unit::size`] counts it.
+const MAX_CACHED: usize = 1 << 19;
 
 /// A program's source, or a file that it includes.
 #[derive(Serialize, Deserialize)]
@@ -43,15 +45,17 @@ pub struct SourceFile {
     pub hash: u64,
     /// False if the trace lacks a part of it.
     pub is_whole: bool,
-    /// What its latest compilation gave, with a hash of that compilation's other inputs.
-    #[serde(skip)]
-    latest_unit: RefCell<Option<(u64, Rc<Unit>)>>,
 }
 
 impl SourceFile {
     pub fn new(path: Option<Text>, bytes: Vec<u8>, keys: Vec<u64>) -> SourceFile {
         let hash = xxhash_rust::xxh3::xxh3_64(&bytes);
-        SourceFile { path, bytes, keys, hash, is_whole: true, latest_unit: RefCell::default() }
+        SourceFile { path, bytes, keys, hash, is_whole: true }
+    }
+
+    /// Whether the word is in it, outside comments and strings.
+    pub fn has_word(&self, word: &str) -> bool {
+        preprocess::has_word(&self.bytes, word)
     }
 
     pub fn text(&self) -> std::borrow::Cow<'_, str> {
@@ -80,16 +84,24 @@ impl<'a> Compilation<'a> {
         Compilation { source, options, headers: &[], includes: &[], address_bits: None }
     }
 
-    /// Programs build one source again and again, so the last result is kept.
+    /// Programs build one source, and make its kernels, again and again. So results are kept.
     pub fn unit(&self) -> Rc<Unit> {
         let mut hasher = xxhash_rust::xxh3::Xxh3::new();
-        (self.options, self.headers.len(), self.address_bits).hash(&mut hasher);
+        (self.source.hash, self.source.is_whole, self.options, self.headers.len(), self.address_bits).hash(&mut hasher);
         for (name, file) in self.headers.iter().chain(self.includes) {
             (name, file.as_ref().map(|file| (&file.path, file.hash, file.is_whole))).hash(&mut hasher);
         }
-        let (hash, mut latest) = (hasher.digest(), self.source.latest_unit.borrow_mut());
-        latest.take_if(|(other, _)| *other != hash);
-        latest.get_or_insert_with(|| (hash, Rc::new(Unit::read(self)))).1.clone()
+        UNITS.with_borrow_mut(|cache| {
+            if cache.size > MAX_CACHED {
+                *cache = UnitCache::default();
+            }
+            let read = || {
+                let unit = Unit::read(self);
+                cache.size += unit.size();
+                Rc::new(unit)
+            };
+            cache.units.entry(hasher.digest128()).or_insert_with(read).clone()
+        })
     }
 
     /// The bytes in all its inputs.
@@ -97,6 +109,18 @@ impl<'a> Compilation<'a> {
         let files = self.headers.iter().chain(self.includes).filter_map(|(_, file)| file.as_deref());
         files.chain([self.source]).fold(self.options.len(), |size, file| size.saturating_add(file.bytes.len()))
     }
+}
+
+/// By a hash of all that they were compiled from.
+#[derive(Default)]
+struct UnitCache {
+    units: FxHashMap<u128, Rc<Unit>>,
+    size: usize,
+}
+
+thread_local! {
+    /// A unit can be far larger than its source, so programs do not each keep their own.
+    static UNITS: RefCell<UnitCache> = RefCell::default();
 }
 
 /// Shares each file between the programs that are made from it.

@@ -142,18 +142,18 @@ impl Display for Parameter {
 
 /// `None` unless the driver describes all `count` of them, or the source declares them.
 /// `declared` reads the source, and is called only if that may tell something.
-pub fn of_kernel<'a>(
+pub fn of_kernel(
     count: usize,
     described: &[Answers],
-    declared: impl FnOnce() -> Option<&'a [Parameter]>,
+    declared: impl FnOnce() -> Option<Vec<Parameter>>,
 ) -> Option<Vec<Parameter>> {
     let described: Option<Vec<_>> = described.iter().map(Parameter::described_by).collect();
     let Some(mut parameters) = described.filter(|all| all.len() == count) else {
-        return declared().map(<[_]>::to_vec);
+        return declared();
     };
     if parameters.iter().any(Parameter::has_gaps) {
         for (parameter, declared) in parameters.iter_mut().zip(declared().unwrap_or_default()) {
-            parameter.complete(declared);
+            parameter.complete(&declared);
         }
     }
     Some(parameters)

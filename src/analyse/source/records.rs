@@ -66,6 +66,10 @@ impl<'t> Parser<'t, '_> {
         for declaration in split(std::mem::take(&mut self.tokens), ";").filter(|tokens| !tokens.is_empty()) {
             self.tokens = declaration;
             let specifiers = self.specifiers()?;
+            // C++ allows it here.
+            if specifiers.is_typedef {
+                return Err(Unreadable);
+            }
             if self.tokens.is_empty() {
                 // A struct or union without a tag or a name lends its members to the outer one.
                 let is_anonymous = specifiers.is_untagged_record && specifiers.attributes == Attributes::default();

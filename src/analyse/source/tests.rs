@@ -33,7 +33,7 @@ fn summary(parameters: &[Parameter]) -> String {
 #[track_caller]
 fn assert_all(cases: &[(&str, &str)]) {
     for (source, expected) in cases {
-        let read = Unit::parameters(&[&unit(source)], true, "k", expected.split(' ').count()).map(summary);
+        let read = unit(source).parameters("k", expected.split(' ').count()).map(summary);
         assert_eq!(read.unwrap_or_default(), *expected, "{source}");
     }
 }
@@ -45,7 +45,7 @@ fn declarations_give_names_spaces_and_sizes() {
         __kernel void k(__global const float *restrict in, // the local input\r\n local int *tile, constant uchar4 table[], \
         __write_only image2d_t out, sampler_t how, const body b, u32 n, long unsigned big) { helper(in); }";
     let unit = unit(source);
-    let parameters = Unit::parameters(&[&unit], true, "k", 8).unwrap();
+    let parameters = unit.parameters("k", 8).unwrap();
     let expected = [
         ("__global float* in", Some(8)),
         ("__local int* tile", None),
@@ -108,13 +108,14 @@ fn what_compilers_may_choose_has_no_size() {
         "typedef struct { char a; } t __attribute__((aligned(8)));",
         "typedef float t __attribute__((ext_vector_type(4)));",
         "typedef b t;",
+        "typedef struct { typedef int i; char a; } t;",
         "#ifdef __GNUC__\n#pragma pack(1)\n#endif\ntypedef struct { char a; int b; } t;",
         "#ifdef __GNUC__\n#define P _Pragma(\"pack(1)\")\n#endif\nvoid f() { P } typedef struct { char a; int b; } t;",
         "struct s { char a; int b; }\n#ifdef __GNUC__\n__attribute__((packed))\n#endif\n; typedef struct s t;",
         "typedef struct { int a;\n#ifdef cl_khr_fp64\ndouble b;\n#endif\n} t;",
     ] {
         let unit = unit(&format!("{declaration} kernel void k(t a, int b) {{}}"));
-        let sizes: Vec<_> = Unit::parameters(&[&unit], true, "k", 2).unwrap().iter().map(Parameter::size).collect();
+        let sizes: Vec<_> = unit.parameters("k", 2).unwrap().iter().map(Parameter::size).collect();
         assert_eq!(sizes, [None, Some(4)], "{declaration}");
     }
 }
@@ -144,17 +145,17 @@ fn an_unknown_taints_only_what_depends_on_it() {
 }
 
 #[test]
-fn of_a_link_only_a_certain_kernel_counts() {
-    let [helper, kernel, maybe] =
-        ["static void k(char a) {}", "kernel void k(int a) {}", "#if cl_a\nkernel void k(long a) {}\n#endif"].map(unit);
-    assert_eq!(Unit::parameters(&[&helper, &maybe, &kernel], false, "k", 1).map(summary).unwrap(), "a:Value4");
-    assert_eq!(Unit::parameters(&[&helper, &maybe], false, "k", 1), None);
+fn a_helper_or_a_comment_does_not_define_a_kernel() {
+    let sources =
+        ["kernel void k(int a) {}", "void k(char a) {}", "#if cl_a\nkernel void k(long a) {}\n#endif", "// k"];
+    assert_eq!(sources.map(|source| unit(source).certainly_defines("k")), [true, false, false, false]);
+    assert_eq!(sources.map(|source| file(source).has_word("k")), [true, true, true, false]);
 }
 
 #[test]
 fn a_source_that_is_cut_tells_nothing() {
     let cut = SourceFile { is_whole: false, ..file("kernel void k(int a) {}") };
-    assert_eq!(Unit::parameters(&[&Compilation::new(&cut, "").unit()], true, "k", 1), None);
+    assert_eq!(Compilation::new(&cut, "").unit().parameters("k", 1), None);
 }
 
 #[test]
@@ -185,7 +186,7 @@ fn a_drivers_type_name_proves_only_built_in_types() {
         "typedef int2 image_size_t; typedef sampler_t how; typedef global float *floats; typedef image2d_t picture;\
         kernel void k(uint a, image_size_t b, how c, floats d, write_only picture e, global image_size_t *f) {}",
     );
-    let completed = of_kernel(6, &described, || Unit::parameters(&[&unit], true, "k", 6)).unwrap();
+    let completed = of_kernel(6, &described, || unit.parameters("k", 6).map(<[_]>::to_vec)).unwrap();
     assert_eq!(summary(&completed), "a:Value4 b:Value8 c:Sampler d:Global4 e:ImageW f:Global8");
     assert!(of_kernel(1, &described[..1], || panic!("the source is read in vain")).is_some());
 }
@@ -207,7 +208,7 @@ proptest! {
         " int ", " sizeof", " __attribute__", " _Pragma", "(", ")", "{", "}", "[", "]", ";", ",", "*", "=", "1",
     ][..]), 0..40)) {
         let source = format!("kernel void k(int a) {{}}\n{}", parts.concat());
-        let read = Unit::parameters(&[&unit(&source)], true, "k", 1).map(summary);
+        let read = unit(&source).parameters("k", 1).map(summary);
         prop_assert!(read.is_none_or(|read| read == "a:Value4"));
     }
 }

@@ -69,21 +69,23 @@ impl Unit {
         }
     }
 
+    /// A measure of its memory: one for itself, for each kernel and for each parameter.
+    pub(super) fn size(&self) -> usize {
+        let sizes = self.kernels.values().flatten().map(|kernel| 1 + kernel.parameters.as_ref().map_or(0, Vec::len));
+        1 + sizes.sum::<usize>()
+    }
+
     pub fn certainly_defines(&self, kernel: &str) -> bool {
         self.kernels.get(kernel).is_some_and(|all| all.iter().any(|definition| definition.is_certain))
     }
 
-    /// The parameters of a kernel that the driver has found in one of `units`, and has counted.
-    /// `has_all_code` is false if it could have found the kernel somewhere else.
-    pub fn parameters<'a>(units: &[&'a Unit], has_all_code: bool, name: &str, count: usize) -> Option<&'a [Parameter]> {
-        let has_certain = units.iter().any(|unit| unit.certainly_defines(name));
-        if !has_certain && !(has_all_code && units.iter().all(|unit| unit.is_complete)) {
-            return None;
-        }
-        let mut lists = units
+    /// The parameters of a kernel that the driver has found in it, and has counted.
+    pub fn parameters(&self, kernel: &str, count: usize) -> Option<&[Parameter]> {
+        // The kernel exists, so it is one of the uncertain definitions, unless another may have been missed.
+        let has_certain = self.certainly_defines(kernel);
+        let definitions = self.kernels.get(kernel).filter(|_| has_certain || self.is_complete)?;
+        let mut lists = definitions
             .iter()
-            .filter_map(|unit| unit.kernels.get(name))
-            .flatten()
             .filter(|definition| definition.is_certain || !has_certain)
             .map(|definition| definition.parameters.as_deref())
             .filter(|list| list.is_none_or(|list| list.len() == count));

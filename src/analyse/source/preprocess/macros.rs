@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 use super::predefined;
 use crate::analyse::source::token::{Kind, Token};
 
-#[derive(PartialEq)]
+#[derive(PartialEq, Eq)]
 pub struct Macro {
     /// How many parameters it has, with any `...`. `None` for an object-like macro.
     pub parameters: Option<usize>,
@@ -75,7 +75,8 @@ impl State {
     /// What holds if either of the two does.
     fn merge(self, other: &State) -> State {
         let is_defined = self.is_defined().filter(|_| self.is_defined() == other.is_defined());
-        if self == *other { self } else { State::Unknown { is_defined } }
+        // Sharing the other's definition makes the next comparison with it quick.
+        if self == *other { other.clone() } else { State::Unknown { is_defined } }
     }
 }
 

@@ -73,6 +73,12 @@ pub enum Stop {
 
 pub type Result<T> = std::result::Result<T, Stop>;
 
+/// Whether a text has the word outside comments and strings, in whichever branch.
+pub fn has_word(text: &[u8], word: &str) -> bool {
+    let mut lexer = Lexer::new(text);
+    std::iter::from_fn(|| lexer.peek().and_then(|_| lexer.next_in_line())).any(|token| token.word() == Some(word))
+}
+
 /// What is read before the next token of the file.
 enum Pending {
     Token(Token),

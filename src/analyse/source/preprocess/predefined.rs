@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use super::macros::State;
 
 /// Extensions, constants, families of built-in functions, and what drivers' own headers leave behind.
-const PREFIXES: &str = "cl_ cles_ CL_ CLK_ CLC_ FP_FAST_ FP_ILOGB ATOMIC_FLAG_ ATOMIC_VAR_ as_ convert_ vload vstore \
+const PREFIXES: &str = "cl_ _cl_ cles_ CL_ CLK_ CLC_ FP_FAST_ FP_ILOGB ATOMIC_FLAG_ ATOMIC_VAR_ as_ convert_ vload vstore \
     native_ half_ fast_ atom_ atomic_ async_work_group_ work_group_ sub_group_ read_image write_image get_ intel_ amd_ \
     arm_ POCL_ LLVM_ CLANG_ ATI_ ALTERA_ INTELFPGA_ AOCL_";
 /// The constants, keywords and functions of OpenCL C, which an implementation may make macros, and names of systems.
@@ -32,7 +32,7 @@ const MATH_CONSTANTS: &str = "E LOG2E LOG10E LN2 LN10 PI PI_2 PI_4 1_PI 2_PI 2_S
 /// Sources that are shared with these languages test for them, and no compiler of OpenCL is one of theirs.
 const OTHER_LANGUAGES: [&str; 6] =
     ["__CUDACC__", "__CUDACC_RTC__", "__HIPCC__", "__HIPCC_RTC__", "__METAL_VERSION__", "__METAL_MACOS__"];
-/// C reserves names that begin with an underscore, but programs use them for include guards, which end like this.
+/// C reserves names such as `__name` and `_Name`, but programs use them for include guards, which end like this.
 const GUARD_ENDINGS: [&str; 5] = ["_H", "_HPP", "_CL", "_CLH", "_INCLUDED"];
 /// The guards of drivers' own headers begin like this, after the underscores.
 const DRIVER_GUARDS: [&str; 9] =
@@ -61,7 +61,8 @@ pub fn may_be_constant(name: &str) -> bool {
 }
 
 fn is_up_to_driver(name: &str) -> bool {
-    if !name.starts_with('_') {
+    let is_reserved = matches!(name.as_bytes(), [b'_', b'_' | b'A'..=b'Z', ..]);
+    if !is_reserved {
         return KNOWN.contains(name) || PREFIXES.split(' ').any(|prefix| name.starts_with(prefix));
     }
     let core = name.trim_matches('_');

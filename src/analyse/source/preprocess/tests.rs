@@ -65,7 +65,7 @@ fn conditions_are_evaluated_where_they_can_be() {
         "defined TWO && !defined(OTHER) && OTHER == 0 && HAS && 'a' == 97 && (0 ? 1 : 1 ? 2 : 3) == 2ul",
         "cl_khr_fp64 || 1",
         "!(0 && __has_extension(x)) && !(0 && 1 / 0)",
-        "defined __OPENCL_VERSION__ && !defined __CUDACC__ && !defined __cplusplus && !defined _MY_HEADER_H_",
+        "defined __OPENCL_VERSION__ && !defined __CUDACC__ && !defined __cplusplus && !defined _MY_HEADER_H_ && !_own",
     ] {
         assert_eq!(holds(condition), "yes", "{condition}");
     }
