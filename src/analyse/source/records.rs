@@ -4,7 +4,7 @@ use super::attributes::Attributes;
 use super::declarations::{Parsed, Parser, Unreadable};
 use super::preprocess::Packing;
 use super::token::{Token, split};
-use super::types::{Element, Layout};
+use super::types::{Element, Layout, UsedBytes};
 
 struct Member {
     layout: Layout,
@@ -94,14 +94,19 @@ fn lay_out(members: &[Member], is_union: bool, attributes: Attributes, packing: 
         Packing::Unknown => return None,
     };
     let (mut size, mut alignment) = (0u64, attributes.alignment.unwrap_or(1));
+    let mut used = Some(UsedBytes::default());
     for member in members {
         let natural = if attributes.is_packed || member.attributes.is_packed { 1 } else { member.layout.alignment() };
         let own = natural.max(member.attributes.alignment.unwrap_or(1)).min(most);
         let offset = if is_union { 0 } else { size.checked_next_multiple_of(own)? };
         size = size.max(offset.checked_add(member.layout.size())?);
         alignment = alignment.max(own);
+        used = used.and_then(|used| used.with_member(member.layout, offset));
     }
+    // Which bytes of a union hold a value may depend on the member that was written.
+    let fills_union = |member: &Member| UsedBytes::default().with_member(member.layout, 0) == used;
+    let used = used.filter(|_| !is_union || members.iter().all(fills_union));
     // An empty struct has no bytes in C, and one in C++.
     let size = size.checked_next_multiple_of(alignment).filter(|size| *size > 0 && !attributes.has_unknown)?;
-    Some(Layout::Compound { size, alignment })
+    Some(Layout::Compound { size, alignment, used })
 }

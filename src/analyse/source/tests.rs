@@ -91,6 +91,21 @@ fn a_type_is_what_it_is_declared_as_whatever_its_name() {
 }
 
 #[test]
+fn padding_is_the_bytes_of_no_member() {
+    for (declaration, expected) in [
+        ("struct { char a; int b; short c; }", "Some([1..4, 10..12])"),
+        ("struct { struct { short a; char b; } c[2]; float3 d; }", "Some([3..4, 7..16, 28..32])"),
+        ("struct __attribute__((packed)) { char a; global int *b; }", "Some([])"),
+        ("union { int a; float b; }", "Some([])"),
+        ("union { int a; char b; }", "None"),
+        ("struct { char a; long b[32]; }", "None"),
+    ] {
+        let unit = unit(&format!("typedef {declaration} t; kernel void k(t a) {{}}"));
+        assert_eq!(format!("{:?}", unit.parameters("k", 1).unwrap()[0].layout.unwrap().padding()), expected);
+    }
+}
+
+#[test]
 fn what_compilers_may_choose_has_no_size() {
     for declaration in [
         "enum e { A }; typedef enum e t;",

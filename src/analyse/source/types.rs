@@ -1,5 +1,7 @@
 //! OpenCL C's types, and their sizes.
 
+use std::ops::Range;
+
 use smol_str::SmolStr;
 
 /// What follows `image` in the names of the image types.
@@ -25,8 +27,12 @@ pub enum Class {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Layout {
     Numeric(Numeric),
-    Compound { size: u64, alignment: u64 },
+    Compound { size: u64, alignment: u64, used: Option<UsedBytes> },
 }
+
+/// A bit for each byte of a small type that is not padding.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct UsedBytes([u8; 32]);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Space {
@@ -138,7 +144,7 @@ impl Numeric {
 
 impl Layout {
     pub(super) fn of_pointer(size: u64) -> Layout {
-        Layout::Compound { size, alignment: size }
+        Layout::Compound { size, alignment: size, used: UsedBytes::default().with(0..size) }
     }
 
     pub fn size(self) -> u64 {
@@ -156,7 +162,24 @@ impl Layout {
     }
 
     pub(super) fn repeated(self, count: u64) -> Option<Layout> {
-        Some(Layout::Compound { size: self.size().checked_mul(count)?, alignment: self.alignment() })
+        let size = self.size().checked_mul(count)?;
+        let used = (0..count.min(UsedBytes::MOST + 1))
+            .try_fold(UsedBytes::default(), |used, index| used.with_member(self, index * self.size()));
+        Some(Layout::Compound { size, alignment: self.alignment(), used: used.filter(|_| size <= UsedBytes::MOST) })
+    }
+
+    fn used(self) -> Option<UsedBytes> {
+        match self {
+            Layout::Numeric(Numeric { width, lanes, .. }) => UsedBytes::default().with(0..(width * lanes) as u64),
+            Layout::Compound { used, .. } => used,
+        }
+    }
+
+    /// The bytes that belong to no member or lane. Unknown past 256 bytes, and for a union whose members differ in it.
+    pub fn padding(self) -> Option<Vec<Range<usize>>> {
+        let used = self.used().filter(|_| self.size() <= UsedBytes::MOST)?;
+        let unused: Vec<_> = (0..self.size()).filter(|byte| !used.has(*byte)).map(|byte| byte as usize).collect();
+        Some(unused.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len()).collect())
     }
 
     /// Compilers differ where a `typedef` lowers the alignment, or asks for one that does not divide the size.
@@ -165,7 +188,29 @@ impl Layout {
         if alignment == self.alignment() {
             Some(self)
         } else {
-            is_plain.then_some(Layout::Compound { size: self.size(), alignment })
+            is_plain.then_some(Layout::Compound { size: self.size(), alignment, used: self.used() })
         }
+    }
+}
+
+impl UsedBytes {
+    const MOST: u64 = 256;
+
+    fn has(&self, byte: u64) -> bool {
+        self.0[byte as usize / 8] >> (byte % 8) & 1 != 0
+    }
+
+    /// `None` if a byte is too far out.
+    fn with(mut self, bytes: impl Iterator<Item = u64>) -> Option<UsedBytes> {
+        for byte in bytes {
+            *self.0.get_mut(byte as usize / 8)? |= 1 << (byte % 8);
+        }
+        Some(self)
+    }
+
+    pub(super) fn with_member(self, member: Layout, offset: u64) -> Option<UsedBytes> {
+        let own = member.used()?;
+        let bytes = (0..member.size().min(UsedBytes::MOST)).filter(|byte| own.has(*byte));
+        self.with(bytes.map(|byte| byte.saturating_add(offset)))
     }
 }
