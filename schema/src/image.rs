@@ -26,11 +26,12 @@ impl Format {
     pub fn size(self) -> Option<u64> {
         match self.data_type {
             CL_UNORM_SHORT_565 | CL_UNORM_SHORT_555 => Some(2),
-            CL_UNORM_INT_101010 | CL_UNORM_INT_101010_2 => Some(4),
+            CL_UNORM_INT_101010 | CL_UNORM_INT_101010_2 | CL_UNORM_INT_2_101010_EXT => Some(4),
             CL_SNORM_INT8 | CL_UNORM_INT8 | CL_SIGNED_INT8 | CL_UNSIGNED_INT8 => self.channels(),
             CL_SNORM_INT16 | CL_UNORM_INT16 | CL_SIGNED_INT16 | CL_UNSIGNED_INT16 | CL_HALF_FLOAT => {
                 Some(2 * self.channels()?)
             }
+            CL_UNORM_INT10X6_EXT | CL_UNSIGNED_INT10X6_EXT..=CL_UNORM_INT14X2_EXT => Some(2 * self.channels()?),
             CL_SIGNED_INT32 | CL_UNSIGNED_INT32 | CL_FLOAT => Some(4 * self.channels()?),
             _ => None,
         }

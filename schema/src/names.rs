@@ -48,6 +48,11 @@ pub fn find(group_name: &str, value: i64) -> Option<&'static Constant> {
     constants.binary_search_by_key(&value, |constant| constant.value).ok().map(|place| &constants[place])
 }
 
+/// Whether some group has a constant with this value.
+pub fn is_assigned(value: i64) -> bool {
+    GROUPS.keys().any(|name| find(name, value).is_some())
+}
+
 pub fn status_name(status: i32) -> Option<&'static str> {
     if status == 0 { Some("CL_SUCCESS") } else { find("status", status.into()).map(|constant| constant.name) }
 }
