@@ -36,7 +36,7 @@ fn a_sandbox_that_forbids_the_safe_read_costs_only_the_inputs_of_failures() {
             named(&calls, "clCreateProgramWithSource")[0]["args"]["strings"],
             json!(["kernel void sandboxed() {}"])
         );
-        assert_has(calls.last().unwrap()["args"]["options"].as_str().unwrap(), &["unreadable"]);
+        assert_has(calls.last().unwrap()["args"]["options"].as_str().unwrap(), &["(unread)"]);
     });
 }
 

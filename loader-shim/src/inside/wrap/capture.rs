@@ -9,7 +9,7 @@ use cltrace_schema::format::calls::{Cell, TextRef};
 use cltrace_schema::properties::Awaited;
 use zerocopy::IntoBytes;
 
-use super::memory::Memory;
+use super::memory::{Memory, kernel_copies};
 use super::{Call, SHORT};
 use crate::inside::write::writer::Writer;
 
@@ -40,6 +40,11 @@ pub enum Held<'a> {
 pub type Inputs = [Held<'static>; MAX_POINTEES];
 
 impl Held<'_> {
+    /// A pointee that could not be copied. It counts as unreadable only where the address is to blame.
+    fn unread() -> Held<'static> {
+        if kernel_copies() { Held::Unreadable } else { Held::Absent }
+    }
+
     pub fn cell(&self) -> Cell<'_> {
         match *self {
             Held::Absent => Cell::Absent,
@@ -85,6 +90,7 @@ impl Capture<'_> {
         if address == 0 {
             return Some(Held::Absent);
         }
+        let memory = if pointee.out { memory } else { memory.for_input(address) };
         let stated = stated_len(pointee, self.call.args, self.filled) as usize;
         let size = pointee.element_size as usize;
         let limit = match (pointee.storage, memory.is_proven()) {
@@ -103,7 +109,7 @@ impl Capture<'_> {
             _ => (memory.bytes(address, stated.min(limit)), stated <= limit),
         };
         Some(match bytes {
-            None => Held::Unreadable,
+            None => Held::unread(),
             Some(bytes) if pointee.storage == Storage::Blob && bytes.len() > SHORT => {
                 Held::Blob { len: bytes.len() as u64, key: self.writer.blob(&bytes)? }
             }
@@ -116,7 +122,7 @@ impl Capture<'_> {
     fn texts(&mut self, memory: &Memory, strings: u64, lengths: u64, count: usize) -> Option<Held<'static>> {
         let lengths = if lengths == 0 { Some(Cow::default()) } else { memory.bytes(lengths, 8 * count) };
         let Some((addresses, lengths)) = memory.bytes(strings, 8 * count).zip(lengths) else {
-            return Some(Held::Unreadable);
+            return Some(Held::unread());
         };
         let mut texts = Vec::new();
         for (index, address) in addresses.chunks(8).map(word).enumerate() {
@@ -127,6 +133,7 @@ impl Capture<'_> {
             };
             texts.push(match text {
                 Some(text) => TextRef { len: text.len() as u64, key: self.writer.blob(&text)? },
+                None if address != 0 && !kernel_copies() => return Some(Held::Absent),
                 None => TextRef { len: address, key: 0 },
             });
         }

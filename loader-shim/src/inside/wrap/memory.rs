@@ -19,36 +19,45 @@ const PAGE: u64 = 4096;
 
 pub struct Memory {
     readable: Range<usize>,
+    /// The driver has accepted the call.
+    is_proven: bool,
 }
 
 impl Memory {
     /// # Safety
     /// Only what the driver has just read or written is asked for, and is used before the call returns.
     pub unsafe fn proven() -> Memory {
-        Memory { readable: 0..usize::MAX }
+        Memory { readable: 0..usize::MAX, is_proven: true }
     }
 
     #[inline]
     pub fn unproven(thread: &Thread) -> Memory {
-        Memory { readable: thread.live_stack() }
+        Memory { readable: thread.live_stack(), is_proven: false }
     }
 
     pub fn is_proven(&self) -> bool {
-        self.readable.end == usize::MAX
+        self.is_proven
+    }
+
+    /// For an input that starts at `address`. Success shows that the driver has read its start, but the driver may
+    /// stop sooner than the arguments say: at the end of a property list's last value, or at the size of a kernel's
+    /// parameter. So only the first page is read directly.
+    pub fn for_input(self, address: u64) -> Memory {
+        let page = (address - address % PAGE) as usize;
+        if self.is_proven { Memory { readable: page..page.saturating_add(PAGE as usize), ..self } } else { self }
     }
 
     pub fn bytes(&self, address: u64, len: usize) -> Option<Cow<'static, [u8]>> {
         let start = address as usize;
-        if self.readable.contains(&start) && len <= self.readable.end - start {
-            // SAFETY: the range is readable, and the wrapper is done with it before it returns.
-            return Some(unsafe { std::slice::from_raw_parts(start as *const u8, len) }.into());
+        if !self.readable.contains(&start) || len > self.readable.end - start {
+            let copy = copy(address, len);
+            if copy.is_some() || !self.is_proven || kernel_copies() {
+                return copy.map(Cow::Owned);
+            }
         }
-        let mut bytes = Vec::new();
-        while bytes.len() < len {
-            let step = STEP.min(len - bytes.len());
-            append(&mut bytes, address, step)?;
-        }
-        Some(bytes.into())
+        // SAFETY: the range is readable, or the driver has accepted it and there is no other way to read it. The
+        // wrapper is done with it before it returns.
+        Some(unsafe { std::slice::from_raw_parts(start as *const u8, len) }.into())
     }
 
     /// A C string without its terminator, cut at `limit`.
@@ -72,11 +81,26 @@ impl Memory {
 }
 
 pub fn read_bytes(address: u64, len: usize) -> Option<Cow<'static, [u8]>> {
-    Memory { readable: 0..0 }.bytes(address, len)
+    Memory { readable: 0..0, is_proven: false }.bytes(address, len)
 }
 
 pub fn read_word(address: u64) -> Option<u64> {
     read_bytes(address, 8).map(|bytes| word(&bytes))
+}
+
+/// A sandbox may forbid the system call. A failed copy then says nothing about the address.
+pub fn kernel_copies() -> bool {
+    let byte = 0u8;
+    copy(&raw const byte as u64, 1).is_some()
+}
+
+fn copy(address: u64, len: usize) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    while bytes.len() < len {
+        let step = STEP.min(len - bytes.len());
+        append(&mut bytes, address, step)?;
+    }
+    Some(bytes)
 }
 
 /// Adds the next `len` bytes of what starts at `address`.
