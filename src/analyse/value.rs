@@ -33,6 +33,8 @@ pub enum Value {
     },
     Version(u32),
     Object(ObjectId),
+    /// A kernel with its name. JSON has only the id.
+    Kernel(Box<(ObjectId, Text)>),
     /// The start of a string, and the bytes in all of it.
     Text {
         text: Text,
@@ -67,8 +69,18 @@ pub struct Decoder<'a> {
 }
 
 impl Decoder<'_> {
+    /// The arguments as a finding shows them, with each kernel's name.
     pub fn arguments(&self) -> Arguments {
-        self.each_argument().collect()
+        let with_name = |((name, value), address): ((&'static str, Value), &u64)| match (
+            &value,
+            self.objects.get(*address).and_then(|object| object.kernel()),
+        ) {
+            (Value::Object(id), Some(kernel)) if id.kind == Kind::Kernel => {
+                (name, Value::Kernel(Box::new((*id, kernel.entry.name.clone()))))
+            }
+            _ => (name, value),
+        };
+        self.each_argument().zip(self.call.args).map(with_name).collect()
     }
 
     pub fn each_argument(&self) -> impl Iterator<Item = (&'static str, Value)> {
@@ -156,9 +168,25 @@ impl Decoder<'_> {
                 start => Value::List(vec![start, Value::More(unread)]),
             },
             Element::KernelArg => self.kernel_arg(bytes),
-            Element::Info => self.answer(self.call.answer_type(), bytes),
+            Element::Info => self.answer(self.answer_type(), bytes),
             _ => self.typed(param.ty, bytes, param.effect.is_some()),
         }
+    }
+
+    /// A command buffer's state 2 was "pending" until revision 0.9.8 of its extension, and has since become "finalized".
+    fn answer_type(&self) -> Option<Type> {
+        const WITHOUT_PENDING: u32 = 9 << 12 | 8;
+        let ty = self.call.answer_type()?;
+        if !matches!(ty.element, Element::Enum("command_buffer_state_khr")) {
+            return Some(ty);
+        }
+        let device = self.objects.get(self.call.at(0)).and_then(|object| object.queue()?.device.as_ref());
+        let group = match device.and_then(|device| device.extension_version("cl_khr_command_buffer")) {
+            Some(WITHOUT_PENDING..) => return Some(ty),
+            Some(_) => "command_buffer_state_khr_before_0_9_8",
+            None => "command_buffer_state_khr_of_any_revision",
+        };
+        Some(Type { element: Element::Enum(group), ..ty })
     }
 
     /// A driver that answers with another size than the specification's is shown as it is.

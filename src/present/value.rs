@@ -56,6 +56,7 @@ impl Value {
                 write!(f, "{}.{}.{}", version >> 22, version >> 12 & 0x3ff, version & 0xfff)
             }
             Value::Object(id) => id.write(f),
+            Value::Kernel(kernel) => write!(f, "{} \"{}\"", kernel.0, kernel.1),
             Value::Text { text, len } if *len > text.len() => write!(f, "{:?}... ({len} bytes)", &**text),
             Value::Text { text, .. } => write!(f, "{:?}", &**text),
             Value::Bytes(bytes) => {
@@ -124,6 +125,7 @@ impl Serialize for Value {
             Value::Single(number) if number.is_finite() => serializer.serialize_f32(*number),
             Value::Bool(truth) => serializer.serialize_bool(*truth),
             Value::Name(name) => serializer.serialize_str(name),
+            Value::Kernel(kernel) => serializer.collect_str(&kernel.0),
             Value::Text { text, len } if *len > text.len() => {
                 serializer.collect_str(&format_args!("{}... ({len} bytes)", &**text))
             }

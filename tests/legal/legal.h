@@ -15,6 +15,9 @@ static inline void fail_with(const char *function, cl_int status)
     setenv("STAND_IN_FAILS", setting, 1);
 }
 
+/* An extension function, with no prototype. */
+#define EXTENSION(result, name) ((result(*)())clGetExtensionFunctionAddressForPlatform(first_platform(), #name))
+
 /* The source's kernel "k". */
 static inline cl_kernel build_with(cl_context ctx, const char *source, const char *options)
 {

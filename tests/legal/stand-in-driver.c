@@ -3,6 +3,7 @@
  * Every kernel is called "k", has one parameter, and comes without argument info.
  *   STAND_IN_VERSION     replaces "OpenCL 3.1 stand-in"; when it is empty, the query fails
  *   STAND_IN_EXTENSIONS  replaces the device's extensions; when it is "?", the query fails
+ *   STAND_IN_REVISION    "7" gives cl_khr_command_buffer the revision 0.9.7
  *   STAND_IN_FAILS       "clFinish -5" makes that function give that status; see fail_with in legal.h */
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_icd.h>
@@ -59,10 +60,14 @@ static cl_int platform_info(void *object, INFO) {
 static cl_int device_info(void *object, INFO) {
     const char *version = setting("STAND_IN_VERSION", "OpenCL 3.1 stand-in");
     const char *extensions = setting("STAND_IN_EXTENSIONS", EXTENSIONS);
+    const char *revision = getenv("STAND_IN_REVISION");
     switch (query) {
     case CL_DEVICE_NAME: return TEXT("Stand-in device");
     case CL_DEVICE_VERSION: return *version ? TEXT(version) : CL_INVALID_VALUE;
     case CL_DEVICE_EXTENSIONS: return strcmp(extensions, "?") ? TEXT(extensions) : CL_INVALID_VALUE;
+    case CL_DEVICE_EXTENSIONS_WITH_VERSION:
+        if (!revision) return CL_INVALID_VALUE;
+        return VALUES(cl_name_version, {CL_MAKE_VERSION(0, 9, atoi(revision)), "cl_khr_command_buffer"});
     case CL_DEVICE_TYPE: return VALUES(cl_ulong, CL_DEVICE_TYPE_GPU);
     case CL_DEVICE_IMAGE_SUPPORT: return VALUES(cl_uint, CL_TRUE);
     case CL_DEVICE_MAX_WORK_GROUP_SIZE: return VALUES(size_t, 256);
@@ -131,9 +136,14 @@ static void *host_alloc(void *context, void *properties, size_t size, cl_uint al
 MAKERS(DEFINE_MAKER)
 OTHERS(DEFINE_OTHER)
 DEFINE_MAKER(clCreateSemaphoreWithPropertiesKHR, 2)
+DEFINE_MAKER(clCreateCommandBufferKHR, 3)
+
+static cl_int command_buffer_info(void *object, INFO) { return VALUES(cl_uint, 2); }
 
 static void *find_extension(void *owner, const char *name) {
     if (!strcmp(name, "clCreateSemaphoreWithPropertiesKHR")) return own_clCreateSemaphoreWithPropertiesKHR;
+    if (!strcmp(name, "clCreateCommandBufferKHR")) return own_clCreateCommandBufferKHR;
+    if (!strcmp(name, "clGetCommandBufferInfoKHR")) return command_buffer_info;
     if (!strcmp(name, "clHostMemAllocINTEL")) return host_alloc;
     return strncmp(name, "clEnqueue", 9) && strncmp(name, "clSet", 5) ? NULL : accept;
 }

@@ -58,6 +58,11 @@ pub enum Evidence {
     },
     /// The blobs that hold a captured launch's storages after it.
     Results(Vec<u64>),
+    /// The loader that found no platform, and the variables that name drivers which are set but which it does not read.
+    Loader {
+        path: String,
+        ignored: Vec<String>,
+    },
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

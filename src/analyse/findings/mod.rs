@@ -393,9 +393,11 @@ fn build_logs(step: &Step) -> Vec<BuildLog> {
 }
 
 fn complete(draft: Draft, case: &Case) -> Draft {
+    let circumstances =
+        if draft.is_injected { Vec::new() } else { resources::circumstances(case, !draft.causes.is_empty()) };
     Draft {
         args: Decoder { call: case.call, objects: &case.model.objects, limit: TEXT_LIMIT }.arguments(),
-        notes: if draft.is_injected { Vec::new() } else { resources::circumstances(case, !draft.causes.is_empty()) },
+        notes: [rules::broken_besides(case), circumstances].concat(),
         ..draft
     }
 }

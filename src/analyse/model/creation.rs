@@ -25,7 +25,11 @@ impl Model {
 
     pub(super) fn make(&mut self, call: &Call) {
         if let (Returns::New(kind), address @ 1..) = (call.function().returns, call.outcome().result) {
-            self.create(call, kind, address, 0);
+            if kind == Kind::Queue && self.is_default_queue_again(call, address) {
+                self.retain(address, call.origin());
+            } else {
+                self.create(call, kind, address, 0);
+            }
         }
         for (index, param) in
             call.function().params.iter().enumerate().filter(|(index, param)| param.out && call.args[*index] != 0)
@@ -40,6 +44,13 @@ impl Model {
                 }
             }
         }
+    }
+
+    /// A device has one default queue in a context. Asking for it again returns that queue, and retains it.
+    fn is_default_queue_again(&self, call: &Call, address: u64) -> bool {
+        let is_alive =
+            self.objects.get(address).is_some_and(|object| object.references > 0 && object.queue().is_some());
+        is_alive && queue_properties(call).is_some_and(|bits| bits & CL_QUEUE_ON_DEVICE_DEFAULT != 0)
     }
 
     /// What a query's answer is made of. Programs repeat their queries, so the last is remembered.

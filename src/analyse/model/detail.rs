@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 
-use cltrace_schema::api::Kind;
+use cltrace_schema::api::{Element, Kind};
 use cltrace_schema::cl::*;
+use cltrace_schema::format::bytes::word;
 use cltrace_schema::format::evidence::Answers;
 use serde::{Deserialize, Serialize};
 use serde_with::As;
@@ -63,6 +64,14 @@ impl Device {
     pub fn has_extension(&self, name: &str) -> Option<bool> {
         Some(self.answers.text(CL_DEVICE_EXTENSIONS)?.split_whitespace().any(|extension| extension == name))
     }
+
+    /// The revision of an extension, as a `cl_version`. Devices before OpenCL 3.0 seldom tell.
+    pub fn extension_version(&self, name: &str) -> Option<u32> {
+        let mut entries =
+            self.answers.bytes(CL_DEVICE_EXTENSIONS_WITH_VERSION)?.chunks_exact(Element::NameVersion.size());
+        let entry = entries.find(|entry| entry[4..].split(|byte| *byte == 0).next() == Some(name.as_bytes()))?;
+        Some(word(&entry[..4]) as u32)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -110,6 +119,11 @@ pub enum Event {
 }
 
 impl Object {
+    /// Its id, as messages give it: a kernel's is followed by its name.
+    pub fn label(&self) -> String {
+        self.kernel().map_or_else(|| self.id.to_string(), |kernel| format!("{} \"{}\"", self.id, kernel.entry.name))
+    }
+
     pub fn device(&self) -> Option<&Rc<Device>> {
         if let Detail::Device(device) = &self.detail { Some(device) } else { None }
     }
@@ -140,12 +154,16 @@ impl Object {
 
     /// Whether the driver keeps `other` alive for the sake of this object.
     pub fn holds(&self, other: ObjectId) -> bool {
-        let held = match &self.detail {
-            Detail::Memory(memory) => memory.parent.as_ref().map(|parent| parent.id),
-            Detail::Kernel(kernel) => kernel.entry.program.as_ref().map(|program| program.id),
-            Detail::Event(Event::Command { queue, .. }) => Some(queue.id),
-            _ => None,
+        let by_detail = match &self.detail {
+            Detail::Memory(memory) => memory.ancestors().any(|ancestor| ancestor.id == other),
+            Detail::Kernel(kernel) => kernel.entry.program.as_ref().is_some_and(|program| program.id == other),
+            // A command buffer has the detail of its queue.
+            Detail::Event(Event::Command { queue, .. }) | Detail::Queue(queue) => queue.id == other && self.id != other,
+            _ => false,
         };
-        self.references > 0 && (held == Some(other) || self.context.as_ref().is_some_and(|context| context.id == other))
+        let by_context = self.context.as_ref().is_some_and(|context| {
+            context.id == other || other.kind == Kind::Device && context.devices.iter().any(|device| device.id == other)
+        });
+        self.references > 0 && (by_detail || by_context)
     }
 }

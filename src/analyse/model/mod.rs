@@ -37,7 +37,7 @@ use serde::{Deserialize, Serialize};
 
 use super::number_map::NumberMap;
 use super::source::Sources;
-use crate::read::Call;
+use crate::read::{Call, Origin};
 use crate::units::Nanos;
 
 #[derive(Default, Clone, Serialize, Deserialize)]
@@ -181,7 +181,7 @@ impl Model {
             _ if call.failed() => {}
             Role::SetsPointerArgument => self.set_argument(call, Argument::Pointer(call.at(2)))?,
             Role::Makes => self.make(call),
-            Role::Retains => self.retain(call)?,
+            Role::Retains => self.retain(call.at(0), call.origin())?,
             Role::Finishes => {
                 let queue = self.objects.get(call.at(0))?.id.number;
                 self.backlog.finish(queue, call.start, end);
@@ -269,13 +269,12 @@ impl Model {
         Some(())
     }
 
-    fn retain(&mut self, call: &Call) -> Option<()> {
-        let object = self.objects.get_mut(call.at(0))?;
+    fn retain(&mut self, address: u64, origin: Origin) -> Option<()> {
+        let object = self.objects.get_mut(address)?;
         if object.released.take().is_some() {
             self.bytes = self.bytes.saturating_add(object.memory().map_or(0, |memory| memory.footprint()));
         }
         object.references = object.references.saturating_add(1);
-        let origin = call.origin();
         match object.retains.iter_mut().find(|(other, _)| (other.site, other.stack) == (origin.site, origin.stack)) {
             Some((_, count)) => *count = count.saturating_add(1),
             None => object.retains.push((origin, 1)),

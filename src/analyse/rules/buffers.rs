@@ -4,8 +4,9 @@ use cltrace_schema::api::{Function, Kind, Returns};
 use cltrace_schema::cl::*;
 
 use super::case::flags;
+use super::extensions::extends_memory;
 use super::{Case, Cause, Rule, cause, when};
-use crate::analyse::model::memory::{HOST_ACCESS, KERNEL_ACCESS};
+use crate::analyse::model::memory::{HOST_ACCESS, KERNEL_ACCESS, region_asked_by, size_asked_by};
 use crate::units::Bytes;
 
 const HOST_POINTER: u64 = CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR;
@@ -46,8 +47,7 @@ fn conflicting_flags(case: &Case) -> Option<Cause> {
 }
 
 fn host_pointer_and_flags(case: &Case) -> Option<Cause> {
-    // Vendors' flags give `host_ptr` other meanings.
-    let given = case.arg("flags").filter(|flags| flags >> 16 == 0)?;
+    let given = case.arg("flags").filter(|_| !extends_memory(case))?;
     match (case.arg("host_ptr")?, given & HOST_POINTER) {
         (1.., 0) => Some(
             cause!(
@@ -66,7 +66,7 @@ fn host_pointer_and_flags(case: &Case) -> Option<Cause> {
 }
 
 fn zero_size(case: &Case) -> Option<Cause> {
-    when(case.arg("size")? == 0 && case.arg("properties").unwrap_or(0) == 0)?;
+    when(case.arg("size")? == 0 && (!extends_memory(case) || case.status() == Some(CL_INVALID_BUFFER_SIZE)))?;
     Some(
         cause!(CL_INVALID_BUFFER_SIZE, "size is 0, and OpenCL has no empty buffers")
             .help("skip the work when the input is empty, or allocate at least 1 byte"),
@@ -75,8 +75,8 @@ fn zero_size(case: &Case) -> Option<Cause> {
 
 fn too_large(case: &Case) -> Option<Cause> {
     // Drivers allow more on purpose, and programs test for it.
-    case.unless_accepted()?;
-    let (size, (limit, device)) = (case.arg("size")?, case.limit(CL_DEVICE_MAX_MEM_ALLOC_SIZE)?);
+    when(case.failed() && (!extends_memory(case) || case.status() == Some(CL_INVALID_BUFFER_SIZE)))?;
+    let (size, (limit, device)) = (size_asked_by(case)?, case.limit(CL_DEVICE_MAX_MEM_ALLOC_SIZE)?);
     when(size > limit)?;
     let cause = cause!(
         CL_INVALID_BUFFER_SIZE,
@@ -97,7 +97,7 @@ fn too_large(case: &Case) -> Option<Cause> {
 }
 
 fn nested_sub_buffer(case: &Case) -> Option<Cause> {
-    let buffer = case.memory("buffer")?;
+    let buffer = case.memory("buffer").filter(|buffer| buffer.id.kind == Kind::Buffer)?;
     let parent = buffer.parent.as_ref()?.id;
     let cause = cause!(CL_INVALID_MEM_OBJECT, "{} is itself a sub-buffer of {parent}", buffer.id);
     Some(cause.help(format!("make it from {parent}, with {} added to the origin", buffer.origin)))
@@ -133,12 +133,8 @@ fn flags_beyond_parent(case: &Case) -> Option<Cause> {
     Some(cause.help("pass 0 to take the parent's flags"))
 }
 
-fn region(case: &Case) -> Option<[u64; 2]> {
-    case.words("buffer_create_info")?.try_into().ok()
-}
-
 fn region_outside_parent(case: &Case) -> Option<Cause> {
-    let ([origin, size], parent) = (region(case)?, case.object("buffer")?);
+    let ([origin, size], parent) = (region_asked_by(case)?, case.object("buffer")?);
     let whole = parent.memory()?.size;
     match size {
         0 => Some(cause!(CL_INVALID_BUFFER_SIZE, "the region's size is 0")),
@@ -156,7 +152,7 @@ fn region_outside_parent(case: &Case) -> Option<Cause> {
 }
 
 fn misaligned_region(case: &Case) -> Option<Cause> {
-    let ([origin, _], devices) = (region(case)?, case.devices()?);
+    let ([origin, _], devices) = (region_asked_by(case)?, case.devices()?);
     let alignments: Option<Vec<_>> =
         devices.iter().map(|device| Some((device.answers.number(CL_DEVICE_MEM_BASE_ADDR_ALIGN)? / 8).max(1))).collect();
     let bytes = alignments?.into_iter().min().filter(|bytes| origin % bytes != 0)?;

@@ -6,46 +6,13 @@ use cltrace_schema::api::Function;
 use cltrace_schema::cl::*;
 use serde::Serialize;
 
+use super::options::{bad_option, folders_and_switches};
 use super::{Case, Cause, Rule, cause, nearest, when};
 use crate::analyse::model::program::{Build, Code, Program};
 use crate::analyse::source::diagnostics::{self, Diagnostic};
 use crate::analyse::source::types::Numeric;
 use crate::analyse::source::words;
-use crate::units::{Text, counted, listed};
-
-const STANDARD_OPTIONS: [&str; 21] = [
-    "-w",
-    "-Werror",
-    "-g",
-    "-cl-single-precision-constant",
-    "-cl-denorms-are-zero",
-    "-cl-fp32-correctly-rounded-divide-sqrt",
-    "-cl-opt-disable",
-    "-cl-strict-aliasing",
-    "-cl-uniform-work-group-size",
-    "-cl-no-subgroup-ifp",
-    "-cl-mad-enable",
-    "-cl-no-signed-zeros",
-    "-cl-unsafe-math-optimizations",
-    "-cl-finite-math-only",
-    "-cl-fast-relaxed-math",
-    "-cl-kernel-arg-info",
-    "-create-library",
-    "-enable-link-options",
-    "-cl-std=CL1.1",
-    "-cl-std=CL1.2",
-    "-cl-std=CL3.0",
-];
-/// The start of a vendor's options, and that vendor.
-const VENDOR_OPTIONS: [(&str, &str); 7] = [
-    ("-cl-nv-", "NVIDIA"),
-    ("-nv-", "NVIDIA"),
-    ("-cl-intel-", "Intel"),
-    ("-cl-arm-", "Arm"),
-    ("-qcom-", "Qualcomm"),
-    ("-save-temps", "AMD"),
-    ("-fbin-", "AMD"),
-];
+use crate::units::{Text, counted};
 
 /// How a failed build went on one device.
 #[derive(Serialize, Clone)]
@@ -88,7 +55,10 @@ pub fn build_failure(program: &Program, status: i32) -> Option<Cause> {
     let BuildLog { device, options, log, diagnostics, .. } = logs.first()?;
     let errors: Vec<_> = diagnostics.iter().filter(|diagnostic| diagnostic.is_error).collect();
     let Some(first) = errors.first() else {
-        let line = log.lines().find(|line| line.to_lowercase().contains("error")).or(log.lines().next())?;
+        // A warning is no reason for a failure.
+        let mut lines = log.lines().filter(|line| !line.contains("warning"));
+        let line = lines.clone().find(|line| line.to_lowercase().contains("error"));
+        let line = line.or(lines.next().filter(|_| !log.contains("warning"))).unwrap_or("see the log");
         let cause = cause!(
             status,
             "building {} for {device} failed: {}",
@@ -107,8 +77,9 @@ pub fn build_failure(program: &Program, status: i32) -> Option<Cause> {
     let place = first.file.as_ref().map_or(format!("line {}", first.line), |file| format!("{file}:{}", first.line));
     let cause = cause!(
         status,
-        "{} has {} for {device}; the first, at {place}: {}",
+        "{} has {}{} for {device}; the first, at {place}: {}",
         program.id,
+        if diagnostics::has_more_errors(log) { "at least " } else { "" },
         counted(errors.len(), "compiler error"),
         first.message
     );
@@ -130,8 +101,7 @@ fn classic(error: &Diagnostic, program: &Program, options: &str) -> Option<Strin
             Pointers that the host stores there must come from clSVMAlloc; in a plain buffer, store indices".to_owned(),
         _ if message.contains("file not found") || message.contains("open source file") => match name {
             "stdio.h" | "stdlib.h" | "math.h" | "stdint.h" | "string.h" | "CL/cl.h" => format!("kernels cannot include the host's {name}: OpenCL C has printf and the mathematical functions built in"),
-            _ if options.contains("-I") => "a relative -I folder starts from the program's working directory: give the absolute path of the folder with that file".to_owned(),
-            _ => "add -I and the absolute path of the folder with that file to the options".to_owned(),
+            _ => missing_include(name, program, options),
         },
         _ if is_undeclared && !name.is_empty() && name == name.to_uppercase() => format!("if {name} is a macro that the host sets, add -D {name}=value to the options"),
         _ if is_undeclared && !message.contains("did you mean") => {
@@ -143,8 +113,34 @@ fn classic(error: &Diagnostic, program: &Program, options: &str) -> Option<Strin
     })
 }
 
+/// Help for an included file that the compiler did not find.
+fn missing_include(name: &str, program: &Program, options: &str) -> String {
+    let mut includes = program.build.iter().flat_map(|build| &build.includes);
+    let found = includes.find_map(|(included, file)| file.as_ref().filter(|_| **included == *name)?.path.as_ref());
+    let (folders, _) = folders_and_switches(options);
+    let is_quoted =
+        |folder: &String| ['"', '\''].into_iter().any(|quote| options.contains(&format!("{folder}{quote}")));
+    let holder = found.and_then(|path| folders.iter().find(|folder| path.starts_with(folder.as_str())));
+    match (found, holder) {
+        (Some(path), Some(folder)) if is_quoted(folder) && folder.contains(' ') => format!(
+            "the file is there, as {path}, but this driver takes neither quotes nor spaces in a folder: use a path without them"
+        ),
+        (Some(path), Some(folder)) if is_quoted(folder) => {
+            format!("the file is there, as {path}, and this driver keeps the quotes around the folder: try without them")
+        }
+        (Some(path), _) if !path.starts_with('/') => {
+            format!("the file is there, as {path}, but this driver does not look in that place: add -I and the absolute path of its folder")
+        }
+        (Some(path), _) => format!("the file is there, as {path}, but this driver does not find it"),
+        _ if folders.iter().any(|folder| !folder.starts_with('/')) => {
+            "a relative -I folder starts from the program's working directory: give the absolute path of the folder with that file".to_owned()
+        }
+        _ => "add -I and the absolute path of the folder with that file to the options".to_owned(),
+    }
+}
+
 /// The program, if the call has just built it.
-fn built<'a>(case: &Case<'a>) -> Option<(&'a Rc<Program>, &'a Rc<Build>)> {
+pub fn built<'a>(case: &Case<'a>) -> Option<(&'a Rc<Program>, &'a Rc<Build>)> {
     let program = case.step.model.objects.created(case.program())?.program()?;
     Some((program, program.build.as_ref().filter(|build| build.origin == case.origin())?))
 }
@@ -166,38 +162,6 @@ fn compiler_refused(case: &Case) -> Option<Cause> {
     })
 }
 
-fn bad_option(case: &Case) -> Option<Cause> {
-    let status =
-        case.has_status(&[CL_INVALID_BUILD_OPTIONS, CL_INVALID_COMPILER_OPTIONS, CL_INVALID_LINKER_OPTIONS])?;
-    let options = case.text("options")?;
-    let words = shlex::split(&options).unwrap_or_else(|| options.split_whitespace().map(str::to_owned).collect());
-    let is_standard = |(index, word): &(usize, &String)| {
-        let follows_flag = index.checked_sub(1).is_some_and(|before| words[before] == "-D" || words[before] == "-I");
-        let has_operand = word.len() > 2 || index + 1 < words.len();
-        follows_flag
-            || (word.starts_with("-D") || word.starts_with("-I")) && has_operand
-            || STANDARD_OPTIONS.contains(&word.as_str())
-            || *word == "-cl-std=CL2.0"
-    };
-    let odd: Vec<_> = words.iter().enumerate().filter(|word| !is_standard(word)).map(|(_, word)| word).collect();
-    let first = odd.first()?;
-    let cause = cause!(
-        status,
-        "options has {}, which the specification does not define",
-        listed(odd.iter().map(|word| format!("\"{word}\"")))
-    );
-    Some(match (VENDOR_OPTIONS.iter().find(|(start, _)| first.starts_with(start)), nearest(first, STANDARD_OPTIONS)) {
-        (Some((_, vendor)), _) => {
-            cause.help(format!("only {vendor}'s compiler knows it: add it only for that vendor's devices"))
-        }
-        _ if !first.starts_with('-') => {
-            cause.help("a path or a macro's value with a space in it is read as two options")
-        }
-        (_, Some(near)) => cause.help(format!("did you mean {near}?")),
-        _ => cause.help("remove it, or check the driver's manual"),
-    })
-}
-
 fn no_compiler(case: &Case) -> Option<Cause> {
     case.has_status(&[CL_COMPILER_NOT_AVAILABLE])?;
     let device =
@@ -209,7 +173,7 @@ fn no_compiler(case: &Case) -> Option<Cause> {
 }
 
 fn has_kernels(case: &Case) -> Option<Cause> {
-    let program = case.subject().filter(|_| case.failed())?.id;
+    let program = case.subject().filter(|_| case.status() == Some(CL_INVALID_OPERATION))?.id;
     let kernel = case
         .model
         .objects
@@ -217,7 +181,7 @@ fn has_kernels(case: &Case) -> Option<Cause> {
         .filter(|object| object.kernel().is_some() && object.holds(program))
         .min_by_key(|object| object.id)?;
     Some(
-        cause!(CL_INVALID_OPERATION, "{program} still has {}, and cannot be built again", kernel.id)
+        cause!(CL_INVALID_OPERATION, "{program} still has {}, and cannot be built again", kernel.label())
             .help("release its kernels first, or make a new program")
             .made(kernel),
     )
@@ -228,7 +192,13 @@ fn nothing_to_build(case: &Case) -> Option<Cause> {
     let from = match object.program()?.code {
         Code::BuiltIn => "built-in kernels",
         Code::Linked(_) => "clLinkProgram",
-        Code::Binary(_) if case.function().name == "clCompileProgram" => "a binary",
+        // cl_khr_spir compiles binaries.
+        Code::Binary(_)
+            if case.function().name == "clCompileProgram"
+                && !case.text("options").is_some_and(|options| options.contains("spir")) =>
+        {
+            "a binary"
+        }
         _ => return None,
     };
     Some(cause!(CL_INVALID_OPERATION, "{} comes from {from}, and has no source to compile", object.id).made(object))
@@ -236,6 +206,8 @@ fn nothing_to_build(case: &Case) -> Option<Cause> {
 
 fn input_not_compiled(case: &Case) -> Option<Cause> {
     case.unless_accepted()?;
+    // Drivers also find this out only while they link.
+    let status = case.has_status(&[CL_LINK_PROGRAM_FAILURE, CL_INVALID_PROGRAM]).unwrap_or(CL_INVALID_OPERATION);
     case.words("input_programs")?.into_iter().enumerate().find_map(|(index, address)| {
         let program = case.model.objects.get(address)?.program().filter(|program| program.source().is_some())?;
         let state = match &program.build {
@@ -243,7 +215,7 @@ fn input_not_compiled(case: &Case) -> Option<Cause> {
             Some(build) if build.has_failed() => "failed to compile",
             Some(build) => when(!build.only_compiles).map(|()| "was built into an executable")?,
         };
-        let cause = cause!(CL_INVALID_OPERATION, "input_programs[{index}] is {}, which {state}", program.id)
+        let cause = cause!(status, "input_programs[{index}] is {}, which {state}", program.id)
             .help("compile each input with clCompileProgram, and check the status");
         Some(cause.follows(program.build.as_ref().filter(|build| build.has_failed()).map(|build| build.origin)))
     })

@@ -47,7 +47,7 @@ impl Cause {
 
     /// Notes where an object was made, if the trace has that.
     pub fn made(self, object: &Object) -> Cause {
-        if object.made.is_some() { self.note(format!("{} was made", object.id), object.made) } else { self }
+        if object.made.is_some() { self.note(format!("{} was made", object.label()), object.made) } else { self }
     }
 
     pub fn follows(self, failure: Option<Origin>) -> Cause {
@@ -131,11 +131,17 @@ impl<'a> Deref for Case<'a> {
 }
 
 impl<'a> Case<'a> {
-    /// For rules that only the driver's refusal makes certain.
+    /// For mistakes that no driver lets pass. If one has, the trace lacks something that makes the call right.
     pub fn unless_accepted(&self) -> Option<()> {
         (!self.succeeded()).then_some(())
     }
 
+    /// The status of a call that has failed with one.
+    pub fn error(&self) -> Option<i32> {
+        self.status().filter(|status| *status != 0)
+    }
+
+    /// For rules that only the driver's refusal makes certain.
     pub fn has_status(&self, statuses: &[i32]) -> Option<i32> {
         self.status().filter(|status| statuses.contains(status))
     }

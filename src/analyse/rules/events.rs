@@ -30,6 +30,8 @@ fn no_profiling(case: &Case) -> Option<Cause> {
             );
             cause.help("make the queue with that property").note(format!("{} was made", queue.id), queue.made)
         }
+        // A callback may have told the program that the command is complete.
+        Event::Command { has_callback: true, .. } => return None,
         Event::Command { id, .. } => {
             let command = case.model.backlog.get(*id).filter(|command| command.deadline.is_none())?;
             let cause = cause!(

@@ -78,9 +78,11 @@ fn null(case: &Case) -> Option<Cause> {
     let name = case.function().name;
     let may_be_null = |given: &Given| match given.kind {
         Kind::Platform => case.status() != Some(CL_INVALID_PLATFORM),
-        Kind::Device => name.starts_with("clGetKernel") || name.contains("MemAlloc"),
+        Kind::Device if name.starts_with("clGetKernel") || name == "clSharedMemAllocINTEL" => true,
+        // Extensions often let NULL stand for any device, or for none.
+        Kind::Device => name.ends_with(char::is_uppercase) && case.status() != Some(CL_INVALID_DEVICE),
         Kind::Queue => name.starts_with("clCommand"),
-        _ => false,
+        _ => ["mem_list", "content_size_buffer"].contains(&given.param.name),
     };
     let given = given(case).find(|given| given.address == 0 && !may_be_null(given))?;
     let earlier = case.history.failed_to_give.get(&given.kind.family()).copied();
@@ -99,13 +101,13 @@ fn released(case: &Case) -> Option<Cause> {
     let object = given.object?;
     let cause = match given.param.effect {
         Some(Effect::Release) => {
-            cause!(given.status(), "{} is released again, and the program has no reference left", object.id)
+            cause!(given.status(), "{} is released again, and the program has no reference left", object.label())
                 .help("release once for each creation and each retain, and set the handle to NULL afterwards")
         }
-        _ => cause!(given.status(), "{} is {}, which the program has released", given.name(), object.id)
+        _ => cause!(given.status(), "{} is {}, which the program has released", given.name(), object.label())
             .help("release it after its last use, or retain it for as long as this code needs it"),
     };
-    Some(cause.made(object).note(format!("{}'s last reference was released", object.id), object.released))
+    Some(cause.made(object).note("its last reference was released", object.released))
 }
 
 /// Whether the program has released the object in an earlier call, and nothing keeps it alive for it.
@@ -123,7 +125,7 @@ fn not_an_object(case: &Case) -> Option<Cause> {
     let given = given(case).find(|given| given.address != 0 && given.object.is_none() && is_blamed(given))?;
     let cause = cause!(
         given.status(),
-        "{} is {:#x}, which no call has given to the program as a {}",
+        "{} is {:#x}, which is no live {} that a call has given to the program",
         given.name(),
         given.address,
         given.kind.name()
@@ -143,22 +145,32 @@ fn wrong_kind(case: &Case) -> Option<Cause> {
             found.kind.family() != wanted.family() || by_name.is_some() && ![wanted, Kind::Mem].contains(&found.kind),
         )?;
         Some(
-            cause!(given.status(), "{} is {found}, and must be of the kind {}", given.name(), wanted.name())
-                .made(given.object?),
+            cause!(
+                given.status(),
+                "{} is {}, and must be of the kind {}",
+                given.name(),
+                given.object?.label(),
+                wanted.name()
+            )
+            .made(given.object?),
         )
     })
 }
 
 fn other_context(case: &Case) -> Option<Cause> {
-    let mut placed = given(case).filter_map(|given| Some((given.object?.context.as_ref()?, given.object?, given)));
+    // AMD's copy between two devices is meant for buffers of two contexts.
+    when(case.function().name != "clEnqueueCopyBufferP2PAMD")?;
+    // The specification has long said nothing of a header's context.
+    let checked = given(case).filter(|given| given.param.name != "input_headers" || case.failed());
+    let mut placed = checked.filter_map(|given| Some((given.object?.context.as_ref()?, given.object?, given)));
     let (home, first, _) = placed.next()?;
     let (context, object, given) = placed.find(|(context, ..)| context.id != home.id)?;
-    let first = if first.id == home.id { "the call".to_owned() } else { first.id.to_string() };
+    let first = if first.id == home.id { "the call".to_owned() } else { first.label() };
     let cause = cause!(
         CL_INVALID_CONTEXT,
         "{} is {} of {}, but {first} belongs to {}",
         given.name(),
-        object.id,
+        object.label(),
         context.id,
         home.id
     );
@@ -172,7 +184,8 @@ fn other_context(case: &Case) -> Option<Cause> {
 }
 
 fn device_outside_context(case: &Case) -> Option<Cause> {
-    case.unless_accepted()?;
+    // Some drivers take a sub-device in its parent's context.
+    when(case.failed())?;
     let context = case.subject()?.context.as_ref().filter(|context| !context.devices.is_empty())?;
     let is_outside = |given: &Given| {
         given.kind == Kind::Device && context.devices.iter().all(|device| device.address != given.address)

@@ -7,6 +7,7 @@ use cltrace_schema::cl::*;
 
 use super::arguments::{is_taken_as_handle, label};
 use super::handles::is_gone;
+use super::options::folders_and_switches;
 use super::{Case, Cause, Rule, cause, when};
 use crate::analyse::model::detail::Device;
 use crate::analyse::model::kernel::{Argument, Entry};
@@ -16,6 +17,10 @@ use crate::units::listed;
 
 pub fn rules(function: &Function) -> &'static [Rule] {
     match function.handle(Kind::Kernel) {
+        // A query about a launch needs no live arguments, and uses no memory.
+        Some(1..) if function.name.starts_with("clGet") => {
+            &[not_built_for_device, unset_arguments, dimensions, empty_range, range_overflows]
+        }
         Some(1..) => &[
             not_built_for_device,
             unset_arguments,
@@ -76,7 +81,10 @@ fn not_built_for_device(case: &Case) -> Option<Cause> {
 }
 
 fn unset_arguments(case: &Case) -> Option<Cause> {
-    let (kernel, id) = (case.kernel().filter(|_| case.is_whole && !case.succeeded())?, case.object("kernel")?.id);
+    // A command buffer's mutable launch may get its arguments later.
+    let needs_all = case.function().event().is_some() && !case.succeeded();
+    when(case.is_whole && (needs_all || case.status() == Some(CL_INVALID_KERNEL_ARGS)))?;
+    let (kernel, id) = (case.kernel()?, case.object("kernel")?.id);
     let unset: Vec<_> =
         (0..kernel.arguments.len()).filter(|index| kernel.arguments[*index] == Argument::Unset).collect();
     when(!unset.is_empty())?;
@@ -89,8 +97,9 @@ fn unset_arguments(case: &Case) -> Option<Cause> {
     Some(match unset.iter().find_map(|index| case.history.failed_arguments.get(&(id, *index as u64))) {
         Some(attempt) => cause.help("the call that should have set it failed: fix that one").follows(Some(*attempt)),
         None => cause.help(format!(
-            "set all {} with clSetKernelArg on {id}; look for an index that is used twice",
-            kernel.arguments.len()
+            "set all {} with clSetKernelArg on {}; look for an index that is used twice",
+            kernel.arguments.len(),
+            case.object("kernel")?.label()
         )),
     })
 }
@@ -117,18 +126,20 @@ fn released_argument(case: &Case) -> Option<Cause> {
 }
 
 fn dimensions(case: &Case) -> Option<Cause> {
-    let most = case.limit(CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS).map_or(3, |(most, _)| most);
-    let given = case.arg("work_dim").filter(|given| !(1..=most).contains(given))?;
-    let cause = about(
-        case,
-        CL_INVALID_WORK_DIMENSION,
-        format!("work_dim is {given}, and must be from 1 to CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS, {most}"),
-    );
+    let text = match (case.arg("work_dim")?, case.limit(CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS)) {
+        (0, _) => "work_dim is 0, and must be at least 1".to_owned(),
+        (given, Some((most, _))) if given > most => {
+            format!("work_dim is {given}, and CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS is {most}")
+        }
+        _ => return None,
+    };
+    let cause = about(case, CL_INVALID_WORK_DIMENSION, text);
     Some(cause.help("work_dim is the number of elements in the arrays of sizes"))
 }
 
 fn empty_range(case: &Case) -> Option<Cause> {
-    case.unless_accepted()?;
+    let is_forbidden = case.device().and_then(|device| device.version()).is_some_and(|version| version < (2, 1));
+    when(is_forbidden && !case.succeeded() || case.status() == Some(CL_INVALID_GLOBAL_WORK_SIZE))?;
     let text = match case.arg("global_work_size")? {
         0 => "global_work_size is NULL".to_owned(),
         _ => format!("global_work_size[{}] is 0", sizes(case, "global_work_size")?.iter().position(|size| *size == 0)?),
@@ -145,7 +156,7 @@ fn range_overflows(case: &Case) -> Option<Cause> {
     sizes(case, "global_work_size")?.into_iter().enumerate().find_map(|(axis, size)| {
         let offset = offsets.get(axis).copied().unwrap_or(0);
         let (status, what) = match offset.checked_add(size) {
-            _ if size > most || size >> 63 != 0 && case.failed() => {
+            _ if size > most || size >> 63 != 0 && case.status() == Some(CL_INVALID_GLOBAL_WORK_SIZE) => {
                 (CL_INVALID_GLOBAL_WORK_SIZE, format!("global_work_size[{axis}] {size}"))
             }
             Some(end) if end <= most => return None,
@@ -182,7 +193,10 @@ fn not_required_size(case: &Case) -> Option<Cause> {
     let required = entry(case)?.on(case.device()?)?.required_size.filter(|sizes| sizes.iter().any(|size| *size > 0))?;
     let given = match sizes(case, "local_work_size") {
         Some(local) => when(!local.iter().chain(&[1, 1]).take(3).eq(&required)).map(|()| shown(&local))?,
-        None => case.has_status(&[CL_INVALID_WORK_GROUP_SIZE]).map(|_| "NULL".to_owned())?,
+        None => {
+            when(case.arg("local_work_size")? == 0 && case.status() == Some(CL_INVALID_WORK_GROUP_SIZE))?;
+            "NULL".to_owned()
+        }
     };
     let cause = about(
         case,
@@ -194,16 +208,17 @@ fn not_required_size(case: &Case) -> Option<Cause> {
 
 fn group_over_limit(case: &Case) -> Option<Cause> {
     let (local, device) = (sizes(case, "local_work_size")?, case.device()?);
-    let of_device = device.answers.number(CL_DEVICE_MAX_WORK_GROUP_SIZE)?;
-    // NVIDIA's driver states 256 for every kernel, and runs larger groups.
-    let of_kernel = entry(case).filter(|_| !case.succeeded()).and_then(|entry| entry.on(device)?.work_group_size);
-    let (name, limit) = match (product(&local), of_kernel) {
-        (items, _) if items > of_device => ("CL_DEVICE_MAX_WORK_GROUP_SIZE", of_device),
-        (items, Some(limit))
-            if items > limit
-                && not_divisible(case).is_none()
-                && case.has_status(&[CL_INVALID_WORK_GROUP_SIZE, CL_OUT_OF_RESOURCES]).is_some() =>
-        {
+    let is_passed = |limit: &u64| product(&local) > *limit;
+    let of_device = device.answers.number(CL_DEVICE_MAX_WORK_GROUP_SIZE).filter(is_passed);
+    let of_kernel = entry(case).and_then(|entry| entry.on(device)?.work_group_size);
+    let is_refused = case.has_status(&[CL_INVALID_WORK_GROUP_SIZE, CL_OUT_OF_RESOURCES]).is_some();
+    // Neither limit alone is proof. AMD's runtime states 256 for the device and up to 1024 for a kernel. NVIDIA's
+    // states 256 for every kernel, and runs larger groups.
+    let (name, limit) = match (of_device, of_kernel) {
+        (_, Some(limit)) if !is_passed(&limit) => return None,
+        (Some(limit), Some(own)) if own <= limit => ("CL_DEVICE_MAX_WORK_GROUP_SIZE", limit),
+        (Some(limit), None) if is_refused => ("CL_DEVICE_MAX_WORK_GROUP_SIZE", limit),
+        (_, Some(limit)) if of_device.is_some() || is_refused && not_divisible(case).is_none() => {
             ("this kernel's CL_KERNEL_WORK_GROUP_SIZE", limit)
         }
         _ => return None,
@@ -235,22 +250,22 @@ fn not_divisible(case: &Case) -> Option<Cause> {
     )))
 }
 
-/// A smaller last group needs OpenCL C 2.0 or later, on a device that has the feature.
+/// A smaller last group needs OpenCL C 2.0 or later on a device that has the feature, or Arm's option for it.
 fn needs_uniform_groups(case: &Case, device: &Device) -> Option<bool> {
-    let has_feature = device
-        .answers
-        .number(CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT)
-        .map_or(device.version()? >= (2, 0), |support| support != 0);
+    let has_feature = match device.answers.number(CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT) {
+        Some(support) => support != 0,
+        None => device.version()? >= (2, 0),
+    };
     let program = entry(case)?.program.as_ref()?;
-    let options = &program.build.as_ref()?.options;
-    let is_old_language = program.source().is_some()
-        && !["-cl-std=CL2", "-cl-std=CL3", "-cl-std=CLC++", "non-uniform"]
-            .iter()
-            .any(|option| options.contains(option));
+    let (_, options) = folders_and_switches(&program.build.as_ref()?.options);
+    let has_new_language = |option: &String| option.starts_with("-cl-std") && !option.to_uppercase().contains("CL1.");
+    // A linked program may have got the option in the compilation of any of its parts.
+    let may_have_arm_option = options.iter().any(|option| option.contains("non-uniform"))
+        || program.source().is_none() && device.has_extension("cl_arm_non_uniform_work_group_size") != Some(false);
+    let is_old_language = program.source().is_some() && !options.iter().any(has_new_language);
     Some(
-        !has_feature && !options.contains("non-uniform")
-            || is_old_language
-            || options.contains("-cl-uniform-work-group-size"),
+        (!has_feature || is_old_language) && !may_have_arm_option
+            || options.iter().any(|option| option == "-cl-uniform-work-group-size"),
     )
 }
 
@@ -292,7 +307,11 @@ fn constant_over_limit(case: &Case) -> Option<Cause> {
             .then(|| format!("it has {count} __constant arguments, and CL_DEVICE_MAX_CONSTANT_ARGS is {most}"))
     };
     Some(
-        about(case, CL_OUT_OF_RESOURCES, too_large.or_else(|| case.unless_accepted().and_then(|()| too_many()))?)
-            .help("declare the parameter as `__global const`"),
+        about(
+            case,
+            CL_OUT_OF_RESOURCES,
+            too_large.or_else(|| case.has_status(&[CL_OUT_OF_RESOURCES]).and_then(|_| too_many()))?,
+        )
+        .help("declare the parameter as `__global const`"),
     )
 }

@@ -20,31 +20,36 @@ pub fn rules(function: &Function) -> &'static [Rule] {
 
 fn no_platform(case: &Case) -> Option<Cause> {
     let evidence = case.evidence();
-    let [Evidence::Vendors(vendors)] = &*evidence else { return None };
+    let [Evidence::Vendors(vendors), rest @ ..] = &*evidence else { return None };
     let place = match &vendors.variable {
         Some(variable) => format!("{}, which {variable} names", vendors.folder),
         None => vendors.folder.clone(),
     };
-    let install = "install your device's OpenCL driver, or one for the CPU (Debian: pocl-opencl-icd); in a container, add its .icd file too";
+    let status = CL_PLATFORM_NOT_FOUND_KHR;
     let cause = match (&vendors.problem, &vendors.files[..]) {
-        (Some(problem), []) => {
-            cause!(CL_PLATFORM_NOT_FOUND_KHR, "the loader looks for drivers in {place}, and cannot list it: {problem}")
-        }
-        (_, []) => {
-            cause!(CL_PLATFORM_NOT_FOUND_KHR, "the loader looks for drivers in {place}, and it has no .icd file")
-        }
-        _ => {
-            return Some(
-                with_vendors(cause!(CL_PLATFORM_NOT_FOUND_KHR, "no driver in {place} gave a platform"), vendors)
-                    .help("repair or reinstall these drivers; `cltrace doctor` tries each again"),
-            );
-        }
+        (Some(problem), []) => cause!(status, "the loader looks for drivers in {place}, and cannot list it: {problem}")
+            .help(help_without_vendor_files(vendors)),
+        (_, []) => cause!(status, "the loader looks for drivers in {place}, and it has no .icd file")
+            .help(help_without_vendor_files(vendors)),
+        _ => with_vendors(cause!(status, "no driver in {place} gave a platform"), vendors)
+            .help("repair or reinstall these drivers; `cltrace doctor` tries each again"),
     };
-    Some(cause.help(
-        vendors.variable.as_ref().map_or(install.to_owned(), |variable| {
-            format!("correct {variable}, or unset it to use /etc/OpenCL/vendors")
-        }),
-    ))
+    let [Evidence::Loader { path, ignored }] = rest else { return Some(cause) };
+    Some(ignored.iter().fold(cause.note(format!("the loader is {path}"), None), |cause, variable| {
+        cause.note(format!("{variable} is set, but this loader does not read it"), None)
+    }))
+}
+
+/// What to do when a loader is told of no driver.
+pub fn help_without_vendor_files(vendors: &Vendors) -> String {
+    const SYSTEM: &str = "/etc/OpenCL/vendors";
+    match &vendors.variable {
+        Some(variable) => format!("correct {variable}, or unset it to use the loader's own folder"),
+        None if vendors.folder.trim_end_matches('/') != SYSTEM => format!(
+            "this loader was built with a folder of its own: put a driver's .icd file there, or set OCL_ICD_VENDORS={SYSTEM}/ to use the system's drivers"
+        ),
+        None => "install your device's OpenCL driver, or one for the CPU (Debian: pocl-opencl-icd); in a container, add its .icd file too".to_owned(),
+    }
 }
 
 fn with_vendors(cause: Cause, vendors: &Vendors) -> Cause {
@@ -57,13 +62,15 @@ fn with_vendors(cause: Cause, vendors: &Vendors) -> Cause {
 fn broken_driver(case: &Case) -> Option<Cause> {
     when(case.end.is_none())?;
     let mut vendors = case.trace.launches.values().find_map(|launch| launch.vendors.clone())?;
-    vendors.files.retain(|vendor| vendor.problem.is_some());
+    // A loader passes over a driver that merely does not load.
+    let stops_a_program = |problem: &str| problem.starts_with("it crashes") || problem.starts_with("it hangs");
+    vendors.files.retain(|vendor| vendor.problem.as_deref().is_some_and(stops_a_program));
     when(!vendors.files.is_empty())?;
     let cause = cause!(
         0,
-        "the loader loads every driver in {} in this call, and {} of them failed when tried alone",
-        vendors.folder,
-        vendors.files.len()
+        "the loader loads every driver in this call, and {} of those in {} failed when tried alone",
+        vendors.files.len(),
+        vendors.folder
     );
     Some(with_vendors(cause, &vendors).help("reinstall that driver, or remove its .icd file"))
 }

@@ -1,12 +1,14 @@
 //! Rules that follow from a signature alone: counts and their lists, required pointers, constants and
 //! property lists.
 
-use cltrace_schema::api::{Element, Function, Kind, Length, Shape};
+use cltrace_schema::api::layout::Reading;
+use cltrace_schema::api::{Element, Function, Kind, Length, Param, Shape};
 use cltrace_schema::cl::*;
 use cltrace_schema::format::calls::Cell;
 use cltrace_schema::{names, properties};
 
 use super::case::constant;
+use super::extensions::{FIRST_OF_EXTENSIONS, cannot_be_in, extends_memory};
 use super::{Case, Cause, Rule, cause, when};
 use crate::units::listed;
 
@@ -44,14 +46,21 @@ pub fn rules(_function: &Function) -> &'static [Rule] {
         no_output,
         required_pointer,
         data_without_callback,
-        unknown_constant,
+        impossible_constant,
+        negative_flags,
+        refused_flags,
         bad_property,
+        refused_property,
     ]
 }
 
 fn unreadable(case: &Case) -> Option<Cause> {
     case.unless_accepted()?;
-    case.function().params.iter().enumerate().filter(|(_, param)| !param.out).find_map(|(index, param)| {
+    let function = case.function();
+    // The driver may ignore a careful pointer, or read less of it.
+    let is_needed =
+        |param: &Param| !param.out && param.pointee.is_some_and(|at| function.pointees[at].reading != Reading::Careful);
+    function.params.iter().enumerate().filter(|(_, param)| is_needed(param)).find_map(|(index, param)| {
         let (name, address) = (param.name, case.args[index]);
         if case.cell(index) == Cell::Unreadable {
             let cause = cause!(CL_INVALID_VALUE, "{name} is {address:#x}, where not all of the memory that the call needs can be read");
@@ -120,7 +129,8 @@ fn no_output(case: &Case) -> Option<Cause> {
         let (list, [room, count]) =
             (param.name, [room, count].map(|at| (params[at as usize].name, case.at(at.into()))));
         match (*pointer, room.1, count.1) {
-            (1.., 0, _) => Some(
+            // A program may have no kernels, and then needs no room.
+            (1.., 0, _) if list != "kernels" || case.failed() => Some(
                 cause!(CL_INVALID_VALUE, "{} is 0, but {list} is not NULL", room.0)
                     .help(format!("ask for the count first, with NULL for {list}, and handle a count of 0")),
             ),
@@ -137,6 +147,10 @@ fn no_output(case: &Case) -> Option<Cause> {
 fn required_pointer(case: &Case) -> Option<Cause> {
     let function = case.function().name;
     let status_if_required = |name: &str| match (name, function) {
+        // An imported hardware buffer brings its own.
+        ("image_format" | "image_desc", _) if extends_memory(case) => None,
+        // Freeing NULL does nothing, and a query about it has an answer.
+        ("ptr", _) if !function.starts_with("clEnqueue") => None,
         ("image_format", _) if function.starts_with("clCreate") => Some(CL_INVALID_IMAGE_FORMAT_DESCRIPTOR),
         ("image_desc", _) if function.starts_with("clCreate") => Some(CL_INVALID_IMAGE_DESCRIPTOR),
         ("pfn_notify", _) if function.starts_with("clSet") => Some(CL_INVALID_VALUE),
@@ -159,75 +173,108 @@ fn data_without_callback(case: &Case) -> Option<Cause> {
     )
 }
 
-fn unknown_constant(case: &Case) -> Option<Cause> {
-    case.unless_accepted()?;
-    case.function().params.iter().zip(case.args).filter(|(param, _)| param.ty.shape == Shape::Value).find_map(
-        |(param, value)| {
-            let name = param.name;
-            match param.ty.element {
-                Element::Flags("device_type") if *value == 0 => {
-                    Some(cause!(CL_INVALID_DEVICE_TYPE, "{name} is 0").help("pass CL_DEVICE_TYPE_ALL, or one type"))
-                }
-                Element::Flags(group) if names::find(group, *value as i64).is_none() => {
-                    let known = names::group(group)
-                        .iter()
-                        .filter(|flag| flag.value.count_ones() == 1)
-                        .fold(0, |bits, flag| bits | flag.value as u64);
-                    let status = if group == "device_type" { CL_INVALID_DEVICE_TYPE } else { CL_INVALID_VALUE };
-                    when(value & !known != 0)?;
-                    Some(
-                        cause!(status, "{name} has the bits {:#x}, which no cl_{group} constant has", value & !known)
-                            .help("check the order of the arguments, and that the value is initialised"),
-                    )
-                }
-                Element::Enum(group)
-                    if name != "param_name"
-                        && group != "execution_status"
-                        && names::find(group, *value as i64).is_none() =>
-                {
-                    let valid = listed(names::group(group).iter().map(|constant| constant.name));
-                    Some(
-                        cause!(CL_INVALID_VALUE, "{name} is {value:#x}, which is no cl_{group}")
-                            .help(format!("the choices are {valid}")),
-                    )
-                }
-                _ => None,
-            }
-        },
+fn impossible_constant(case: &Case) -> Option<Cause> {
+    when(case.failed())?;
+    case.function().params.iter().zip(case.args).find_map(|(param, value)| {
+        let (Element::Enum(group), Shape::Value, name) = (param.ty.element, param.ty.shape, param.name) else {
+            return None;
+        };
+        when(name != "param_name" && cannot_be_in(group, *value))?;
+        let valid = listed(names::group(group).iter().map(|constant| constant.name));
+        Some(
+            cause!(CL_INVALID_VALUE, "{name} is {value:#x}, which is no cl_{group}")
+                .help(format!("the choices are {valid}")),
+        )
+    })
+}
+
+/// No extension has all the upper bits. Fewer prove nothing: a vendor's `1 << 31` is an `int`, and so sets 33 of them.
+fn negative_flags(case: &Case) -> Option<Cause> {
+    when(case.failed())?;
+    case.function().params.iter().zip(case.args).find_map(|(param, value)| {
+        let (Element::Flags(group), Shape::Value, negative @ -0x1_0000..0) =
+            (param.ty.element, param.ty.shape, *value as i64)
+        else {
+            return None;
+        };
+        // Programs write -1 for CL_DEVICE_TYPE_ALL.
+        when(group != "device_type")?;
+        let cause =
+            cause!(CL_INVALID_VALUE, "{} is {negative}, so it has bits that no cl_{group} constant has", param.name);
+        Some(cause.help("check the order of the arguments, and that the value is initialised"))
+    })
+}
+
+/// Bits that cltrace does not know may be a vendor's. They are blamed only where the status can be about nothing else.
+fn refused_flags(case: &Case) -> Option<Cause> {
+    let (name, group, status) = match case.function().name {
+        "clCreateCommandQueue" | "clSetCommandQueueProperty" => {
+            ("properties", "command_queue_properties", CL_INVALID_VALUE)
+        }
+        _ => ("device_type", "device_type", CL_INVALID_DEVICE_TYPE),
+    };
+    let value = case.arg(name)?;
+    if name == "device_type" && value == 0 && case.failed() {
+        return Some(cause!(status, "{name} is 0").help("pass CL_DEVICE_TYPE_ALL, or one type"));
+    }
+    case.has_status(&[status]).filter(|_| names::find(group, value as i64).is_none())?;
+    let single = names::group(group).iter().filter(|flag| flag.value.count_ones() == 1);
+    let unknown = single.fold(value, |rest, flag| rest & !flag.value as u64);
+    when(unknown != 0)?;
+    Some(
+        cause!(status, "the driver refuses {name}, whose bits {unknown:#x} belong to no known cl_{group} constant")
+            .help("check the order of the arguments, and that the value is initialised"),
     )
+}
+
+/// A key and its values.
+type Entry = (u64, Vec<u64>);
+
+/// The name and the group of the call's property list, and its entries.
+fn property_list(case: &Case) -> Option<(&'static str, &'static str, Vec<Entry>)> {
+    let (name, group) = case.function().params.iter().find_map(|param| {
+        if let Shape::Properties(group) = param.ty.shape { Some((param.name, group)) } else { None }
+    })?;
+    Some((name, group, properties::entries(&case.words(name)?)))
 }
 
 fn bad_property(case: &Case) -> Option<Cause> {
     case.unless_accepted()?;
-    let (name, group) = case.function().params.iter().find_map(|param| {
-        if let Shape::Properties(group) = param.ty.shape { Some((param.name, group)) } else { None }
-    })?;
-    let status =
-        if matches!(group, "context_properties" | "mem_properties") { CL_INVALID_PROPERTY } else { CL_INVALID_VALUE };
-    let entries = properties::entries(&case.words(name)?);
-    entries.iter().enumerate().find_map(|(place, (key, values))| {
-        let (shown, value) = (constant(group, *key as i64), values.first().copied().unwrap_or(0));
-        let is_platform = || case.model.objects.get(value).is_some_and(|object| object.id.kind == Kind::Platform);
-        match names::find(group, *key as i64) {
-            None => Some(
-                cause!(status, "{name} has the key {shown}, which is no property that this call takes")
-                    .help("write the list as pairs of key and value, and end it with 0"),
-            ),
-            _ if entries[..place].iter().any(|(earlier, _)| earlier == key) => {
-                Some(cause!(status, "{name} has the key {shown} twice"))
-            }
-            _ if *key == u64::from(CL_CONTEXT_PLATFORM) && case.is_whole && !is_platform() => {
-                let cause = cause!(
-                    CL_INVALID_PLATFORM,
-                    "{name} gives {value:#x} for CL_CONTEXT_PLATFORM, which is no platform"
-                );
-                Some(
-                    cause
-                        .help("pass a handle from clGetPlatformIDs, not its address")
-                        .follows(case.history.failed_to_give.get(&Kind::Platform).copied()),
-                )
-            }
-            _ => None,
+    let (name, group, entries) = property_list(case)?;
+    let status = match group {
+        "context_properties" | "mem_properties" | "semaphore_properties_khr" => CL_INVALID_PROPERTY,
+        _ if case.status() == Some(CL_INVALID_PROPERTY) => CL_INVALID_PROPERTY,
+        _ => CL_INVALID_VALUE,
+    };
+    for (place, (key, values)) in entries.iter().enumerate() {
+        let shown = constant(group, *key as i64);
+        if cannot_be_in(group, *key) {
+            let cause = cause!(status, "{name} has the key {shown}, which is no property that this call takes");
+            return Some(cause.help("write the list as pairs of key and value, and end it with 0"));
         }
-    })
+        // An unknown key may take any number of values, so the rest of the list is unknown too.
+        names::find(group, *key as i64)?;
+        if entries[..place].iter().any(|(earlier, _)| earlier == key) {
+            return Some(cause!(status, "{name} has the key {shown} twice"));
+        }
+        if let ([value], true) = (&values[..], *key == u64::from(CL_CONTEXT_PLATFORM) && case.is_whole)
+            && case.model.objects.get(*value).is_none_or(|object| object.id.kind != Kind::Platform)
+        {
+            let cause =
+                cause!(CL_INVALID_PLATFORM, "{name} gives {value:#x} for CL_CONTEXT_PLATFORM, which is no platform");
+            let earlier = case.history.failed_to_give.get(&Kind::Platform).copied();
+            return Some(cause.help("pass a handle from clGetPlatformIDs, not its address").follows(earlier));
+        }
+    }
+    None
+}
+
+/// The driver has refused the list, and only one of its entries can be why.
+fn refused_property(case: &Case) -> Option<Cause> {
+    let status = case.has_status(&[CL_INVALID_PROPERTY]).filter(|_| bad_property(case).is_none())?;
+    let (name, group, mut entries) = property_list(case)?;
+    entries.retain(|(key, _)| *key != u64::from(CL_CONTEXT_PLATFORM));
+    let [(key @ FIRST_OF_EXTENSIONS.., _)] = entries[..] else { return None };
+    let cause = cause!(status, "the driver refuses the key {} in {name}, or its value", constant(group, key as i64));
+    Some(cause.help("check that the device has the extension that defines it"))
 }

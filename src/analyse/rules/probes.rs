@@ -3,11 +3,9 @@
 use cltrace_schema::cl::*;
 use cltrace_schema::format::evidence::Evidence;
 
+use super::extensions::FIRST_OF_EXTENSIONS;
 use super::queries::owner_of;
 use crate::read::Call;
-
-/// The registry gives extensions the numbers from here on.
-const FIRST_EXTENSION_QUERY: u64 = 0x2000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Probe {
@@ -20,7 +18,7 @@ pub fn classify(call: &Call) -> Option<Probe> {
     let name = call.function().name;
     let is_unanswered = || {
         let query = call.arg("param_name").filter(|_| call.function().param("param_value_size_ret").is_some())?;
-        let is_of_extension = (FIRST_EXTENSION_QUERY..0x8000_0000).contains(&query) && owner_of(query).is_none();
+        let is_of_extension = (FIRST_OF_EXTENSIONS..0x8000_0000).contains(&query) && owner_of(query).is_none();
         let has_answer = matches!(*call.evidence(), [Evidence::AnswerSize(Some(_))]);
         Some(!has_answer && (call.query().is_some() || is_of_extension))
     };

@@ -43,13 +43,21 @@ fn refused_binary(case: &Case) -> Option<Cause> {
     Some(cause.help("a binary fits only the device and driver that made it: put their names and versions in the cache's key, and build from source when loading fails"))
 }
 
+/// The intermediate languages that the call's devices take, if each has told.
+fn languages(case: &Case) -> Option<Vec<String>> {
+    let mut all = Vec::new();
+    for device in case.devices()? {
+        match device.answers.text(CL_DEVICE_IL_VERSION) {
+            Some(versions) => all.extend(versions.split_whitespace().map(str::to_owned)),
+            None => when(device.version()? < (2, 1) && !device.has_extension("cl_khr_il_program")?)?,
+        }
+    }
+    Some(all)
+}
+
 fn no_il(case: &Case) -> Option<Cause> {
     let devices = case.devices().filter(|_| case.failed())?;
-    when(
-        devices
-            .iter()
-            .all(|device| device.answers.text(CL_DEVICE_IL_VERSION).is_none_or(|versions| versions.trim().is_empty())),
-    )?;
+    when(languages(case)?.is_empty())?;
     Some(
         cause!(
             CL_INVALID_OPERATION,
@@ -63,6 +71,9 @@ fn no_il(case: &Case) -> Option<Cause> {
 fn not_spir_v(case: &Case) -> Option<Cause> {
     const MAGIC: u32 = 0x0723_0203;
     let il = case.bytes("il").filter(|_| case.failed())?;
+    // A driver may have a language of its own.
+    let languages = languages(case)?;
+    when(!languages.is_empty() && languages.iter().all(|language| language.starts_with("SPIR-V")))?;
     when(!il.starts_with(&MAGIC.to_le_bytes()) && !il.starts_with(&MAGIC.to_be_bytes()))?;
     Some(
         cause!(CL_INVALID_VALUE, "the {} bytes of il do not begin with SPIR-V's magic number", il.len())
@@ -71,15 +82,16 @@ fn not_spir_v(case: &Case) -> Option<Cause> {
 }
 
 fn unknown_built_in(case: &Case) -> Option<Cause> {
-    let asked = case.text("kernel_names").filter(|_| case.failed())?;
+    let asked = case.text("kernel_names").filter(|_| case.status() == Some(CL_INVALID_VALUE))?;
     let devices: Option<Vec<_>> =
         case.words("device_list")?.into_iter().map(|address| case.model.objects.get(address)?.device()).collect();
     let lists: Vec<_> = devices?
         .into_iter()
-        .map(|device| (&device.name, device.answers.text(CL_DEVICE_BUILT_IN_KERNELS).unwrap_or_default()))
-        .collect();
-    let offered = || lists.iter().flat_map(|(_, list)| list.split_terminator(';'));
-    let (index, name) = asked.split(';').enumerate().find(|(_, name)| offered().all(|known| known != *name))?;
+        .map(|device| Some((&device.name, device.answers.text(CL_DEVICE_BUILT_IN_KERNELS)?)))
+        .collect::<Option<_>>()?;
+    let offered = || lists.iter().flat_map(|(_, list)| list.split_terminator(';').map(str::trim));
+    let (index, name) =
+        asked.split_terminator(';').enumerate().find(|(_, name)| offered().all(|known| known != *name))?;
     let cause = cause!(
         CL_INVALID_VALUE,
         "name {index} in kernel_names, \"{name}\", is in no listed device's CL_DEVICE_BUILT_IN_KERNELS"

@@ -5,6 +5,7 @@ use cltrace_schema::cl::*;
 use cltrace_schema::format::evidence::Evidence;
 use cltrace_schema::names;
 
+use super::extensions::cannot_be_in;
 use super::{Case, Cause, Rule, cause, when};
 
 pub fn rules(function: &Function) -> &'static [Rule] {
@@ -45,18 +46,26 @@ pub fn owner_of(query: u64) -> Option<(&'static str, &'static str)> {
     })
 }
 
+/// Whether the driver has refused the query when asked for its size alone, so that `param_name` is to blame.
+fn has_no_answer(case: &Case) -> bool {
+    // A query about sub-groups also fails for its input, and some need the size of the answer.
+    answer_size(case) == Some(None) && case.arg("input_value").is_none()
+}
+
 fn no_such_query(case: &Case) -> Option<Cause> {
     case.has_status(&[CL_INVALID_VALUE]).filter(|_| case.query().is_none() && answer_size(case).flatten().is_none())?;
-    let query = case.arg("param_name")?;
+    let (query, function) = (case.arg("param_name")?, case.function());
+    let element = function.params[function.param("param_name")?].ty.element;
+    when(has_no_answer(case) || matches!(element, Element::Enum(group) if cannot_be_in(group, query)))?;
     Some(match owner_of(query) {
         Some((function, name)) => cause!(CL_INVALID_VALUE, "param_name is {name}, which this function does not take")
             .help(format!("ask {function}")),
-        None => cause!(CL_INVALID_VALUE, "param_name is {query:#x}, which is no known query"),
+        None => cause!(CL_INVALID_VALUE, "param_name is {query:#x}, which is no query that the driver knows"),
     })
 }
 
 fn unanswered(case: &Case) -> Option<Cause> {
-    let query = case.query().filter(|_| answer_size(case) == Some(None))?;
+    let query = case.query().filter(|_| has_no_answer(case))?;
     let cause =
         cause!(CL_INVALID_VALUE, "the driver has no answer to {} for this object, whatever the size", query.name);
     Some(cause.help("check the device's version and extensions before asking"))

@@ -4,14 +4,13 @@ use cltrace_schema::api::Function;
 use cltrace_schema::cl::*;
 
 use super::case::{constant, flags};
+use super::extensions::lowest_version;
 use super::{Case, Cause, Rule, cause, when};
 use crate::analyse::model::queue_properties;
 
 pub fn rules(function: &Function) -> &'static [Rule] {
     match function.name {
-        name if name.starts_with("clCreateCommandQueue") => {
-            &[unsupported_property, device_queue_in_order, unknown_bits]
-        }
+        name if name.starts_with("clCreateCommandQueue") => &[unsupported_property, device_queue_in_order],
         "clCreateSampler" => &[repeat_without_normalising],
         "clEnqueueNativeKernel" => &[no_native_kernels],
         _ => &[],
@@ -19,7 +18,7 @@ pub fn rules(function: &Function) -> &'static [Rule] {
 }
 
 fn unsupported_property(case: &Case) -> Option<Cause> {
-    case.unless_accepted()?;
+    when(case.failed())?;
     let (asked, device) = (queue_properties(case)?, case.device()?);
     let supported = device.answers.number(CL_DEVICE_QUEUE_ON_HOST_PROPERTIES)?;
     let lacking = asked & (CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | CL_QUEUE_PROFILING_ENABLE) & !supported;
@@ -34,7 +33,8 @@ fn unsupported_property(case: &Case) -> Option<Cause> {
 }
 
 fn device_queue_in_order(case: &Case) -> Option<Cause> {
-    let asked = queue_properties(case)?;
+    // Before OpenCL 2.0, these bits had no meaning in the core.
+    let asked = queue_properties(case).filter(|_| lowest_version(case).is_some_and(|version| version >= (2, 0)))?;
     let needs = [
         (CL_QUEUE_ON_DEVICE_DEFAULT, CL_QUEUE_ON_DEVICE),
         (CL_QUEUE_ON_DEVICE, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE),
@@ -48,21 +48,10 @@ fn device_queue_in_order(case: &Case) -> Option<Cause> {
     ))
 }
 
-fn unknown_bits(case: &Case) -> Option<Cause> {
-    /// Between the core's four bits and those that vendors have taken.
-    const UNASSIGNED: u64 = 0x1fff_fff0;
-    let unknown = queue_properties(case).filter(|_| case.failed() && case.words("properties").is_some())? & UNASSIGNED;
-    when(unknown != 0)?;
-    Some(
-        cause!(CL_INVALID_VALUE, "CL_QUEUE_PROPERTIES has the bits {unknown:#x}, which no property has")
-            .help("write the list as {CL_QUEUE_PROPERTIES, bits, 0}"),
-    )
-}
-
 fn repeat_without_normalising(case: &Case) -> Option<Cause> {
     let mode = case.arg("addressing_mode")? as u32;
     when(
-        case.failed()
+        case.status() == Some(CL_INVALID_VALUE)
             && case.arg("normalized_coords")? == 0
             && [CL_ADDRESS_REPEAT, CL_ADDRESS_MIRRORED_REPEAT].contains(&mode),
     )?;

@@ -3,7 +3,12 @@
 use cltrace_schema::api::Function;
 use cltrace_schema::cl::*;
 
+use super::extensions::all_lack;
 use super::{Case, Cause, Rule, cause, when};
+use crate::analyse::model::detail::Device;
+
+/// It has kinds of shared memory that `CL_DEVICE_SVM_CAPABILITIES` does not list.
+const UNIFIED: &str = "cl_khr_unified_svm";
 
 pub fn rules(function: &Function) -> &'static [Rule] {
     match function.name {
@@ -19,19 +24,30 @@ pub fn rules(function: &Function) -> &'static [Rule] {
 
 fn no_svm(case: &Case) -> Option<Cause> {
     let devices = case.devices().filter(|_| !case.succeeded())?;
-    when(devices.iter().all(|device| device.answers.number(CL_DEVICE_SVM_CAPABILITIES).unwrap_or(0) == 0))?;
+    let has_none = |device: &Device| match device.answers.number(CL_DEVICE_SVM_CAPABILITIES) {
+        Some(capabilities) => capabilities == 0,
+        None => device.version().is_some_and(|version| version < (2, 0)),
+    };
+    when(devices.iter().all(|device| has_none(device)) && all_lack(case, UNIFIED))?;
     Some(
         cause!(
             CL_INVALID_OPERATION,
-            "{} has no shared virtual memory: CL_DEVICE_SVM_CAPABILITIES is 0",
+            "{} has no shared virtual memory: it has no CL_DEVICE_SVM_CAPABILITIES",
             devices[0].name
         )
         .help("use buffers on this device"),
     )
 }
 
+/// What any of the call's devices can do, and the first of them.
+fn capabilities<'a>(case: &Case<'a>) -> Option<(u64, &'a Device)> {
+    let devices = case.devices()?;
+    let all = devices.iter().try_fold(0, |all, device| Some(all | device.answers.number(CL_DEVICE_SVM_CAPABILITIES)?));
+    Some((all?, &devices[0]))
+}
+
 fn lacking_capability(case: &Case) -> Option<Cause> {
-    let (given, (capabilities, device)) = (case.arg("flags")?, case.limit(CL_DEVICE_SVM_CAPABILITIES)?);
+    let (given, (capabilities, device)) = (case.arg("flags")?, capabilities(case)?);
     let lacks = |flag, capability| given & flag != 0 && capabilities & capability == 0 && capabilities != 0;
     let (flag, capability) = match () {
         _ if given & (CL_MEM_SVM_ATOMICS | CL_MEM_SVM_FINE_GRAIN_BUFFER) == CL_MEM_SVM_ATOMICS => {
@@ -67,7 +83,7 @@ fn bad_alignment(case: &Case) -> Option<Cause> {
 fn not_shared(case: &Case) -> Option<Cause> {
     let (name, address) = ["svm_ptr", "arg_value"].into_iter().find_map(|name| Some((name, case.arg(name)?)))?;
     let (capabilities, device) =
-        case.limit(CL_DEVICE_SVM_CAPABILITIES).filter(|_| case.is_whole && !case.succeeded())?;
+        capabilities(case).filter(|_| case.is_whole && !case.succeeded() && all_lack(case, UNIFIED))?;
     when(
         address != 0
             && capabilities & CL_DEVICE_SVM_FINE_GRAIN_SYSTEM == 0
@@ -82,7 +98,7 @@ fn not_shared(case: &Case) -> Option<Cause> {
 }
 
 fn past_allocation(case: &Case) -> Option<Cause> {
-    let size = case.arg("size")?;
+    let size = case.arg("size").filter(|_| case.is_whole)?;
     ["svm_ptr", "dst_ptr", "src_ptr"].into_iter().find_map(|name| {
         let address = case.arg(name)?;
         let (start, allocation) = case.model.allocation_at(address)?;

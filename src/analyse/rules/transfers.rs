@@ -4,7 +4,7 @@ use cltrace_schema::api::Function;
 use cltrace_schema::cl::*;
 
 use super::case::flags;
-use super::images::shown;
+use super::images::{pixel_size, shown};
 use super::{Case, Cause, Rule, cause, when};
 use crate::analyse::model::memory::{HOST_ACCESS, Memory, product};
 
@@ -135,11 +135,11 @@ fn past_image(case: &Case) -> Option<Cause> {
     [("image", "origin"), ("src_image", "src_origin"), ("dst_image", "dst_origin")].into_iter().find_map(
         |(image, name)| {
             let (object, origin) = (case.object(image)?, triple(case, name)?);
-            let extent = object.memory()?.image.as_ref()?.extent();
-            // With mipmaps, an origin has the level after its coordinates.
-            let has_levels = case.succeeded() && case.device()?.has_extension("cl_khr_mipmap_image") == Some(true);
-            let axis =
-                (0..3).find(|axis| origin[*axis].saturating_add(region[*axis]) > extent[*axis] && !has_levels)?;
+            let image = object.memory()?.image.as_ref()?;
+            // No level of a mipmap is larger than the first.
+            let extent = image.extent();
+            let start = |axis: usize| if image.level_index() == Some(axis) { 0 } else { origin[axis] };
+            let axis = (0..3).find(|axis| start(*axis).saturating_add(region[*axis]) > extent[*axis])?;
             let cause = cause!(
                 CL_INVALID_VALUE,
                 "{name}[{axis}] {} + region[{axis}] {} is past {}, whose extent is {extent:?}",
@@ -175,7 +175,7 @@ fn bad_pitch(case: &Case) -> Option<Cause> {
     let of_image = || {
         let (name, pitch) =
             ["row_pitch", "input_row_pitch"].into_iter().find_map(|name| Some((name, case.arg(name)?)))?;
-        let row = region[0].saturating_mul(case.memory("image")?.image.as_ref()?.format.size()?);
+        let row = region[0].saturating_mul(pixel_size(case.memory("image")?.image.as_ref()?.format)?);
         (1..row)
             .contains(&pitch)
             .then(|| cause!(CL_INVALID_VALUE, "{name} is {pitch}, and a row of {} pixels takes {row} bytes", region[0]))
@@ -215,8 +215,8 @@ fn rectangle_past_buffer(case: &Case) -> Option<Cause> {
 fn pixels_past_buffer(case: &Case) -> Option<Cause> {
     [("src_image", "dst_buffer", "dst_offset"), ("dst_image", "src_buffer", "src_offset")].into_iter().find_map(
         |(image, buffer, name)| {
-            let bytes =
-                product(&triple(case, "region")?).saturating_mul(case.memory(image)?.image.as_ref()?.format.size()?);
+            let bytes = product(&triple(case, "region")?)
+                .saturating_mul(pixel_size(case.memory(image)?.image.as_ref()?.format)?);
             let (Memory { id, size, .. }, offset) = (case.memory(buffer)?, case.arg(name)?);
             when(*size > 0 && offset.saturating_add(bytes) > *size)?;
             Some(cause!(
@@ -239,12 +239,19 @@ fn formats_differ(case: &Case) -> Option<Cause> {
 
 fn regions_overlap(case: &Case) -> Option<Cause> {
     let (region, from, to) = (triple(case, "region")?, triple(case, "src_origin")?, triple(case, "dst_origin")?);
-    let object = case.model.objects.get(case.at(1)).filter(|_| case.at(1) == case.at(2))?;
-    if pitches(case, "src", region)
-        .zip(pitches(case, "dst", region))
-        .is_some_and(|(from, to)| from.0 != to.0 && from.1 != to.1)
-    {
-        return Some(cause!(CL_INVALID_VALUE, "a copy within {} needs the same pitches on both sides", object.id));
+    let end = |side| ["buffer", "image"].into_iter().find_map(|kind| case.memory(&format!("{side}_{kind}")));
+    let object = end("src").filter(|source| end("dst").is_some_and(|target| target.id == source.id))?;
+    let is_refused = case.status() == Some(CL_MEM_COPY_OVERLAP);
+    match (pitches(case, "src", region), pitches(case, "dst", region)) {
+        // Older texts of the specification forbid only that both pitches differ.
+        (Some(from), Some(to))
+            if from.0 != to.0 && from.1 != to.1 || from != to && case.status() == Some(CL_INVALID_VALUE) =>
+        {
+            return Some(cause!(CL_INVALID_VALUE, "a copy within {} needs the same pitches on both sides", object.id));
+        }
+        (Some(from), Some(to)) => when(from == to)?,
+        // A level in the fourth element of an origin is not recorded, and an image from OpenGL may have levels.
+        _ => when(is_refused || object.image.as_ref().is_some_and(|image| image.level_index() != Some(3)))?,
     }
     when((0..3).all(|axis| from[axis].abs_diff(to[axis]) < region[axis]))?;
     Some(

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::SourceFile;
 use crate::units::Text;
 
-/// No more of a log's lines are searched, and no more of each.
+/// No more of a log's lines are searched for errors, nor for warnings, and no more of each line.
 const MAX_LINES: usize = 5000;
 const MAX_LINE: usize = 2000;
 
@@ -39,6 +39,8 @@ pub fn parse(log: &str, files: &[&Rc<SourceFile>], missing: &[&str]) -> Vec<Diag
     let texts: Vec<_> = files.iter().map(|file| (file.path.as_ref(), file.text())).collect();
     let lines: Vec<_> =
         texts.iter().map(|(_, text)| std::cell::LazyCell::new(move || text.lines().collect::<Vec<_>>())).collect();
+    // Drivers give the source a temporary name. After a `#line`, the numbers are no longer its own.
+    let own = texts.iter().position(|(path, text)| path.is_none() && !text.lines().any(sets_line_number));
     let diagnostic = |line: &str| {
         let parts = MESSAGE.captures(line.trim())?;
         let is_error = parts.get(1).or(parts.get(5))?.as_str() == "error";
@@ -47,8 +49,6 @@ pub fn parse(log: &str, files: &[&Rc<SourceFile>], missing: &[&str]) -> Vec<Diag
         let included = texts.iter().enumerate().filter(|(_, (path, _))| path.is_some_and(|path| is_named(path)));
         let included = included
             .max_by_key(|(_, (path, _))| path.is_some_and(|path| named.ends_with(path.trim_start_matches("./"))));
-        // Drivers give the source a temporary name. After a `#line`, the numbers are no longer its own.
-        let own = texts.iter().position(|(path, text)| path.is_none() && !text.contains("#line"));
         let is_header = named.ends_with(".h") || missing.iter().any(|name| is_named(name));
         let found = included.map(|(place, _)| place).or(own.filter(|_| !is_header));
         Some(Diagnostic {
@@ -60,8 +60,35 @@ pub fn parse(log: &str, files: &[&Rc<SourceFile>], missing: &[&str]) -> Vec<Diag
             source_line: found.and_then(|place| lines[place].get(line.checked_sub(1)?)).map(Text::from),
         })
     };
-    let is_candidate = |line: &&str| line.len() <= MAX_LINE && (line.contains("error") || line.contains("warning"));
-    log.lines().filter(is_candidate).take(MAX_LINES).filter_map(diagnostic).collect()
+    // Each severity has its own allowance, so that no number of warnings hides the first error.
+    let mut searched = [0; 2];
+    let is_allowed = |(is_error, _): &(bool, &str)| {
+        searched[usize::from(*is_error)] += 1;
+        searched[usize::from(*is_error)] <= MAX_LINES
+    };
+    candidates(log).filter(is_allowed).filter_map(|(_, line)| diagnostic(line)).collect()
+}
+
+/// `#line 7`, or `# 7` as a preprocessor writes it.
+fn sets_line_number(line: &str) -> bool {
+    let directive = line.trim_start().strip_prefix('#').unwrap_or_default().trim_start();
+    directive.starts_with("line") || directive.starts_with(|first: char| first.is_ascii_digit())
+}
+
+/// Whether the log may have errors beyond those that [`parse`] finds.
+pub fn has_more_errors(log: &str) -> bool {
+    candidates(log).filter(|(is_error, _)| *is_error).nth(MAX_LINES).is_some()
+}
+
+/// The start of each line that may be a message, and whether it may be an error.
+fn candidates(log: &str) -> impl Iterator<Item = (bool, &str)> {
+    log.lines().filter_map(|line| {
+        let start = &line[..line.floor_char_boundary(MAX_LINE)];
+        let is_error = start.contains("error:")
+            || start.contains("error #")
+            || start.contains("error ") && !start.contains("warning");
+        (is_error || start.contains("warning")).then_some((is_error, start))
+    })
 }
 
 #[cfg(test)]
@@ -87,5 +114,15 @@ mod tests {
                 found.iter().map(|found| (found.is_error, &*found.message, found.source_line.as_deref())).collect();
             assert_eq!(seen, [(true, "bad thing", line)], "{log}");
         }
+    }
+
+    #[test]
+    fn the_first_error_is_found_after_any_number_of_warnings_and_on_a_long_line() {
+        let warnings = "<kernel>:1:1: warning: unused variable 'error'\n".repeat(2 * MAX_LINES);
+        let log = format!("{warnings}<kernel>:7:1: error: {}\n<kernel>:8:1: error: second", "é".repeat(MAX_LINE));
+        let errors: Vec<_> =
+            parse(&log, &[], &[]).iter().filter(|found| found.is_error).map(|found| found.line).collect();
+        assert_eq!((errors, has_more_errors(&log)), (vec![7, 8], false));
+        assert!(has_more_errors(&"<kernel>:1:1: error: again\n".repeat(MAX_LINES + 1)));
     }
 }

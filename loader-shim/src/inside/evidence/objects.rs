@@ -11,7 +11,7 @@ use crate::inside::options::OPTIONS;
 use crate::inside::wrap::memory::{Memory, read_word};
 use crate::inside::wrap::{Call, Returned, slot};
 
-const DEVICE: [u32; 33] = [
+const DEVICE: [u32; 34] = [
     CL_DEVICE_NAME,
     CL_DEVICE_VENDOR,
     CL_DEVICE_VERSION,
@@ -19,6 +19,7 @@ const DEVICE: [u32; 33] = [
     CL_DEVICE_TYPE,
     CL_DEVICE_PLATFORM,
     CL_DEVICE_EXTENSIONS,
+    CL_DEVICE_EXTENSIONS_WITH_VERSION,
     CL_DEVICE_COMPILER_AVAILABLE,
     CL_DEVICE_EXECUTION_CAPABILITIES,
     CL_DEVICE_QUEUE_ON_HOST_PROPERTIES,
@@ -212,6 +213,10 @@ pub unsafe fn image_formats(driver: Driver, call: &Call, returned: &Returned) ->
             &[context, if access == 0 { CL_MEM_READ_WRITE } else { access }, kind.into()],
         )
     }?;
+    // A list that has filled the room may be cut, and then proves nothing.
+    if formats.len() == formats.capacity() {
+        return None;
+    }
     Some(vec![Evidence::ImageFormats(
         formats.into_iter().map(|format| (format as u32, (format >> 32) as u32)).collect(),
     )])
