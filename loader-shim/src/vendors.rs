@@ -1,44 +1,98 @@
-//! Finds the drivers that ICD loaders are told of, and why one is of no use.
+//! Finds the drivers that an ICD loader is told of, and why one is of no use.
+//!
+//! A loader's folder is fixed when it is built, and each release reads its own set of variables. No call tells
+//! either, so both are taken from the strings in the loader's file.
 
+use std::collections::BTreeSet;
 use std::ffi::{CStr, CString};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use cltrace_schema::format::evidence::{Vendor, Vendors};
 
-const DEFAULT_FOLDER: &str = "/etc/OpenCL/vendors";
+const VENDORS: &str = "OCL_ICD_VENDORS";
+const VENDOR_PATH: &str = "OPENCL_VENDOR_PATH";
+const FILENAMES: &str = "OCL_ICD_FILENAMES";
+/// Loaders take less than a megabyte.
+const MAX_LOADER_BYTES: u64 = 16 << 20;
 
-/// Reads the vendor files, given the value of each variable. It loads no library.
-pub fn list(variable: impl Fn(&str) -> Option<String>) -> Vendors {
-    let set = |name: &'static str| Some((name, variable(name).filter(|value| !value.is_empty())?));
-    let chosen = ["OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH"].into_iter().find_map(set);
-    let folder = Path::new(chosen.as_ref().map_or(DEFAULT_FOLDER, |(_, value)| value));
-    let is_icd = |path: &Path| path.extension().is_some_and(|extension| extension == "icd");
-    let read = |file: PathBuf| vendor(&file.to_string_lossy(), fs::read(&file));
+/// How a loader looks for drivers.
+pub struct Loader {
+    /// Its built-in folder.
+    folder: String,
+    /// Those of the variables that name drivers which it reads.
+    variables: Vec<&'static str>,
+}
 
-    let named = variable("OCL_ICD_FILENAMES").unwrap_or_default();
-    let mut files: Vec<_> =
-        named.split_terminator(':').map(|name| vendor("OCL_ICD_FILENAMES", Ok(name.into()))).collect();
-    let mut problem = None;
-    match fs::read_dir(folder) {
-        Ok(entries) => {
-            let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).filter(|path| is_icd(path)).collect();
-            paths.sort();
-            files.extend(paths.into_iter().map(read));
-        }
-        // ocl-icd also takes one vendor file, or one library, in place of the folder.
-        Err(_) if is_icd(folder) => files.push(read(Path::new(DEFAULT_FOLDER).join(folder))),
-        Err(_) if folder.is_file() => {
-            files.push(vendor("OCL_ICD_VENDORS", Ok(folder.to_string_lossy().as_bytes().into())))
-        }
-        Err(error) => problem = Some(error.to_string()),
+impl Loader {
+    /// `None` for a file that does not name exactly one folder of vendor files.
+    pub fn read(path: &Path) -> Option<Loader> {
+        let mut bytes = Vec::new();
+        fs::File::open(path).ok()?.take(MAX_LOADER_BYTES).read_to_end(&mut bytes).ok()?;
+        Loader::from_bytes(&bytes)
     }
-    Vendors {
-        folder: folder.to_string_lossy().into_owned(),
-        variable: chosen.as_ref().map(|(name, _)| (*name).to_owned()),
-        problem,
-        files,
+
+    fn from_bytes(bytes: &[u8]) -> Option<Loader> {
+        let strings = || bytes.split(|byte| *byte == 0);
+        let folders: BTreeSet<_> = strings()
+            .filter(|string| string.ends_with(b"/vendors") || string.ends_with(b"/vendors/"))
+            .filter_map(|string| str::from_utf8(&string[string.iter().position(|byte| *byte == b'/')?..]).ok())
+            .collect();
+        let is_read = |name: &&str| strings().any(|string| string.ends_with(name.as_bytes()));
+        let variables = [VENDORS, VENDOR_PATH, FILENAMES].into_iter().filter(is_read).collect();
+        folders.first().filter(|_| folders.len() == 1).map(|folder| Loader { folder: (*folder).to_owned(), variables })
     }
+
+    /// The variables that are set to name drivers, and that this loader does not read.
+    pub fn ignored(&self, variable: impl Fn(&str) -> Option<String>) -> Vec<String> {
+        let is_ignored = |name: &&str| !self.variables.contains(name) && variable(name).is_some();
+        [VENDORS, VENDOR_PATH, FILENAMES].into_iter().filter(is_ignored).map(str::to_owned).collect()
+    }
+
+    /// Reads the vendor files, given the value of each variable. It loads no library.
+    pub fn vendors(&self, variable: impl Fn(&str) -> Option<String>) -> Vendors {
+        // Only ocl-icd has that variable. It alone takes an empty value for none.
+        let is_ocl_icd = self.variables.contains(&VENDOR_PATH);
+        let value =
+            |name| variable(name).filter(|value| self.variables.contains(&name) && !(is_ocl_icd && value.is_empty()));
+        let chosen = [VENDORS, VENDOR_PATH].into_iter().find_map(|name| Some((name, value(name)?)));
+        let (variable, folder) = chosen.map_or((None, self.folder.clone()), |(name, folder)| (Some(name), folder));
+
+        let named = value(FILENAMES).unwrap_or_default();
+        let mut files: Vec<_> = named.split_terminator(':').map(|name| vendor(FILENAMES, Ok(name.into()))).collect();
+        let (path, takes_one_driver) = (Path::new(&folder), is_ocl_icd && variable == Some(VENDORS));
+        let mut problem = None;
+        match fs::read_dir(path) {
+            // NVIDIA's loader puts nothing between the folder and a file's name.
+            Ok(_) if self.folder.ends_with('/') && !folder.ends_with('/') && !is_ocl_icd => {
+                problem = Some("this loader needs a slash at the end".to_owned())
+            }
+            Ok(entries) => {
+                let paths: BTreeSet<_> =
+                    entries.flatten().map(|entry| entry.path()).filter(|path| is_icd(path)).collect();
+                files.extend(paths.into_iter().map(read_vendor));
+            }
+            Err(_) if takes_one_driver && is_icd(path) => {
+                let in_folder = Path::new(&value(VENDOR_PATH).unwrap_or_else(|| self.folder.clone())).join(path);
+                let is_there = !folder.contains('/') && in_folder.exists();
+                files.push(read_vendor(if is_there { in_folder } else { path.to_owned() }));
+            }
+            Err(_) if takes_one_driver && (path.is_file() || folder.contains(".so")) => {
+                files.push(vendor(VENDORS, Ok(folder.as_bytes().into())))
+            }
+            Err(error) => problem = Some(error.to_string()),
+        }
+        Vendors { folder, variable: variable.map(str::to_owned), problem, files }
+    }
+}
+
+fn is_icd(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "icd")
+}
+
+fn read_vendor(file: PathBuf) -> Vendor {
+    vendor(&file.to_string_lossy(), fs::read(&file))
 }
 
 fn vendor(file: &str, contents: io::Result<Vec<u8>>) -> Vendor {
@@ -72,5 +126,17 @@ pub unsafe fn load(library: &str) -> Result<(), String> {
         let entry = libc::dlsym(handle, c"clGetExtensionFunctionAddress".as_ptr());
         libc::dlerror();
         if entry.is_null() { Err("it is not an OpenCL driver".to_owned()) } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_names_no_folder_or_two_is_no_known_loader() {
+        assert!(Loader::from_bytes(b"OCL_ICD_VENDORS\0").is_none());
+        assert!(Loader::from_bytes(b"/a/vendors\0/b/vendors\0").is_none());
+        assert_eq!(Loader::from_bytes(b"\x01\x02/a b/vendors\0\0\0/a b/vendors\0").unwrap().folder, "/a b/vendors");
     }
 }

@@ -7,8 +7,11 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use cltrace_loader_shim::vendors::Loader;
+use cltrace_schema::format::evidence::Vendors;
 use cltrace_schema::settings;
 
+use crate::analyse::rules::help_without_vendor_files;
 use crate::analyse::walk::{EachCall, Step, Walk};
 use crate::launch::environment::{self, Route};
 use crate::launch::{library, probe};
@@ -42,7 +45,9 @@ impl Checklist {
 pub fn run() -> Result<ExitCode> {
     let list = &mut Checklist { out: anstream::stdout() };
     let has_loader = check_loader(list)?;
-    check_vendors(list)?;
+    if has_loader {
+        check_vendors(list)?;
+    }
     let works = has_loader && (check_platforms(list)? & check_tracing(list)?);
     Ok(if works { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
@@ -57,8 +62,11 @@ fn check_loader(list: &mut Checklist) -> io::Result<bool> {
             list.note("help: install an ICD loader (Debian: ocl-icd-libopencl1)")?;
         }
     }
+    let known = loader.as_deref().ok().and_then(Loader::read);
+    let ignored = known.map(|loader| loader.ignored(|name| env::var(name).ok())).unwrap_or_default();
     for (name, value) in settings::LOADER_VARIABLES.into_iter().filter_map(|name| Some((name, env::var(name).ok()?))) {
-        list.note(format!("{name}={value}"))?;
+        let remark = if ignored.iter().any(|other| other == name) { " (this loader ignores it)" } else { "" };
+        list.note(format!("{name}={value}{remark}"))?;
     }
     Ok(loader.is_ok())
 }
@@ -66,9 +74,17 @@ fn check_loader(list: &mut Checklist) -> io::Result<bool> {
 fn check_vendors(list: &mut Checklist) -> io::Result<()> {
     list.heading("Vendor files")?;
     let vendors = probe::vendors(|name| env::var(name).ok());
-    if vendors.files.is_empty() {
+    if vendors == Vendors::default() {
+        return list.note("not checked: cltrace cannot tell where this loader looks for drivers");
+    }
+    if let Some(problem) = &vendors.problem {
+        let place = vendors.variable.as_ref().map_or(String::new(), |variable| format!(", which {variable} names"));
+        list.bad(format!("{}{place}: {problem}", vendors.folder))?;
+    } else if vendors.files.is_empty() {
         list.bad(format!("no .icd file in {}", vendors.folder))?;
-        list.note("help: install your device's driver, or one for the CPU (Debian: pocl-opencl-icd)")?;
+    }
+    if vendors.files.is_empty() {
+        list.note(format!("help: {}", help_without_vendor_files(&vendors)))?;
     }
     vendors.files.iter().try_for_each(|vendor| match &vendor.problem {
         None => list.good(format!("{}: {} loads", vendor.file, vendor.library)),
@@ -82,9 +98,6 @@ fn check_platforms(list: &mut Checklist) -> io::Result<bool> {
         Ok(platforms) => platforms,
         Err(error) => {
             list.bad(error)?;
-            if env::var("OCL_ICD_VENDORS").is_ok_and(|folder| !folder.ends_with('/') && Path::new(&folder).is_dir()) {
-                list.note("help: NVIDIA's loader needs a slash at the end of OCL_ICD_VENDORS")?;
-            }
             return Ok(false);
         }
     };

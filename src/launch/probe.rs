@@ -101,9 +101,11 @@ pub fn platforms(prepare: impl FnOnce(&mut Command)) -> Result<Vec<Platform>> {
     ask(&["platforms"], prepare)
 }
 
-/// The drivers that loaders are told of, given the value of each variable, and whether each loads.
+/// The drivers that the [`loader`] is told of, given the value of each variable, and whether each loads. There are
+/// none, and no folder, where its way to find them is unknown.
 pub fn vendors(variable: impl Fn(&str) -> Option<String>) -> Vendors {
-    let mut found = vendors::list(variable);
+    let known = loader().ok().and_then(|path| vendors::Loader::read(&path));
+    let mut found = known.map(|loader| loader.vendors(variable)).unwrap_or_default();
     for vendor in found.files.iter_mut().filter(|vendor| vendor.problem.is_none()) {
         vendor.problem = ask::<()>(&["vendor", "--", &vendor.library], |_| {}).err().map(|error| error.to_string());
     }

@@ -39,3 +39,45 @@ fn each_broken_vendor_file_has_its_cause() {
         &["libgone.so: cannot open", "not an OpenCL driver", "it crashes", "carriage return", "the file is empty"],
     );
 }
+
+/// Debian's loader with another folder built in, as conda's installer makes one.
+fn relocated_loader(lab: &Lab) -> String {
+    let mut bytes = fs::read(format!("/usr/lib/{}-linux-gnu/libOpenCL.so.1", std::env::consts::ARCH)).unwrap();
+    let start = memchr::memmem::find(&bytes, b"/etc/OpenCL/vendors\0").unwrap();
+    bytes[start..][..19].copy_from_slice(b"/no/such/cl/vendors");
+    fs::write(lab.file("libOpenCL.so.1"), bytes).unwrap();
+    lab.file("").display().to_string()
+}
+
+/// What a program gets from `clGetPlatformIDs`, and what `errors` and `doctor` say, with only these variables set.
+fn without_platform(lab: &Lab, variables: &str) -> (String, String, String) {
+    let run = |command: String| {
+        let line = format!("unset OCL_ICD_VENDORS; {variables} {CLTRACE} {command}");
+        lab.run(Route::Untraced, &["sh", "-c", &line]).out
+    };
+    let status = run(format!("record -q -o {} {}", Lab::TRACE, legal_program("no-platform")));
+    (status, lab.read(&["errors"]).out, run("doctor".to_owned()))
+}
+
+#[test]
+fn a_loader_looks_in_the_folder_that_it_was_built_with() {
+    let lab = Lab::new();
+    let variables = format!("LD_LIBRARY_PATH={} OCL_ICD_FILENAMES=libpocl.so.2", relocated_loader(&lab));
+    let (status, errors, doctor) = without_platform(&lab, &variables);
+    assert_eq!(status, "-1001\n");
+    let facts = ["in /no/such/cl/vendors, and", "OCL_ICD_FILENAMES is set, but this loader does not read it"];
+    assert_has(&errors, &facts);
+    assert_has(&doctor, &["/no/such/cl/vendors: No such file", "libpocl.so.2 (this loader ignores it)"]);
+}
+
+#[test]
+fn nvidias_loader_has_its_own_variables_and_needs_a_slash() {
+    let lab = Lab::new();
+    let folder = lab.path("vendors").display().to_string();
+    let variables = format!("LD_LIBRARY_PATH={} OPENCL_VENDOR_PATH={folder} OCL_ICD_VENDORS={folder}", nvidia_loader());
+    let (status, errors, doctor) = without_platform(&lab, &variables);
+    assert_eq!(status, "-1001\n");
+    assert_has(&errors, &["needs a slash at the end", "OPENCL_VENDOR_PATH is set, but this loader does not read it"]);
+    assert_has(&doctor, &["needs a slash at the end"]);
+    assert_eq!(without_platform(&lab, &format!("{variables}/")).0, "0\n");
+}
