@@ -22,13 +22,13 @@ int main(void)
 
     fail_with("clCreateBuffer", CL_MEM_OBJECT_ALLOCATION_FAILURE);
     clCreateBuffer(ctx, CL_MEM_READ_WRITE | EXT_PTR_XILINX, 4096, NULL, NULL); /* UNPROVEN: 0x80000000 */
-    clCreateBuffer(ctx, CL_MEM_READ_WRITE, 64, data, NULL); /* UNPROVEN: does not explain this status: host_ptr is given */
+    clCreateBuffer(ctx, CL_MEM_READ_WRITE, 64, data, NULL); /* UNPROVEN: need not be why it failed: host_ptr is given */
     fail_with("clCreateBuffer", CL_INVALID_VALUE);
     clCreateBuffer(ctx, CL_MEM_READ_WRITE | EXT_PTR_XILINX, 4096, NULL, NULL); /* UNPROVEN: flags has unknown bits */
     clCreateBuffer(ctx, CL_MEM_READ_WRITE, 64, data, NULL); /* WRONG: host_ptr is given */
 
     fail_with("clEnqueueReadBuffer", CL_INVALID_COMMAND_QUEUE);
-    clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, 64, data, 0, &unused, NULL); /* UNPROVEN: does not explain this status: num_events_in_wait_list is 0 */
+    clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, 64, data, 0, &unused, NULL); /* UNPROVEN: need not be why it failed: num_events_in_wait_list is 0 */
 
     const char *source = "kernel void k(int n) {}";
     fail_with("clBuildProgram", CL_INVALID_BUILD_OPTIONS);

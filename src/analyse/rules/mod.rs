@@ -87,12 +87,12 @@ pub fn broken(rules: &[Rule], case: &Case) -> Vec<(usize, Cause)> {
     causes
 }
 
-/// Notes on the rules that a failed call breaks, though they cannot be why it failed.
+/// Notes on the rules that a failed call breaks, but which do not go with its status.
 pub fn broken_besides(case: &Case) -> resources::Notes {
     let Some(given) = case.error().filter(|_| !case.is_injected()) else { return Vec::new() };
     let causes = of(case.function()).into_iter().filter_map(|rule| rule(case));
     let unrelated = causes.filter(|cause| !statuses::can_explain(cause.status, given));
     unrelated
-        .map(|cause| (format!("the call has a mistake that does not explain this status: {}", cause.text), None))
+        .map(|cause| (format!("the call also breaks a rule, which need not be why it failed: {}", cause.text), None))
         .collect()
 }

@@ -92,7 +92,9 @@ pub fn bad_option(case: &Case) -> Option<Cause> {
     };
     let doubtful: Vec<_> = switches.iter().filter(|option| !must_be_taken(option)).collect();
     let logs = built(case).map_or(&[][..], |(_, build)| &build.logs);
-    let words = logs.iter().flat_map(|log| log.text.split(|next: char| next.is_whitespace() || "'\"`".contains(next)));
+    // A log that repeats all of the options singles out none.
+    let logs = logs.iter().filter(|log| split(&options).len() == 1 || !log.text.contains(options.trim()));
+    let words = logs.flat_map(|log| log.text.split(|next: char| next.is_whitespace() || "'\"`".contains(next)));
     let words: rustc_hash::FxHashSet<_> = words.collect();
     let named: Vec<_> = doubtful.iter().copied().filter(|option| words.contains(option.as_str())).collect();
     let suspects = if named.is_empty() { &doubtful } else { &named };

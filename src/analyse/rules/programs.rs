@@ -83,8 +83,10 @@ fn not_spir_v(case: &Case) -> Option<Cause> {
 
 fn unknown_built_in(case: &Case) -> Option<Cause> {
     let asked = case.text("kernel_names").filter(|_| case.status() == Some(CL_INVALID_VALUE))?;
+    // A long list is stored only in part.
+    let listed_devices = case.words("device_list").filter(|list| case.arg("num_devices") == Some(list.len() as u64))?;
     let devices: Option<Vec<_>> =
-        case.words("device_list")?.into_iter().map(|address| case.model.objects.get(address)?.device()).collect();
+        listed_devices.into_iter().map(|address| case.model.objects.get(address)?.device()).collect();
     let lists: Vec<_> = devices?
         .into_iter()
         .map(|device| Some((&device.name, device.answers.text(CL_DEVICE_BUILT_IN_KERNELS)?)))
