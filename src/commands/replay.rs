@@ -18,7 +18,7 @@ use crate::launch::replay::{Bench, Code};
 use crate::present::style::{ERROR, GOOD, Styled};
 use crate::present::{files, json};
 use crate::read::Trace;
-use crate::units::{Text, counted, listed};
+use crate::units::{Nanos, Text, counted, listed};
 
 /// Run a captured launch again without its program, and compare what it writes
 #[derive(clap::Args)]
@@ -67,7 +67,10 @@ struct Outcome {
     kernel: Text,
     device: Text,
     repeats: u32,
-    time: Spread,
+    /// On the device. `None` where the driver gives no real times.
+    time: Option<Spread>,
+    /// From each enqueue until the wait for it returned.
+    host_time: Spread,
     /// `None` when the trace has no results to compare with.
     outputs: Option<Vec<(Text, Comparison)>>,
 }
@@ -111,8 +114,7 @@ impl Replay {
         let kernel = self.build(&bench, capture, trace)?;
         let (times, replayed) = bench.run(kernel, &launch, &before, self.repeat)?;
 
-        let mut histogram = Histogram::default();
-        times.into_iter().for_each(|time| histogram.add(time));
+        let on_device: Option<Vec<_>> = times.iter().map(|time| time.on_device).collect();
         let compare = |after: Vec<Vec<u8>>| {
             let arrays = capture.arrays().into_iter().map(|array| {
                 let [old, new] = [&after, &replayed].map(|storages| &storages[array.storage][array.range.clone()]);
@@ -124,7 +126,8 @@ impl Replay {
             kernel: capture.entry.name.clone(),
             device: bench.device_name.into(),
             repeats: self.repeat,
-            time: histogram.spread(),
+            time: on_device.map(spread),
+            host_time: spread(times.iter().map(|time| time.on_host)),
             outputs: after.map(compare),
         })
     }
@@ -167,11 +170,19 @@ impl Replay {
     }
 }
 
+fn spread(times: impl IntoIterator<Item = Nanos>) -> Spread {
+    let mut histogram = Histogram::default();
+    times.into_iter().for_each(|time| histogram.add(time));
+    histogram.spread()
+}
+
 fn write_outcome(out: &mut impl Write, outcome: &Outcome) -> std::io::Result<()> {
-    let Outcome { kernel, device, repeats, time, outputs } = outcome;
+    let Outcome { kernel, device, repeats, time, host_time, outputs } = outcome;
+    let label = if time.is_some() { "" } else { "the driver gives no device times; on the host, " };
+    let time = time.as_ref().unwrap_or(host_time);
     writeln!(
         out,
-        "{kernel} on {device}: median {}, mean {}, max {} over {}",
+        "{kernel} on {device}: {label}median {}, mean {}, max {} over {}",
         time.median_ns,
         time.mean_ns,
         time.max_ns,

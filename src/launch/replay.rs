@@ -1,11 +1,14 @@
 //! Runs a captured launch on a device of this machine. Objects live until the command ends.
 
+use std::time::Instant;
+
 use anyhow::{Context, Result, bail, ensure};
 use cltrace_schema::cl::*;
 use cltrace_schema::format::evidence::{Captured, CapturedArgument, ImageShape};
 use cltrace_schema::image::Format;
 
 use super::opencl::OpenCl;
+use crate::analyse::model::Stamps;
 use crate::units::Nanos;
 
 static ORIGIN: [u64; 3] = [0; 3];
@@ -22,6 +25,14 @@ pub struct Bench {
     device: u64,
     context: u64,
     queue: u64,
+}
+
+/// How long one launch took.
+pub struct Timing {
+    /// `None` where the driver gives no real times.
+    pub on_device: Option<Nanos>,
+    /// From the enqueue until `clFinish` returned.
+    pub on_host: Nanos,
 }
 
 /// A storage on the device.
@@ -90,7 +101,7 @@ impl Bench {
         }
     }
 
-    /// Launches the kernel `repeats` times, each from the captured memory. Returns the device's time for
+    /// Launches the kernel `repeats` times, each from the captured memory. Returns the time for
     /// each, and the memory after the first.
     pub fn run(
         &self,
@@ -98,7 +109,7 @@ impl Bench {
         launch: &Captured,
         before: &[Vec<u8>],
         repeats: u32,
-    ) -> Result<(Vec<Nanos>, Vec<Vec<u8>>)> {
+    ) -> Result<(Vec<Timing>, Vec<Vec<u8>>)> {
         let dimensions = launch.global.len();
         ensure!(
             [&launch.local, &launch.offset].iter().all(|sizes| [0, dimensions].contains(&sizes.len())),
@@ -117,6 +128,7 @@ impl Bench {
         let (mut times, mut after) = (Vec::new(), before.to_vec());
         for round in 0..repeats {
             let (mut event, mut stamps) = (0u64, [0u64; 2]);
+            let on_host;
             let args = [
                 self.queue,
                 kernel,
@@ -133,20 +145,24 @@ impl Bench {
                 memories.iter().zip(before).try_for_each(|(memory, bytes)| {
                     self.transfer("Write", memory, bytes.as_ptr() as u64, bytes.len())
                 })?;
+                let began = Instant::now();
                 self.api.check("clEnqueueNDRangeKernel", &args)?;
                 self.api.check("clFinish", &[self.queue])?;
+                on_host = Nanos(began.elapsed().as_nanos() as u64);
                 for (stamp, query) in stamps.iter_mut().zip([CL_PROFILING_COMMAND_START, CL_PROFILING_COMMAND_END]) {
-                    self.api.check(
-                        "clGetEventProfilingInfo",
-                        &[event, query.into(), 8, std::ptr::from_mut(stamp) as u64],
-                    )?;
+                    let args = [event, query.into(), 8, std::ptr::from_mut(stamp) as u64];
+                    if self.api.check("clGetEventProfilingInfo", &args).is_err() {
+                        *stamp = 0;
+                    }
                 }
                 self.api.check("clReleaseEvent", &[event])?;
                 memories.iter().zip(&mut after).filter(|_| round == 0).try_for_each(|(memory, bytes)| {
                     self.transfer("Read", memory, bytes.as_mut_ptr() as u64, bytes.len())
                 })?;
             }
-            times.push(Nanos(stamps[1]) - Nanos(stamps[0]));
+            let [start, end] = stamps;
+            let is_real = Stamps { queued: start, submitted: start, start, end }.make_sense(on_host);
+            times.push(Timing { on_device: is_real.then(|| Nanos(end - start)), on_host });
         }
         Ok((times, after))
     }

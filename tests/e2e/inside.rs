@@ -114,6 +114,18 @@ fn an_awkward_launch_is_captured_as_arrays_and_replayed() {
 }
 
 #[test]
+fn a_replay_on_a_driver_without_real_times_gives_the_hosts_and_says_so() {
+    let lab = Lab::new();
+    record(&lab, &["--capture", "blur"], &[&program("pipeline")]).ok();
+    assert!(lab.read(&["replay", "--json"]).json()["time"]["median_ns"].as_u64() > Some(1000));
+
+    // Like rusticl, this device answers with small constants. It prints each wait after the JSON.
+    let lab = lab.with_drivers(&[scripted_driver()]).with("SCRIPTED_DEVICE", "nonsense");
+    assert_has(&lab.cltrace(&["replay", Lab::TRACE]).out, &["the driver gives no device times; on the host, median "]);
+    assert_has(&lab.cltrace(&["replay", Lab::TRACE, "--json"]).out, &[r#""time":null,"host_time":{"#]);
+}
+
+#[test]
 fn what_cannot_be_replayed_is_refused_with_the_reason() {
     let (lab, awkward) = (with_header(), program("awkward_launch"));
     record(&lab, &["--capture", "walk"], &[&awkward, "svm"]).ok();

@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use backlog::Backlog;
-use clock_fit::Stamps;
+pub use clock_fit::Stamps;
 use cltrace_schema::api::{Element, Kind, Returns};
 use cltrace_schema::cl::{CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS};
 use cltrace_schema::format::bytes::word;
