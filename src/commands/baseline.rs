@@ -51,7 +51,8 @@ pub fn load(path: &Path) -> Result<(baseline::Baseline, String)> {
 
 impl Baseline {
     pub fn run(self) -> Result<ExitCode> {
-        let (old, old_text) = self.output.exists().then(|| load(&self.output)).transpose()?.unzip();
+        let (old, old_text) =
+            self.output.metadata().is_ok_and(|file| file.len() > 0).then(|| load(&self.output)).transpose()?.unzip();
         let mut ignore = old.as_ref().map(|old| old.ignore.clone()).unwrap_or_default();
         ignore.extend(self.ignore.iter().filter(|name| !ignore.contains(name)).cloned().collect::<Vec<_>>());
         let runs = self.traces.iter().map(|path| usable_run(path, &ignore, &self.allow)).collect::<Result<Vec<_>>>()?;
@@ -63,7 +64,7 @@ impl Baseline {
         );
 
         let (text, kept) =
-            baseline::update(old_text.as_deref(), &baseline::Baseline::measure(&runs, ignore, has_times))?;
+            baseline::update(old_text.as_deref(), &baseline::Baseline::measure(&runs, ignore, has_times)?)?;
         let path = self.output.canonicalize().unwrap_or(self.output.clone());
         let permissions = path.metadata().map_or(PermissionsExt::from_mode(0o644), |old| old.permissions());
         write_whole(&path, |mut file| {

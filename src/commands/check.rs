@@ -74,7 +74,7 @@ impl Check {
                 .add(GapKind::Running, format!("the program has left {names} running, which may yet call OpenCL"));
         }
         let mut coverage = run.run.coverage.clone();
-        let measured = Measured::new(&run);
+        let measured = Measured::new(&run, baseline.as_ref());
         let checks = measured.against(baseline.as_ref(), &self.allow);
         for skipped in checks.iter().filter(|check| check.outcome == Outcome::Skipped) {
             coverage.add(GapKind::NotCompared, format!("{}: {}", &*skipped.name, &*skipped.message));

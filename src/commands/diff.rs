@@ -3,21 +3,23 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 
 use super::{print, progress_bar, verdict};
-use crate::analyse::compare::Ignored;
-use crate::analyse::compare::behaviour::{Behaviour, Observer};
+use crate::analyse::compare::behaviour::Behaviour;
 use crate::analyse::compare::diff::{self, Side};
+use crate::analyse::compare::explain::Describer;
+use crate::analyse::compare::{Adjustments, Ignored, Observer};
+use crate::analyse::coverage::GapKind;
 use crate::analyse::findings::Inspector;
 use crate::analyse::walk::Walk;
-use crate::present::diff::{fill_in, write_text};
+use crate::present::diff::{add_changes, fill_in, write_text};
 use crate::present::json;
 use crate::present::style::warn;
 use crate::read::Trace;
 use crate::threads::both;
 
-/// Compare what two runs did. Exits with 1 if they differ
+/// Compare what two runs did. Exits with 1 if they differ, or if a trace lacks calls
 #[derive(clap::Args)]
 pub struct Diff {
     /// The earlier trace
@@ -27,25 +29,49 @@ pub struct Diff {
     /// Functions, kernels or fields that do not count, such as 'clGet*', 'tune_*' or work_size
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     ignore: Vec<String>,
+    /// Accept these gaps in what a trace shows. With any other, the runs are never the same
+    #[arg(long, value_name = "GAPS", value_delimiter = ',')]
+    allow: Vec<GapKind>,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
 pub fn observe(trace: &Trace, ignore: &[String], keeps_sequences: bool) -> Result<Behaviour> {
+    observe_with(trace, Observer::new(Ignored::new(ignore), keeps_sequences.then(Adjustments::default)))
+}
+
+fn observe_with(trace: &Trace, observer: Observer) -> Result<Behaviour> {
     let walk = Walk::whole();
-    let mut analyses = (Observer::new(Ignored::new(ignore), keeps_sequences), Inspector::new(trace, &walk));
-    let walked = walk.ahead(trace, &mut analyses, progress_bar())?;
-    Ok(analyses.0.finish(analyses.1, &walked))
+    let mut analyses = (observer, Inspector::new(trace, &walk));
+    let mut walked = walk.ahead(trace, &mut analyses, progress_bar())?;
+    Ok(analyses.0.finish(analyses.1, &mut walked))
 }
 
 impl Diff {
     pub fn run(self) -> Result<ExitCode> {
+        Ignored::validate(&self.ignore.join(",")).map_err(|problem| anyhow!("--ignore: {problem}"))?;
         let (a, b) = (Trace::open(&[self.a])?, Trace::open(&[self.b])?);
-        let (old, new) = both(|| observe(&a, &self.ignore, true), || observe(&b, &self.ignore, true))?;
-        let mut difference = diff::between(&old, &new);
+        let ignored = || Ignored::new(&self.ignore);
+        let observe_both = |adjustments: &Adjustments| {
+            let observe = |trace| observe_with(trace, Observer::new(ignored(), Some(adjustments.clone())));
+            both(|| observe(&a), || observe(&b))
+        };
+        let mut runs = observe_both(&Adjustments::default())?;
+        let (notes, adjustments) = (diff::notes(&runs.0, &runs.1), diff::adjustments(&runs.0, &runs.1));
+        if let Some(adjustments) = &adjustments {
+            drop(runs);
+            runs = observe_both(adjustments)?;
+        }
+        let ((mut old, mut new), formats) = (runs, adjustments.unwrap_or_default().formats);
+        let mut difference = diff::between(&mut old, &mut new, &ignored(), &self.allow, notes);
+
         let (of_b, of_a) = difference.calls.iter_mut().flatten().partition(|row| row.side == Side::B);
-        both(|| fill_in(of_a, &a), || fill_in(of_b, &b))?;
+        let fill = |rows, trace, allocations| {
+            fill_in(rows, trace, &Describer { ignored: ignored(), formats: &formats, allocations })
+        };
+        both(|| fill(of_a, &a, &old.sequences.allocations), || fill(of_b, &b, &new.sequences.allocations))?;
+        difference.calls.iter_mut().for_each(|rows| add_changes(rows));
         print(|out| if self.json { json::write_line(out, &difference) } else { write_text(out, &difference) })?;
         a.notices().into_iter().chain(b.notices()).for_each(warn);
         Ok(verdict(difference.is_same))

@@ -9,17 +9,18 @@ use super::fields::Places;
 use super::log::Log;
 use super::style::{FAINT, GOOD, REMOVED, STRONG, Styled};
 use super::table::write_table;
-use crate::analyse::compare::diff::{Change, Difference, Row, Side, TimeChange};
+use crate::analyse::compare::diff::{Change, Difference, Row, Side, TimeChange, Verdict};
+use crate::analyse::compare::explain::{self, Describer, ValueChange};
 use crate::analyse::filter::Filter;
 use crate::analyse::walk::{EachCall, Step, Walk};
 use crate::read::Trace;
-use crate::units::{Nanos, Text};
+use crate::units::{Nanos, Text, counted};
 
 const MAX_TOTALS: usize = 30;
 const MAX_TIMES: usize = 8;
 
 /// Gives the rows of one run their calls, which were too many to keep.
-pub fn fill_in(mut rows: Vec<&mut Row>, trace: &Trace) -> Result<()> {
+pub fn fill_in(mut rows: Vec<&mut Row>, trace: &Trace, describer: &Describer) -> Result<()> {
     let starts = || rows.iter().filter_map(|row| Some(row.call?.1));
     let filter = Filter {
         from: starts().min(),
@@ -37,9 +38,12 @@ pub fn fill_in(mut rows: Vec<&mut Row>, trace: &Trace) -> Result<()> {
                 .backtrace(step)
                 .map(|backtrace| backtrace.frames[0].to_string().into())
                 .unwrap_or_else(|| places.site(step).clone());
-            rows.iter_mut()
-                .filter(|row| row.call == Some(call))
-                .for_each(|row| (row.text, row.site) = (Text::from_bytes(&text), Some(site.clone())));
+            for row in rows.iter_mut().filter(|row| row.call == Some(call)) {
+                (row.text, row.site) = (Text::from_bytes(&text), Some(site.clone()));
+                if row.side != Side::Both {
+                    row.fields = describer.fields(step);
+                }
+            }
         }
         Ok(())
     };
@@ -48,15 +52,30 @@ pub fn fill_in(mut rows: Vec<&mut Row>, trace: &Trace) -> Result<()> {
     walk.all(trace, &mut EachCall(fill)).map(drop)
 }
 
+/// Finds the values that differ in each pair of rows, once both runs have filled theirs in.
+pub fn add_changes(rows: &mut [Row]) {
+    for index in 1..rows.len() {
+        if rows[index].changes.is_some() {
+            rows[index].changes = Some(explain::changes(&rows[index - 1].fields, &rows[index].fields));
+        }
+    }
+}
+
 pub fn write_text(out: &mut impl Write, difference: &Difference) -> io::Result<()> {
-    let Difference { is_same, totals, results, calls, times, notes } = difference;
-    writeln!(
-        out,
-        "{}",
-        Styled(STRONG, if *is_same { "The two runs behave the same." } else { "The two runs behave differently." })
-    )?;
+    let Difference { verdict, coverage, totals, results, launches, calls, times, notes, .. } = difference;
+    let verdict = match verdict {
+        Verdict::Same => format!("{}.", coverage.qualify("The two runs behave the same")),
+        Verdict::Different => "The two runs behave differently.".to_owned(),
+        Verdict::Inconclusive => "The two runs cannot be compared in full.".to_owned(),
+    };
+    writeln!(out, "{}", Styled(STRONG, verdict))?;
     notes.iter().try_for_each(|note| writeln!(out, "{} {note}", Styled(STRONG, "note:")))?;
-    results.iter().try_for_each(|results| writeln!(out, "\n{}\n  {results}", Styled(STRONG, "Results")))?;
+    if launches.equal + launches.different > 0 {
+        writeln!(out, "\n{}", Styled(STRONG, "Results"))?;
+        results.iter().try_for_each(|first| writeln!(out, "  {first}"))?;
+        let compared = counted(launches.equal + launches.different, "launch");
+        writeln!(out, "  {compared} compared: {} equal, {} different", launches.equal, launches.different)?;
+    }
     if !totals.is_empty() {
         writeln!(out, "\n{}", Styled(STRONG, "Totals"))?;
         let cells = |Change { what, a, b, site }: &Change| {
@@ -73,9 +92,13 @@ pub fn write_text(out: &mut impl Write, difference: &Difference) -> io::Result<(
         }
     }
     for (number, rows) in calls.iter().enumerate() {
-        let thread = if calls.len() > 1 { format!(", in thread pair {}", number + 1) } else { String::new() };
-        writeln!(out, "\n{}", Styled(STRONG, format!("Where the calls part{thread} (- is A, + is B)")))?;
+        let thread = if calls.len() > 1 { format!(", part {}", number + 1) } else { String::new() };
+        writeln!(out, "\n{}", Styled(STRONG, format!("Calls that differ{thread} (- is A, + is B)")))?;
         rows.iter().try_for_each(|row| write_row(out, row))?;
+    }
+    if !coverage.is_whole() {
+        writeln!(out, "\n{}", Styled(STRONG, "Not compared"))?;
+        coverage.gaps().iter().try_for_each(|gap| writeln!(out, "  {}", gap.text))?;
     }
     writeln!(out, "\n{}", Styled(STRONG, "Times, which do not count"))?;
     let cells = |TimeChange { what, a_ns, b_ns, is_significant }: &TimeChange| {
@@ -109,7 +132,14 @@ fn write_row(out: &mut impl Write, row: &Row) -> io::Result<()> {
     } else {
         row.text.clone()
     };
-    write!(out, "{}", Styled(style, format!("{sign} {}{text}", if row.is_in_loop { "    " } else { "" })))?;
+    let indent = if row.is_in_loop { "    " } else { "" };
+    write!(out, "{}", Styled(style, format!("{sign} {indent}{text}")))?;
     row.site.as_ref().map_or(Ok(()), |site| write!(out, "  {}", Styled(FAINT, format!("at {site}"))))?;
-    writeln!(out)
+    writeln!(out)?;
+    match row.changes.as_deref() {
+        Some([]) => writeln!(out, "    {indent}it is given another object, or one that was made differently"),
+        changes => changes.into_iter().flatten().try_for_each(|ValueChange { what, a, b }| {
+            writeln!(out, "    {indent}{what}: {} in A, {} in B", Styled(REMOVED, a), Styled(GOOD, b))
+        }),
+    }
 }

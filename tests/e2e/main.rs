@@ -2,10 +2,12 @@
 
 mod api_table;
 mod attach;
+mod baselines;
 mod checkpoints;
 mod compact;
 mod damage;
 mod device;
+mod diff;
 mod doctor;
 mod endings;
 mod explanations;

@@ -72,7 +72,7 @@ fn each_planted_regression_is_caught_and_named() {
         (
             "dies",
             ["exit_status: the program was killed by signal 6", "crash between OpenCL calls"],
-            "a loop of 10 turns has 5 in B",
+            "this runs 10 times in A and 5 times in B",
         ),
         ("fewer", ["min_launches: 5 launches, and the baseline needs at least 10", &line("fewer")], "launches of blur"),
     ] {
@@ -192,7 +192,7 @@ fn without_a_baseline_probes_pass_and_failures_and_empty_or_cut_traces_do_not() 
     let whole = fs::read(lab.file(Lab::TRACE)).unwrap();
     fs::write(lab.file("cut"), &whole[..whole.len() - 10]).unwrap();
     for (args, reason) in [
-        (&["cut"][..], "the trace lacks calls"),
+        (&["cut"][..], "the calls in that part are missing"),
         (&["--", "true"], "no OpenCL call"),
         (&["--", &program("pipeline"), "failure"], "a new failure"),
     ] {
@@ -272,6 +272,7 @@ fn an_injected_failure_reaches_the_program_and_not_the_driver() {
     for route in ROUTES {
         assert_eq!(lab.run(route, &[&launches, "3", "1", "1"]).ok().out, "");
         assert_eq!(lab.errors()[0]["count"], 3);
+        fs::remove_file(lab.file(Lab::TRACE)).unwrap();
     }
 }
 

@@ -4,12 +4,13 @@ use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use serde::Serialize;
 use similar::{Algorithm, DiffOp};
 
-use super::behaviour::Sequence;
-use crate::units::{Nanos, Text};
+use super::explain::{Fields, ValueChange};
+use super::sequence::{Sequence, VALUES};
+use crate::units::{Nanos, Text, counted};
 
 /// The most calls in one turn of a loop.
 const MAX_PERIOD: usize = 64;
@@ -36,6 +37,21 @@ pub struct Row {
     /// The call's thread and start, in A unless the row is B's.
     #[serde(skip)]
     pub call: Option<(usize, Nanos)>,
+    /// For B's version of the call in the row before, the values that differ.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Vec<ValueChange>>,
+    #[serde(skip)]
+    pub fields: Fields,
+}
+
+impl Row {
+    fn remark(side: Side, text: String) -> Row {
+        Row { side, is_in_loop: false, text: text.into(), site: None, call: None, changes: None, fields: Vec::new() }
+    }
+
+    fn call(side: Side, sequence: &Sequence, index: usize) -> Row {
+        Row { call: Some((sequence.thread, sequence.starts[index])), ..Row::remark(side, String::new()) }
+    }
 }
 
 /// One call, or the turns of a loop.
@@ -78,18 +94,20 @@ fn operations<T: Hash + Ord>(old: &[T], new: &[T]) -> Vec<DiffOp> {
 struct Writer<'a> {
     a: &'a Sequence,
     b: &'a Sequence,
+    mask: u64,
     rows: Vec<Row>,
 }
 
-pub fn align(a: &Sequence, b: &Sequence) -> Vec<Row> {
-    let common = a.hashes.iter().zip(&b.hashes).take_while(|(a, b)| a == b).count();
+/// Only the bits of `mask` count in the calls' hashes.
+pub fn align(a: &Sequence, b: &Sequence, mask: u64) -> Vec<Row> {
+    let common = a.hashes.iter().zip(&b.hashes).take_while(|(a, b)| (*a ^ *b) & mask == 0).count();
     let [old, new] = [a, b].map(|side| {
         fold(&side.shapes).skip_while(|item| item.end() + MAX_PERIOD < common).take(MAX_ITEMS).collect::<Vec<_>>()
     });
     let keys = |side: &Sequence, items: &[Item]| {
         items.iter().map(|item| FxBuildHasher.hash_one(&side.shapes[item.body()])).collect::<Vec<_>>()
     };
-    let mut writer = Writer { a, b, rows: Vec::new() };
+    let mut writer = Writer { a, b, mask, rows: Vec::new() };
     let mut told = std::collections::BTreeSet::new();
     let (old_keys, new_keys) = (keys(a, &old), keys(b, &new));
     let mut all = operations(&old_keys, &new_keys);
@@ -102,7 +120,7 @@ pub fn align(a: &Sequence, b: &Sequence) -> Vec<Row> {
         if let DiffOp::Equal { old_index, .. } = operation {
             for ((old, new), key) in olds.iter().zip(news).zip(&old_keys[old_index..]) {
                 // The same difference in each turn of an outer loop is shown once.
-                if writer.differ(*old, *new) && told.insert(vec![*key]) {
+                if writer.differ(*old, *new) && told.insert(vec![*key, writer.fingerprint(*old, *new)]) {
                     writer.changed(*old, *new);
                 }
             }
@@ -117,53 +135,98 @@ pub fn align(a: &Sequence, b: &Sequence) -> Vec<Row> {
     writer.rows
 }
 
+fn times(count: usize) -> String {
+    if count == 1 { "once".to_owned() } else { format!("{count} times") }
+}
+
+/// The calls that one run makes more often than the other, in whatever thread and order.
+pub fn surplus(a: &[&Sequence], b: &[&Sequence]) -> Vec<Row> {
+    let mut balances: FxHashMap<u32, i32> = FxHashMap::default();
+    for (threads, sign) in [(a, 1), (b, -1)] {
+        for hash in threads.iter().flat_map(|thread| &thread.hashes) {
+            let balance = balances.entry((hash >> 32) as u32).or_default();
+            *balance = balance.saturating_add(sign);
+        }
+    }
+    // For each function and kernel, the first such call of each run and how many there are.
+    let (mut kinds, mut indices) = (Vec::<[Option<(Row, u64)>; 2]>::new(), FxHashMap::default());
+    for (run, (threads, side, sign)) in [(a, Side::A, 1), (b, Side::B, -1)].into_iter().enumerate() {
+        for (thread, index) in threads.iter().flat_map(|thread| (0..thread.hashes.len()).map(move |at| (thread, at))) {
+            let balance = balances.entry((thread.hashes[index] >> 32) as u32).or_default();
+            if balance.signum() == sign {
+                *balance -= sign;
+                let kind = *indices.entry(thread.shapes[index]).or_insert(kinds.len());
+                kinds.resize_with(indices.len(), Default::default);
+                kinds[kind][run].get_or_insert_with(|| (Row::call(side, thread, index), 0)).1 += 1;
+            }
+        }
+    }
+    let mut rows = Vec::new();
+    for [old, new] in kinds {
+        if rows.len() >= MAX_ROWS {
+            rows.push(Row::remark(Side::Both, "and more".to_owned()));
+            break;
+        }
+        let counts = [(&old, 'A'), (&new, 'B')].into_iter();
+        let counts =
+            counts.filter_map(|(own, run)| Some(format!("{} only in {run}", counted(own.as_ref()?.1, "call"))));
+        rows.push(Row::remark(Side::Both, format!("in any order, {}, such as:", crate::units::listed(counts))));
+        let changes = old.is_some().then(Vec::new);
+        rows.extend(old.map(|(row, _)| row).into_iter().chain(new.map(|(row, _)| Row { changes, ..row })));
+    }
+    rows
+}
+
 impl Writer<'_> {
     fn remark(&mut self, side: Side, text: String) {
-        self.rows.push(Row { side, is_in_loop: false, text: text.into(), site: None, call: None });
+        self.rows.push(Row::remark(side, text));
     }
 
     fn calls(&mut self, side: Side, places: Range<usize>, is_in_loop: bool) {
         let sequence = if side == Side::B { self.b } else { self.a };
-        let rows = places.map(|place| Row {
-            side,
-            is_in_loop,
-            text: Text::default(),
-            site: None,
-            call: Some((sequence.thread, sequence.starts[place])),
-        });
+        let rows = places.map(|place| Row { is_in_loop, ..Row::call(side, sequence, place) });
         self.rows.extend(rows.take((MAX_ROWS + 1).saturating_sub(self.rows.len())));
     }
 
     fn unequal(&self, old: Item, new: Item) -> impl Iterator<Item = usize> + use<'_> {
         let pairs = self.a.hashes[old.start..old.end()].iter().zip(&self.b.hashes[new.start..new.end()]);
-        pairs.enumerate().filter(|(_, (a, b))| a != b).map(|(offset, _)| offset)
+        pairs.enumerate().filter(|(_, (a, b))| (*a ^ *b) & self.mask != 0).map(|(offset, _)| offset)
     }
 
     fn differ(&self, old: Item, new: Item) -> bool {
         self.rows.len() <= MAX_ROWS && (old.turns != new.turns || self.unequal(old, new).next().is_some())
     }
 
+    /// Tells the first difference between two items from others.
+    fn fingerprint(&self, old: Item, new: Item) -> u64 {
+        let first = self.unequal(old, new).next();
+        first.map_or(0, |offset| (self.a.hashes[old.start + offset] ^ self.b.hashes[new.start + offset]) & VALUES)
+    }
+
     /// The same functions, with other values or more often.
     fn changed(&mut self, old: Item, new: Item) {
         if old.turns != new.turns {
-            self.remark(Side::Both, format!("a loop of {} turns has {} in B:", old.turns, new.turns));
+            self.remark(Side::Both, format!("this runs {} in A and {} in B:", times(old.turns), times(new.turns)));
             self.calls(Side::Both, old.body(), true);
         }
-        let (first, count) = (self.unequal(old, new).next(), self.unequal(old, new).count());
-        let Some(offset) = first else { return };
         let is_in_loop = old.turns.min(new.turns) > 1;
-        if is_in_loop {
-            self.remark(
-                Side::Both,
-                format!(
-                    "in a loop of {} turns, {count} calls differ, the first in turn {}:",
-                    old.turns,
-                    offset / old.period + 1
-                ),
-            );
+        let (mut count, mut positions, mut firsts) = (0u64, FxHashSet::default(), Vec::new());
+        for offset in self.unequal(old, new) {
+            count += 1;
+            if positions.len() < old.period && positions.insert(offset % old.period) {
+                firsts.push(offset);
+            }
         }
-        self.calls(Side::A, old.start + offset..old.start + offset + 1, is_in_loop);
-        self.calls(Side::B, new.start + offset..new.start + offset + 1, is_in_loop);
+        if let Some(first) = firsts.first().filter(|_| is_in_loop) {
+            let (calls, turn) = (if count == 1 { "call differs" } else { "calls differ" }, first / old.period + 1);
+            let text = format!("in a loop that runs {}, {count} {calls}, from iteration {turn} on:", times(old.turns));
+            self.remark(Side::Both, text);
+        }
+        for offset in firsts {
+            self.rows.push(Row { is_in_loop, ..Row::call(Side::A, self.a, old.start + offset) });
+            let row = Row::call(Side::B, self.b, new.start + offset);
+            self.rows.push(Row { is_in_loop, changes: Some(Vec::new()), ..row });
+        }
     }
 
     fn replaced(&mut self, olds: &[Item], news: &[Item]) {
@@ -183,14 +246,14 @@ impl Writer<'_> {
                 .filter(|item| pair.is_none_or(|(old, new)| **item != if side == Side::A { old } else { new }));
             for item in unpaired.take(MAX_ROWS / 4) {
                 if item.turns > 1 {
-                    self.remark(side, format!("a loop of {} turns:", item.turns));
+                    self.remark(side, format!("a loop that runs {}:", times(item.turns)));
                 }
                 self.calls(side, item.body(), item.turns > 1);
             }
         }
         let Some((old, new)) = pair else { return };
         let turns = if old.turns == new.turns { String::new() } else { format!(" ({} in B)", new.turns) };
-        self.remark(Side::Both, format!("a loop of {} turns{turns} has another body:", old.turns));
+        self.remark(Side::Both, format!("a loop that runs {}{turns} has another body:", times(old.turns)));
         for operation in operations(&self.a.shapes[old.body()], &self.b.shapes[new.body()]) {
             let shifted = |range: Range<usize>, item: Item| item.start + range.start..item.start + range.end;
             let is_equal = matches!(operation, DiffOp::Equal { .. });

@@ -97,8 +97,8 @@ fn each<'a, T>(
 }
 
 impl<'a> Measured<'a> {
-    pub fn new(run: &'a Behaviour) -> Measured<'a> {
-        Measured { run, budgets: budgets(run), calls: budgeted_calls(run) }
+    pub fn new(run: &'a Behaviour, baseline: Option<&Baseline>) -> Measured<'a> {
+        Measured { run, budgets: budgets(run), calls: budgeted_calls(run, baseline) }
     }
 
     /// Without a baseline, a run must end well and have no failure but probes.

@@ -1,41 +1,45 @@
 //! What changed between two runs.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use rustc_hash::FxHashSet;
 use serde::Serialize;
 
-use super::align::align;
 pub use super::align::{Row, Side};
-use super::behaviour::{Behaviour, Sequence, Tally};
-use crate::read::symbols::Location;
-use crate::units::{Bytes, Nanos, Text, listed};
+use super::behaviour::Behaviour;
+use super::results::{self, Launches};
+use super::sequence::{Class, Sequence};
+pub use super::totals::Change;
+use super::{Adjustments, Ignored, omissions, threads, totals};
+use crate::analyse::coverage::{Coverage, Gap, GapKind};
+use crate::units::{Nanos, Text, listed};
 
-const MAX_THREADS_SHOWN: usize = 3;
 /// A time change needs this many launches on each side, and at least this ratio.
 const MIN_SAMPLES: u64 = 5;
 const MIN_RATIO: f64 = 1.25;
 
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Same,
+    Different,
+    /// A gap in a trace may hide a difference, or be the cause of those that were found.
+    Inconclusive,
+}
+
 #[derive(Serialize)]
 pub struct Difference {
+    pub verdict: Verdict,
     pub is_same: bool,
+    /// What either trace lacks, and what was not compared.
+    pub coverage: Coverage,
     pub totals: Vec<Change>,
     /// The first launch whose hashed outputs differ.
     pub results: Option<Text>,
+    /// How the launches' results compare.
+    pub launches: Launches,
     /// For each pair of threads that differ.
     pub calls: Vec<Vec<Row>>,
     /// These do not bear on `is_same`.
     pub times: Vec<TimeChange>,
     pub notes: Vec<Text>,
-}
-
-#[derive(Serialize)]
-pub struct Change {
-    pub what: Text,
-    pub a: Text,
-    pub b: Text,
-    /// The call site whose share changed most.
-    pub site: Option<Location>,
 }
 
 #[derive(Serialize)]
@@ -45,142 +49,6 @@ pub struct TimeChange {
     pub b_ns: Nanos,
     /// The middle 80% of the two runs' times lie apart, and so do their medians.
     pub is_significant: bool,
-}
-
-/// Each total by its label, in the order in which they are shown, and whether it is in bytes.
-fn totals(run: &Behaviour) -> BTreeMap<(u8, String), (Tally, bool)> {
-    let mut all = BTreeMap::new();
-    let mut add = |order, label: String, tally: Tally, is_bytes| _ = all.insert((order, label), (tally, is_bytes));
-    let of_places = |sites: Vec<(Option<&Location>, u64)>| Tally {
-        amount: sites.iter().map(|(_, amount)| amount).sum(),
-        sites: sites.into_iter().filter_map(|(site, amount)| Some((site?.clone(), amount))).collect(),
-    };
-    for (label, findings) in run.failures() {
-        add(
-            0,
-            format!("places that fail: {label}"),
-            of_places(findings.iter().map(|finding| (finding.backtrace.first(), 1)).collect()),
-            false,
-        );
-    }
-    for (label, leaks) in run.leaks_by_kind() {
-        add(
-            1,
-            format!("leaked: {label}"),
-            of_places(leaks.iter().map(|leak| (leak.backtrace.first(), leak.count)).collect()),
-            false,
-        );
-    }
-    for (name, kernel) in &run.kernels {
-        add(2, format!("launches of {name}"), kernel.launches.clone(), false);
-        let sizes = kernel.sizes.iter().filter(|(range, _)| **range != Default::default());
-        sizes.for_each(|(range, tally)| {
-            add(2, format!("launches of {name} with the work size {range}"), tally.clone(), false)
-        });
-    }
-    for ((label, code, options), tally) in &run.builds {
-        let code = if *code == 0 { "a binary".to_owned() } else { format!("source {:06x}", code >> 40) };
-        add(3, format!("builds of {label} from {code} with \"{options}\""), tally.clone(), false);
-    }
-    run.bytes
-        .iter()
-        .for_each(|(direction, tally)| add(4, format!("bytes in {} commands", direction.name()), tally.clone(), true));
-    add(4, "blocking transfers".to_owned(), run.blocking.clone(), false);
-    // Threads that share out work differently have other peaks.
-    add(
-        5,
-        "peak memory".to_owned(),
-        if run.threads.len() > 1 { Tally::default() } else { run.peak_memory.clone() },
-        true,
-    );
-    run.calls.iter().for_each(|(name, tally)| add(6, format!("calls of {name}"), tally.clone(), false));
-    all
-}
-
-fn changed_totals(a: &Behaviour, b: &Behaviour) -> Vec<Change> {
-    let (old, new, nothing) = (totals(a), totals(b), Tally::default());
-    let change = |key: &(u8, String)| {
-        let [a, b] = [&old, &new].map(|side| side.get(key).map_or(&nothing, |(tally, _)| tally));
-        let is_bytes = old.get(key).or(new.get(key))?.1;
-        let shown = |own: &Tally, other: &Tally| match is_bytes {
-            true => Bytes(own.amount).beside(Bytes(other.amount)),
-            false => own.amount.to_string(),
-        };
-        let (more, fewer) = if b.amount > a.amount { (b, a) } else { (a, b) };
-        // An edit moves lines, so a site counts as unchanged if its function has one with the same amount.
-        let mut unmatched: Vec<_> = fewer.sites.iter().map(|(site, amount)| (&site.function, amount)).collect();
-        let is_new = |(site, amount): &&(Location, u64)| {
-            unmatched
-                .iter()
-                .position(|other| *other == (&site.function, amount))
-                .map(|place| unmatched.remove(place))
-                .is_none()
-        };
-        let site = more
-            .sites
-            .iter()
-            .filter(is_new)
-            .max_by_key(|(site, _)| fewer.sites.iter().all(|(other, _)| other.line != site.line));
-        (a.amount != b.amount).then(|| Change {
-            what: (&key.1).into(),
-            a: shown(a, b).into(),
-            b: shown(b, a).into(),
-            site: site.map(|(site, _)| site.clone()),
-        })
-    };
-    let ending = (a.run.status != b.run.status).then(|| Change {
-        what: "ending".into(),
-        a: (&a.run.ending).into(),
-        b: (&b.run.ending).into(),
-        site: None,
-    });
-    ending
-        .into_iter()
-        .chain(old.keys().chain(new.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(change))
-        .collect()
-}
-
-/// With several threads, which one made a call does not count.
-fn calls_are_alike(a: &[Sequence], b: &[Sequence]) -> bool {
-    let mixed = |hash: &u64| (hash ^ hash >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(23);
-    let sum =
-        |threads: &[Sequence]| threads.iter().flat_map(|thread| &thread.hashes).map(mixed).fold(0, u64::wrapping_add);
-    if let ([a], [b]) = (a, b) { a.hashes == b.hashes } else { sum(a) == sum(b) }
-}
-
-fn partings(a: &[Sequence], b: &[Sequence]) -> Vec<Vec<Row>> {
-    let (mut unmatched, empty): (Vec<_>, _) = (b.iter().collect(), Sequence::default());
-    let mut take = |fits: &dyn Fn(&Sequence) -> bool| {
-        unmatched.iter().position(|other| fits(other)).map(|place| unmatched.remove(place))
-    };
-    let changed: Vec<_> = a.iter().filter(|own| take(&|other| other.hashes == own.hashes).is_none()).collect();
-    let mut pair =
-        |own: &Sequence| take(&|other| other.shapes.first() == own.shapes.first()).or_else(|| take(&|_| true));
-    let pairs: Vec<_> =
-        changed.into_iter().take(MAX_THREADS_SHOWN).map(|own| (own, pair(own).unwrap_or(&empty))).collect();
-    pairs
-        .into_iter()
-        .chain(unmatched.into_iter().map(|other| (&empty, other)))
-        .take(MAX_THREADS_SHOWN)
-        .map(|(a, b)| align(a, b))
-        .collect()
-}
-
-fn first_other_result(a: &Behaviour, b: &Behaviour) -> Option<Text> {
-    let known: FxHashSet<_> = a.outputs.iter().map(|output| (&output.kernel, &output.hashes)).collect();
-    b.outputs.iter().filter(|output| !known.contains(&(&output.kernel, &output.hashes))).take(1000).find_map(|output| {
-        let old = a.outputs.iter().find(|old| old.kernel == output.kernel && old.nth == output.nth)?;
-        let names = listed(
-            output.hashes.iter().zip(&old.hashes).filter(|(new, old)| new.1 != old.1).map(|((name, _), _)| name),
-        );
-        Some(
-            format!(
-                "launch {} of kernel \"{}\" is the first whose results differ, in {names}; at {}",
-                output.nth, output.kernel, output.site
-            )
-            .into(),
-        )
-    })
 }
 
 fn time_changes(a: &Behaviour, b: &Behaviour) -> Vec<TimeChange> {
@@ -206,7 +74,7 @@ fn time_changes(a: &Behaviour, b: &Behaviour) -> Vec<TimeChange> {
         .collect()
 }
 
-fn notes(a: &Behaviour, b: &Behaviour) -> Vec<Text> {
+pub fn notes(a: &Behaviour, b: &Behaviour) -> Vec<Text> {
     let made = |run: &Behaviour, function| run.calls.get(function).map_or(0, |tally| tally.amount);
     let mut notes = Vec::new();
     for (cold, warm, names) in [(a, b, ["A", "B"]), (b, a, ["B", "A"])] {
@@ -221,26 +89,92 @@ fn notes(a: &Behaviour, b: &Behaviour) -> Vec<Text> {
         {
             notes.push(format!("the same builds take far longer in {cold_name}: the driver's kernel cache was probably cold in {cold_name} and warm in {warm_name}"));
         }
-        notes.extend(
-            (cold.outputs.is_empty() && !warm.outputs.is_empty())
-                .then(|| format!("results are not compared: {cold_name} was recorded without --hash-buffers")),
-        );
     }
-    if a.devices != b.devices {
-        notes.push(format!("A ran on {}, and B on {}", listed(&a.devices), listed(&b.devices)));
+    for (run, name) in [(a, "A"), (b, "B")] {
+        if !run.kernels.is_empty() && run.kernels.values().all(|kernel| kernel.times.count() == 0) {
+            notes.push(format!("{name} has no device times for its kernels"));
+        }
+    }
+    if a.run.changed_by != b.run.changed_by {
+        let [old, new] = [a, b].map(|run| listed(&run.run.changed_by));
+        notes.push(format!("the tracer changed the runs with other flags: {old} in A, and {new} in B"));
     }
     notes.into_iter().map(Text::from).collect()
 }
 
-pub fn between(a: &Behaviour, b: &Behaviour) -> Difference {
-    let (totals, results, are_alike) =
-        (changed_totals(a, b), first_other_result(a, b), calls_are_alike(&a.threads, &b.threads));
+/// Where a run has loaded binaries, what both must be read again with, so that they are read alike.
+pub fn adjustments(a: &Behaviour, b: &Behaviour) -> Option<Adjustments> {
+    let (mut adjustments, loads) =
+        (Adjustments::default(), |run: &Behaviour| !run.sequences.loaded_binaries.is_empty());
+    for (own, other) in [(&a.sequences, &b.sequences), (&b.sequences, &a.sequences)] {
+        // A cache that was missed for another reason, such as an edit, holds other binaries.
+        let mut new = other.loaded_binaries.difference(&own.loaded_binaries).peekable();
+        adjustments.spans_cache |= new.peek().is_some() && new.all(|size| own.saved_binaries.contains(size));
+        let known_here = own.formats.iter().filter(|(key, _)| !other.formats.contains_key(key));
+        adjustments.formats.extend(known_here.map(|(key, format)| (*key, format.clone())));
+    }
+    ((loads(a) || loads(b)) && (adjustments.spans_cache || !adjustments.formats.is_empty())).then_some(adjustments)
+}
+
+/// Takes the calls whose places are chance out of the run's threads, and returns those that still count.
+fn take_unordered(run: &mut Behaviour, counts_releases: bool) -> Vec<Sequence> {
+    let take = |thread: &mut Sequence| {
+        let mut unordered = thread.extract(|class| !class.is_work());
+        if !counts_releases {
+            unordered.extract(|class| class == Class::Release);
+        }
+        unordered
+    };
+    run.sequences.threads.iter_mut().map(take).collect()
+}
+
+fn is_concurrent(run: &Behaviour) -> bool {
+    let processes: std::collections::BTreeSet<_> = run.sequences.threads.iter().map(|thread| thread.process).collect();
+    run.has_callbacks || processes.len() < run.sequences.threads.len()
+}
+
+/// `notes` are those of [`notes`], from before any adjustment. Gaps of the `allowed` kinds are only listed.
+pub fn between(
+    a: &mut Behaviour,
+    b: &mut Behaviour,
+    ignored: &Ignored,
+    allowed: &[GapKind],
+    notes: Vec<Text>,
+) -> Difference {
+    let is_concurrent = is_concurrent(a) || is_concurrent(b);
+    let counts_releases = !a.releases_in_callbacks && !b.releases_in_callbacks;
+    let [of_a, of_b] =
+        [&mut *a, &mut *b].map(|run| if is_concurrent { take_unordered(run, counts_releases) } else { Vec::new() });
+    let calls = threads::compare(&a.sequences, &b.sequences, [&of_a, &of_b]);
+    let (totals, (launches, results)) = (totals::changed(a, b, ignored), results::compare(a, b, ignored));
+
+    // One file is all that `diff` takes of a run, and it compares every failure, examined or not.
+    let allowed = [allowed, &[GapKind::MissingFile, GapKind::Limit]].concat();
+    let obstacles: Coverage = [&a, &b].iter().flat_map(|run| run.run.coverage.obstacles(&allowed)).cloned().collect();
+    let verdict = match totals.is_empty() && results.is_none() && calls.are_alike {
+        true if obstacles.is_whole() => Verdict::Same,
+        false if !obstacles.may_lack_calls() => Verdict::Different,
+        _ => Verdict::Inconclusive,
+    };
+    let describe = |name, gap: &Gap| {
+        let text = if obstacles.has(gap.kind) { gap.with_remedy() } else { (*gap.text).to_owned() };
+        Gap { text: format!("{name}: {text}").into(), ..gap.clone() }
+    };
+    let runs = [("A", &a), ("B", &b)].into_iter();
+    let mut coverage: Coverage =
+        runs.flat_map(|(name, run)| run.run.coverage.gaps().iter().map(move |gap| describe(name, gap))).collect();
+    for omission in omissions::list(a, b, &launches, ignored, is_concurrent, calls.unproven_threads) {
+        coverage.add(GapKind::NotCompared, omission);
+    }
     Difference {
-        is_same: totals.is_empty() && results.is_none() && are_alike,
+        verdict,
+        is_same: verdict == Verdict::Same,
+        coverage,
         totals,
         results,
-        calls: if are_alike { Vec::new() } else { partings(&a.threads, &b.threads) },
+        launches,
+        calls: calls.differences,
         times: time_changes(a, b),
-        notes: notes(a, b),
+        notes,
     }
 }

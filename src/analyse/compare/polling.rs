@@ -1,64 +1,79 @@
-//! Takes polling loops out of a thread's calls, since their length depends on the machine's mood.
+//! Takes polling out of a thread's calls, since how often a program asks depends on timing.
 
 use cltrace_schema::cl::*;
 use cltrace_schema::format::bytes::word;
 use cltrace_schema::format::calls::Cell;
+use rustc_hash::FxHashMap;
 
 use crate::analyse::model::role::Role;
 use crate::analyse::walk::Step;
 
-/// A loop's body has no more calls than this between two polls.
-const MAX_BODY: usize = 32;
-
-/// The calls since a poll that said "not yet". They were the loop's body if another poll follows.
-pub struct Poller<T>(Option<Vec<T>>);
-
-impl<T> Default for Poller<T> {
-    fn default() -> Poller<T> {
-        Poller(None)
-    }
+#[derive(Default, Clone, Copy, PartialEq)]
+enum State {
+    #[default]
+    Working,
+    /// It has asked for an event's status, and done no work since. The answer does not matter: a loop over several
+    /// events goes on after one of them has completed.
+    AskingForEvents,
+    /// The query at this site was answered with "not yet".
+    Retrying(usize),
 }
 
-impl<T> Poller<T> {
-    /// Passes `item`, which stands for the call, on to `keep`: now, later or never.
+#[derive(Default)]
+pub struct Poller {
+    state: State,
+    /// How often each object has been retained while polling, and not yet released.
+    retained: FxHashMap<u64, u64>,
+    pub has_asked_for_events: bool,
+}
+
+impl Poller {
+    /// Whether the call is a poll, or one of the queries, flushes and passing references around it.
     #[inline]
-    pub fn feed(&mut self, step: &Step, item: T, mut keep: impl FnMut(T)) {
-        match (poll(step), &mut self.0) {
-            (Some(is_over), _) => self.0 = (!is_over).then(Vec::new),
-            (None, None) => keep(item),
-            (None, Some(held)) if held.len() < MAX_BODY && is_idle(step) => held.push(item),
-            (None, Some(_)) => self.finish().chain([item]).for_each(keep),
+    pub fn is_polling(&mut self, step: &Step) -> bool {
+        if step.role == Role::QueriesEvent && step.at(1) == u64::from(CL_EVENT_COMMAND_EXECUTION_STATUS) {
+            (self.state, self.has_asked_for_events) = (State::AskingForEvents, true);
+            return true;
         }
+        if step.role == Role::Makes && is_too_early(step) {
+            if self.state == State::Working {
+                self.state = State::Retrying(step.site.number);
+            }
+            return true;
+        }
+        self.state != State::Working && self.goes_on(step)
     }
 
-    pub fn finish(&mut self) -> impl Iterator<Item = T> + use<T> {
-        self.0.take().into_iter().flatten()
+    #[inline(never)]
+    fn goes_on(&mut self, step: &Step) -> bool {
+        let name = step.function().name;
+        match step.role {
+            Role::Retains => {
+                *self.retained.entry(step.at(0)).or_default() += 1;
+                true
+            }
+            Role::Releases => {
+                let count = self.retained.get_mut(&step.at(0)).filter(|count| **count > 0);
+                count.map(|count| *count -= 1).is_some()
+            }
+            _ if self.state != State::Retrying(step.site.number)
+                && (name == "clFlush" || name.starts_with("clGet")) =>
+            {
+                true
+            }
+            _ => {
+                (self.state, self.retained) = Default::default();
+                false
+            }
+        }
     }
 }
 
-/// For a call that asks whether something is over, the answer.
+/// Whether the call asks for a command's times or a build's status before these are there.
 #[inline]
-fn poll(step: &Step) -> Option<bool> {
-    let answer = |index| if let Cell::Bytes(bytes) = step.cell(index) { word(bytes) as i32 } else { 0 };
-    match step.role {
-        Role::QueriesEvent if step.at(1) == u64::from(CL_EVENT_COMMAND_EXECUTION_STATUS) => {
-            Some(answer(3) <= CL_COMPLETE)
-        }
-        Role::Makes
-            if step.at(2) == u64::from(CL_PROGRAM_BUILD_STATUS) && step.function().name == "clGetProgramBuildInfo" =>
-        {
-            Some(answer(4) != CL_BUILD_IN_PROGRESS)
-        }
-        Role::Makes if step.outcome().status == CL_PROFILING_INFO_NOT_AVAILABLE => Some(false),
-        _ => None,
-    }
-}
-
-/// Whether the call does no work of its own.
-fn is_idle(step: &Step) -> bool {
-    let name = step.function().name;
-    name == "clFlush"
-        || name.starts_with("clGet")
-        || matches!(step.role, Role::Retains | Role::Releases)
-            && step.model.objects.get(step.at(0)).is_none_or(|object| object.released.is_none())
+fn is_too_early(step: &Step) -> bool {
+    step.outcome().status == CL_PROFILING_INFO_NOT_AVAILABLE
+        || step.at(2) == u64::from(CL_PROGRAM_BUILD_STATUS)
+            && step.function().name == "clGetProgramBuildInfo"
+            && matches!(step.cell(4), Cell::Bytes(answer) if word(answer) as i32 == CL_BUILD_IN_PROGRESS)
 }

@@ -1,173 +1,361 @@
-//! Reduces a call to a number that is the same in two runs that behave alike.
+//! Reduces a call to numbers that are the same in two runs that behave alike.
 
 use std::hash::{Hash, Hasher};
 
-use cltrace_schema::api::{Element, Function, Param, Shape};
+use cltrace_schema::api::{Element, Function, Kind, Param, Shape};
+use cltrace_schema::cl::*;
 use cltrace_schema::format::bytes::word;
 use cltrace_schema::format::calls::Cell;
+use cltrace_schema::{names, properties};
 use rustc_hash::{FxHashMap, FxHasher};
 
 use super::Ignored;
-use crate::analyse::model::detail::Detail;
+use super::bytes::{self, Format, Formats, clear_incidental, looks_like_address};
+use super::code::{Codes, portable_options};
+use super::identity::{Identities, Identity};
+use crate::analyse::model::memory::Image;
 use crate::analyse::model::objects::Object;
-use crate::analyse::model::program::Program;
-use crate::analyse::source::types::Layout;
+use crate::analyse::model::role::Role;
 use crate::analyse::walk::Step;
 
-/// They follow from the lengths of paths, names and binaries.
-const INCIDENTAL: [&str; 5] = ["param_value_size", "num_entries", "count", "lengths", "length"];
-/// Where Linux puts a process's heap, libraries and stacks.
-const ADDRESSES: std::ops::Range<u64> = 1 << 44..1 << 48;
+/// The room for an answer and the pieces of a source follow from the lengths of paths and names. A file descriptor's
+/// number is chance.
+const INCIDENTAL: [&str; 6] = ["param_value_size", "num_entries", "count", "lengths", "length", "fd"];
 
-#[derive(Clone, Copy)]
-enum Part {
+/// How a parameter is compared.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Part {
     Number,
     Handle,
+    /// An array of handles. The order of events does not matter.
+    Handles,
+    /// Into which allocation or mapping it points, and how far. For any other, only whether it is NULL.
+    Pointer,
+    Pointers,
     /// Only whether it is NULL.
     Presence,
+    /// Every byte that it points to.
     Pointee,
+    /// Bytes that may hold addresses.
+    Opaque,
+    FillColor,
+    ImageDescription,
     Text,
+    Texts,
     Options,
     Properties,
     Code,
     KernelArgument,
 }
 
-/// The parameters of one function that count.
+impl Part {
+    /// `None` for a parameter that is not compared.
+    fn of(param: &Param) -> Option<Part> {
+        Some(match (param.ty.element, param.ty.shape) {
+            (_, Shape::ErrorCode) => return None,
+            _ if INCIDENTAL.contains(&param.name) => return None,
+            _ if param.out => Part::Presence,
+            (Element::Handle(_), Shape::Value) => Part::Handle,
+            (Element::Handle(_), _) => Part::Handles,
+            (Element::Pointer, Shape::Value) => Part::Pointer,
+            (Element::Pointer, _) => Part::Pointers,
+            (_, Shape::Value) => Part::Number,
+            (_, Shape::String) if param.name == "options" => Part::Options,
+            (_, Shape::String) => Part::Text,
+            (_, Shape::Properties(_)) => Part::Properties,
+            (Element::Text, _) if param.name != "strings" => Part::Texts,
+            (Element::Text | Element::Blob, _) => Part::Code,
+            (Element::KernelArg, _) => Part::KernelArgument,
+            (Element::ImageDesc, _) => Part::ImageDescription,
+            _ if param.name == "fill_color" => Part::FillColor,
+            _ if ["args", "param_value"].contains(&param.name) => Part::Opaque,
+            _ => Part::Pointee,
+        })
+    }
+}
+
+/// The parameters of one function that count, each with its index.
+#[derive(Default)]
 pub struct Recipe {
-    parts: Vec<(usize, Part)>,
-    seed: u64,
-    minds_sizes: bool,
+    pub parts: Vec<(usize, Part)>,
 }
 
 impl Recipe {
     pub fn new(function: &Function, ignored: &Ignored) -> Recipe {
-        let part = |(index, param): (usize, &Param)| {
-            let part = match (param.ty.element, param.ty.shape) {
-                _ if ignored.has(param.name) || INCIDENTAL.contains(&param.name) => return None,
-                _ if param.out => param.effect.map(|_| Part::Presence)?,
-                (_, Shape::ErrorCode) | (Element::ImageDesc | Element::Info, _) => return None,
-                (Element::Handle(_), Shape::Value) => Part::Handle,
-                (Element::Handle(_) | Element::Pointer, _) => Part::Presence,
-                (_, Shape::Value) => Part::Number,
-                (_, Shape::String) if param.name == "options" => Part::Options,
-                (_, Shape::String) => Part::Text,
-                (_, Shape::Properties(_)) => Part::Properties,
-                (Element::Text | Element::Blob, _) => Part::Code,
-                (Element::KernelArg, _) => Part::KernelArgument,
-                // A fill colour and a native kernel's arguments are partly padding.
-                _ if ["fill_color", "args"].contains(&param.name) => return None,
-                _ => Part::Pointee,
-            };
-            Some((index, part))
-        };
-        Recipe {
-            parts: function.params.iter().enumerate().filter_map(part).collect(),
-            seed: hash_of(function.name),
-            minds_sizes: !ignored.has("size"),
+        let parts = function.params.iter().enumerate().filter_map(|(index, param)| Some((index, Part::of(param)?)));
+        Recipe { parts: parts.filter(|(index, _)| !ignored.has(function.params[*index].name)).collect() }
+    }
+}
+
+/// Spreads a hash over all its bits, so that sums and halves of it are good hashes too.
+#[inline]
+pub fn mixed(hash: u64) -> u64 {
+    let spread = (hash ^ hash >> 32).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (spread ^ spread >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9)
+}
+
+/// The hashes of one call.
+#[derive(Default)]
+pub struct Signature {
+    /// Its values, and the classes of its objects. This does not depend on which thread makes the call.
+    pub values: FxHasher,
+    /// Which objects of those classes it is given, and the same for those alone that its own thread has made.
+    pub objects: u64,
+    pub own_objects: u64,
+    /// Another thread that made one of its buffers or events.
+    pub supplier: Option<u32>,
+}
+
+/// What the signatures of one run share.
+#[derive(Default)]
+pub struct Signer {
+    pub ignored: Ignored,
+    pub minds_sources: bool,
+    pub minds_devices: bool,
+    /// The other run's, for kernels that this run loads from binaries.
+    pub borrowed_formats: Formats,
+    /// Of the arguments that would be read differently without their layout.
+    pub formats: Formats,
+    /// A sum of the numbers that were taken for addresses of host memory.
+    pub addresses: u64,
+    pub codes: Codes,
+    /// By the hash of the kernel's name and the argument's index.
+    pub ignored_arguments: FxHashMap<(u64, usize), bool>,
+    pub scratch: Vec<u8>,
+}
+
+/// One call on its way to a [`Signature`].
+struct Signing<'a> {
+    step: &'a Step<'a>,
+    identities: &'a Identities,
+    signer: &'a mut Signer,
+    signature: Signature,
+    /// The objects that have been added so far.
+    position: u64,
+}
+
+impl Signer {
+    #[inline]
+    pub fn sign(&mut self, step: &Step, shape: u32, recipe: &Recipe, identities: &Identities) -> Signature {
+        let mut signing = Signing { step, identities, signer: self, signature: Signature::default(), position: 0 };
+        signing.number(u64::from(shape) << 32 | u64::from(step.status().unwrap_or(i32::MAX) as u32));
+        for &(index, part) in &recipe.parts {
+            match (part, step.args[index]) {
+                (Part::Number, number) | (_, number @ 0) if part != Part::Options => signing.number(number),
+                (Part::Handle, address) => signing.handle(address),
+                (Part::Presence, _) => signing.number(1),
+                (Part::KernelArgument, _) => signing.kernel_argument(index),
+                _ => signing.pointer_part(index, part),
+            }
         }
+        if step.role == Role::Builds {
+            signing.included_files();
+        }
+        signing.signature
+    }
+}
+
+impl<'a> Signing<'a> {
+    #[inline]
+    fn number(&mut self, number: u64) {
+        self.signature.values.write_u64(number);
     }
 
-    pub fn seed(&self) -> u64 {
-        self.seed
+    /// The objects at one position count in any order.
+    #[inline]
+    fn ordinal(&mut self, identity: Identity) {
+        let hash = mixed(mixed(self.position << 32 | u64::from(identity.ordinal)) ^ u64::from(identity.class));
+        self.signature.objects = self.signature.objects.wrapping_add(hash);
+        if identity.maker() == Some(self.step.thread.number as u32) {
+            self.signature.own_objects = self.signature.own_objects.wrapping_add(hash);
+        }
     }
 
     #[inline]
-    pub fn apply(&self, step: &Step, codes: &mut Codes) -> u64 {
-        let mut hasher = FxHasher::with_seed(self.seed as usize);
-        hasher.write_i32(step.status().unwrap_or(i32::MAX));
-        let describe = |object: Option<&Object>, hasher: &mut FxHasher| match object.map(|object| &object.detail) {
-            Some(Detail::Memory(memory)) if self.minds_sizes => hasher.write_u64(memory.size),
-            Some(Detail::Kernel(kernel)) => hasher.write_u64(kernel.entry.hash),
-            _ => {}
+    fn add(&mut self, identity: Identity) {
+        self.position += 1;
+        self.number(identity.class.into());
+        self.ordinal(identity);
+    }
+
+    #[inline]
+    fn identity(&mut self, address: u64) -> Identity {
+        let Some(object) = self.step.model.objects.get(address) else {
+            return Identity::foreign((address != 0).into(), 0);
         };
-        for &(index, part) in &self.parts {
-            let (value, name) = (step.args[index], step.function().params[index].name);
-            let bytes = || if let Cell::Bytes(bytes) = step.cell(index) { bytes } else { &[] };
-            match part {
-                Part::Number => hasher.write_u64(value),
-                Part::Handle => describe(step.model.objects.get(value), &mut hasher),
-                Part::Presence => hasher.write_u8((value != 0).into()),
-                Part::Pointee => hasher.write(bytes()),
-                Part::Text => step.text(name).hash(&mut hasher),
-                Part::Options => portable_options(&step.text(name).unwrap_or_default()).hash(&mut hasher),
-                Part::Properties => step
-                    .words(name)
-                    .into_iter()
-                    .flatten()
-                    .filter(|word| *word < 1 << 20)
-                    .for_each(|word| hasher.write_u64(word)),
-                Part::Code => step
-                    .model
-                    .objects
-                    .created(step.program())
-                    .and_then(Object::program)
-                    .map(|program| codes.of(program))
-                    .hash(&mut hasher),
-                Part::KernelArgument => match bytes() {
-                    bytes @ [_, _, _, _, _, _, _, _] => match step.model.objects.get(word(bytes)) {
-                        None if !ADDRESSES.contains(&word(bytes)) && !is_struct(step) => hasher.write(bytes),
-                        object => describe(object, &mut hasher),
-                    },
-                    bytes if bytes.len() < 8 => hasher.write_u64(word(bytes)),
-                    bytes => hasher.write(bytes.get(..meaningful_len(step)).unwrap_or_default()),
-                },
+        let identity = self.identities.of_object(address, object);
+        match object.id.kind.family() {
+            Kind::Device | Kind::Platform if !self.signer.minds_devices => return Identity::default(),
+            Kind::Mem | Kind::Event if identity.maker() != Some(self.step.thread.number as u32) => {
+                self.signature.supplier = identity.maker()
+            }
+            _ => {}
+        }
+        identity
+    }
+
+    #[inline]
+    fn handle(&mut self, address: u64) {
+        let identity = self.identity(address);
+        self.add(identity);
+    }
+
+    /// `may_be_gone` is for a pointer that the call frees or unmaps.
+    fn pointer(&mut self, address: u64, may_be_gone: bool) {
+        let start = self.step.model.allocation_at(address).map(|(start, _)| start);
+        match start.or(may_be_gone.then_some(address)) {
+            Some(start) => {
+                self.add(self.identities.of_memory_at(start));
+                self.number(address - start);
+            }
+            None => self.number((address != 0).into()),
+        }
+    }
+
+    #[inline]
+    fn bytes(&self, index: usize) -> &'a [u8] {
+        if let Cell::Bytes(bytes) = self.step.call.cell(index) { bytes } else { &[] }
+    }
+
+    /// A parameter that is not NULL, or a build's options.
+    fn pointer_part(&mut self, index: usize, part: Part) {
+        let (step, bytes) = (self.step, self.bytes(index));
+        let param = &step.function().params[index];
+        let words = bytes.chunks_exact(8).map(word);
+        let may_be_gone = || step.function().name.contains("Free") || param.name == "mapped_ptr";
+        match part {
+            Part::Handles if param.ty.element == Element::Handle(Kind::Event) => {
+                self.position += 1;
+                let mut classes = 0u64;
+                for address in words {
+                    let identity = self.identity(address);
+                    classes = classes.wrapping_add(mixed(identity.class.into()));
+                    self.ordinal(identity);
+                }
+                self.number(classes);
+            }
+            Part::Handles => words.for_each(|address| self.handle(address)),
+            Part::Pointer if param.name == "user_data" => self.number(1),
+            Part::Pointer => self.pointer(step.args[index], may_be_gone()),
+            Part::Pointers => words.for_each(|address| self.pointer(address, may_be_gone())),
+            Part::Opaque => self.value(&step.bytes(param.name).unwrap_or_default(), None),
+            Part::FillColor => self.signature.values.write(used_color(step, bytes)),
+            Part::ImageDescription => {
+                let image = Image::asked_by(step);
+                image.map(|image| used_description(&image)).hash(&mut self.signature.values);
+                // The mip levels and the samples.
+                self.signature.values.write(bytes.get(56..64).unwrap_or_default());
+                self.handle(image.map_or(0, |image| image.backing));
+            }
+            Part::Text => step.bytes(param.name).hash(&mut self.signature.values),
+            // A blob's key is a hash of its bytes.
+            Part::Texts => step.texts(param.name).hash(&mut self.signature.values),
+            Part::Options => {
+                portable_options(&step.text(param.name).unwrap_or_default()).hash(&mut self.signature.values)
+            }
+            Part::Properties => self.properties(param),
+            Part::Code => {
+                let program = step.model.objects.created(step.program()).and_then(Object::program);
+                program.map(|program| self.signer.codes.of(program)).hash(&mut self.signature.values);
+            }
+            _ => match step.cell(index) {
+                Cell::Blob { key, .. } => self.number(key),
+                _ => self.signature.values.write(bytes),
+            },
+        }
+    }
+
+    fn properties(&mut self, param: &Param) {
+        let Shape::Properties(group) = param.ty.shape else { return };
+        let mut entries = properties::entries(&self.step.words(param.name).unwrap_or_default());
+        entries.sort_by_key(|(key, _)| *key);
+        for (key, values) in entries {
+            self.number(key);
+            let known = names::find(group, key as i64);
+            for value in values {
+                match known.and_then(|known| known.ty).map(|ty| ty.element) {
+                    Some(Element::Handle(_)) => self.handle(value),
+                    Some(Element::Pointer) => self.number((value != 0).into()),
+                    Some(_) => self.number(value),
+                    // File descriptors and the handles of other interfaces have no type.
+                    None if known.is_some_and(|known| known.name.contains("_HANDLE_")) => {}
+                    None => self.value(&value.to_le_bytes(), None),
+                }
             }
         }
-        hasher.finish()
     }
-}
 
-fn layout(step: &Step) -> Option<Layout> {
-    step.model.kernel_of(step)?.entry.parameter(step.at(1) as usize)?.layout
-}
-
-fn is_struct(step: &Step) -> bool {
-    matches!(layout(step), Some(Layout::Compound { .. }))
-}
-
-/// A struct's padding, and a vector's fourth lane of three, hold whatever was on the stack.
-fn meaningful_len(step: &Step) -> usize {
-    if let Some(Layout::Numeric(numeric)) = layout(step) { numeric.width * numeric.lanes } else { 0 }
-}
-
-pub fn hash_of(text: &str) -> u64 {
-    xxhash_rust::xxh3::xxh3_64(text.as_bytes())
-}
-
-/// Build options with a mark in place of each absolute path.
-pub fn portable_options(options: &str) -> String {
-    let words = shlex::split(options).unwrap_or_else(|| options.split_whitespace().map(str::to_owned).collect());
-    let portable = |word: String| match word.find('/') {
-        Some(at)
-            if ["", "-I"].contains(&&word[..at]) || word[..at].trim_end_matches(['"', '\'', '\\']).ends_with('=') =>
-        {
-            format!("{}<path>", &word[..at])
+    fn included_files(&mut self) {
+        let program = self.step.model.objects.created(self.step.program()).and_then(Object::program);
+        if let Some(program) = program.filter(|_| self.signer.minds_sources) {
+            let hash = self.signer.codes.of_includes(program);
+            self.number(hash);
         }
-        _ => word,
-    };
-    words.into_iter().map(portable).collect::<Vec<_>>().join(" ")
+    }
+
+    #[inline]
+    fn kernel_argument(&mut self, index: usize) {
+        let (step, bytes, argument) = (self.step, self.bytes(index), self.step.at(1) as usize);
+        let Some(kernel) = step.model.kernel_of(step).map(|kernel| &kernel.entry) else {
+            return self.value(bytes, None);
+        };
+        let Signer { ignored, ignored_arguments, borrowed_formats, formats, .. } = &mut *self.signer;
+        let is_named = || kernel.parameter(argument).is_some_and(|parameter| ignored.has(&parameter.name));
+        if !ignored.is_empty() && *ignored_arguments.entry((kernel.hash, argument)).or_insert_with(is_named) {
+            return;
+        }
+        if step.model.objects.passed_as(bytes).is_some() {
+            return self.handle(word(bytes));
+        }
+        let key = (kernel.hash, argument, bytes.len());
+        let format = bytes::format(kernel, argument, bytes.len()).or_else(|| borrowed_formats.get(&key).cloned());
+        if let Some(format) = &format
+            && (!format.padding.is_empty() || bytes.chunks_exact(8).map(word).any(looks_like_address))
+        {
+            formats.entry(key).or_insert_with(|| format.clone());
+        }
+        self.value(bytes, format.as_ref());
+    }
+
+    #[inline]
+    fn value(&mut self, bytes: &[u8], format: Option<&Format>) {
+        if bytes.len() < 8 && format.is_none_or(|format| format.padding.is_empty()) {
+            return self.signature.values.write(bytes);
+        }
+        let (model, mut steady) = (self.step.model, std::mem::take(&mut self.signer.scratch));
+        steady.clear();
+        steady.extend(bytes);
+        clear_incidental(&mut steady, format, model, |address| {
+            if model.allocation_at(address).is_some() {
+                self.pointer(address, false);
+            } else if model.objects.get(address).is_some() {
+                self.handle(address);
+            } else {
+                self.number(1);
+                self.signer.addresses = self.signer.addresses.wrapping_add(mixed(address));
+            }
+        });
+        self.signature.values.write(&steady);
+        self.signer.scratch = steady;
+    }
 }
 
-/// A hash of each program's code, by the hash of its exact bytes.
-#[derive(Default)]
-pub struct Codes(FxHashMap<u64, u64>);
+/// The components of a fill colour that the call's image has.
+pub fn used_color<'a>(step: &Step, color: &'a [u8]) -> &'a [u8] {
+    let image = step.arg("image").and_then(|address| step.model.objects.get(address)?.memory()?.image.as_ref());
+    let components = match image.map(|image| image.format.order) {
+        Some(CL_R | CL_DEPTH | CL_INTENSITY | CL_LUMINANCE) => 1,
+        Some(CL_RG) => 2,
+        _ => 4,
+    };
+    color.get(..4 * components).unwrap_or(color)
+}
 
-impl Codes {
-    /// 0 for a binary.
-    pub fn of(&mut self, program: &Program) -> u64 {
-        let Some(source) = program.source() else { return program.fingerprint().unwrap_or(0) };
-        // pyopencl appends a line with a random name, and a checkout may have other line ends.
-        let steady = || {
-            source
-                .text()
-                .lines()
-                .filter(|line| !line.is_empty() && !line.contains("pyopencl_defeat_cache"))
-                .collect::<Vec<_>>()
-                .join("\n")
-        };
-        *self.0.entry(source.hash).or_insert_with(|| hash_of(&steady()))
-    }
+/// The type, the extent and the pitches. A program need not set the fields that its type of image does not use.
+pub fn used_description(image: &Image) -> (u32, [u64; 3], [u64; 2]) {
+    let has_slices =
+        matches!(image.kind, CL_MEM_OBJECT_IMAGE3D | CL_MEM_OBJECT_IMAGE2D_ARRAY | CL_MEM_OBJECT_IMAGE1D_ARRAY);
+    (image.kind, image.extent(), [image.row_pitch, if has_slices { image.slice_pitch } else { 0 }])
 }
 
 #[cfg(test)]
@@ -175,11 +363,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn absolute_paths_in_options_do_not_count() {
-        let options = r#"-I /home/a -I/b -I "/c d" -D ROOT=/e -DF=\"/g\" -I kernels/x -D HALF=1/2"#;
-        assert_eq!(
-            portable_options(options),
-            r#"-I <path> -I<path> -I <path> -D ROOT=<path> -DF="<path> -I kernels/x -D HALF=1/2"#
-        );
+    fn every_input_of_the_api_table_is_compared_but_the_incidental_ones() {
+        let params = cltrace_schema::api::rows().iter().flat_map(|row| &row.function.params);
+        for param in params.filter(|param| !param.out && param.ty.shape != Shape::ErrorCode) {
+            let part = Part::of(param);
+            assert_eq!(part.is_none(), INCIDENTAL.contains(&param.name), "{param:?}");
+            assert!(part != Some(Part::Presence) && (part != Some(Part::Pointee) || param.pointee.is_some()));
+        }
     }
 }

@@ -129,6 +129,13 @@ impl Objects {
         }
     }
 
+    /// Drops the program's references to an object, so that it is no leak.
+    pub fn disown(&mut self, address: u64) {
+        if let Some(object) = self.get_mut(address) {
+            object.references = 0;
+        }
+    }
+
     /// Every object that is remembered, in no order.
     pub fn all(&self) -> impl Iterator<Item = &Object> {
         self.known.values().chain(self.arriving.iter().map(|(_, _, object)| object)).map(Rc::as_ref)

@@ -2,7 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use anyhow::{Result, ensure};
+
+use super::keys::{Limited, limited};
 use super::{Baseline, KernelLimits, Limit};
+use crate::analyse::compare::Ignored;
 use crate::analyse::compare::behaviour::{Behaviour, Tally, cache_blind};
 use crate::analyse::model::command::Direction;
 use crate::units::Nanos;
@@ -33,21 +37,22 @@ pub fn budgets(run: &Behaviour) -> BTreeMap<String, Tally> {
         .collect()
 }
 
-/// The calls that cost time or memory. Queries, arguments and reference counts change with the version of a binding.
-pub fn budgeted_calls(run: &Behaviour) -> BTreeMap<String, Tally> {
-    let costs = |name: &str| {
-        ["clEnqueue", "clCreate", "clBuild", "clLink", "clFinish", "clWaitFor", "clSVMAlloc"]
-            .iter()
-            .any(|start| name.starts_with(start))
-    };
-    let is_elsewhere = |name: &str| {
-        ["clEnqueueNDRangeKernel", "clEnqueueTask", "clCreateKernel", "clCreateKernelsInProgram"].contains(&name)
-    };
+/// The calls that a baseline limits, by their keys.
+pub fn budgeted_calls(run: &Behaviour, baseline: Option<&Baseline>) -> BTreeMap<String, Tally> {
+    let listed = baseline.and_then(|baseline| baseline.calls.as_ref());
+    calls_by_key(&run.calls, |key| listed.is_some_and(|listed| listed.contains_key(key)))
+}
+
+fn calls_by_key(by_function: &BTreeMap<&str, Tally>, is_listed: impl Fn(&str) -> bool) -> BTreeMap<String, Tally> {
     let mut calls: BTreeMap<_, Tally> = BTreeMap::new();
-    for (name, tally) in run.calls.iter().filter(|(name, _)| costs(name) && !is_elsewhere(name)) {
-        let sum = calls.entry(cache_blind(name).to_owned()).or_default();
-        sum.amount += tally.amount;
-        sum.sites.extend(tally.sites.iter().cloned());
+    for (name, tally) in by_function {
+        for key in BTreeSet::from([name, cache_blind(name)]) {
+            if limited(key) == Limited::Always || limited(key) == Limited::IfListed && is_listed(key) {
+                let sum = calls.entry(key.to_owned()).or_default();
+                sum.amount += tally.amount;
+                sum.sites.extend(tally.sites.iter().cloned());
+            }
+        }
     }
     calls
 }
@@ -68,7 +73,15 @@ fn limits(runs: &[Behaviour], amounts: impl Fn(&Behaviour) -> BTreeMap<String, u
 
 impl Baseline {
     /// The runs have one exit status and, if `has_times`, one device.
-    pub fn measure(runs: &[Behaviour], ignore: Vec<String>, has_times: bool) -> Baseline {
+    pub fn measure(runs: &[Behaviour], ignore: Vec<String>, has_times: bool) -> Result<Baseline> {
+        ignore.iter().try_for_each(|entry| Ignored::validate(entry)).map_err(anyhow::Error::msg)?;
+        ensure!(
+            !has_times || runs.iter().flat_map(|run| run.kernels.values()).any(|kernel| kernel.times.count() > 0),
+            "time budgets need device times, and the runs have none for any kernel: the driver gives none, or \
+            --device-timing was off"
+        );
+        // Launches have their own table, and a binary cache would change the calls that share a key.
+        let is_written = |key: &str| !key.starts_with("clEnqueue") && cache_blind(key) == key;
         let amounts =
             |tallies: BTreeMap<String, Tally>| tallies.into_iter().map(|(key, tally)| (key, tally.amount)).collect();
         let kernel = |name| {
@@ -90,12 +103,12 @@ impl Baseline {
                 KernelLimits { min_launches: Some(least), max_launches: Some(most), work_sizes, max_median_time },
             )
         };
-        Baseline {
+        let mut baseline = Baseline {
             exit_status: runs.first().and_then(|run| run.run.status),
             ignore,
             device: runs.first().filter(|_| has_times).map(Behaviour::device_names),
             budgets: limits(runs, |run| amounts(budgets(run))),
-            calls: Some(limits(runs, |run| amounts(budgeted_calls(run)))),
+            calls: Some(limits(runs, |run| amounts(calls_by_key(&run.calls, is_written)))),
             kernels: Some(runs.iter().flat_map(|run| run.kernels.keys()).map(kernel).collect()),
             failures: limits(runs, |run| {
                 run.failures().into_iter().map(|(key, findings)| (key, findings.len() as u64)).collect()
@@ -106,6 +119,22 @@ impl Baseline {
                     .map(|(key, leaks)| (key, leaks.iter().map(|leak| leak.count).sum()))
                     .collect()
             }),
+        };
+        baseline.drop_ignored();
+        Ok(baseline)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_function_is_accepted_as_a_key_exactly_if_its_calls_are_counted() {
+        for function in cltrace_schema::api::rows().iter().map(|row| row.function.name) {
+            let is_accepted = Baseline::parse(&format!("calls.{function} = 0")).is_ok();
+            let counted = calls_by_key(&[(function, Tally { amount: 1, sites: Vec::new() })].into(), |_| true);
+            assert_eq!(counted.get(function).map(|tally| tally.amount), is_accepted.then_some(1), "{function}");
         }
     }
 }

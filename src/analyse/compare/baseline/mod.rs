@@ -1,5 +1,6 @@
 //! A baseline: the limits that a run must keep, as a TOML file that people commit and edit.
 
+mod keys;
 mod measure;
 mod read;
 mod write;
@@ -10,6 +11,7 @@ pub use measure::{BUDGETS, budgeted_calls, budgets};
 pub use read::Mistake;
 pub use write::update;
 
+use super::Ignored;
 use crate::units::Nanos;
 
 /// Rises when an older cltrace would misread a baseline.
@@ -40,4 +42,22 @@ pub struct KernelLimits {
     pub max_launches: Limit,
     pub work_sizes: Option<Vec<String>>,
     pub max_median_time: Option<Nanos>,
+}
+
+impl Baseline {
+    /// Drops the limits on what `ignore` names, since nothing is counted for them.
+    fn drop_ignored(&mut self) {
+        let ignored = Ignored::new(&self.ignore);
+        // Links count under the key of builds.
+        let is_ignored = |key: &str| ignored.has(key) && (key != "clBuildProgram" || ignored.has("clLinkProgram"));
+        let group = |budget: &str| if budget.starts_with("bytes_") { "bytes" } else { "peak_memory" };
+        self.budgets.retain(|key, _| key == BUDGETS[0] || !ignored.has(group(key)) && !ignored.has("size"));
+        self.calls.iter_mut().for_each(|calls| calls.retain(|key, _| !is_ignored(key)));
+        self.kernels.iter_mut().for_each(|kernels| kernels.retain(|name, _| !ignored.has(name)));
+        self.failures.retain(|key, _| {
+            let (function, subject) = keys::parts_of_failure(key);
+            !ignored.has(function) && !subject.is_some_and(|subject| ignored.has(subject))
+        });
+        self.leaks.retain(|key, _| !key.rsplit(' ').next().is_some_and(is_ignored));
+    }
 }

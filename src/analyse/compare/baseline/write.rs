@@ -5,13 +5,14 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::Context;
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
 use super::read::tidy;
 use super::{BUDGETS, Baseline, FORMAT, Limit};
-use crate::analyse::compare::signature::hash_of;
+use crate::analyse::compare::code::hash_of;
 
-const TEMPLATE: &str = r#"# Limits for `cltrace check`. Edit any value, or write "any" for no limit.
+pub(super) const TEMPLATE: &str = r#"# Limits for `cltrace check`. Edit any value, or write "any" for no limit.
 # `cltrace baseline` updates the other values, and keeps your edits and comments.
 format = 0
 exit_status = 0
@@ -87,7 +88,7 @@ fn values(baseline: &Baseline) -> Vec<(Path, Value)> {
     all
 }
 
-fn mark_of_key(path: &[String]) -> String {
+pub(super) fn mark_of_key(path: &[String]) -> String {
     format!("{:06x}", hash_of(&path.join("\n")) >> 40)
 }
 
@@ -164,12 +165,13 @@ pub fn update(old: Option<&str>, baseline: &Baseline) -> anyhow::Result<(String,
         place.into_iter().for_each(|place| *place = Item::Value(value.clone()));
     }
 
-    let listed = Baseline::parse(&document.to_string())?.ignore;
+    let listed = old.map(Baseline::parse).transpose()?.unwrap_or_default().ignore;
     if baseline.ignore.iter().any(|name| !listed.contains(name)) {
         document["ignore"] = toml_edit::value(Array::from_iter(&baseline.ignore));
     }
     let marks: Vec<_> = wanted.iter().map(|(path, value)| mark_of_key(path) + &mark_of_value(value)).collect();
     document["written"] = toml_edit::value(marks.join(" "));
     let text = document.to_string();
+    Baseline::parse(&text).context("your edits do not fit the new values")?;
     Ok((if old.is_some_and(|old| old.contains("\r\n")) { text.replace('\n', "\r\n") } else { text }, kept))
 }

@@ -1,0 +1,59 @@
+//! The bytes of a kernel argument, without its padding and without the addresses in it.
+
+use std::ops::Range;
+
+use cltrace_schema::format::bytes::word;
+use rustc_hash::FxHashMap;
+
+use crate::analyse::model::Model;
+use crate::analyse::model::kernel::Entry;
+use crate::analyse::source::parameter::Takes;
+use crate::analyse::source::types::{Layout, Numeric};
+
+/// What an argument's type says of its bytes.
+#[derive(Clone)]
+pub struct Format {
+    /// These hold whatever was in memory.
+    pub padding: Vec<Range<usize>>,
+    pub may_hold_pointers: bool,
+}
+
+/// By the hash of the kernel's name, the argument's index and its size.
+pub type Formats = FxHashMap<(u64, usize, usize), Format>;
+
+/// `None` unless the parameter's layout is known, and has `size` bytes.
+#[inline]
+pub fn format(kernel: &Entry, index: usize, size: usize) -> Option<Format> {
+    let parameter = kernel.parameter(index).filter(|parameter| parameter.takes == Takes::Value)?;
+    let layout = parameter.layout.filter(|layout| layout.size() == size as u64)?;
+    Some(match layout {
+        Layout::Numeric(Numeric { lanes: 1, .. }) => Format { padding: Vec::new(), may_hold_pointers: false },
+        Layout::Numeric(_) => Format { padding: layout.padding()?, may_hold_pointers: false },
+        Layout::Compound { alignment, .. } => Format { padding: layout.padding()?, may_hold_pointers: alignment >= 8 },
+    })
+}
+
+/// Whether a number lies where Linux puts a process's heap, libraries and stacks, on x86-64 or on ARM.
+pub fn looks_like_address(number: u64) -> bool {
+    matches!(number >> 40, 0x55..=0x7f | 0xaa | 0xab | 0xfe | 0xff)
+}
+
+/// Sets the padding and the addresses in `bytes` to zero, and gives each address to `found`. In a type that cannot
+/// hold a pointer, only a handle or a number that leads into an allocation is an address.
+#[inline]
+pub fn clear_incidental(bytes: &mut [u8], format: Option<&Format>, model: &Model, mut found: impl FnMut(u64)) {
+    for range in format.into_iter().flat_map(|format| &format.padding) {
+        bytes.get_mut(range.clone()).unwrap_or_default().fill(0);
+    }
+    for chunk in bytes.chunks_exact_mut(8) {
+        let number = word(chunk);
+        if number != 0
+            && (model.objects.passed_as(chunk).is_some()
+                || model.allocation_at(number).is_some()
+                || format.is_none_or(|format| format.may_hold_pointers) && looks_like_address(number))
+        {
+            found(number);
+            chunk.fill(0);
+        }
+    }
+}

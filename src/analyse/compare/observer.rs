@@ -1,0 +1,284 @@
+//! Folds a run's calls into its [`Behaviour`].
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use cltrace_schema::settings::steering;
+use rustc_hash::FxHashMap;
+
+use super::behaviour::{Amounts, Behaviour, Kernel, MAX_SIZES, Tally, cache_blind, tally};
+use super::code::{Codes, portable_options};
+use super::memory::Memory;
+use super::polling::Poller;
+use super::results::Outputs;
+use super::sequence::Recorder;
+use super::{Adjustments, Ignored};
+use crate::analyse::findings::{Finding, Inspector, Kind};
+use crate::analyse::histogram::Histogram;
+use crate::analyse::leaks;
+use crate::analyse::model::command::{Command, Direction, NdRange, Sizes, Work};
+use crate::analyse::model::objects::Object;
+use crate::analyse::model::role::{Note, Role};
+use crate::analyse::routine::Routine;
+use crate::analyse::run::Run;
+use crate::analyse::walk::{Analysis, Step, Walked};
+use crate::read::Origin;
+use crate::units::{Nanos, Text};
+
+#[derive(Default)]
+struct ThreadState {
+    poller: Poller,
+    /// The latest end of its calls. One that begins earlier is made from inside another.
+    busy_until: Nanos,
+    /// Its latest call, if that was a launch: the kernel's index, the launch's number, and where it was made.
+    launch: Option<(usize, u64, Origin)>,
+}
+
+#[derive(Default)]
+struct KernelState {
+    name: Text,
+    launches: u64,
+    sizes: FxHashMap<NdRange, Amounts>,
+    /// The launches whose sizes there was no room for.
+    other_sizes: Amounts,
+    times: Histogram,
+    outputs: Outputs,
+}
+
+#[derive(Default)]
+pub struct Observer {
+    ignored: Ignored,
+    /// Whether the global and the local work size are ignored.
+    ignores_sizes: [bool; 2],
+    spans_cache: bool,
+    /// Only `diff` has one.
+    recorder: Option<Recorder>,
+    ignored_sites: Vec<Option<bool>>,
+    ignored_kernels: Routine<u64, bool>,
+    codes: Codes,
+    threads: Vec<ThreadState>,
+    /// By process.
+    memories: Vec<Memory>,
+    /// By site.
+    calls: Vec<Option<(Origin, u64)>>,
+    polls: u64,
+    kernels: Routine<u64, KernelState>,
+    bytes: BTreeMap<Direction, Amounts>,
+    blocking: Amounts,
+    builds: BTreeMap<(Text, u64, Text), Amounts>,
+    options_with_paths: BTreeSet<Text>,
+    build_time: Nanos,
+    span: Option<(Nanos, Nanos)>,
+    devices: BTreeSet<Text>,
+}
+
+impl Analysis for Observer {
+    #[inline]
+    fn call(&mut self, step: &Step) -> Result<()> {
+        let (site, end) = (step.site.number, step.end.unwrap_or(step.start));
+        if self.calls.len() <= site || self.threads.len() <= step.thread.number {
+            self.grow(step);
+        }
+        self.span = Some((self.span.map_or(step.start, |(first, _)| first), end));
+        let (thread, memory) = (&mut self.threads[step.thread.number], &mut self.memories[step.site.process]);
+        let is_nested = step.start < thread.busy_until;
+        thread.busy_until = thread.busy_until.max(end);
+        memory.observe(step, is_nested);
+
+        // An ignored poll still marks the calls around it as polling.
+        let is_polling = thread.poller.is_polling(step);
+        let (kernel, ignored) = (step.model.kernel_of(step).map(|kernel| &kernel.entry), &self.ignored);
+        let is_ignored = *self.ignored_sites[site].get_or_insert_with(|| {
+            ignored.has(step.function().name) || self.spans_cache && step.function().name.starts_with("clGet")
+        }) || kernel
+            .is_some_and(|entry| *self.ignored_kernels.get_or_add(entry.hash, || ignored.has(&entry.name)));
+        if is_ignored || is_polling {
+            self.polls += u64::from(!is_ignored);
+            self.recorder.iter_mut().for_each(|recorder| recorder.skip(step));
+            return Ok(());
+        }
+        self.calls[site].get_or_insert((step.origin(), 0)).1 += 1;
+        if let Some(recorder) = &mut self.recorder {
+            recorder.add(step, kernel.map_or(0, |entry| entry.hash), is_nested, memory.has_callbacks());
+        }
+        match (step.role, step.model.enqueued()) {
+            (Role::Builds, _) => self.add_build(step),
+            (_, Some(command)) => self.add_command(command),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn note(&mut self, step: &Step) -> Result<()> {
+        if step.role == Role::Note(Note::OutputsHashed) && self.recorder.is_some() {
+            self.add_output(step);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn command(&mut self, command: &Command) -> Result<()> {
+        if let (Work::Launch(launch), Some(times)) = (&command.work, command.times())
+            && let Some(index) = self.kernels.find(launch.kernel.entry.hash)
+        {
+            self.kernels[index].times.add(times.duration);
+        }
+        Ok(())
+    }
+}
+
+impl Observer {
+    /// With `adjustments`, it also keeps each call, for `diff`.
+    pub fn new(ignored: Ignored, adjustments: Option<Adjustments>) -> Observer {
+        Observer {
+            ignores_sizes: ["global_work_size", "local_work_size"].map(|field| ignored.has(field)),
+            spans_cache: adjustments.as_ref().is_some_and(|adjustments| adjustments.spans_cache),
+            recorder: adjustments.map(|adjustments| Recorder::new(ignored.clone(), adjustments)),
+            ignored,
+            ..Observer::default()
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self, step: &Step) {
+        self.ignored_sites.resize(step.catalog.sites.len(), None);
+        self.calls.resize(step.catalog.sites.len(), None);
+        self.threads.resize_with(step.catalog.threads.len(), ThreadState::default);
+        self.memories.resize_with(step.trace.processes.len(), Memory::default);
+        self.recorder.iter_mut().for_each(|recorder| recorder.grow(step));
+    }
+
+    fn add_build(&mut self, step: &Step) {
+        let Some(program) = step.model.objects.created(step.program()).and_then(Object::program) else { return };
+        let (Some(build), Some(duration)) = (&program.build, step.duration()) else { return };
+        let label = build.kernel_names.iter().flatten().min().cloned().unwrap_or_else(|| "a program".into());
+        let code = match self.spans_cache || self.ignored.has("source") {
+            true => 0,
+            false => self.codes.of(program) ^ self.codes.of_includes(program),
+        };
+        let options = if self.ignored.has("options") { String::new() } else { portable_options(&build.options) };
+        if options.contains("<path>") {
+            self.options_with_paths.insert(build.options.clone());
+        }
+        self.build_time += duration;
+        self.builds.entry((label, code, options.into())).or_default().add(step.origin(), 1);
+    }
+
+    #[inline]
+    fn add_command(&mut self, command: &Command) {
+        if let Some(device) = command.queue.device.as_ref().filter(|device| !self.devices.contains(&device.name)) {
+            self.devices.insert(device.name.clone());
+        }
+        if command.is_blocking {
+            self.blocking.add(command.origin, 1);
+        }
+        match &command.work {
+            Work::Launch(launch) => {
+                let entry = &launch.kernel.entry;
+                let new = || KernelState { name: entry.name.clone(), ..KernelState::default() };
+                let index = self.kernels.find_or_add(entry.hash, new);
+                let kernel = &mut self.kernels[index];
+                let counted = |sizes, is_ignored| if is_ignored { Sizes::default() } else { sizes };
+                let range = NdRange {
+                    global: counted(launch.range.global, self.ignores_sizes[0]),
+                    local: counted(launch.range.local, self.ignores_sizes[1]),
+                };
+                match kernel.sizes.len() < MAX_SIZES || kernel.sizes.contains_key(&range) {
+                    true => kernel.sizes.entry(range).or_default().add(command.origin, 1),
+                    false => kernel.other_sizes.add(command.origin, 1),
+                }
+                kernel.launches += 1;
+                self.threads[command.thread].launch = Some((index, kernel.launches, command.origin));
+            }
+            Work::Transfer { direction, bytes } => {
+                self.bytes.entry(*direction).or_default().add(command.origin, *bytes)
+            }
+            Work::Other => {}
+        }
+    }
+
+    fn add_output(&mut self, note: &Step) {
+        let launch = self.threads.get_mut(note.thread.number).and_then(|thread| thread.launch.take());
+        let hashed = note.model.kernel_of(note).and_then(|kernel| self.kernels.find(kernel.entry.hash));
+        if let Some((index, nth, origin)) = launch.filter(|(index, ..)| Some(*index) == hashed) {
+            self.kernels[index].outputs.add(note, nth, origin);
+        }
+    }
+
+    /// The objects that were left to callbacks are taken out of the models.
+    pub fn finish(mut self, inspector: Inspector, walked: &mut Walked) -> Behaviour {
+        let findings = counted_findings(inspector.finish(walked).errors, &self.ignored);
+        let processes = self.memories.iter_mut().zip(&mut walked.models);
+        let left_to_callbacks = processes.map(|(memory, model)| memory.excuse_pending(model)).sum();
+        let (walked, ignored) = (&*walked, &self.ignored);
+        let sum = |amounts: &Amounts| tally(amounts.0.values(), walked);
+        let mut calls: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for call in self.calls.iter().flatten() {
+            let name = walked.catalog.site(call.0).function.name;
+            calls.entry(if self.spans_cache { cache_blind(name) } else { name }).or_default().push(call);
+        }
+        let peaks: Vec<_> = self.memories.iter().map(Memory::peak).collect();
+        let (sequences, ignored_fields) = self.recorder.map(Recorder::finish).unwrap_or_default();
+        let counts_bytes = !ignored.has("bytes") && !ignored.has("size");
+        let bytes = self.bytes.iter().filter(|_| counts_bytes).map(|(direction, amounts)| (*direction, sum(amounts)));
+        let mut leaks = leaks::find(walked, &Default::default());
+        leaks.retain(|leak| leak.is_proven && !ignored.has(leak.name));
+        Behaviour {
+            run: Run::of(walked),
+            endings: walked.trace.processes.iter().map(|process| (process.info.rank, process.end)).collect(),
+            calls: calls.into_iter().map(|(name, amounts)| (name, tally(amounts, walked))).collect(),
+            bytes: bytes.collect(),
+            blocking: sum(&self.blocking),
+            peak_memory: match ignored.has("peak_memory") || ignored.has("size") {
+                true => Tally::default(),
+                false => tally(peaks.iter().flat_map(|growth| growth.0.values()), walked),
+            },
+            builds: self.builds.iter().map(|(key, amounts)| (key.clone(), sum(amounts))).collect(),
+            build_time: self.build_time,
+            span: self.span.map_or(Nanos(0), |(first, last)| last - first),
+            findings,
+            leaks,
+            left_to_callbacks,
+            has_callbacks: self.memories.iter().any(Memory::has_callbacks),
+            releases_in_callbacks: self.memories.iter().any(|memory| memory.releases_in_callbacks),
+            polls: self.polls,
+            polls_events: self.threads.iter().any(|thread| thread.poller.has_asked_for_events)
+                && !ignored.has("clGetEventInfo"),
+            kernels: self.kernels.into_values().into_iter().map(|kernel| kernel.finish(walked)).collect(),
+            devices: self.devices,
+            ignored: &ignored.matched() | &ignored_fields.matched(),
+            options_with_paths: self.options_with_paths,
+            has_hashes: walked.trace.processes.iter().all(|process| process.setting(steering::HASH_BUFFERS).is_some()),
+            sequences,
+        }
+    }
+}
+
+impl KernelState {
+    fn finish(mut self, walked: &Walked) -> (Text, Kernel) {
+        let all = self.sizes.values().chain([&self.other_sizes]).flat_map(|amounts| amounts.0.values());
+        let launches = tally(all, walked);
+        let sizes = self.sizes.iter().map(|(range, amounts)| (*range, tally(amounts.0.values(), walked))).collect();
+        for origin in self.outputs.launches.iter().map(|output| output.origin) {
+            let location = || walked.backtrace(origin).swap_remove(0);
+            self.outputs.locations.entry((origin.site, origin.stack)).or_insert_with(location);
+        }
+        (self.name, Kernel { launches, sizes, times: self.times, outputs: self.outputs })
+    }
+}
+
+/// Which thread is caught inside a call by `exit`, and what a driver says, is chance.
+fn counted_findings(mut findings: Vec<Finding>, ignored: &Ignored) -> Vec<Finding> {
+    let counts = |finding: &Finding| {
+        (finding.is_error() || finding.kind == Kind::Misuse)
+            && !ignored.has(finding.name)
+            && !finding.subject.as_ref().is_some_and(|subject| ignored.has(subject))
+    };
+    let kept: Vec<_> = (0..findings.len()).filter(|index| counts(&findings[*index])).collect();
+    findings.retain(counts);
+    for finding in &mut findings {
+        finding.follows = finding.follows.and_then(|old| kept.binary_search(&old).ok());
+    }
+    findings
+}
