@@ -70,14 +70,18 @@ int main(int argc, char **argv) {
     queue = new_queue(ctx);
     run(linked(), 8, NULL);
     run(built(KERNEL("const int /* local size */", "commented"), ""), 4, NULL);
-    run(built("#define PACKED __attribute__((packed))\nstruct p { char tag; int n; } PACKED;" KERNEL("struct p", "after"), ""), 5, NULL);
-    run(built("typedef struct PACKED { char tag; int n; } q;" KERNEL("q", "before"), "-D PACKED=__attribute__((packed))"), 5, NULL);
+    run(built("#define PACKED __attribute__((packed))\nstruct p { char tag; int n; } PACKED;"
+              KERNEL("struct p", "after"), ""), 5, NULL);
+    run(built("typedef struct PACKED { char tag; int n; } q;"
+              KERNEL("q", "before"), "-D PACKED=__attribute__((packed))"), 5, NULL);
     run(built("#if WIDE\n" KERNEL("long", "wide") "#else\n" KERNEL("char", "narrow") "#endif", "-D WIDE"), 8, NULL);
-    run(built("#ifdef cl_khr_fp64\ntypedef double t;\n#else\ntypedef float t;\n#endif\n" KERNEL("t", "by_driver"), ""), 8, NULL);
+    run(built("#ifdef cl_khr_fp64\ntypedef double t;\n#else\ntypedef float t;\n#endif\n"
+              KERNEL("t", "by_driver"), ""), 8, NULL);
     run(built("#define INNER \"inner.h\"\n#include INNER\n" KERNEL("t", "included"), "-I include"), 2, NULL);
     run(built("#include \"twice.h\"\n" KERNEL("t", "ambiguous"), "-I include"), 1, NULL);
 
-    cl_kernel named = built("typedef struct { int w, h, pitch; } image_params_t;" KERNEL("image_params_t", "named"), "");
+    cl_kernel named = built("typedef struct { int w, h, pitch; } image_params_t;"
+              KERNEL("image_params_t", "named"), "");
     run(named, 12, NULL);
     run(from_binary(named), 12, NULL);
 

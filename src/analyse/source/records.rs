@@ -77,7 +77,7 @@ impl<'t> Parser<'t, '_> {
                 members.push(layout.map(|layout| Member { layout, attributes: specifiers.attributes }));
                 continue;
             }
-            // A bit-field's width is left over, and makes it unreadable. OpenCL C has none, so vendors choose the layout.
+            // A bit-field is unreadable here. OpenCL C has none, so their layout is up to the vendor.
             for declarator in self.declarators(&specifiers)? {
                 let layout = self.scope.layout(&declarator.ty).filter(|_| !declarator.attributes.has_unknown);
                 members.push(layout.map(|layout| Member { layout, attributes: declarator.attributes }));

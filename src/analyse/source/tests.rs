@@ -214,13 +214,16 @@ fn a_definition_has_its_body_expanded() {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 5000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config {
+        cases: 5000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default()
+    })]
 
     #[test]
     fn no_text_after_a_kernel_gives_it_other_parameters(parts in prop::collection::vec(prop::sample::select(&[
-        "#", "\n#if cl_a\n", "\n#if 0\n", "\n#else\n", "\n#endif\n", "\n#define A", "\n#define F(x,...)", "##", "/*", "*/",
-        "//", "\\", "\r", "\n", "\"", "'", "é", " ", " A ", " F(", " x ", " j", " kernel ", " typedef ", " struct ", " enum ",
-        " int ", " sizeof", " __attribute__", " _Pragma", "(", ")", "{", "}", "[", "]", ";", ",", "*", "=", "1",
+        "#", "\n#if cl_a\n", "\n#if 0\n", "\n#else\n", "\n#endif\n", "\n#define A", "\n#define F(x,...)",
+        "##", "/*", "*/", "//", "\\", "\r", "\n", "\"", "'", "é", " ", " A ", " F(", " x ", " j", " kernel ",
+        " typedef ", " struct ", " enum ", " int ", " sizeof", " __attribute__", " _Pragma",
+        "(", ")", "{", "}", "[", "]", ";", ",", "*", "=", "1",
     ][..]), 0..40)) {
         let source = format!("kernel void k(int a) {{}}\n{}", parts.concat());
         let read = unit(&source).parameters("k", 1).map(summary);

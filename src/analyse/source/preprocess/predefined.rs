@@ -7,9 +7,9 @@ use rustc_hash::FxHashSet;
 use super::macros::State;
 
 /// Extensions, constants, families of built-in functions, and what drivers' own headers leave behind.
-const PREFIXES: &str = "cl_ _cl_ cles_ CL_ CLK_ CLC_ FP_FAST_ FP_ILOGB ATOMIC_FLAG_ ATOMIC_VAR_ as_ convert_ vload vstore \
-    native_ half_ fast_ atom_ atomic_ async_work_group_ work_group_ sub_group_ read_image write_image get_ intel_ amd_ \
-    arm_ POCL_ LLVM_ CLANG_ ATI_ ALTERA_ INTELFPGA_ AOCL_";
+const PREFIXES: &str = "cl_ _cl_ cles_ CL_ CLK_ CLC_ FP_FAST_ FP_ILOGB ATOMIC_FLAG_ ATOMIC_VAR_ as_ convert_ vload \
+    vstore native_ half_ fast_ atom_ atomic_ async_work_group_ work_group_ sub_group_ read_image write_image get_ \
+    intel_ amd_ arm_ POCL_ LLVM_ CLANG_ ATI_ ALTERA_ INTELFPGA_ AOCL_";
 /// The constants, keywords and functions of OpenCL C, which an implementation may make macros, and names of systems.
 const NAMES: &str = "NULL NAN INFINITY MAXFLOAT HUGE_VAL HUGE_VALF MAX_WORK_DIM CHAR_BIT CHAR_MAX CHAR_MIN SCHAR_MAX \
     SCHAR_MIN UCHAR_MAX SHRT_MAX SHRT_MIN USHRT_MAX INT_MAX INT_MIN UINT_MAX LONG_MAX LONG_MIN ULONG_MAX \

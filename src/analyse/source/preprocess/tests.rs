@@ -1,7 +1,7 @@
 use super::*;
 use crate::analyse::source::{Include, SourceFile};
 
-/// The tokens with a space between each two. An unknown one has `?` before it, and `STOP` ends a text that is cut short.
+/// The tokens, with `?` before an unknown one, and `STOP` at the end of a text that is cut short.
 fn output(compilation: &Compilation) -> String {
     let (mut preprocessor, mut words) = (Preprocessor::new(compilation).unwrap(), Vec::new());
     loop {
