@@ -59,7 +59,8 @@ pub fn parts_of_failure(key: &str) -> (&str, Option<&str>) {
     (key.split(' ').next().unwrap_or(key), subject)
 }
 
-pub fn failure(key: &str) -> Result<(), String> {
+/// Returns the key as a run's failures have it, with the status by name where it has one.
+pub fn failure(key: &str) -> Result<String, String> {
     let form = "a key is \"FUNCTION STATUS\" or \"FUNCTION STATUS (KERNEL)\"";
     let refuse = |hint: String| Err(format!("{key:?} is no key here; {hint}"));
     let (name, subject) = parts_of_failure(key);
@@ -83,9 +84,8 @@ pub fn failure(key: &str) -> Result<(), String> {
         || function.handle(Kind::Kernel).is_some()
         || function.returns == Returns::New(Kind::Kernel)
         || function.param("param_name").is_some();
-    match outcome.parse().map(names::status_name) {
-        Ok(Some(known)) if valid.contains(&known) => refuse(format!("the nearest is {known}")),
-        Ok(Some(_)) => refuse(form.to_owned()),
+    let outcome = outcome.parse().ok().and_then(names::status_name).unwrap_or(outcome);
+    match outcome.parse::<i32>() {
         Err(_) if !valid.contains(&outcome) => refuse(nearest(outcome, valid, form)),
         _ if subject.is_some_and(|subject| {
             !has_subject || is_command && !is_launch && Some(subject) != name.strip_prefix("clEnqueue")
@@ -93,7 +93,7 @@ pub fn failure(key: &str) -> Result<(), String> {
         {
             refuse(format!("the nearest is {start:?}"))
         }
-        _ => Ok(()),
+        _ => Ok(format!("{name} {outcome}{}", &key[start.len()..])),
     }
 }
 

@@ -109,10 +109,11 @@ impl<'a> Entry<'a> {
             .map_or_else(|| self.wrong("a list of strings"), Ok)
     }
 
-    fn limits(&self, validate: impl Fn(&str) -> Result<(), String>) -> Result<BTreeMap<String, Limit>, Mistake> {
+    /// `read_key` refuses a key, or gives its usual spelling.
+    fn limits(&self, read_key: impl Fn(&str) -> Result<String, String>) -> Result<BTreeMap<String, Limit>, Mistake> {
         let limit = |entry: Entry| {
-            validate(entry.key).map_err(|problem| entry.refuse(problem))?;
-            Ok((entry.key.to_owned(), entry.limit(BUDGETS[1..].contains(&entry.key))?))
+            let key = read_key(entry.key).map_err(|problem| entry.refuse(problem))?;
+            Ok((key, entry.limit(BUDGETS[1..].contains(&entry.key))?))
         };
         self.table()?.map(limit).collect()
     }
@@ -216,11 +217,13 @@ impl Baseline {
                     let validated = baseline.ignore.iter().try_for_each(|name| Ignored::validate(name));
                     validated.map_err(|problem| entry.refuse(problem))?;
                 }
-                ("budgets", _) => baseline.budgets = entry.limits(|key| among(key, &BUDGETS))?,
-                ("calls", _) => baseline.calls = Some(entry.limits(keys::call)?),
+                ("budgets", _) => {
+                    baseline.budgets = entry.limits(|key| among(key, &BUDGETS).map(|()| key.to_owned()))?
+                }
+                ("calls", _) => baseline.calls = Some(entry.limits(|key| keys::call(key).map(|()| key.to_owned()))?),
                 ("kernels", _) => kernels = Some(entry.table()?),
                 ("failures", _) => baseline.failures = entry.limits(keys::failure)?,
-                ("leaks", _) => baseline.leaks = entry.limits(keys::leak)?,
+                ("leaks", _) => baseline.leaks = entry.limits(|key| keys::leak(key).map(|()| key.to_owned()))?,
                 _ => return Err(entry.refuse(unknown(entry.key, &TOP))),
             }
         }
@@ -259,7 +262,6 @@ mod tests {
         for (table, key, hint) in [
             ("failures", "clFlsh CL_INVALID_VALUE", "the nearest is clFlush"),
             ("failures", "clFlush CL_INVALID_VALU", "the nearest is CL_INVALID_VALUE"),
-            ("failures", "clFlush -30", "the nearest is CL_INVALID_VALUE"),
             ("failures", "clFlush CL_INVALID_VALUE (blur)", "the nearest is \"clFlush CL_INVALID_VALUE\""),
             ("failures", "clFlush", "\"FUNCTION STATUS (KERNEL)\""),
             ("failures", "clSVMAlloc null", "the nearest is NULL"),
@@ -271,10 +273,11 @@ mod tests {
             let found = Baseline::parse(&format!("[{table}]\n{key:?} = 1")).unwrap_err().to_string();
             assert!(found.starts_with("2: ") && found.ends_with(hint), "{found}");
         }
-        let valid = "[failures]\n'clFinish -9999' = 1\n'clSVMAlloc NULL' = 1\n'clCreateKernel misuse (a (b))' = 1\n\
+        let valid = "[failures]\n'clFinish -7777' = 1\n'clFlush -30' = 1\n'clSVMAlloc NULL' = 1\n'clCreateKernel misuse (a (b))' = 1\n\
             'clEnqueueReadBuffer CL_OUT_OF_RESOURCES (ReadBuffer)' = 1\n\
             [leaks]\n'allocation from clSVMAlloc' = 1\n'program from clBuildProgram' = 1";
-        assert_eq!(Baseline::parse(valid).unwrap().failures.len(), 4);
+        let failures = Baseline::parse(valid).unwrap().failures;
+        assert!(failures.len() == 5 && failures.contains_key("clFlush CL_INVALID_VALUE"), "{failures:?}");
     }
 
     #[test]
