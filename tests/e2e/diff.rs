@@ -100,6 +100,18 @@ fn order_and_objects_count_beside_other_threads_and_processes() {
 }
 
 #[test]
+fn which_worker_takes_which_job_does_not_count() {
+    let (lab, shared_jobs) = (Lab::new(), program("shared_jobs"));
+    let schedules = ["010101", "101010", "000111", "011001"];
+    schedules.into_iter().for_each(|schedule| record(&lab, schedule, &[], &[&shared_jobs, schedule]));
+    for schedule in &schedules[1..] {
+        assert_has(&same(&lab, schedules[0], schedule)["coverage"].to_string(), &["the order of calls in 2 threads"]);
+    }
+    record(&lab, "larger", &[], &[&shared_jobs, "000111", "larger"]);
+    assert_has(&differing(&lab, schedules[0], "larger"), &["in any order", "global_work_size: [1] in A, [2] in B"]);
+}
+
+#[test]
 fn results_are_counted_as_equal_different_or_not_compared() {
     let (lab, pipeline) = (Lab::new(), program("pipeline"));
     for name in ["hashed", "again", "fewer"] {

@@ -5,6 +5,7 @@ use std::hash::Hasher;
 
 use cltrace_schema::cl::CL_PROGRAM_BINARY_SIZES;
 use cltrace_schema::format::bytes::word;
+use rustc_hash::FxHashSet;
 
 use super::Ignored;
 use super::behaviour::cache_blind;
@@ -61,6 +62,8 @@ pub struct Sequence {
     pub own_objects: u64,
     /// The other threads whose buffers and events it uses, up to two.
     pub suppliers: BTreeSet<u32>,
+    /// The call sites from which it launches kernels.
+    pub launch_sites: FxHashSet<usize>,
     /// It may be a driver's thread, since its first call came after the program had set an event callback.
     pub may_run_callbacks: bool,
 }
@@ -182,6 +185,9 @@ impl Recorder {
         if sequence.shapes.is_empty() {
             (sequence.thread, sequence.process) = (step.thread.number, step.site.process);
             sequence.may_run_callbacks = has_callbacks;
+        }
+        if class == Class::Launch {
+            sequence.launch_sites.insert(step.site.number);
         }
         if class.is_work() {
             sequence.own_objects = mixed(sequence.own_objects) ^ signature.own_objects;

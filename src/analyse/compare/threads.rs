@@ -22,6 +22,13 @@ pub struct Comparison {
     pub unproven_threads: usize,
 }
 
+/// Threads that have one of these in common may take their jobs from one list.
+#[derive(PartialEq, Eq, Hash)]
+enum Work {
+    Shape(Shape),
+    Site(usize),
+}
+
 #[derive(Clone, Copy)]
 struct Thread<'a> {
     sequence: &'a Sequence,
@@ -68,13 +75,13 @@ impl<'a> Thread<'a> {
         (starts.first().copied().unwrap_or_default(), starts.last().copied().unwrap_or_default())
     }
 
-    /// Its kernels or, if it launches none, its functions.
-    fn kinds_of_work(&self) -> FxHashSet<Shape> {
-        let mut kinds: FxHashSet<_> = self.sequence.shapes.iter().copied().collect();
-        if kinds.iter().any(|shape| Class::of(*shape) == Class::Launch) {
-            kinds.retain(|shape| Class::of(*shape) == Class::Launch);
-        }
-        kinds
+    /// Its kernels and the places that launch them or, if it launches none, its functions.
+    fn kinds_of_work(&self) -> impl Iterator<Item = Work> + use<'a> {
+        let sites = &self.sequence.launch_sites;
+        let shapes =
+            self.sequence.shapes.iter().filter(|shape| sites.is_empty() || Class::of(**shape) == Class::Launch);
+        let shapes: FxHashSet<_> = shapes.copied().collect();
+        shapes.into_iter().map(Work::Shape).chain(sites.iter().copied().map(Work::Site))
     }
 
     /// Nothing but its own code decides the order of its calls.
