@@ -10,7 +10,7 @@ use cltrace_schema::properties::Awaited;
 use zerocopy::IntoBytes;
 
 use super::memory::{Memory, kernel_copies};
-use super::{Call, SHORT};
+use super::{Call, SHORT, slot};
 use crate::inside::write::writer::Writer;
 
 /// The most that is stored of one blob, and of one pointee in a call's record.
@@ -20,6 +20,8 @@ const MAX_IN_RECORD: usize = 64 << 20;
 /// data. So only this much is read: the largest vector type, or this many elements of an array.
 const UNPROVEN_BYTES: usize = 128;
 const UNPROVEN_ELEMENTS: usize = 256;
+/// A wait may never return, and any event of its list can be the reason.
+const MAX_WAITED_FOR: usize = 1 << 16;
 const MAX_PROPERTIES: usize = 1024;
 const MAX_TEXTS: usize = 1 << 20;
 
@@ -106,6 +108,11 @@ impl Capture<'_> {
                 let lengths = lengths.map_or(0, |at| self.call.args[at as usize]);
                 return self.texts(&memory, address, lengths, (stated / size).min(MAX_TEXTS));
             }
+            Extent::Counted(_) if stated > limit && !memory.is_proven() && self.is_wait_list(pointee) => {
+                let bytes = long_wait_list(&memory, address, stated).or_else(|| memory.bytes(address, limit));
+                let is_whole = bytes.as_ref().is_some_and(|bytes| bytes.len() == stated);
+                (bytes, is_whole)
+            }
             _ => (memory.bytes(address, stated.min(limit)), stated <= limit),
         };
         Some(match bytes {
@@ -116,6 +123,12 @@ impl Capture<'_> {
             Some(bytes) if is_whole => Held::Whole(bytes),
             Some(bytes) => Held::Part(bytes),
         })
+    }
+
+    /// Whether it lists the events that the call itself waits for. In a call that blocks, no other input is counted.
+    fn is_wait_list(&self, pointee: &Pointee) -> bool {
+        let plan = self.call.plan;
+        pointee.element_size == 8 && (plan.slot == Some(slot::clWaitForEvents) || plan.blocking.is_some())
     }
 
     /// Each string is a blob of its own, so a header that many programs share is stored once.
@@ -152,4 +165,10 @@ pub fn properties(memory: &Memory, address: u64) -> Option<Cow<'static, [u8]>> {
         awaited = awaited.after(value);
     }
     Some(words.as_bytes().to_vec().into())
+}
+
+/// A wait list that the driver has not accepted, if all of it looks like handles and so is no other data.
+fn long_wait_list(memory: &Memory, address: u64, len: usize) -> Option<Cow<'static, [u8]>> {
+    let is_handle = |value: u64| (1 << 16..1 << 48).contains(&value) && value.is_multiple_of(8);
+    memory.bytes(address, len.min(8 * MAX_WAITED_FOR)).filter(|bytes| bytes.chunks(8).map(word).all(is_handle))
 }
