@@ -1,6 +1,5 @@
 //! `cltrace record`
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
@@ -11,9 +10,9 @@ use std::time::Duration;
 
 use anstream::{AutoStream, ColorChoice};
 use anyhow::Result;
+use cltrace_loader_shim::machine;
 use cltrace_loader_shim::unrecorded::Listener;
-use cltrace_loader_shim::{job, machine};
-use cltrace_schema::format::facts::{Ending, Fact, Launch};
+use cltrace_schema::format::facts::{Ending, Launch};
 use cltrace_schema::settings;
 
 use super::compact::walk_whole;
@@ -30,7 +29,8 @@ use crate::analyse::walk::Walk;
 use crate::launch::child::{self, Over, Running};
 use crate::launch::environment::{self, Route};
 use crate::launch::output::{Output, Unwritable};
-use crate::launch::{diagnose, finish, library, probe};
+use crate::launch::session::Session;
+use crate::launch::{finish, library};
 use crate::present::log::Log;
 use crate::present::style::{ERROR, tell, warn};
 use crate::present::summary::write_summary;
@@ -58,13 +58,6 @@ pub struct Recorded {
     pub files: Vec<PathBuf>,
     /// The pid and the name of each process that has outlived the program.
     pub left_running: Vec<(u32, String)>,
-}
-
-/// A recording that is under way.
-struct Session {
-    output: Output,
-    library: PathBuf,
-    listener: Option<Listener>,
 }
 
 impl Record {
@@ -98,8 +91,7 @@ impl Record {
             Err(error) => return Ok(Err(cannot_run(name, error.to_string(), NOT_EXECUTABLE))),
         };
         let pid = running.pid();
-        let output = session.as_ref().map(|session| &session.output);
-        let Over { ending, left_running } = wait(running, patience, output, self.recording.log);
+        let Over { ending, left_running } = wait(running, patience, session.as_mut(), self.recording.log);
         let command = self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let launch = Launch {
             command,
@@ -137,7 +129,7 @@ impl Record {
         environment::attach(command, &library, &[Route::Preload, Route::Layer]);
         command.env(settings::RUN, run.to_value()).env(settings::OUTPUT, &output.name).env(settings::LAUNCHER, "1");
         self.recording.pass_to(command);
-        Ok(Some(Session { output, library, listener: Listener::new(run.id).ok() }))
+        Ok(Some(Session { output, library, listener: Listener::new(run.id).ok(), messages: Vec::new() }))
     }
 
     fn conclude(&self, session: &mut Session, launch: Launch, program: &Path) -> Result<()> {
@@ -193,44 +185,21 @@ impl Record {
     }
 }
 
-impl Session {
-    /// What only the launcher knows of the run.
-    fn facts(&self, trace: &Trace, mut launch: Launch, program: &Path) -> Vec<Fact> {
-        // A process may have been wrong to think that its calls would pass the tracer by.
-        let is_absent = |(pid, _): &(u32, String)| trace.processes.iter().all(|process| process.info.pid != *pid);
-        let messages = self.listener.iter().flat_map(Listener::messages).filter(is_absent);
-        let mut reasons: BTreeSet<_> = messages.map(|(_, reason)| reason).collect();
-        if !self.library.exists() {
-            let library = self.library.display();
-            reasons
-                .insert(format!("{library} was removed during the run, so any program that began later ran untraced"));
-        }
-        if trace.processes.is_empty() && trace.notices().is_empty() {
-            launch.findings = if reasons.is_empty() { diagnose::findings(program, launch.ending) } else { Vec::new() };
-        }
-        if diagnose::died_loading_drivers(trace, &launch) {
-            launch.vendors = Some(probe::vendors(|name| diagnose::loader_variable(trace, name)));
-        }
-        let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let names: Vec<_> = trace.files.iter().map(|file| name(&file.path)).collect();
-        let mut facts = vec![Fact::Launch(launch)];
-        facts.extend(job::of_environment().map(Fact::Job));
-        facts.extend(reasons.into_iter().map(|reason| Fact::Unrecorded { reason }));
-        facts.extend((names.len() > 1).then_some(Fact::Files { names }));
-        facts
-    }
-}
-
 fn cannot_run(program: &Path, problem: String, status: u8) -> ExitCode {
     tell(ERROR, "error:", format!("cannot run {}: {problem}", program.display()));
     ExitCode::from(status)
 }
 
-/// Waits for the program. Meanwhile it stores the endings that it sees, and prints the calls if `logs` says so.
-fn wait(running: Running, patience: Duration, output: Option<&Output>, logs: bool) -> Over {
-    let has_ended = &AtomicBool::new(false);
+/// Waits for the program. Meanwhile it gathers what the run's processes say, stores the endings that it sees,
+/// and prints the calls if `logs` says so.
+fn wait(running: Running, patience: Duration, session: Option<&mut Session>, logs: bool) -> Over {
+    let Some(Session { output, listener, messages, .. }) = session else { return running.wait(patience, |_, _| {}) };
+    let (has_ended, output) = (&AtomicBool::new(false), &*output);
     std::thread::scope(|scope| {
-        if let Some(output) = output.filter(|_| logs) {
+        if let Some(listener) = &listener {
+            scope.spawn(|| *messages = listener.listen());
+        }
+        if logs {
             let goes_on = |trace: &mut Trace| {
                 let goes_on = !has_ended.load(SeqCst);
                 output.files().iter().try_for_each(|path| trace.add_file(path)).map(|()| goes_on)
@@ -238,9 +207,9 @@ fn wait(running: Running, patience: Duration, output: Option<&Output>, logs: boo
             let log = || Log::new(false, AutoStream::choice(&io::stderr()) != ColorChoice::Never);
             scope.spawn(move || follow_calls(io::stderr(), log(), &mut Trace::default(), &Filter::default(), goes_on));
         }
-        let over =
-            running.wait(patience, |pid, ending| output.iter().for_each(|output| output.store_ending(pid, ending)));
+        let over = running.wait(patience, |pid, ending| output.store_ending(pid, ending));
         has_ended.store(true, SeqCst);
+        listener.iter().for_each(Listener::close);
         over
     })
 }

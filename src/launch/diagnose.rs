@@ -5,8 +5,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use cltrace_schema::format::facts::{Ending, Launch};
-use object::elf::{FileHeader64, PT_INTERP};
-use object::read::elf::{FileHeader, ProgramHeader};
+use object::elf::{DT_NEEDED, FileHeader64, PT_INTERP};
+use object::read::elf::{Dyn, FileHeader, ProgramHeader};
 use object::{Endianness, FileKind, ReadCache};
 
 use super::probe;
@@ -47,6 +47,25 @@ fn obstacle(program: &Path) -> Option<&'static str> {
     let is_dynamic =
         header.program_headers(endian, data).ok()?.iter().any(|segment| segment.p_type(endian) == PT_INTERP);
     (!is_dynamic).then_some("is statically linked, so no library can be preloaded; link it dynamically")
+}
+
+/// Whether the program names a loader among the libraries that it needs.
+pub fn is_linked_to_opencl(program: &Path) -> bool {
+    let search = || {
+        let data = &ReadCache::new(File::open(program).ok()?);
+        let header = FileHeader64::<Endianness>::parse(data).ok()?;
+        let endian = header.endian().ok()?;
+        let sections = header.sections(endian, data).ok()?;
+        let (entries, strings) = sections.dynamic(endian, data).ok()??;
+        let strings = sections.strings(endian, data, strings).ok()?;
+        let needed = entries.iter().filter(|entry| entry.tag32(endian) == Some(DT_NEEDED));
+        Some(
+            needed
+                .filter_map(|entry| strings.get(entry.val32(endian)?).ok())
+                .any(|name| name.starts_with(b"libOpenCL")),
+        )
+    };
+    search().unwrap_or(false)
 }
 
 /// Whether the program ended inside its first call, in which a loader loads every driver.

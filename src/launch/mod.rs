@@ -10,6 +10,7 @@ pub mod opencl;
 pub mod output;
 pub mod probe;
 pub mod replay;
+pub mod session;
 mod signals;
 pub mod spool;
 mod tree;

@@ -14,7 +14,7 @@ pub enum Notice {
     Damaged { path: PathBuf, places: usize },
     #[error("{} holds records that only a newer cltrace can show", .path.display())]
     Newer { path: PathBuf },
-    #[error("calls to {0} are not in the trace: cltrace does not know this extension function")]
+    #[error("calls to {0} are not in the trace: the program got its address, and cltrace has no wrapper for it")]
     Untraced(Text),
     #[error("a process is not in the trace: {0}")]
     Unrecorded(Text),

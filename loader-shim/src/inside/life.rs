@@ -9,7 +9,7 @@ use std::sync::{LazyLock, Once};
 
 use cltrace_schema::settings;
 
-use super::attach::library;
+use super::attach::{library, unreached};
 use super::device::Lease;
 use super::endings;
 use super::options::OPTIONS;
@@ -60,6 +60,7 @@ extern "C" fn on_load() {
     let is_preloaded = env::var_os("LD_PRELOAD").is_some_and(|list| list.to_string_lossy().contains("cltrace"));
     if is_preloaded {
         endings::prepare();
+        unreached::prepare();
     }
     if OPTIONS.is_root && is_preloaded {
         share_run();

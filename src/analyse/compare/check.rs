@@ -268,7 +268,7 @@ impl<'a> Measured<'a> {
                     skipped(format!("times are not compared: the baseline is for {own}, and this run used {device}"))
                 }
                 _ if kernel.times.count() == 0 => {
-                    skipped("times are not compared: the trace has none for this kernel".to_owned())
+                    check(key("max_median_time"), false, "the trace has no times for this kernel".to_owned())
                 }
                 _ => check(
                     key("max_median_time"),

@@ -13,6 +13,7 @@ use crate::analyse::model::kernel::{Argument, Entry};
 use crate::analyse::model::objects::Object;
 use crate::analyse::source::parameter::{Parameter, Takes};
 use crate::analyse::source::types::{Layout, Numeric};
+use crate::read::End;
 use crate::units::listed;
 
 pub fn rules(function: &Function) -> &'static [Rule] {
@@ -185,7 +186,7 @@ fn crash_on_value(case: &Case) -> Option<Cause> {
         Takes::Queue => "cl_command_queue",
         _ => "cl_mem",
     };
-    when(matches!(case.process().end, crate::read::End::Crashed(_)) && case.model.backlog.unfinished().is_empty())?;
+    when(matches!(case.process().end, End::Crashed(_)) && case.model.backlog.unfinished().is_empty())?;
     let (start, address) = (format!("{} takes a {handle}", subject(case)?), case.at(3));
     let cause = match case.model.objects.get(address) {
         Some(object) => cause!(0, "{start}, and arg_value is the handle of {}, and not its address", object.id),

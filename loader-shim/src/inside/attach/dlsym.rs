@@ -5,11 +5,14 @@ use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use cltrace_schema::format::facts::Fact;
+
 use super::library::{self, Library};
 use super::{bindings, exports};
 use crate::inside::arch;
-use crate::inside::sys::guard::Quiet;
+use crate::inside::sys::guard::{Quiet, contained};
 use crate::inside::wrap::{WRAPPERS, Wrapper};
+use crate::inside::write::process::Process;
 
 pub type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 
@@ -64,7 +67,12 @@ unsafe extern "C" fn find_and_wrap(handle: *mut c_void, name: *const c_char, cal
     if is_plumbing(wrapper.plan.name, found as usize, caller) {
         return found;
     }
-    bindings::bind(wrapper.body as usize, found as usize).map_or(found, |stub| stub as *mut c_void)
+    let stub = bindings::bind(wrapper.body as usize, found as usize);
+    if stub.is_none() {
+        let function = wrapper.plan.name.to_string_lossy().into_owned();
+        contained(|| Process::current()?.state(&Fact::Untraced { function }));
+    }
+    stub.map_or(found, |stub| stub as *mut c_void)
 }
 
 /// Whether a loader, a driver or another interposer is looking for what lies below it.

@@ -15,6 +15,8 @@ pub mod driver;
 pub mod exports;
 pub mod layer;
 pub mod library;
+pub mod next;
+pub mod unreached;
 
 /// The function that a wrapper forwards to, and whether the call came through the layer.
 #[derive(Clone, Copy)]

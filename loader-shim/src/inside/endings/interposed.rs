@@ -1,35 +1,12 @@
 //! The C library's functions that end a process, signal one or wait for one. All may run in a signal handler.
 
-use std::ffi::{CStr, c_int};
+use std::ffi::c_int;
 use std::mem::transmute;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 
 use cltrace_schema::format::facts::Ending;
 use libc::{id_t, idtype_t, pid_t, rusage, siginfo_t};
 
-use crate::inside::attach::dlsym;
-
-/// The definition that one of the shim's hides.
-struct Next {
-    name: &'static CStr,
-    address: AtomicUsize,
-}
-
-impl Next {
-    const fn new(name: &'static CStr) -> Next {
-        Next { name, address: AtomicUsize::new(0) }
-    }
-
-    /// Another library's constructor may need it before [`prepare`] has run.
-    fn address(&self) -> usize {
-        if self.address.load(Relaxed) == 0 {
-            // SAFETY: the name is a C string.
-            self.address.store(unsafe { dlsym::real()(libc::RTLD_NEXT, self.name.as_ptr()) } as usize, Relaxed);
-        }
-        self.address.load(Relaxed)
-    }
-}
+use crate::inside::attach::next::Next;
 
 static EXIT: Next = Next::new(c"_exit");
 static QUICK_EXIT: Next = Next::new(c"quick_exit");
@@ -38,7 +15,6 @@ static WAIT4: Next = Next::new(c"wait4");
 static WAITPID: Next = Next::new(c"waitpid");
 static WAITID: Next = Next::new(c"waitid");
 
-/// A signal handler cannot look a function up.
 pub fn prepare() {
     [&EXIT, &QUICK_EXIT, &KILL, &WAIT4, &WAITPID, &WAITID].iter().for_each(|next| _ = next.address());
 }

@@ -11,12 +11,10 @@ use cltrace_schema::format::facts::{Ended, Ending, Fact};
 
 use super::attach::library;
 use super::options::OPTIONS;
-use super::stacks::loaded;
 use super::sys::errand::Errand;
 use super::sys::guard::{Quiet, contained};
-use super::write::output;
 use super::write::process::Process;
-use crate::{machine, unrecorded};
+use crate::machine;
 
 static SEES_EXIT: AtomicBool = AtomicBool::new(false);
 /// The address of glibc's `__libc_single_threaded`, or 0 before glibc 2.32.
@@ -42,26 +40,10 @@ pub fn prepare() {
             time: machine::monotonic_nanos(),
         });
     }
-    let first = find(c"clGetPlatformIDs").filter(|address| !library::is_own(*address));
-    if let Some(library) = first.and_then(loaded::containing).filter(|library| !library.name.is_empty())
-        && library::symbol(libc::RTLD_NEXT, c"clGetPlatformIDs").is_some()
-    {
-        let name = library.name.to_string_lossy();
-        tell_unrecorded(&format!(
-            "its OpenCL calls go to {name}, which is preloaded ahead of cltrace; put `cltrace record` after the command that preloads it"
-        ));
-    }
 }
 
 pub fn sees_exit() -> bool {
     SEES_EXIT.load(Relaxed)
-}
-
-/// Tells `cltrace record`, if it is there, why this process is not in the trace.
-pub fn tell_unrecorded(reason: &str) {
-    if OPTIONS.has_launcher {
-        let _ = unrecorded::tell(OPTIONS.run.id, &format!("{}: {reason}", output::program().display()));
-    }
 }
 
 /// This process is about to exit.

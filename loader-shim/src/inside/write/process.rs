@@ -21,6 +21,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::output;
 use super::stream::Stream;
 use super::writer::Writer;
+use crate::inside::attach::unreached;
 use crate::inside::device::Queues;
 use crate::inside::options::OPTIONS;
 use crate::inside::stacks::loaded::GENERATION;
@@ -111,7 +112,7 @@ impl Process {
     fn attach(quiet: &Quiet, first_facts: &mut Vec<Fact>) -> Option<Process> {
         life::prepare();
         let (opened, clock, machine, started) = Errand::run(quiet, || {
-            let opened = output::open().inspect_err(|problem| endings::tell_unrecorded(problem));
+            let opened = output::open().inspect_err(|problem| unreached::tell(problem));
             (opened, Clock::choose(), machine::id(), machine::process_start())
         });
         let (file, export) = opened.inspect_err(|problem| message::say(quiet, problem)).ok()?;

@@ -1,0 +1,27 @@
+//! The definition of a function of the C library that the shim's own hides.
+
+use std::ffi::CStr;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::dlsym;
+
+pub struct Next {
+    name: &'static CStr,
+    address: AtomicUsize,
+}
+
+impl Next {
+    pub const fn new(name: &'static CStr) -> Next {
+        Next { name, address: AtomicUsize::new(0) }
+    }
+
+    /// A signal handler cannot look it up, so callers ask for it once while the library loads.
+    pub fn address(&self) -> usize {
+        if self.address.load(Relaxed) == 0 {
+            // SAFETY: the name is a C string.
+            self.address.store(unsafe { dlsym::real()(libc::RTLD_NEXT, self.name.as_ptr()) } as usize, Relaxed);
+        }
+        self.address.load(Relaxed)
+    }
+}

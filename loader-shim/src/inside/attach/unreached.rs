@@ -1,0 +1,169 @@
+//! Tells `cltrace record` of processes whose calls the tracer will not see, so that it gives no all-clear for them.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::mem::transmute;
+
+use cltrace_schema::settings;
+use libc::{pid_t, posix_spawn_file_actions_t, posix_spawnattr_t};
+
+use super::library;
+use super::next::Next;
+use crate::inside::options::OPTIONS;
+use crate::inside::stacks::loaded;
+use crate::inside::sys::guard::Quiet;
+use crate::inside::write::output;
+use crate::unrecorded;
+
+type Words = *const *const c_char;
+
+static EXECVE: Next = Next::new(c"execve");
+static EXECVPE: Next = Next::new(c"execvpe");
+static EXECV: Next = Next::new(c"execv");
+static EXECVP: Next = Next::new(c"execvp");
+static SPAWN: Next = Next::new(c"posix_spawn");
+static SPAWNP: Next = Next::new(c"posix_spawnp");
+
+unsafe extern "C" {
+    static environ: Words;
+}
+
+/// Runs in the constructor of a preloaded library.
+pub fn prepare() {
+    [&EXECVE, &EXECVPE, &EXECV, &EXECVP, &SPAWN, &SPAWNP].iter().for_each(|next| _ = next.address());
+    let first = library::symbol(libc::RTLD_DEFAULT, c"clGetPlatformIDs").filter(|address| !library::is_own(*address));
+    if let Some(library) = first.and_then(loaded::containing).filter(|library| !library.name.is_empty())
+        && library::symbol(libc::RTLD_NEXT, c"clGetPlatformIDs").is_some()
+    {
+        let name = library.name.to_string_lossy();
+        let help = "put `cltrace record` after the command that preloads it";
+        tell(&format!("its OpenCL calls go to {name}, which is preloaded ahead of cltrace; {help}"));
+    }
+}
+
+/// Says why this process is not in the trace.
+pub fn tell(reason: &str) {
+    if OPTIONS.has_launcher {
+        let _ = unrecorded::send_reason(OPTIONS.run.id, &format!("{}: {reason}", output::program().display()));
+    }
+}
+
+/// Whether a program with this environment will load the library and join the run.
+///
+/// # Safety
+/// `environment` is null, or is a list of C strings that ends with null.
+unsafe fn is_traced(environment: Words) -> bool {
+    let has = |name: &str, part: &[u8]| {
+        // SAFETY: the caller's promise. Nothing is read past the end of the list.
+        let entries =
+            (0..).map_while(|index| unsafe { (*environment.add(index)).as_ref().map(|entry| CStr::from_ptr(entry)) });
+        let mut values = entries.filter_map(|entry| entry.to_bytes().strip_prefix(name.as_bytes())?.strip_prefix(b"="));
+        values.any(|value| part.is_empty() || value.windows(part.len()).any(|window| window == part))
+    };
+    !environment.is_null() && has(settings::RUN, b"") && has("LD_PRELOAD", b"cltrace")
+}
+
+/// It may run in a child of `vfork`.
+///
+/// # Safety
+/// `program` is null or a C string, and `environment` is as for [`is_traced`].
+unsafe fn starts(pid: u32, program: *const c_char, environment: Words) {
+    // SAFETY: the caller's promise.
+    if !OPTIONS.has_launcher || program.is_null() || unsafe { is_traced(environment) } {
+        return;
+    }
+    let (_quiet, mut buffer) = (Quiet::new(), [0u8; 512]);
+    // SAFETY: the caller's promise, and the length leaves the buffer's last byte 0.
+    let (program, _) =
+        unsafe { (CStr::from_ptr(program).to_bytes(), libc::getcwd(buffer.as_mut_ptr().cast(), buffer.len() - 1)) };
+    let folder = CStr::from_bytes_until_nul(&buffer).unwrap_or_default().to_bytes();
+    let is_relative = program.contains(&b'/') && !program.starts_with(b"/");
+    let path: &[&[u8]] = if is_relative { &[folder, b"/", program] } else { &[program] };
+    let _ = unrecorded::send_untraced(OPTIONS.run.id, pid, path);
+}
+
+/// # Safety
+/// These are the program's arguments to the function, which takes an environment.
+unsafe fn exec(next: &Next, program: *const c_char, arguments: Words, environment: Words) -> c_int {
+    type Exec = unsafe extern "C" fn(*const c_char, Words, Words) -> c_int;
+    // SAFETY: the caller's promise, and the C library defines the function with this signature.
+    unsafe {
+        starts(std::process::id(), program, environment);
+        transmute::<usize, Exec>(next.address())(program, arguments, environment)
+    }
+}
+
+/// # Safety
+/// These are the program's arguments to the function, which takes no environment.
+unsafe fn exec_with_own_environment(next: &Next, program: *const c_char, arguments: Words) -> c_int {
+    // SAFETY: the caller's promise, and the C library defines the function with this signature.
+    unsafe {
+        starts(std::process::id(), program, environ);
+        transmute::<usize, unsafe extern "C" fn(*const c_char, Words) -> c_int>(next.address())(program, arguments)
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn execve(program: *const c_char, arguments: Words, environment: Words) -> c_int {
+    // SAFETY: the program's own arguments.
+    unsafe { exec(&EXECVE, program, arguments, environment) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn execvpe(program: *const c_char, arguments: Words, environment: Words) -> c_int {
+    // SAFETY: the program's own arguments.
+    unsafe { exec(&EXECVPE, program, arguments, environment) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn execv(program: *const c_char, arguments: Words) -> c_int {
+    // SAFETY: the program's own arguments.
+    unsafe { exec_with_own_environment(&EXECV, program, arguments) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn execvp(program: *const c_char, arguments: Words) -> c_int {
+    // SAFETY: the program's own arguments.
+    unsafe { exec_with_own_environment(&EXECVP, program, arguments) }
+}
+
+macro_rules! spawn {
+    ($name:ident, $next:ident) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(
+            child: *mut pid_t,
+            program: *const c_char,
+            actions: *const posix_spawn_file_actions_t,
+            attributes: *const posix_spawnattr_t,
+            arguments: Words,
+            environment: Words,
+        ) -> c_int {
+            type Spawn = unsafe extern "C" fn(
+                *mut pid_t,
+                *const c_char,
+                *const posix_spawn_file_actions_t,
+                *const posix_spawnattr_t,
+                Words,
+                Words,
+            ) -> c_int;
+            // SAFETY: the program's own arguments, and the C library defines the function with this signature. After
+            // success it has read them all, and has written the pid.
+            unsafe {
+                let error = transmute::<usize, Spawn>($next.address())(
+                    child,
+                    program,
+                    actions,
+                    attributes,
+                    arguments,
+                    environment,
+                );
+                if error == 0 {
+                    starts(child.as_ref().map_or(0, |child| *child as u32), program, environment);
+                }
+                error
+            }
+        }
+    };
+}
+
+spawn!(posix_spawn, SPAWN);
+spawn!(posix_spawnp, SPAWNP);
