@@ -123,5 +123,5 @@ fn a_lost_retain_is_no_proof_of_a_double_release() {
     fs::write(lab.file("spoilt"), bytes).unwrap();
     let ran = lab.cltrace(&["errors", "spoilt"]).ok();
     assert_has(&ran.err, &["is damaged"]);
-    assert!(ran.out.starts_with("0 errors in what is left of the trace;"), "{}", ran.out);
+    assert!(ran.out.starts_with("0 errors in what was seen (damaged);"), "{}", ran.out);
 }

@@ -34,7 +34,11 @@ impl Lab {
         let lab = Lab { folder: tempfile::tempdir().unwrap(), variables: Vec::new() };
         fs::create_dir(lab.path("work")).unwrap();
         let cache = format!("{}/cache", env!("CARGO_TARGET_TMPDIR"));
-        lab.with("XDG_CACHE_HOME", &cache).with("XDG_DATA_HOME", &cache).with_drivers(&[&pocl()])
+        lab.with("XDG_CACHE_HOME", &cache).with("XDG_DATA_HOME", &cache).with_drivers(&[&installed_driver("pocl")])
+    }
+
+    pub fn rusticl() -> Lab {
+        Lab::new().with("RUSTICL_ENABLE", "llvmpipe").with_drivers(&[&installed_driver("rusticl")])
     }
 
     pub fn scripted() -> Lab {
@@ -46,7 +50,7 @@ impl Lab {
     }
 
     pub fn with_both_drivers() -> Lab {
-        Lab::new().with_drivers(&[&pocl(), scripted_driver()])
+        Lab::new().with_drivers(&[&installed_driver("pocl"), scripted_driver()])
     }
 
     pub fn with_drivers(self, libraries: &[&str]) -> Lab {
@@ -178,9 +182,7 @@ impl Lab {
     }
 }
 
-fn pocl() -> String {
-    fs::read_to_string(Path::new("/etc/OpenCL/vendors/pocl.icd"))
-        .expect("PoCL is installed: run scripts/test")
-        .trim()
-        .to_owned()
+fn installed_driver(name: &str) -> String {
+    let file = Path::new("/etc/OpenCL/vendors").join(name).with_extension("icd");
+    fs::read_to_string(file).expect("the driver is installed: run scripts/test").trim().to_owned()
 }
