@@ -18,7 +18,7 @@ use crate::analyse::coverage::GapKind;
 use crate::present::check::{has_passed, write_junit, write_markdown, write_text};
 use crate::present::json;
 use crate::read::Trace;
-use crate::units::listed;
+use crate::units::{counted, listed};
 
 /// How long to wait for processes that outlive the program, before the check fails for them.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -74,10 +74,17 @@ impl Check {
                 .add(GapKind::Running, format!("the program has left {names} running, which may yet call OpenCL"));
         }
         let mut coverage = run.run.coverage.clone();
+        if run.left_to_callbacks > 0 {
+            let objects = counted(run.left_to_callbacks, "object");
+            coverage.add(
+                GapKind::NotCompared,
+                format!("{objects} left to the last commands' callbacks did not count as leaks"),
+            );
+        }
         let measured = Measured::new(&run, baseline.as_ref());
         let checks = measured.against(baseline.as_ref(), &self.allow);
         for skipped in checks.iter().filter(|check| check.outcome == Outcome::Skipped) {
-            coverage.add(GapKind::NotCompared, format!("{}: {}", &*skipped.name, &*skipped.message));
+            coverage.add(GapKind::NotCompared, format!("{} was skipped", &*skipped.name));
         }
         let cannot_write = |path: &PathBuf| format!("cannot write {}", path.display());
         if let Some(path) = &self.junit {

@@ -66,6 +66,9 @@ fn write_checks(out: &mut impl Write, checks: &[Check], run: &Behaviour) -> io::
 /// `coverage` is that of the run, with the checks that were skipped.
 pub fn write_text(out: &mut impl Write, checks: &[Check], run: &Behaviour, coverage: &Coverage) -> io::Result<()> {
     write_checks(out, checks, run)?;
+    if has_passed(checks) {
+        coverage.gaps().iter().try_for_each(|gap| writeln!(out, "{} {}", Styled(WARNING, "not seen:"), gap.text))?;
+    }
     writeln!(out, "{} {}", Styled(STRONG, "cltrace check"), verdict(checks, coverage))
 }
 

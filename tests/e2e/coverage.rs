@@ -104,7 +104,11 @@ fn a_run_that_fails_never_passes_when_its_recording_is_narrowed() {
     outcome.unwrap();
 
     let allowed = check(&["--exclude", "clEnqueueWrite*", "--allow", "narrowed"], &[]).ok();
-    assert!(allowed.out.starts_with("cltrace check passed in what was seen (narrowed)"), "{allowed:?}");
+    assert_has(
+        &allowed.out,
+        &["not seen: the trace leaves calls out", "cltrace check passed in what was seen (narrowed)"],
+    );
+    assert!(!allowed.out.contains("better"), "{allowed:?}");
     assert_has(
         &lab.cltrace(&["baseline", Lab::TRACE, "-o", "c.toml"]).err,
         &["cannot be a baseline", "--allow narrowed"],

@@ -248,7 +248,7 @@ impl<'a> Measured<'a> {
             ),
         }
         let Some(kernel) = kernel else { return };
-        if let Some(allowed) = limits.work_sizes.as_ref().filter(|_| !baseline.ignores_work_sizes()) {
+        if let Some(allowed) = &limits.work_sizes {
             let new = kernel.sizes.iter().find(|(range, _)| !allowed.contains(&range.to_string()));
             let message = new.map_or("the work sizes are as listed".to_owned(), |(range, _)| {
                 format!("the work size {range} is new; the baseline has {}", listed(allowed))
@@ -278,12 +278,5 @@ impl<'a> Measured<'a> {
                 .at(launches),
             });
         }
-    }
-}
-
-impl Baseline {
-    fn ignores_work_sizes(&self) -> bool {
-        let ignored = super::Ignored::new(&self.ignore);
-        ignored.has("global_work_size") || ignored.has("local_work_size")
     }
 }
