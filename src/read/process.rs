@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use cltrace_schema::format::facts::{self, Job, Lifetime, Module, Symbol};
 use cltrace_schema::format::{Frame, ProcessId};
-use cltrace_schema::settings::steering;
+use cltrace_schema::settings::{BUILD_VARIABLES, steering};
 use rustc_hash::FxHashMap;
 
 use super::End;
@@ -43,6 +43,12 @@ impl Process {
     /// Whether `--exclude` has left some functions out.
     pub fn excludes_calls(&self) -> bool {
         self.setting(steering::EXCLUDE).is_some()
+    }
+
+    /// Whether a driver may have added options of its environment, which change what a source means, to each build.
+    pub fn has_hidden_build_options(&self) -> bool {
+        let mut options = self.info.environment.iter().filter(|(name, _)| BUILD_VARIABLES.contains(&name.as_str()));
+        options.any(|(_, value)| ["-D", "-U", "-I", "-include", "-cl-std"].iter().any(|option| value.contains(option)))
     }
 
     pub fn command(&self) -> Text {

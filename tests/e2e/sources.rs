@@ -58,6 +58,17 @@ fn a_wrong_size_is_found_through_macros_and_attributes() {
 }
 
 #[test]
+fn a_macro_from_the_drivers_environment_accuses_nobody() {
+    let source = "#ifndef real\ntypedef float real;\n#endif\nkernel void k(real x) {}";
+    let words = [&source_program("bad-argument"), source, "number"];
+    for (options, findings) in [("-w", 1), ("-Dreal=long", 0)] {
+        let lab = Lab::new().with("POCL_EXTRA_BUILD_FLAGS", options);
+        lab.record(&words).ok();
+        assert_eq!(lab.errors().len(), findings, "{options}");
+    }
+}
+
+#[test]
 fn a_crash_on_bytes_that_are_no_handle_names_the_parameter() {
     let lab = Lab::new();
     let ran = lab.record(&[&source_program("bad-argument"), "kernel void k(global float *out) {}", "number"]);

@@ -113,7 +113,7 @@ pub struct Process {
     pub realtime_offset: i64,
     pub rank: Option<u32>,
     pub command: Vec<String>,
-    /// Those of [`crate::settings::LOADER_VARIABLES`] that were set.
+    /// Those of [`crate::settings::LOADER_VARIABLES`] and [`crate::settings::BUILD_VARIABLES`] that were set.
     pub environment: Vec<(String, String)>,
     /// One command in this many is timed on the device, or none if it is 0.
     pub device_timing: u32,

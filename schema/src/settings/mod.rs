@@ -20,7 +20,16 @@ pub const RUN: &str = "CLTRACE_RUN";
 /// Set by `cltrace record`. Users do not set it.
 pub const LAUNCHER: &str = "CLTRACE_LAUNCHER";
 
-/// The variables that ICD loaders read: the only part of the environment that a trace holds.
+/// The variables with which drivers add to the options of every build. A trace holds them.
+pub const BUILD_VARIABLES: [&str; 5] = [
+    "POCL_EXTRA_BUILD_FLAGS",
+    "AMD_OCL_BUILD_OPTIONS",
+    "AMD_OCL_BUILD_OPTIONS_APPEND",
+    "OCLGRIND_BUILD_OPTIONS",
+    "InjectApiBuildOptions",
+];
+
+/// The variables that ICD loaders read. A trace holds them.
 pub const LOADER_VARIABLES: [&str; 8] = [
     "OCL_ICD_VENDORS",
     "OCL_ICD_FILENAMES",

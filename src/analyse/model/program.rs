@@ -184,6 +184,7 @@ impl Build {
         Build {
             origin: call.origin(),
             is_whole: (options.is_some() || call.arg("options") == Some(0))
+                && !call.process().has_hidden_build_options()
                 && call.arg("num_input_headers").unwrap_or(0) == includes.len() as u64,
             options: options.unwrap_or_default(),
             own_options: call.bytes("options").unwrap_or_default().into(),

@@ -15,7 +15,7 @@ use cltrace_schema::format::bytes::{MAX_VARINT, Out};
 use cltrace_schema::format::facts::{self, Fact, Lifetime, Symbol};
 use cltrace_schema::format::record;
 use cltrace_schema::format::{Frame, ProcessId, Ticks};
-use cltrace_schema::settings::LOADER_VARIABLES;
+use cltrace_schema::settings::{BUILD_VARIABLES, LOADER_VARIABLES};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::output;
@@ -321,6 +321,6 @@ fn describe(machine: u64) -> facts::Process {
         device_timing: OPTIONS.device_timing,
         steering: OPTIONS.steering.clone(),
         command: std::env::args_os().map(text).collect(),
-        environment: LOADER_VARIABLES.into_iter().filter_map(variable).collect(),
+        environment: LOADER_VARIABLES.into_iter().chain(BUILD_VARIABLES).filter_map(variable).collect(),
     }
 }
