@@ -16,6 +16,8 @@ use crate::inside::wrap::{Call, Returned, capture, slot};
 use crate::inside::write::process::Process;
 
 const PROPERTIES: usize = 2;
+/// The host runs no commands in such a queue.
+const UNTIMED: u64 = CL_QUEUE_ON_DEVICE | CL_QUEUE_RECORDABLE_QCOM;
 
 #[derive(Default)]
 pub struct CreateQueue {
@@ -31,6 +33,7 @@ impl CreateQueue {
         let driver = Process::current().filter(|_| OPTIONS.device_timing > 0).and_then(|_| Driver::beside(call))?;
         let given = call.args[PROPERTIES];
         if call.plan.slot == Some(slot::clCreateCommandQueue) {
+            (given & UNTIMED == 0).then_some(())?;
             self.queue = Some(Queue::new(driver, given, None));
             return Some(given | CL_QUEUE_PROFILING_ENABLE);
         }
@@ -45,7 +48,7 @@ impl CreateQueue {
             entries.push((key, vec![0]));
         }
         let bits = entries.iter_mut().find(|(other, _)| *other == key)?.1.first_mut()?;
-        (*bits & CL_QUEUE_ON_DEVICE == 0).then_some(())?;
+        (*bits & UNTIMED == 0).then_some(())?;
         let lacks_profiling = *bits & CL_QUEUE_PROFILING_ENABLE == 0;
         self.queue = Some(Queue::new(driver, *bits, lacks_profiling.then_some(asked)));
         *bits |= CL_QUEUE_PROFILING_ENABLE;
