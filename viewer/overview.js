@@ -102,6 +102,7 @@ function failures({ run, errors, errors_verdict: verdict, leaks, probes_line: pr
     return el("section", "card", run.coverage.is_whole ? el("strong", "good", "No errors.") : el("strong", "warn", `${verdict}.`), probes && el("span", "faint", ` ${probes}.`));
   return card(
     "What went wrong",
+    !run.coverage.is_whole && el("p", "warn", `${verdict}.`),
     el("div", "", items, growth),
     errors.length > TOP &&
       el(

@@ -52,7 +52,7 @@ pub enum GapKind {
 pub struct Gap {
     pub kind: GapKind,
     pub text: Text,
-    /// It is one of the trace's notices, which every reader prints on stderr.
+    /// Every reader prints it on stderr.
     #[serde(skip)]
     pub is_notice: bool,
 }
@@ -174,5 +174,5 @@ fn gap_of(notice: &Notice) -> Gap {
         Notice::Unrecorded(_) | Notice::SetAside { .. } => GapKind::MissingProcess,
         Notice::MissingFiles { .. } | Notice::MissingRanks { .. } => GapKind::MissingFile,
     };
-    Gap { kind, text: notice.to_string().into(), is_notice: true }
+    Gap { kind, text: notice.to_string().into(), is_notice: notice.is_warning() }
 }

@@ -33,7 +33,7 @@ use crate::analyse::filter::Filter;
 use crate::analyse::walk::{Analysis, Walk, Walked};
 use crate::launch::probe::{self, Probe};
 use crate::present::style::{ERROR, tell, warn};
-use crate::read::Trace;
+use crate::read::{Notice, Trace};
 use crate::units::Text;
 
 /// Bad usage, or input that cannot be read.
@@ -79,7 +79,7 @@ impl Traces {
     fn read<T>(&self, work: impl FnOnce(&mut Trace) -> Result<T>) -> Result<T> {
         let mut trace = Trace::open(&self.traces)?;
         let result = work(&mut trace)?;
-        trace.notices().into_iter().for_each(warn);
+        trace.notices().into_iter().filter(Notice::is_warning).for_each(warn);
         Ok(result)
     }
 }

@@ -27,6 +27,11 @@ pub enum Notice {
 }
 
 impl Notice {
+    /// Whether every reader warns of it. That an earlier run exists matters only to a verdict.
+    pub fn is_warning(&self) -> bool {
+        !matches!(self, Notice::SetAside { .. })
+    }
+
     /// Whether the trace lacks calls that the program made.
     pub fn is_loss(&self) -> bool {
         matches!(self, Notice::Cut { .. } | Notice::Stopped { .. } | Notice::Damaged { .. })

@@ -174,7 +174,7 @@ export const scenarios = {
     await sees(page, ".banner", "is cut");
     for (const tab of ["Overview", "Errors", "Leaks"]) {
       await openTab(page, tab);
-      await sees(page, "main", "in what was seen (cut)");
+      await sees(page, "main", "in what was seen (cut");
       assert.doesNotMatch(await page.locator("main").innerText(), /No errors|No leaks/);
     }
   },

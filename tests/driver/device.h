@@ -3,7 +3,7 @@
  *   drift     the clock runs fast by 300 parts in a million, far from the host's
  *   nonsense  the stamps are constants, or run backwards
  *   fault     a kernel faults: its wait fails as on NVIDIA, after a message to the context
- *   late      kernels end well, and a wait fails for lack of resources once MOCK_FAULT is set
+ *   late      kernels end well, and a wait fails for lack of resources once SCRIPTED_FAULT is set
  *   full      the device has 1 MiB, and finds that out at a buffer's first use
  *   taken     the device is not available
  * Each flush and wait is printed, and at the end the most events that were alive at once. */
@@ -69,7 +69,7 @@ static uint64_t behave_as_device(const char *name, const uint64_t *a) {
         if (notify) notify("Unknown error executing clFinish\n", NULL, 0, notify_data);
         return -9999;
     }
-    if (IS(clFinish) && MODE(late) && getenv("MOCK_FAULT")) return CL_OUT_OF_RESOURCES;
+    if (IS(clFinish) && MODE(late) && getenv("SCRIPTED_FAULT")) return CL_OUT_OF_RESOURCES;
     if (IS(clFinish)) {
         while (device_time() < free_at) {}
         return puts(name), CL_SUCCESS;

@@ -89,5 +89,5 @@ fn a_stretch_of_time_is_no_measure_of_the_program() {
     let (written, checked) =
         (["baseline", "-o", "base.toml", Lab::TRACE], ["check", "--baseline", "base.toml", Lab::TRACE]);
     assert_has(&lab.cltrace(&written).err, &["cannot be a baseline", "--duration"]);
-    assert_has(&lab.cltrace(&checked).out, &["was recorded with --duration"]);
+    assert_has(&lab.cltrace(&checked).out, &["FAIL trace: the trace leaves calls out: --duration"]);
 }

@@ -3,7 +3,7 @@
 
 #include <sys/syscall.h>
 
-static void crash(void) { *(volatile int *)0 = 1; }
+static void crash(void) { raise(SIGSEGV); }
 
 /* A child that uses OpenCL and then idles. */
 static pid_t idle_worker(void) {

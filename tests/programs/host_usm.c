@@ -6,6 +6,6 @@ int main(void) {
     void *(*allocate)(cl_context, void *, size_t, cl_uint, cl_int *) =
         clGetExtensionFunctionAddressForPlatform(platform(), "clHostMemAllocINTEL");
     MUST(allocate(context(), NULL, 2ul << 30, 0, &(cl_int){0}));
-    setenv("MOCK_FAULT", "1", 1);
+    setenv("STAND_IN_FAILS", "clFinish -5", 1);
     clFinish(queue);
 }

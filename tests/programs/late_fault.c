@@ -15,6 +15,6 @@ int main(void) {
         if (i == 0) clFinish(queue);
         while (status > 0) clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
     }
-    setenv("MOCK_FAULT", "1", 1);
+    setenv("SCRIPTED_FAULT", "1", 1);
     clFinish(queue);
 }

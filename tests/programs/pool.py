@@ -8,8 +8,12 @@ import time
 import pyopencl as cl
 
 
-def work(crashes):
+def start():
     cl.get_platforms()
+
+
+def work(crashes):
+    start()
     if crashes:
         ctypes.string_at(0)
     time.sleep(0.2)
@@ -17,7 +21,7 @@ def work(crashes):
 
 if __name__ == "__main__":
     context = multiprocessing.get_context(sys.argv[1])
-    with context.Pool(2, initializer=cl.get_platforms) as pool:
+    with context.Pool(2, initializer=start) as pool:
         pool.map(work, [False, False], chunksize=1)
     if "crash" in sys.argv:
         worker = context.Process(target=work, args=(True,))

@@ -232,11 +232,12 @@ impl Model {
     /// A wait flushes too, and does so before it returns.
     fn flush_for(&mut self, call: &Call, role: Role) {
         let Model { objects, backlog, commands, .. } = self;
-        let mut flush = |address| match objects.get(address).map(|object| &object.detail) {
-            Some(Detail::Queue(queue) | Detail::Event(Event::Command { queue, .. })) => {
+        let mut flush = |address| {
+            if let Some(Detail::Queue(queue) | Detail::Event(Event::Command { queue, .. })) =
+                objects.get(address).map(|object| &object.detail)
+            {
                 backlog.flush(queue.id.number, *commands)
             }
-            _ => {}
         };
         match role {
             Role::Flushes | Role::Finishes | Role::Releases => flush(call.at(0)),
