@@ -89,6 +89,7 @@ struct ProcessLayout {
     producers: Vec<Option<(u64, Point)>>,
     /// Commands that were drawn before one that they waited for.
     early: FxHashMap<u64, Vec<Point>>,
+    early_count: usize,
 }
 
 #[derive(Default)]
@@ -222,14 +223,19 @@ impl ProcessLayout {
         for producer in command.waits.iter().filter_map(|wait| wait.command) {
             match self.producers.get(producer.serial as usize % MAX_PRODUCERS) {
                 Some(Some((serial, from))) if *serial == producer.serial => canvas.flow(*from, here, true)?,
-                _ => self.early.entry(producer.serial).or_default().push(here),
+                _ => {
+                    self.early.entry(producer.serial).or_default().push(here);
+                    self.early_count += 1;
+                }
             }
         }
-        if self.early.len() > MAX_PRODUCERS {
+        if self.early_count > MAX_PRODUCERS {
             self.early.clear();
+            self.early_count = 0;
         }
         if command.has_event {
             let early = (!self.early.is_empty()).then(|| self.early.remove(&command.id.serial)).flatten();
+            self.early_count -= early.as_ref().map_or(0, Vec::len);
             early.into_iter().flatten().try_for_each(|to| canvas.flow(here, to, true))?;
             let place = command.id.serial as usize % MAX_PRODUCERS;
             self.producers.resize(self.producers.len().max(place + 1), None);

@@ -17,6 +17,8 @@ const MAX_PENDING: usize = 1 << 19;
 const MAX_SEARCHED: usize = 4096;
 /// After this many commands that do not use a memory object, the next is taken to use it.
 const MAX_NON_USERS: usize = 256;
+/// Only so many queues are searched for the users of a memory object.
+const RECENT_QUEUES: usize = 32;
 
 /// The serial numbers up to which a queue's commands have been flushed, and have been waited for with success.
 #[derive(Default, Clone, Copy, Serialize, Deserialize)]
@@ -40,6 +42,8 @@ pub struct Backlog {
     awaited: NumberMap<CommandId>,
     /// By the number of the device.
     clocks: NumberMap<DeviceClock>,
+    /// The numbers of the queues that were last given commands.
+    recent_queues: VecDeque<u64>,
     /// By the number of the queue.
     progress: NumberMap<Progress>,
     unconfirmed: NumberMap<Unconfirmed>,
@@ -58,6 +62,11 @@ impl Backlog {
         if number != 0 {
             command.timing = Timing::Unread;
             self.awaited.insert(number, command.id);
+        }
+        if self.recent_queues.front() != Some(&command.id.queue) {
+            self.recent_queues.retain(|queue| *queue != command.id.queue);
+            self.recent_queues.truncate(RECENT_QUEUES - 1);
+            self.recent_queues.push_front(command.id.queue);
         }
         let line = self.lines.get_or_default(command.id.queue);
         // The untimed commands stay until the next is added, since their wait may still be visited.
@@ -97,9 +106,9 @@ impl Backlog {
         self.get(id).filter(|command| command.deadline.is_none())
     }
 
-    /// The latest unfinished command of each queue that uses a memory object, which was made after `serial`.
+    /// The latest unfinished command of each recent queue that uses a memory object, which was made after `serial`.
     pub(super) fn users_of(&self, memory: u64, serial: u64) -> impl Iterator<Item = CommandId> {
-        self.lines.values().filter_map(move |line| {
+        self.recent_queues.iter().filter_map(|queue| self.lines.get(*queue)).filter_map(move |line| {
             let mut since = line.iter().rev().take_while(|command| command.id.serial > serial).enumerate();
             let (_, user) = since.find(|(passed, command)| command.uses(memory) || *passed == MAX_NON_USERS)?;
             user.deadline.is_none().then_some(user.id)

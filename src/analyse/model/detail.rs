@@ -152,10 +152,9 @@ impl Object {
         if let Detail::Event(event) = &self.detail { Some(event) } else { None }
     }
 
-    /// Whether the driver keeps `other` alive for the sake of this object.
+    /// Whether the driver keeps `other`, which is no memory object, alive for the sake of this object.
     pub fn holds(&self, other: ObjectId) -> bool {
         let by_detail = match &self.detail {
-            Detail::Memory(memory) => memory.ancestors().any(|ancestor| ancestor.id == other),
             Detail::Kernel(kernel) => kernel.entry.program.as_ref().is_some_and(|program| program.id == other),
             // A command buffer has the detail of its queue.
             Detail::Event(Event::Command { queue, .. }) | Detail::Queue(queue) => queue.id == other && self.id != other,

@@ -9,11 +9,18 @@ use super::command::CommandId;
 use super::memory::Memory;
 use super::objects::ObjectId;
 
+/// One call looks at no more queues than this, and the next goes on with others.
+const QUEUES_AT_ONCE: usize = 16;
+
 #[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Lingering {
     pub bytes: u64,
     /// By the object that owns the storage.
     holds: BTreeMap<ObjectId, Hold>,
+    /// How many sub-buffers and images the program holds of each object.
+    children: BTreeMap<ObjectId, u64>,
+    /// The queue whose turn it is to be looked at.
+    next_queue: u64,
     /// By queue, the commands that each hold one.
     commands: BTreeMap<u64, VecDeque<(CommandId, ObjectId)>>,
 }
@@ -34,6 +41,19 @@ impl Lingering {
         if memory.parent.is_some() {
             self.hold(owner(memory));
         }
+        for ancestor in memory.ancestors() {
+            let count = self.children.entry(ancestor.id).or_default();
+            *count = count.saturating_add(1);
+        }
+    }
+
+    /// A forked child has its parent's sub-buffers, but none of its commands.
+    pub(super) fn forked(&self) -> Lingering {
+        Lingering { children: self.children.clone(), ..Lingering::default() }
+    }
+
+    pub(super) fn has_children(&self, memory: ObjectId) -> bool {
+        self.children.contains_key(&memory)
     }
 
     /// The program has given up its last reference, and `users` are commands that still need the memory.
@@ -41,6 +61,11 @@ impl Lingering {
         for command in users {
             self.hold(owner(memory));
             self.commands.entry(command.queue).or_default().push_back((command, owner(memory)));
+        }
+        for ancestor in memory.ancestors() {
+            if let Some(count @ 2..) = self.children.remove(&ancestor.id) {
+                self.children.insert(ancestor.id, count - 1);
+            }
         }
         if memory.parent.is_some() {
             self.let_go(owner(memory));
@@ -53,17 +78,18 @@ impl Lingering {
     /// Frees what was kept for commands that are now known to be over.
     #[inline]
     pub(super) fn update(&mut self, backlog: &Backlog) {
-        if !self.commands.is_empty() {
-            let mut commands = std::mem::take(&mut self.commands);
-            commands.retain(|_, queue| {
-                while let Some((_, owner)) =
-                    queue.pop_front_if(|(command, _)| backlog.unfinished_one(*command).is_none())
-                {
-                    self.let_go(owner);
-                }
-                !queue.is_empty()
-            });
-            self.commands = commands;
+        for _ in 0..self.commands.len().min(QUEUES_AT_ONCE) {
+            let Some((&number, _)) = self.commands.range(self.next_queue..).chain(&self.commands).next() else {
+                return;
+            };
+            self.next_queue = number.wrapping_add(1);
+            let is_over = |(command, _): &mut (CommandId, ObjectId)| backlog.unfinished_one(*command).is_none();
+            while let Some((_, owner)) = self.commands.get_mut(&number).and_then(|queue| queue.pop_front_if(is_over)) {
+                self.let_go(owner);
+            }
+            if self.commands[&number].is_empty() {
+                self.commands.remove(&number);
+            }
         }
     }
 

@@ -77,6 +77,7 @@ impl Model {
             objects: self.objects.clone(),
             allocations: self.allocations.clone(),
             bytes: self.bytes,
+            lingering: self.lingering.forked(),
             commands: self.commands,
             has_gaps: self.has_gaps,
             is_inexact: self.is_inexact,
@@ -92,6 +93,15 @@ impl Model {
     /// Whether it has followed every call that changed its objects.
     pub fn is_exact(&self) -> bool {
         !self.has_gaps && !self.is_inexact
+    }
+
+    /// Whether the driver keeps an object alive for the sake of another that the program holds.
+    pub fn keeps(&self, object: &Object) -> bool {
+        match object.detail {
+            Detail::Memory(_) => self.lingering.has_children(object.id),
+            Detail::Event(_) | Detail::Kernel(_) => false,
+            _ => self.objects.all().any(|other| other.holds(object.id)),
+        }
     }
 
     /// The memory in use, with what the driver still keeps of that which the program has released.

@@ -114,7 +114,7 @@ fn released(case: &Case) -> Option<Cause> {
 pub fn is_gone(case: &Case, object: &Object, is_release: bool) -> bool {
     let is_kept = || {
         matches!(object.event(), Some(Event::Command { has_callback: true, .. } | Event::User(_)) if case.succeeded())
-            || case.model.objects.all().any(|other| other.holds(object.id))
+            || case.model.keeps(object)
     };
     case.is_whole && object.released.is_some_and(|release| release != case.origin()) && (is_release || !is_kept())
 }
