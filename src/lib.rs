@@ -4,6 +4,7 @@
 pub mod analyse;
 pub mod commands;
 pub mod launch;
+pub mod output;
 mod prefetch;
 pub mod present;
 pub mod read;

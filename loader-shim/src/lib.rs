@@ -10,6 +10,8 @@ compile_error!("cltrace needs 64-bit little-endian Linux");
 mod inside;
 pub mod job;
 pub mod machine;
+pub mod ranges;
+pub mod secrets;
 pub mod trace_file;
 pub mod unrecorded;
 pub mod vendors;

@@ -32,9 +32,15 @@ pub fn process_status(pid: impl std::fmt::Display) -> Vec<String> {
     String::from_utf8_lossy(fields).split_whitespace().map(str::to_owned).collect()
 }
 
-/// When the kernel started this process, in clock ticks since boot, or 0 where there is no `/proc`.
+/// When the kernel started a process that has not ended, in clock ticks since boot.
+pub fn start_of(pid: impl std::fmt::Display) -> Option<u64> {
+    let fields = process_status(pid);
+    fields.get(19).filter(|_| fields[0] != "Z")?.parse().ok()
+}
+
+/// The same for this process, or 0 where there is no `/proc`.
 pub fn process_start() -> u64 {
-    process_status("self").get(19).and_then(|ticks| ticks.parse().ok()).unwrap_or(0)
+    start_of("self").unwrap_or(0)
 }
 
 pub fn host_name() -> String {

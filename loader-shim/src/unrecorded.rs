@@ -15,6 +15,8 @@ const MAX_MESSAGE: usize = 1024;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Message {
+    /// It has begun to record, so it is lost if the trace lacks it.
+    Attached,
     /// It cannot record, for this reason.
     Reason(String),
     /// It runs this program, with an environment that does not load the tracer.
@@ -23,6 +25,7 @@ pub enum Message {
 
 const REASON: u8 = 0;
 const UNTRACED: u8 = 1;
+const ATTACHED: u8 = 2;
 
 /// Every user can list the socket's name. The run's id, which begins each message, is not in it.
 fn address(run: u64) -> io::Result<SocketAddr> {
@@ -47,6 +50,10 @@ fn send(run: u64, pid: u32, kind: u8, text: &[&[u8]]) -> io::Result<()> {
 /// Sends a [`Message::Reason`] about this process. It fails where no `cltrace record` listens.
 pub fn send_reason(run: u64, reason: &str) -> io::Result<()> {
     send(run, std::process::id(), REASON, &[reason.as_bytes()])
+}
+
+pub fn send_attached(run: u64) -> io::Result<()> {
+    send(run, std::process::id(), ATTACHED, &[])
 }
 
 /// Sends a [`Message::Untraced`], with the path in parts.
@@ -76,6 +83,7 @@ impl Listener {
             let own = buffer[..length].strip_prefix(&self.run.to_le_bytes());
             if let Some((pid, [kind, text @ ..])) = own.and_then(|message| message.split_first_chunk()) {
                 let message = match *kind {
+                    ATTACHED => Message::Attached,
                     UNTRACED => Message::Untraced(OsStr::from_bytes(text).into()),
                     _ => Message::Reason(String::from_utf8_lossy(text).into_owned()),
                 };

@@ -1,17 +1,17 @@
 //! `cltrace baseline`
 
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::diff::observe;
-use super::{print, write_whole};
+use super::print;
 use crate::analyse::compare::baseline;
 use crate::analyse::compare::behaviour::Behaviour;
 use crate::analyse::coverage::{Coverage, GapKind};
+use crate::output::{Access, Destination};
 use crate::read::Trace;
 use crate::units::{Text, counted, listed};
 
@@ -51,8 +51,9 @@ pub fn load(path: &Path) -> Result<(baseline::Baseline, String)> {
 
 impl Baseline {
     pub fn run(self) -> Result<ExitCode> {
-        let (old, old_text) =
-            self.output.metadata().is_ok_and(|file| file.len() > 0).then(|| load(&self.output)).transpose()?.unzip();
+        let destination = Destination::new(&self.output, &[])?;
+        let has_old = !destination.is_stream() && self.output.metadata().is_ok_and(|old| old.len() > 0);
+        let (old, old_text) = has_old.then(|| load(&self.output)).transpose()?.unzip();
         let mut ignore = old.as_ref().map(|old| old.ignore.clone()).unwrap_or_default();
         ignore.extend(self.ignore.iter().filter(|name| !ignore.contains(name)).cloned().collect::<Vec<_>>());
         let runs = self.traces.iter().map(|path| usable_run(path, &ignore, &self.allow)).collect::<Result<Vec<_>>>()?;
@@ -65,11 +66,11 @@ impl Baseline {
 
         let (text, kept) =
             baseline::update(old_text.as_deref(), &baseline::Baseline::measure(&runs, ignore, has_times)?)?;
-        let path = self.output.canonicalize().unwrap_or(self.output.clone());
-        let permissions = path.metadata().map_or(PermissionsExt::from_mode(0o644), |old| old.permissions());
-        write_whole(&path, |mut file| {
-            Ok(file.set_permissions(permissions).and_then(|()| file.write_all(text.as_bytes()))?)
-        })?;
+        destination.write(Access::Shared, |mut file| Ok(file.write_all(text.as_bytes())?))?;
+        // The stream may be stdout.
+        if destination.is_stream() {
+            return Ok(ExitCode::SUCCESS);
+        }
         print(|out| {
             let coverage: Coverage = runs.iter().flat_map(|run| run.run.coverage.gaps()).cloned().collect();
             writeln!(out, "wrote {} from {}", self.output.display(), coverage.qualify(counted(runs.len(), "run")))?;

@@ -1,12 +1,11 @@
 //! `cltrace check`
 
 use std::ffi::OsString;
-use std::fs::File;
 use std::path::PathBuf;
 use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::diff::observe;
@@ -15,6 +14,7 @@ use super::recording::Recording;
 use super::{UNUSABLE, baseline, print, verdict};
 use crate::analyse::compare::check::{Measured, Outcome};
 use crate::analyse::coverage::GapKind;
+use crate::output::{Access, Destination};
 use crate::present::check::{has_passed, write_junit, write_markdown, write_text};
 use crate::present::json;
 use crate::read::Trace;
@@ -55,17 +55,23 @@ pub struct Check {
 impl Check {
     pub fn run(mut self) -> Result<ExitCode> {
         let baseline = self.baseline.as_deref().map(baseline::load).transpose()?.map(|(baseline, _)| baseline);
+        let inputs: Vec<_> = self.baseline.iter().map(PathBuf::as_path).collect();
+        let destination =
+            |path: &Option<PathBuf>| path.as_ref().map(|path| Destination::new(path, &inputs)).transpose();
+        // A wrong name is better found before a long run, but the run may make or remove the file.
+        destination(&self.junit).and(destination(&self.markdown))?;
         let (is_own_recording, mut left_running) = (!self.command.is_empty(), Vec::new());
         if is_own_recording {
             self.recording.quiet = true;
             let stdout = if self.json { std::io::stderr().into() } else { Stdio::inherit() };
-            let record = Record { recording: self.recording, command: self.command };
+            let record = Record { recording: self.recording, command: self.command, names_only_programs: true };
             let Ok(recorded) = record.record(stdout, PATIENCE)? else { return Ok(ExitCode::from(UNUSABLE)) };
             ensure!(!recorded.files.is_empty(), "no trace was written, so there is nothing to check");
             (self.traces, left_running) = (recorded.files, recorded.left_running);
         }
         let mut trace = Trace::open(&self.traces)?;
         trace.is_own_recording = is_own_recording;
+        trace.forget_arguments();
         let mut run = observe(&trace, baseline.as_ref().map_or(&[], |baseline| &baseline.ignore), false)?;
         if !left_running.is_empty() && !run.run.coverage.has(GapKind::Running) {
             let names = listed(left_running.iter().map(|(pid, name)| format!("{name} (pid {pid})")));
@@ -86,16 +92,11 @@ impl Check {
         for skipped in checks.iter().filter(|check| check.outcome == Outcome::Skipped) {
             coverage.add(GapKind::NotCompared, format!("{} was skipped", &*skipped.name));
         }
-        let cannot_write = |path: &PathBuf| format!("cannot write {}", path.display());
-        if let Some(path) = &self.junit {
-            File::create(path)
-                .and_then(|mut file| write_junit(&mut file, &checks, &run))
-                .with_context(|| cannot_write(path))?;
+        if let Some(junit) = destination(&self.junit)? {
+            junit.write(Access::Shared, |mut file| Ok(write_junit(&mut file, &checks, &run)?))?;
         }
-        if let Some(path) = &self.markdown {
-            let file = File::options().create(true).append(true).open(path);
-            file.and_then(|mut file| write_markdown(&mut file, &checks, &run, &coverage))
-                .with_context(|| cannot_write(path))?;
+        if let Some(markdown) = destination(&self.markdown)? {
+            markdown.append(|mut file| Ok(write_markdown(&mut file, &checks, &run, &coverage)?))?;
         }
         print(|out| match self.json {
             true => json::write_line(

@@ -33,7 +33,8 @@ impl Compact {
                 let mut rewrite = || {
                     let progress = Progress::new("packing");
                     ensure!(
-                        compact(&file.path, checkpoints.take(), (header, &payload), |share| progress.show(share))?,
+                        compact(&file.path, file.header.run, checkpoints.take(), (header, &payload), |share| progress
+                            .show(share))?,
                         "a process is still recording into it"
                     );
                     Ok(Bytes(file.path.metadata()?.len()))

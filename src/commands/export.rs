@@ -7,10 +7,11 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use cltrace_schema::settings;
 
+use super::Input;
 use super::progress::Progress;
-use super::{Input, folder_of, write_whole};
 use crate::analyse::filter::Filter;
 use crate::analyse::timeline::Timeline;
+use crate::output::{Access, Destination, folder_of};
 use crate::present::export::chrome::Chrome;
 use crate::present::export::perfetto::Perfetto;
 use crate::present::gzip;
@@ -25,6 +26,9 @@ pub struct Export {
     /// The file to write. Its ending chooses the format: .json or .json.gz (Chrome), .pftrace (Perfetto), or .html (the viewer)
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+    /// The format, where the name does not give it, as with /dev/stdout
+    #[arg(long, value_parser = settings::Export::ALL.map(|(_, ending)| &ending[1..]))]
+    format: Option<String>,
     /// Wait for other exports into the same folder, so that the last one read is the last one written
     #[arg(long, hide = true)]
     in_turn: bool,
@@ -35,23 +39,27 @@ pub struct Export {
 impl Export {
     pub fn run(self) -> Result<ExitCode> {
         let _turn = self.in_turn.then(|| File::open(folder_of(&self.output)).inspect(|folder| _ = folder.lock()));
-        self.input.read(|trace, filter| export(trace, filter, &self.output))?;
+        self.input.read(|trace, filter| export(trace, filter, &self.output, self.format.as_deref()))?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
-pub fn export(trace: &Trace, filter: &Filter, output: &Path) -> Result<()> {
-    write_whole(output, |file| {
-        let endings = settings::Export::ALL.map(|(_, ending)| ending).join(", ");
-        match settings::Export::of(output).with_context(|| format!("the name must end in one of {endings}"))?.0 {
-            settings::Export::ChromeGzip => gzip::write(Streamed::new(file), |pipe| write_chrome(trace, filter, pipe)),
-            settings::Export::Html => {
-                let progress = Progress::new("reading");
-                snapshot::write(file, trace, filter, |share| progress.show(share))
-            }
-            settings::Export::Chrome => Pipe::run(Streamed::new(file), |pipe| write_chrome(trace, filter, pipe)),
-            settings::Export::Perfetto => Pipe::run(Streamed::new(file), |pipe| write_perfetto(trace, filter, pipe)),
+/// `format` is an ending without its dot, for a name that has none.
+pub fn export(trace: &Trace, filter: &Filter, output: &Path, format: Option<&str>) -> Result<()> {
+    let endings = settings::Export::ALL.map(|(_, ending)| ending).join(", ");
+    let (format, _) = format
+        .map_or_else(|| settings::Export::of(output), |name| settings::Export::of(format!("x.{name}").as_ref()))
+        .with_context(|| {
+            format!("cannot write {}: the name must end in one of {endings}, or pass --format", output.display())
+        })?;
+    Destination::new(output, &[])?.write(Access::Private, |file| match format {
+        settings::Export::ChromeGzip => gzip::write(Streamed::new(file), |pipe| write_chrome(trace, filter, pipe)),
+        settings::Export::Html => {
+            let progress = Progress::new("reading");
+            snapshot::write(file, trace, filter, |share| progress.show(share))
         }
+        settings::Export::Chrome => Pipe::run(Streamed::new(file), |pipe| write_chrome(trace, filter, pipe)),
+        settings::Export::Perfetto => Pipe::run(Streamed::new(file), |pipe| write_perfetto(trace, filter, pipe)),
     })
 }
 

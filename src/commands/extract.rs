@@ -11,6 +11,7 @@ use super::{Traces, print};
 use crate::analyse::captures::Captures;
 use crate::analyse::filter::Filter;
 use crate::analyse::programs::Programs;
+use crate::output::{Access, Destination};
 use crate::present::files::{self, Files};
 use crate::present::style::warn;
 use crate::units::counted;
@@ -51,8 +52,7 @@ impl Extract {
 /// Writes nothing if one of the files is in the way. No link inside the folder is followed.
 pub fn write(folder: &Path, files: &Files, overwrites: bool) -> Result<()> {
     for (name, bytes) in files {
-        let mut inner =
-            name.ancestors().skip(1).filter(|part| !part.as_os_str().is_empty()).map(|part| folder.join(part));
+        let mut inner = name.ancestors().filter(|part| !part.as_os_str().is_empty()).map(|part| folder.join(part));
         if let Some(link) = inner.find(|path| path.is_symlink()) {
             bail!("{} is a link, so nothing is written", link.display());
         }
@@ -70,6 +70,6 @@ pub fn write(folder: &Path, files: &Files, overwrites: bool) -> Result<()> {
     files.iter().try_for_each(|(name, bytes)| {
         let path = folder.join(name);
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        super::write_whole(&path, |mut file| Ok(file.write_all(bytes)?))
+        Destination::new(&path, &[])?.write(Access::Private, |mut file| Ok(file.write_all(bytes)?))
     })
 }

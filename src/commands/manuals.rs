@@ -1,12 +1,15 @@
 //! `cltrace manuals`, which `scripts/package` runs.
 
 use std::fs;
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::CommandFactory;
 use clap_complete::Shell;
+
+use crate::output::{Access, Destination};
 
 /// Write the man pages and shell completions
 #[derive(clap::Args)]
@@ -28,9 +31,10 @@ impl Manuals {
             ] {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut super::Cli::command(), "cltrace", &mut script);
-                fs::write(folder(place)?.join(name), script)?;
+                Destination::new(&folder(place)?.join(name), &[])?
+                    .write(Access::Shared, |mut file| Ok(file.write_all(&script)?))?;
             }
-            std::io::Result::Ok(ExitCode::SUCCESS)
+            anyhow::Ok(ExitCode::SUCCESS)
         };
         write().with_context(|| format!("cannot write into {}", self.output.display()))
     }

@@ -20,12 +20,11 @@ mod replay;
 mod report;
 mod view;
 
-use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Parser;
 use progress::progress_bar;
 
@@ -102,21 +101,6 @@ impl Input {
 /// Walks the part of a trace that the filter needs.
 fn walk<'t>(trace: &'t Trace, filter: &Filter, analysis: &mut impl Analysis) -> Result<Walked<'t>> {
     Walk::of(trace, filter).ahead(trace, analysis, progress_bar())
-}
-
-fn folder_of(file: &Path) -> &Path {
-    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref())
-}
-
-/// The file appears whole or not at all, and is as private as a trace.
-fn write_whole(path: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
-    let attempt = || {
-        let file = tempfile::Builder::new().prefix(".cltrace").tempfile_in(folder_of(path))?;
-        write(file.as_file())?;
-        file.persist(path)?;
-        anyhow::Ok(())
-    };
-    attempt().with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// The status of a command that compares or checks.

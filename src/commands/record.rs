@@ -10,8 +10,10 @@ use std::time::Duration;
 
 use anstream::{AutoStream, ColorChoice};
 use anyhow::Result;
-use cltrace_loader_shim::machine;
+use cltrace_loader_shim::trace_file::follow_links;
 use cltrace_loader_shim::unrecorded::Listener;
+use cltrace_loader_shim::{machine, secrets, unrecorded};
+use cltrace_schema::format::bytes::MAX_VARINT;
 use cltrace_schema::format::facts::{Ending, Launch};
 use cltrace_schema::settings;
 
@@ -30,6 +32,7 @@ use crate::launch::child::{self, Over, Running};
 use crate::launch::environment::{self, Route};
 use crate::launch::output::{Output, Unwritable};
 use crate::launch::session::Session;
+use crate::launch::signals::Signals;
 use crate::launch::{finish, library};
 use crate::present::log::Log;
 use crate::present::style::{ERROR, tell, warn};
@@ -39,6 +42,8 @@ use crate::read::{Notice, Trace};
 /// The statuses with which a shell says that it could not run a program.
 const NOT_EXECUTABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
+/// Room for the facts of a run, without its command line.
+const ENDING_SIZE: usize = 3 << 10;
 /// How long to wait for processes that outlive the program. Most have had the same signal, or lost their input.
 const PATIENCE: Duration = Duration::from_millis(200);
 
@@ -50,6 +55,9 @@ pub struct Record {
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     pub command: Vec<OsString>,
+    /// An export has no command lines.
+    #[arg(skip)]
+    pub names_only_programs: bool,
 }
 
 /// How a program ended, and the files that it was recorded into.
@@ -91,10 +99,9 @@ impl Record {
             Err(error) => return Ok(Err(cannot_run(name, error.to_string(), NOT_EXECUTABLE))),
         };
         let pid = running.pid();
-        let Over { ending, left_running } = wait(running, patience, session.as_mut(), self.recording.log);
-        let command = self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let Over { ending, left_running, signals } = wait(running, patience, session.as_mut(), self.recording.log);
         let launch = Launch {
-            command,
+            command: secrets::masked(&self.command),
             pid,
             began,
             ended: machine::monotonic_nanos(),
@@ -102,7 +109,7 @@ impl Record {
             findings: Vec::new(),
             vendors: None,
         };
-        if let Some(Err(error)) = session.as_mut().map(|session| self.conclude(session, launch, &program)) {
+        if let Some(Err(error)) = session.as_mut().map(|session| self.conclude(session, launch, &program, signals)) {
             warn(format!("{error:#}"));
         }
         let files = session.map(|session| session.output.files()).unwrap_or_default();
@@ -119,29 +126,46 @@ impl Record {
             began: machine::clock_nanos(libc::CLOCK_REALTIME),
             directory: std::env::current_dir().unwrap_or_default(),
         };
-        let output = match Output::create(self.recording.output.as_deref(), program, run.id) {
+        // Inside another `cltrace record`, the variable names that one's trace.
+        let inherited = outer_run().and_then(|_| std::env::var_os(settings::OUTPUT));
+        let requested =
+            self.recording.output.as_deref().filter(|output| Some(output.as_os_str()) != inherited.as_deref());
+        let mut output = match Output::create(requested, program, run.id) {
             Err(error) if error.is::<Unwritable>() => {
                 warn(error);
                 return Ok(None);
             }
             output => output?,
         };
+        output.reserve(ENDING_SIZE + self.command.iter().map(|word| word.len() + MAX_VARINT).sum::<usize>());
         environment::attach(command, &library, &[Route::Preload, Route::Layer]);
         command.env(settings::RUN, run.to_value()).env(settings::OUTPUT, &output.name).env(settings::LAUNCHER, "1");
         self.recording.pass_to(command);
         Ok(Some(Session { output, library, listener: Listener::new(run.id).ok(), messages: Vec::new() }))
     }
 
-    fn conclude(&self, session: &mut Session, launch: Launch, program: &Path) -> Result<()> {
-        let mut files = session.output.files();
-        if files.is_empty() && session.output.file.is_none() {
-            files.push(session.output.create_for(launch.pid)?);
-        }
-        let is_supervised = session.output.file.take().inspect(|file| file.set_supervised(false)).is_some();
+    fn conclude(&self, session: &mut Session, launch: Launch, program: &Path, signals: Signals) -> Result<()> {
+        let is_supervised = session.output.file.is_some();
+        let own = session.output.file.as_ref().map(|file| file.path().to_owned());
+        let files = session.output.close(launch.pid)?;
         let mut trace = Trace::open(&files)?;
         let mut facts = session.facts(&trace, launch, program);
         trace.is_own_recording = true;
         trace.assume(&facts);
+        // The ending is stored first. Reading and packing a long trace take time, and may be interrupted.
+        let store = |path: &PathBuf| {
+            let reserved = session.output.reserved.take_if(|_| own == Some(follow_links(path)));
+            finish::append(path, session.output.run, &facts, reserved).is_ok()
+        };
+        if files.iter().map(store).filter(|is_stored| !is_stored).count() == 0 {
+            facts.clear();
+        }
+        drop(signals);
+        if let Some(outer) = outer_run().filter(|_| !trace.processes.is_empty()) {
+            let reason =
+                format!("{} ran under a second `cltrace record`, into {}", program.display(), files[0].display());
+            let _ = unrecorded::send_reason(outer.id, &reason);
+        }
 
         let output = &session.output;
         let (everything, mut summary) = (Filter::default(), Vec::new());
@@ -167,7 +191,11 @@ impl Record {
         let completed: Vec<_> = files.iter().map(complete).collect();
         let _ = anstream::stderr().write_all(&summary);
         // Without a supervisor, the process that stopped has said so itself.
-        let is_news = |notice: &&Notice| if notice.is_loss() { is_supervised } else { !self.recording.quiet };
+        let is_news = |notice: &&Notice| match notice {
+            Notice::Stopped { .. } => is_supervised,
+            Notice::Untraced(_) => !self.recording.quiet,
+            _ => true,
+        };
         notices.iter().filter(is_news).for_each(warn);
         for (path, completed) in files.iter().zip(completed) {
             match completed {
@@ -181,8 +209,16 @@ impl Record {
                 _ => {}
             }
         }
-        output.export.as_ref().map_or(Ok(()), |path| export(&trace, &everything, path))
+        if self.names_only_programs {
+            trace.forget_arguments();
+        }
+        output.export.as_ref().map_or(Ok(()), |path| export(&trace, &everything, path, None))
     }
+}
+
+/// The run of the `cltrace record` that this one runs under, if any.
+fn outer_run() -> Option<settings::Run> {
+    std::env::var_os(settings::LAUNCHER).and_then(|_| settings::Run::parse(&std::env::var_os(settings::RUN)?))
 }
 
 fn cannot_run(program: &Path, problem: String, status: u8) -> ExitCode {

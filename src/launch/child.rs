@@ -25,6 +25,8 @@ pub struct Over {
     pub ending: Ending,
     /// The pid and the name of each of its descendants that has outlived it.
     pub left_running: Vec<(u32, String)>,
+    /// Until this is dropped, Ctrl-C cannot end this process before it has stored the ending.
+    pub signals: Signals,
 }
 
 impl Running {
@@ -51,14 +53,15 @@ impl Running {
         loop {
             std::iter::from_fn(tree::reap).for_each(|(pid, ending)| ended(pid, ending));
             if !tree::has_children() {
-                return Over { ending, left_running: Vec::new() };
+                return Over { ending, left_running: Vec::new(), signals: self.signals };
             }
             match until.checked_duration_since(Instant::now()) {
                 Some(left) => _ = self.signals.next(left),
                 None => break,
             }
         }
-        Over { ending, left_running: tree::descendants(None).into_iter().map(|pid| (pid, tree::name(pid))).collect() }
+        let left_running = tree::descendants(None).into_iter().map(|pid| (pid, tree::name(pid))).collect();
+        Over { ending, left_running, signals: self.signals }
     }
 
     fn wait_for_program(&mut self, ended: &mut impl FnMut(u32, Ending)) -> Ending {

@@ -6,12 +6,13 @@ use std::io::{self, BufWriter, Seek, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use cltrace_schema::format::block::{BLOCK_HEADER_SIZE, BlockHeader, Content, MAX_EXPANSION};
 use cltrace_schema::format::header::{FileHeader, HEADER_SIZE};
 use rayon::prelude::*;
 use zerocopy::IntoBytes;
 
+use crate::output::Staged;
 use crate::read::file::{Block, TraceFile};
 
 const LEVEL: i32 = 1;
@@ -22,21 +23,26 @@ const BATCH: usize = 32;
 
 /// On the way, the `spooled` checkpoints replace any old ones, and the block `last` is added. Returns false, and
 /// does nothing, while the trace has a writer. `show` is given the share that is done.
-pub fn compact(path: &Path, spooled: Option<File>, last: (BlockHeader, &[u8]), show: impl Fn(f64)) -> Result<bool> {
+pub fn compact(
+    path: &Path,
+    run: u64,
+    spooled: Option<File>,
+    last: (BlockHeader, &[u8]),
+    show: impl Fn(f64),
+) -> Result<bool> {
     let path = path.canonicalize()?;
-    // The lock is taken through a descriptor of its own, since reading probes for writers with the other.
-    let lock = TraceFile::open(&path)?;
-    if !lock.lock_out_writers() {
+    let mut old = TraceFile::open(&path)?;
+    if !old.lock_out_writers().context("it cannot be locked")? {
         return Ok(false);
     }
-    let mut old = TraceFile::open(&path)?;
+    ensure!(TraceFile::open(&path)?.header.run == run && old.header.run == run, "another run has replaced it");
     let mut blocks = old.scan(0)?;
     blocks.retain(|block| block.header.content() != Some(Content::Checkpoint));
     ensure!(!old.is_cut(), "it is cut");
     ensure!(old.damage.is_empty() && old.lost_blocks() == 0, "it is damaged");
 
-    let new = tempfile::Builder::new().prefix(".cltrace").tempfile_in(path.parent().unwrap_or(&path))?;
-    let mut out = BufWriter::new(new.as_file());
+    let new = Staged::beside(&path, 0o600)?;
+    let mut out = BufWriter::new(&new.file);
     out.write_all(old.header.as_bytes())?;
     let mut length = HEADER_SIZE as u64;
     let mut write = |block: Vec<u8>| {
@@ -65,10 +71,10 @@ pub fn compact(path: &Path, spooled: Option<File>, last: (BlockHeader, &[u8]), s
     }
     out.into_inner().map_err(|error| error.into_error())?;
     let header = FileHeader { next: length, length, supervised: 0, blocks: blocks.len() as u32 + 1, ..old.header };
-    new.as_file().write_all_at(header.as_bytes(), 0)?;
+    new.file.write_all_at(header.as_bytes(), 0)?;
     // Some file systems have no modes to set.
-    let _ = new.as_file().set_permissions(path.metadata()?.permissions());
-    new.persist(&path)?;
+    let _ = new.file.set_permissions(path.metadata()?.permissions());
+    new.commit()?;
     Ok(true)
 }
 

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::Path;
 
 use anyhow::Result;
-use cltrace_loader_shim::trace_file::{Foreign, TraceFile};
+use cltrace_loader_shim::trace_file::{Foreign, Mapping, TraceFile};
 use cltrace_schema::format::block::{BLOCK_HEADER_SIZE, BlockHeader};
 use cltrace_schema::format::facts::Fact;
 use cltrace_schema::format::record;
@@ -27,14 +27,20 @@ pub fn symbols(trace: &Trace, catalog: &Catalog) -> Vec<Fact> {
 /// checkpoints are then left out.
 pub fn complete(path: &Path, run: u64, facts: &[Fact], spooled: Option<File>, show: impl Fn(f64)) -> Result<bool> {
     let (header, payload) = block_of(facts);
-    if compact(path, spooled, (header, &payload), show)? {
+    if compact(path, run, spooled, (header, &payload), show)? {
         return Ok(true);
     }
-    let file = TraceFile::join(path, run, Foreign::Refuse)?;
-    let mut space = file.claim(BLOCK_HEADER_SIZE + payload.len())?;
+    append(path, run, facts, None).map(|()| false)
+}
+
+/// Adds facts to a trace as it is, in the room that was `reserved` if they fit there.
+pub fn append(path: &Path, run: u64, facts: &[Fact], reserved: Option<Mapping>) -> Result<()> {
+    let (_, payload) = block_of(facts);
+    let (file, size) = (TraceFile::join(path, run, Foreign::Refuse)?, BLOCK_HEADER_SIZE + payload.len());
+    let mut space = reserved.filter(|space| space.size() >= size).map_or_else(|| file.claim(size), Ok)?;
     let header = BlockHeader::of_run_facts(&payload, space.size());
     file.publish(&mut space, &header, &payload);
-    Ok(false)
+    Ok(())
 }
 
 pub fn block_of(facts: &[Fact]) -> (BlockHeader, Vec<u8>) {

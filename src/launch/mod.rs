@@ -11,6 +11,6 @@ pub mod output;
 pub mod probe;
 pub mod replay;
 pub mod session;
-mod signals;
+pub mod signals;
 pub mod spool;
 mod tree;

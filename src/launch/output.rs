@@ -7,12 +7,15 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use cltrace_loader_shim::trace_file::{Appender, Foreign, TraceFile};
+use cltrace_loader_shim::trace_file::{Appender, Foreign, Mapping, TraceFile, overwritten};
 use cltrace_loader_shim::{job, machine};
+use cltrace_schema::format::block::BLOCK_HEADER_SIZE;
 use cltrace_schema::format::facts::{Ended, Ending, Fact};
 use cltrace_schema::settings::{self, Export, Placeholder};
 
-use crate::read;
+use crate::read::{self, Trace};
+
+const SPLIT_HELP: &str = "put %r in the name to give each rank of a job its own file";
 
 pub struct Output {
     /// The trace's name as the shim takes it, with placeholders.
@@ -20,6 +23,8 @@ pub struct Output {
     pub export: Option<PathBuf>,
     /// Held for the whole run when there is one file, so that it counts as being written.
     pub file: Option<TraceFile>,
+    /// Room in that file for how the run ends, which a full disk cannot take away.
+    pub reserved: Option<Mapping>,
     pub run: u64,
 }
 
@@ -44,33 +49,43 @@ impl Output {
             String::new()
         });
         if is_split {
-            return Ok(Output { name: name.into(), export, file: None, run });
+            return Ok(Output { name: name.into(), export, file: None, reserved: None, run });
         }
-        // A process may still have an old trace mapped, so it is replaced and never truncated.
-        if path.metadata().is_ok_and(|old| old.is_file() && old.len() > 0) {
-            if !read::file::is_trace(&path) {
-                bail!("{} is not a trace, so it is not overwritten; remove it, or choose another name", path.display());
+        if let Some(rank) = another_rank_in(&path) {
+            bail!("{} is the trace of rank {rank}, so it is not overwritten; {SPLIT_HELP}", path.display());
+        }
+        match Output::single(path, run, Foreign::Replace) {
+            Err(Unwritable { path, error }) if error.kind() == ErrorKind::AlreadyExists => {
+                bail!("{} is not a trace, so it is not overwritten; remove it, or choose another name", path.display())
             }
-            fs::remove_file(&path).map_err(|error| Unwritable { path: path.clone(), error })?;
+            Err(Unwritable { path, error }) if error.kind() == ErrorKind::ResourceBusy => {
+                bail!(
+                    "{} is in use by another run, so it is not overwritten; choose another name, or {SPLIT_HELP}",
+                    path.display()
+                )
+            }
+            created => Ok(Output { export, ..created? }),
         }
-        Ok(Output { export, ..Output::single(path, run)? })
     }
 
     fn unused_name(program: &Path, run: u64) -> Result<Output, Unwritable> {
         let mut names = settings::default_outputs(program).map(PathBuf::from);
         loop {
-            match Output::single(names.find(|name| name.symlink_metadata().is_err()).unwrap_or_default(), run) {
+            match Output::single(
+                names.find(|name| name.symlink_metadata().is_err()).unwrap_or_default(),
+                run,
+                Foreign::Refuse,
+            ) {
                 Err(taken) if taken.error.kind() == ErrorKind::AlreadyExists => {}
                 created => return created,
             }
         }
     }
 
-    fn single(path: PathBuf, run: u64) -> Result<Output, Unwritable> {
-        let file =
-            TraceFile::join(&path, run, Foreign::Refuse).map_err(|error| Unwritable { path: path.clone(), error })?;
+    fn single(path: PathBuf, run: u64, foreign: Foreign) -> Result<Output, Unwritable> {
+        let file = TraceFile::join(&path, run, foreign).map_err(|error| Unwritable { path: path.clone(), error })?;
         file.set_supervised(true);
-        Ok(Output { name: settings::escape(&path), export: None, file: Some(file), run })
+        Ok(Output { name: settings::escape(&path), export: None, file: Some(file), reserved: None, run })
     }
 
     /// The files of this run so far, with those that other machines have put beside them.
@@ -90,11 +105,27 @@ impl Output {
         settings::expand(&self.name, |placeholder| job::value_of(placeholder, pid, job::of_environment().as_ref()))
     }
 
-    /// Makes the trace that the program would have made. Without it, a file of an earlier run would stand for this one.
-    pub fn create_for(&self, pid: u32) -> Result<PathBuf, Unwritable> {
+    /// `size` is about that of the facts that will be stored.
+    pub fn reserve(&mut self, size: usize) {
+        self.reserved = self.file.as_ref().and_then(|file| file.claim(BLOCK_HEADER_SIZE + size).ok());
+    }
+
+    /// Stops holding the file, and returns the files of the run. If there is none, it makes the one that the program
+    /// with this pid would have made, so that no file of an earlier run stands for this one.
+    pub fn close(&mut self, pid: u32) -> Result<Vec<PathBuf>, Unwritable> {
+        let foreign = if self.file.is_some() { Foreign::Refuse } else { Foreign::SetAside };
+        match self.file.take() {
+            Some(file) if file.is_in_place() => file.set_supervised(false),
+            _ => self.reserved = None,
+        }
+        let files = self.files();
+        if !files.is_empty() {
+            return Ok(files);
+        }
         let path = self.name_for(pid);
-        match TraceFile::join(&path, self.run, Foreign::SetAside) {
-            Ok(_) => Ok(path),
+        match TraceFile::join(&path, self.run, foreign) {
+            Ok(_) => Ok(vec![path]),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(Unwritable { path, error: overwritten() }),
             Err(error) => Err(Unwritable { path, error }),
         }
     }
@@ -112,6 +143,12 @@ impl Output {
             }
         }
     }
+}
+
+/// The rank that an old trace is of, if this process is another. The ranks of one job need not overlap in time.
+fn another_rank_in(path: &Path) -> Option<u32> {
+    let own = job::of_environment()?;
+    Trace::open(&[path.to_owned()]).ok()?.launcher_ranks().find(|rank| *rank != own.rank)
 }
 
 /// The paths that may be `pattern` with any text in place of each NUL.

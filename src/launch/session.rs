@@ -45,6 +45,7 @@ impl Session {
         let messages: BTreeSet<_> = absent.map(|(_, message)| message).collect();
         let reason = |message: &Message| {
             match message {
+            Message::Attached => (!trace.has_loss()).then(|| "the file was deleted, moved or truncated during the run".to_owned()),
             Message::Reason(reason) => Some(reason.clone()),
             Message::Untraced(program) => diagnose::is_linked_to_opencl(&which::which(program).ok()?).then(|| {
                 format!(

@@ -29,6 +29,8 @@ pub fn headline(finding: &Finding) -> String {
             format!("{name} breaks the specification, though this driver accepted it")
         }
         (Kind::Message, ..) => format!("the driver reported: {subject}"),
+        (Kind::Crash, ..) if finding.is_in_tracer => format!("crash inside cltrace: {ending}"),
+        _ if finding.is_in_tracer => format!("crash inside cltrace, as it recorded {name}: {ending}"),
         (Kind::Crash, _, Some(Fate::Crash)) if finding.is_unplaced => format!("crash: {ending}"),
         (Kind::Crash, _, Some(Fate::Crash)) => format!("crash between OpenCL calls: {ending}"),
         (Kind::Crash | Kind::Stopped, ..) if finding.is_unplaced => ending.to_string(),

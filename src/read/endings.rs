@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 use std::fmt::{self, Display};
 
+use cltrace_loader_shim::machine;
 use cltrace_schema::format::facts::{Ended, Ending, Launch};
 use rustc_hash::FxHashMap;
 
@@ -161,7 +162,7 @@ impl Trace {
                 }),
             },
             (None, _) => exited.unwrap_or(match process.lifetime {
-                _ if self.files[process.file].is_live => End::Running,
+                _ if self.files[process.file].is_live || is_alive(process) => End::Running,
                 Some(lifetime) if lifetime.sees_exit && !self.has_loss_in(process.file) => End::Vanished,
                 Some(_) => End::Unknown,
                 None => timed_out.unwrap_or(End::Unknown),
@@ -195,7 +196,13 @@ impl Trace {
     }
 }
 
-/// The time of its first call, on `CLOCK_MONOTONIC`.
+/// The time of its first call on `CLOCK_MONOTONIC`, or else that at which it loaded the library.
 fn began(process: &Process) -> u64 {
-    process.clock.first_nanos().unwrap_or(0)
+    process.lifetime.map(|lifetime| lifetime.first_call).or(process.clock.first_nanos()).unwrap_or(0)
+}
+
+/// A file system may have no locks to say so, and a copy of a growing trace has none.
+fn is_alive(process: &Process) -> bool {
+    let started = process.lifetime.map(|lifetime| lifetime.started);
+    started.is_some() && process.info.machine == machine::id() && machine::start_of(process.info.pid) == started
 }

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::fs::{File, TryLockError};
 use std::io;
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -13,6 +14,7 @@ use cltrace_schema::format::block::{BLOCK_HEADER_SIZE, BlockHeader, Content, MAR
 use cltrace_schema::format::header::{FileHeader, HEADER_SIZE, MAGIC};
 use zstd::bulk::Decompressor;
 
+const LOCK_ATTEMPTS: u64 = 3;
 const SEARCH_STEP: usize = 64 << 10;
 
 pub struct TraceFile {
@@ -26,6 +28,8 @@ pub struct TraceFile {
     /// The blocks that were found, without checkpoints.
     blocks: u64,
     file: File,
+    /// It holds the exclusive lock.
+    lock: Option<File>,
     /// Space that was claimed and is not a block yet, then the end of what has been scanned.
     unused: Vec<Range<u64>>,
     scanned: u64,
@@ -57,6 +61,7 @@ impl TraceFile {
                 is_live: false,
                 blocks: 0,
                 file,
+                lock: None,
                 unused: Vec::new(),
                 scanned: HEADER_SIZE as u64,
             })
@@ -64,19 +69,46 @@ impl TraceFile {
         open().with_context(|| format!("cannot read {}", path.display()))
     }
 
-    /// Takes the lock that keeps writers out. It fails while there is one.
-    pub fn lock_out_writers(&self) -> bool {
-        self.file.try_lock().is_ok()
+    /// Takes the lock that keeps writers out, until this is dropped. It is false while there is one.
+    pub fn lock_out_writers(&mut self) -> io::Result<bool> {
+        self.lock = self.try_lock()?;
+        Ok(self.lock.is_some())
     }
 
     /// Another reader that asks at the same moment holds the lock too, but not for long.
+    fn try_lock(&self) -> io::Result<Option<File>> {
+        let (mut file, mut is_reopened) = (self.file.try_clone()?, false);
+        for attempt in 0..LOCK_ATTEMPTS {
+            match file.try_lock() {
+                Ok(()) => return Ok(Some(file)),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(attempt)),
+                // NFS gives an exclusive lock only to a descriptor that can write.
+                Err(TryLockError::Error(error)) if error.raw_os_error() == Some(libc::EBADF) && !is_reopened => {
+                    (file, is_reopened) = (File::options().read(true).write(true).open(&self.path)?, true)
+                }
+                Err(TryLockError::Error(error)) => return Err(error),
+            }
+        }
+        Ok(None)
+    }
+
     pub fn has_writers(&self) -> bool {
-        (0..3).all(|attempt| {
-            std::thread::sleep(Duration::from_millis(attempt));
-            let locked = self.file.try_lock();
-            let _ = self.file.unlock();
-            matches!(locked, Err(TryLockError::WouldBlock))
-        })
+        self.lock.is_none()
+            && match self.try_lock() {
+                Ok(Some(file)) => file.unlock().is_err(),
+                Ok(None) => true,
+                Err(_) => self.has_byte_lock(),
+            }
+    }
+
+    /// NFS turns each `flock` into a lock on all bytes, which even a user who cannot write may ask about.
+    fn has_byte_lock(&self) -> bool {
+        // SAFETY: zeros describe the whole file, and the descriptor is open.
+        unsafe {
+            let mut lock = libc::flock { l_type: libc::F_WRLCK as _, ..std::mem::zeroed() };
+            libc::fcntl(self.file.as_raw_fd(), libc::F_OFD_GETLK, &mut lock) == 0
+                && i32::from(lock.l_type) != libc::F_UNLCK
+        }
     }
 
     /// How many of the blocks that were written the scans have not found.
@@ -197,5 +229,6 @@ fn read_header(file: &File) -> Result<FileHeader> {
 /// Whether the file is a trace of any version.
 pub fn is_trace(path: &Path) -> bool {
     let mut start = [0; MAGIC.len()];
-    File::open(path).and_then(|file| file.read_exact_at(&mut start, 0)).is_ok() && start == MAGIC
+    // Opening a pipe would wait for a writer.
+    path.is_file() && File::open(path).and_then(|file| file.read_exact_at(&mut start, 0)).is_ok() && start == MAGIC
 }

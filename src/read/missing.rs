@@ -22,6 +22,11 @@ pub(super) struct Expected {
 }
 
 impl Trace {
+    /// The ranks of a parallel job that `cltrace record` was when it made these files.
+    pub fn launcher_ranks(&self) -> impl Iterator<Item = u32> {
+        self.expected.ranks.iter().map(|job| job.rank)
+    }
+
     pub(super) fn missing(&self) -> impl Iterator<Item = Notice> {
         let unrecorded = self.expected.unrecorded.iter().cloned().map(Notice::Unrecorded);
         unrecorded.chain(self.missing_files()).chain(self.missing_ranks()).chain(self.earlier_runs())
@@ -57,7 +62,7 @@ impl Trace {
             let path = &self.files[*file].path;
             let earlier = path.with_file_name(OsStr::from_bytes(name));
             let is_read = self.files.iter().any(|file| file.path.file_name() == earlier.file_name());
-            let is_beside = earlier.parent() == path.parent() && earlier.is_file() && is_trace(&earlier);
+            let is_beside = earlier.parent() == path.parent() && is_trace(&earlier);
             (is_beside && !is_read)
                 .then(|| Notice::SetAside { path: path.clone(), earlier: earlier.to_string_lossy().into() })
         })

@@ -16,7 +16,7 @@ pub enum Notice {
     Newer { path: PathBuf },
     #[error("calls to {0} are not in the trace: the program got its address, and cltrace has no wrapper for it")]
     Untraced(Text),
-    #[error("a process is not in the trace: {0}")]
+    #[error("a part of the run is not in the trace: {0}")]
     Unrecorded(Text),
     #[error("only {count} of the run's {total} files are read, and not {names}")]
     MissingFiles { count: usize, total: usize, names: String },

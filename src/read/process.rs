@@ -28,6 +28,8 @@ pub struct Process {
     /// The status that it passed to `exit`.
     pub(super) exited: Option<i32>,
     pub end: End,
+    /// A thread was in a slow path of the tracer when the trace was last written.
+    pub was_in_tracer: bool,
     /// It is the program that `cltrace record` started.
     pub is_launched: bool,
     /// Which of the trace's files holds it.

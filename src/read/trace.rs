@@ -20,7 +20,7 @@ use super::file::{Block, TraceFile};
 use super::missing::Expected;
 use super::symbols::{Location, Symbols};
 use super::{Notice, Process, Site};
-use crate::units::{Bytes, Nanos};
+use crate::units::{Bytes, Nanos, Text};
 
 #[derive(Default)]
 pub struct Trace {
@@ -49,6 +49,8 @@ pub struct Trace {
     /// For each file, in how many places blocks are missing without a sign.
     blank_places: Vec<usize>,
     newer: BTreeSet<usize>,
+    /// By file.
+    stop_reasons: BTreeMap<usize, Text>,
     /// For each file, process, content and stream: how many blocks it has, and its highest sequence number.
     extents: FxHashMap<(usize, ProcessId, u32, u32), (u64, u64)>,
 }
@@ -170,6 +172,12 @@ impl Trace {
         }
     }
 
+    /// Keeps only the program of each command line, for output that is published.
+    pub fn forget_arguments(&mut self) {
+        self.launches.values_mut().for_each(|launch| launch.command.truncate(1));
+        self.processes.iter_mut().for_each(|process| process.info.command.truncate(1));
+    }
+
     fn add_sighting(&mut self, file: usize, pid: u32, time: u64, sighting: Sighting) {
         self.sightings.entry(self.pid_in(file, pid)).or_default().push((time, sighting));
     }
@@ -186,6 +194,7 @@ impl Trace {
             (Fact::Unrecorded { reason }, _) => _ = self.expected.unrecorded.insert(reason.into()),
             (Fact::Files { names }, _) => _ = self.expected.files.insert(run, names),
             (Fact::SetAside { name }, _) => self.expected.set_aside.push((file, name)),
+            (Fact::Stopped { reason }, _) => _ = self.stop_reasons.insert(file, reason.into()),
             (Fact::Job(job), None) => self.expected.ranks.push(job),
             (_, None) => {}
             (Fact::Process(info), Some(process)) => process.info = info,
@@ -197,6 +206,7 @@ impl Trace {
             }
             (Fact::Untraced { function }, Some(process)) => _ = process.untraced.insert(function.into()),
             (Fact::Lifetime(lifetime), Some(process)) => process.lifetime = Some(lifetime),
+            (Fact::Busy { flags }, Some(process)) => process.was_in_tracer = flags.iter().any(|flag| *flag != 0),
             (Fact::Job(job), Some(process)) => process.job = Some(job),
             (Fact::Exited { status }, Some(process)) => process.exited = Some(status),
         }
@@ -301,7 +311,8 @@ impl Trace {
                 notices.push(Notice::Cut { path: path(), missing: Bytes(file.header.length - file.len) });
             }
             if file.header.stopped != 0 {
-                let reason = std::io::Error::from_raw_os_error(file.header.stopped as i32).to_string();
+                let of_errno = || std::io::Error::from_raw_os_error(file.header.stopped as i32).to_string();
+                let reason = self.stop_reasons.get(&index).map_or_else(of_errno, Text::to_string);
                 notices.push(Notice::Stopped { path: path(), reason });
             }
             let places = self.damaged_places(index);

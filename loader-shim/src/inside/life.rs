@@ -1,25 +1,22 @@
 //! What happens when the library loads, and when a thread ends, the process forks or it exits.
 
-use std::env;
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Once};
 
 use cltrace_schema::settings;
 
-use super::attach::{library, unreached};
+use super::attach::{library, private_scopes, unreached};
 use super::device::Lease;
 use super::endings;
 use super::options::OPTIONS;
 use super::stacks::loaded;
 use super::sys::guard::{Quiet, contained};
-use super::sys::{clock, errand, message};
+use super::sys::{clock, errand, fork, message, trouble};
 use super::thread::Thread;
 use super::write::output;
 use super::write::process::Process;
-use crate::machine;
+use super::write::writer::Writer;
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -28,8 +25,6 @@ static ON_LOAD: extern "C" fn() = on_load;
 #[used]
 #[unsafe(link_section = ".fini_array")]
 static ON_UNLOAD: extern "C" fn() = on_unload;
-
-static FORK_TIME: AtomicU64 = AtomicU64::new(0);
 
 static THREAD_END: LazyLock<libc::pthread_key_t> = LazyLock::new(|| {
     let mut key = libc::pthread_key_t::MAX;
@@ -43,12 +38,13 @@ pub fn prepare() {
     static PREPARED: Once = Once::new();
     PREPARED.call_once(|| {
         // This library has its own copy of `std`, so the program's hook is not touched.
-        std::panic::set_hook(Box::new(|_| {}));
+        std::panic::set_hook(Box::new(trouble::remember_panic));
+        library::prepare();
         LazyLock::force(&OPTIONS);
         clock::prepare();
         message::prepare();
         // SAFETY: the handlers stay loaded, since the library is linked with `-z nodelete`.
-        unsafe { libc::pthread_atfork(Some(before_fork), Some(loaded::release), Some(in_forked_child)) };
+        unsafe { libc::pthread_atfork(Some(before_fork), Some(in_forking_parent), Some(in_forked_child)) };
         watch_thread_end();
     });
 }
@@ -57,10 +53,11 @@ extern "C" fn on_load() {
     let _quiet = Quiet::new();
     prepare();
     // A layer loads while other threads may be reading the environment.
-    let is_preloaded = env::var_os("LD_PRELOAD").is_some_and(|list| list.to_string_lossy().contains("cltrace"));
+    let is_preloaded = library::is_preloaded();
     if is_preloaded {
         endings::prepare();
         unreached::prepare();
+        super::sys::truncation::prepare();
     }
     if OPTIONS.is_root && is_preloaded {
         share_run();
@@ -92,31 +89,37 @@ extern "C" fn on_thread_end(_: *mut c_void) {
         errand::main_has_ended();
     }
     Lease::forget_recent();
-    retire_writer();
+    retire_writers();
 }
 
-fn retire_writer() {
-    if let Some(writer) = Thread::current().take_writer() {
-        contained(|| writer.retire());
+fn retire_writers() {
+    let thread = Thread::current();
+    if thread.has_writer.get() {
+        contained(|| thread.give_up_writers(&Quiet::new()).try_for_each(Writer::retire));
     }
 }
 
-/// A child has the objects that its parent had at this moment.
-unsafe extern "C" fn before_fork() {
-    // SAFETY: both of the handlers that follow a fork release the lock.
-    unsafe { loaded::hold() };
-    FORK_TIME.store(machine::monotonic_nanos(), Relaxed);
+extern "C" fn before_fork() {
+    let (_quiet, thread) = (Quiet::new(), Thread::current());
+    fork::begin();
+    if let Some(writer) = thread.take_writer() {
+        writer.expire();
+        thread.put_writer(writer);
+    }
+}
+
+extern "C" fn in_forking_parent() {
+    fork::end_in_parent();
 }
 
 /// The parent's writers, locks and extents are left as they are: its other threads may have been
 /// in the middle of using them, and the parent goes on filling the extents.
-unsafe extern "C" fn in_forked_child() {
-    // SAFETY: `loaded::hold` ran before the fork, and the child has no other thread.
-    unsafe {
-        loaded::release();
-        Process::forget_parent(FORK_TIME.load(Relaxed));
-    }
-    Thread::current().take_writer();
+pub extern "C" fn in_forked_child() {
+    let quiet = Quiet::new();
+    let Some(forked_at) = fork::end_in_child() else { return };
+    // SAFETY: a child has no other thread.
+    unsafe { Process::forget_parent(forked_at) };
+    Thread::current().give_up_writers(&quiet).count();
     Lease::forget_recent();
     watch_thread_end();
 }
@@ -131,9 +134,10 @@ extern "C" fn on_unload() {
 }
 
 extern "C" fn on_process_exit(status: c_int, _: *mut c_void) {
+    contained(private_scopes::at_exit);
     endings::exits(status);
     let Some(process) = Process::attached() else { return };
-    retire_writer();
+    retire_writers();
     if let Some(export) = &process.export {
         let own = loaded::containing(on_unload as *const () as usize).map(|own| own.name).unwrap_or_default();
         let library = OPTIONS.started_in.join(std::ffi::OsStr::from_bytes(own.to_bytes()));

@@ -12,6 +12,9 @@ use super::sys::errand::Errand;
 use super::sys::guard::Quiet;
 use super::write::writer::Writer;
 
+/// The kernel keeps more than this free below the top of the main thread's stack.
+const MAX_KNOWN_STACK: usize = 64 << 20;
+
 /// Says which call is on its way from an outer wrapper down to the layer, so that it is recorded
 /// once. The layer takes the token, so calls from the driver's callbacks are recorded again.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,8 +29,16 @@ impl Token {
 }
 
 pub struct Thread {
-    /// Empty while it is in use, so that a call from a signal handler gets a writer of its own.
+    /// Empty while it is in use.
     writer: Cell<Option<NonNull<Writer>>>,
+    /// It has a writer, in use or not.
+    pub has_writer: Cell<bool>,
+    /// For the calls of a signal handler that has interrupted a use of the first.
+    second_writer: Cell<Option<NonNull<Writer>>>,
+    /// It holds a [`super::sys::lock::Lock`], or is taking one.
+    pub is_locking: Cell<bool>,
+    /// The pid of its process while it forks, and otherwise 0.
+    pub forking_pid: Cell<u32>,
     /// Counts the uses of the writer. A call whose entry was the last use can simply add its exit.
     pub uses: Cell<u64>,
     pub token: Cell<Token>,
@@ -36,13 +47,23 @@ pub struct Thread {
 
 impl Thread {
     #[inline(always)]
-    pub fn current<'a>() -> &'a Thread {
+    pub fn current() -> &'static Thread {
         thread_local! {
             static THREAD: Thread = const {
-                Thread { writer: Cell::new(None), uses: Cell::new(0), token: Cell::new(Token::NONE), stack: Cell::new(None) }
+                Thread {
+                    writer: Cell::new(None),
+                    has_writer: Cell::new(false),
+                    second_writer: Cell::new(None),
+                    is_locking: Cell::new(false),
+                    forking_pid: Cell::new(0),
+                    uses: Cell::new(0),
+                    token: Cell::new(Token::NONE),
+                    stack: Cell::new(None),
+                }
             };
         }
-        // SAFETY: the value has no destructor, and a reference to it cannot leave the thread.
+        // SAFETY: the value has no destructor, so it lasts as long as the thread. It is not `Sync`, so no other
+        // thread can be given the reference.
         unsafe { &*THREAD.with(std::ptr::from_ref) }
     }
 
@@ -59,6 +80,23 @@ impl Thread {
         self.uses.set(self.uses.get() + 1);
         compiler_fence(SeqCst);
         self.writer.set(Some(writer.into()));
+    }
+
+    /// `_quiet` keeps further handlers away until it is put back.
+    pub fn take_second_writer(&self, _quiet: &Quiet) -> Option<&'static mut Writer> {
+        // SAFETY: as in `take_writer`.
+        self.second_writer.take().map(|mut writer| unsafe { writer.as_mut() })
+    }
+
+    pub fn put_second_writer(&self, writer: &'static mut Writer) {
+        self.uses.set(self.uses.get() + 1);
+        self.second_writer.set(Some(writer.into()));
+    }
+
+    /// Takes its writers away for good.
+    pub fn give_up_writers(&self, quiet: &Quiet) -> impl Iterator<Item = &'static mut Writer> {
+        self.has_writer.set(false);
+        self.take_writer().into_iter().chain(self.take_second_writer(quiet))
     }
 
     /// The memory from the caller's frame to the top of the thread's stack, all of which is readable.
@@ -85,7 +123,8 @@ impl Thread {
                     libc::pthread_attr_destroy(attributes.as_mut_ptr());
                 }
             }
-            (low as usize, low as usize + size)
+            // Under `ulimit -s unlimited`, the main thread's range reaches down to the heap, where fibers' stacks lie.
+            (low as usize + size.saturating_sub(MAX_KNOWN_STACK), low as usize + size)
         });
         self.stack.set(Some(bounds));
         bounds

@@ -47,8 +47,12 @@ impl Appender {
     pub fn append(&self, fact: &Fact) -> io::Result<bool> {
         // Where the file system has no locks, nothing is compacted either.
         let _ = self.file.lock_shared();
-        if self.file.metadata()?.nlink() == 0 {
+        let now = self.file.metadata()?;
+        if now.nlink() == 0 {
             return Ok(false);
+        }
+        if now.len() < self.header.length {
+            return Err(io::ErrorKind::UnexpectedEof.into());
         }
         let (mut buffer, mut block) = ([0; record::SHORT], [0; BLOCK_HEADER_SIZE + record::SHORT]);
         let payload = record::encode_short(fact, &mut buffer);

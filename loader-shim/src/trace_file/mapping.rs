@@ -13,6 +13,7 @@ use cltrace_schema::format::header::{FileHeader, pid_bit};
 use zerocopy::IntoBytes;
 
 use crate::machine;
+use crate::ranges::Ranges;
 
 /// The mapped header, which all writers share.
 pub(super) struct Header(pub Mapping);
@@ -41,6 +42,9 @@ impl Header {
     }
 }
 
+/// The mappings that the process writes to for longer than a moment.
+pub static MAPPED: Ranges = Ranges::new();
+
 /// A shared mapping of part of the file. What is stored there outlives the process.
 pub struct Mapping {
     start: NonNull<u8>,
@@ -62,6 +66,12 @@ impl Mapping {
             Some(start) if start.as_ptr() != libc::MAP_FAILED.cast() => Ok(Mapping { start, len }),
             _ => Err(io::Error::last_os_error()),
         }
+    }
+
+    /// Adds it to [`MAPPED`], which may allocate.
+    pub(super) fn listed(self) -> Mapping {
+        MAPPED.insert(self.at(0) as usize..self.at(self.len) as usize);
+        self
     }
 
     pub fn size(&self) -> usize {
@@ -91,6 +101,7 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
+        MAPPED.remove(self.at(0) as usize);
         // SAFETY: the range is this mapping, and its owner is done with it.
         unsafe { libc::munmap(self.at(0).cast(), self.len) };
     }

@@ -20,34 +20,43 @@ pub use appender::Appender;
 use cltrace_schema::format::block::BlockHeader;
 use cltrace_schema::format::header::{FileHeader, HEADER_SIZE, NotATrace};
 use mapping::Header;
-pub use mapping::Mapping;
+pub use mapping::{MAPPED, Mapping};
 use zerocopy::IntoBytes;
 
 use crate::machine;
+
+const MAX_TRIES: usize = 1000;
 
 /// What to do about a file that another run made.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Foreign {
     /// Fail with [`io::ErrorKind::AlreadyExists`].
     Refuse,
-    /// Rename it to `NAME.~N~`, or join it while its writers are alive.
+    /// Delete it if it is a trace, or else fail like that.
+    Replace,
+    /// Rename it to `NAME.~N~`.
     SetAside,
+    /// The same, but join it while its writers are alive.
+    SetAsideOrJoin,
 }
 
 pub struct TraceFile {
     header: Header,
     path: PathBuf,
     identity: (u64, u64),
+    run: u64,
     /// The new name of the file that had this one's.
     pub set_aside: Option<PathBuf>,
 }
 
 impl TraceFile {
     /// Opens the trace of `run` at `path`, and creates it if need be. A trace that belongs to another
-    /// machine gives [`io::ErrorKind::CrossesDevices`], since machines share no mappings.
+    /// machine gives [`io::ErrorKind::CrossesDevices`], since machines share no mappings. Another run's trace
+    /// that is in use gives [`io::ErrorKind::ResourceBusy`]. A link is followed.
     pub fn join(path: &Path, run: u64, foreign: Foreign) -> io::Result<TraceFile> {
-        let (machine, mut aside) = (machine::id(), None);
-        loop {
+        let (machine, mut aside, path) = (machine::id(), None, &follow_links(path));
+        // Each try after the first follows a race with another process.
+        for _ in 0..MAX_TRIES {
             let file = OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)?;
             if !file.metadata()?.is_file() {
                 return Err(io::Error::other("not a regular file"));
@@ -67,28 +76,52 @@ impl TraceFile {
             match FileHeader::parse(&start[..len]) {
                 Err(NotATrace::Empty) if alone => begin(&file, path, FileHeader::new(run, machine))?,
                 Err(NotATrace::Empty) => continue,
-                Ok(header) if header.run == run || !alone && foreign == Foreign::SetAside => {
+                Ok(header) if header.run == run || !alone && foreign == Foreign::SetAsideOrJoin => {
                     if header.machine != machine {
                         return Err(io::ErrorKind::CrossesDevices.into());
                     }
                 }
-                _ if alone && foreign == Foreign::SetAside => {
+                _ if foreign == Foreign::Refuse => return Err(io::ErrorKind::AlreadyExists.into()),
+                _ if !alone => {
+                    return Err(io::Error::new(io::ErrorKind::ResourceBusy, "another run is recording into it"));
+                }
+                Err(NotATrace::Foreign) if foreign == Foreign::Replace => {
+                    return Err(io::ErrorKind::AlreadyExists.into());
+                }
+                // A reader may have it open, so it is never truncated.
+                _ if foreign == Foreign::Replace => {
+                    fs::remove_file(path)?;
+                    continue;
+                }
+                _ => {
                     aside = Some(set_aside(path)?);
                     continue;
                 }
-                _ => return Err(io::ErrorKind::AlreadyExists.into()),
             }
             // Trading the exclusive lock for a shared one lets others in between.
             let _ = file.lock_shared();
             if is_in_place() {
-                return Ok(TraceFile {
-                    header: Header::map(&file)?,
-                    path: path.to_owned(),
-                    identity,
-                    set_aside: aside,
-                });
+                let header = Header(Header::map(&file)?.0.listed());
+                let run = header.wide(offset_of!(FileHeader, run)).load(Relaxed);
+                return Ok(TraceFile { header, path: path.to_owned(), identity, run, set_aside: aside });
             }
         }
+        Err(overwritten())
+    }
+
+    /// Whether the mapped file still holds this trace. If it is truncated, only a process that handles SIGBUS may ask.
+    pub fn is_own(&self) -> bool {
+        self.header.wide(offset_of!(FileHeader, run)).load(Relaxed) == self.run
+    }
+
+    /// Whether the trace is still at its path, with all its length. It touches no mapping until it knows that.
+    pub fn is_in_place(&self) -> bool {
+        let is_whole = |now: fs::Metadata| {
+            identity(&now) == self.identity
+                && now.len() >= HEADER_SIZE as u64
+                && now.len() >= self.header.wide(offset_of!(FileHeader, length)).load(Relaxed)
+        };
+        fs::metadata(&self.path).is_ok_and(is_whole) && self.is_own()
     }
 
     pub fn path(&self) -> &Path {
@@ -101,6 +134,11 @@ impl TraceFile {
         let page = machine::page_size() as u64;
         let size = (size as u64).next_multiple_of(page);
         let file = self.reopen()?;
+        // The header is read first, since it grows only after the file has.
+        let promised = self.header.wide(offset_of!(FileHeader, length)).load(Relaxed);
+        if !self.is_own() || file.metadata()?.len() < promised {
+            return Err(overwritten());
+        }
         let step = |next: u64| Some(next.next_multiple_of(page) + size);
         let (Ok(next) | Err(next)) =
             self.header.wide(offset_of!(FileHeader, next)).fetch_update(Relaxed, Relaxed, step);
@@ -115,7 +153,7 @@ impl TraceFile {
             }
         }
         self.header.wide(offset_of!(FileHeader, length)).fetch_max(offset + size, Relaxed);
-        Mapping::new(&file, offset, size as usize)
+        Mapping::new(&file, offset, size as usize).map(Mapping::listed)
     }
 
     /// Marks the trace as cut short. True for the first process that does.
@@ -170,6 +208,23 @@ impl TraceFile {
             fs::read_link(link).and_then(|moved| open(&moved)).map_err(|_| error)
         })
     }
+}
+
+/// The error for a trace that something else has changed.
+pub fn overwritten() -> io::Error {
+    io::Error::other("the file was truncated or overwritten")
+}
+
+/// The path that a link leads to in the end, whether or not a file is there. A link to a descriptor is left alone.
+pub fn follow_links(path: &Path) -> PathBuf {
+    const MAX_LINKS: usize = 40;
+    let next = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok().filter(|_| !is_descriptor(link))?));
+    std::iter::successors(Some(path.to_owned()), next).take(MAX_LINKS).last().unwrap_or_default()
+}
+
+/// Whether the path is like `/proc/self/fd/1`, where `/dev/stdout` leads.
+pub fn is_descriptor(path: &Path) -> bool {
+    path.parent().and_then(|folder| folder.canonicalize().ok()).is_some_and(|folder| folder.starts_with("/proc"))
 }
 
 fn identity(metadata: &fs::Metadata) -> (u64, u64) {

@@ -63,6 +63,14 @@ pub enum Fact {
     SetAside {
         name: Vec<u8>,
     },
+    /// The process changes these bytes in place. One is not 0 while a thread runs a slow path of the tracer.
+    Busy {
+        flags: Vec<u8>,
+    },
+    /// Why the recording stopped, where an `errno` cannot say it.
+    Stopped {
+        reason: String,
+    },
 }
 
 /// What ties a process to the facts about its beginning and its end.
@@ -70,6 +78,8 @@ pub enum Fact {
 pub struct Lifetime {
     /// When the kernel started it, in clock ticks since boot. `exec` keeps this, and a reused pid does not.
     pub started: u64,
+    /// When it made its first call, in nanoseconds of `CLOCK_MONOTONIC`.
+    pub first_call: u64,
     /// The tracer sees each way in which it can exit, so it was killed if the trace has none.
     pub sees_exit: bool,
     /// When it got its copy of the objects of [`Process::forked_from`], in nanoseconds of `CLOCK_MONOTONIC`.

@@ -21,13 +21,8 @@ pub const RUN: &str = "CLTRACE_RUN";
 pub const LAUNCHER: &str = "CLTRACE_LAUNCHER";
 
 /// The variables with which drivers add to the options of every build. A trace holds them.
-pub const BUILD_VARIABLES: [&str; 5] = [
-    "POCL_EXTRA_BUILD_FLAGS",
-    "AMD_OCL_BUILD_OPTIONS",
-    "AMD_OCL_BUILD_OPTIONS_APPEND",
-    "OCLGRIND_BUILD_OPTIONS",
-    "InjectApiBuildOptions",
-];
+pub const BUILD_VARIABLES: [&str; 4] =
+    ["POCL_EXTRA_BUILD_FLAGS", "AMD_OCL_BUILD_OPTIONS", "AMD_OCL_BUILD_OPTIONS_APPEND", "OCLGRIND_BUILD_OPTIONS"];
 
 /// The variables that ICD loaders read. A trace holds them.
 pub const LOADER_VARIABLES: [&str; 8] = [

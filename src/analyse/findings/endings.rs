@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::finding::{Draft, Fate, Kind};
 use super::waits::{self, Awaited};
 use crate::analyse::model::Model;
-use crate::analyse::model::command::Command;
+use crate::analyse::model::command::{Command, Work};
 use crate::analyse::model::polls::Poll;
 use crate::analyse::rules::resources::{Notes, unfinished};
 use crate::analyse::rules::{Cause, cause};
@@ -21,6 +21,7 @@ const LAST_CALLS: usize = 3;
 pub struct LastState<'a> {
     number: usize,
     end: End,
+    was_in_tracer: bool,
     model: &'a Model,
     /// The last call from each of its sites, with that call's thread, latest first.
     last_calls: Vec<(Origin, usize)>,
@@ -40,6 +41,7 @@ impl<'a> LastState<'a> {
             LastState {
                 number,
                 end: process.end,
+                was_in_tracer: process.was_in_tracer,
                 model,
                 last_calls: Vec::new(),
                 is_intact,
@@ -95,6 +97,14 @@ impl<'a> LastState<'a> {
     /// A kernel on a CPU device can crash the process whatever the program's own threads are doing.
     fn explain_death(&self, draft: &mut Draft, others: &[Draft]) {
         let commands = self.model.backlog.unfinished();
+        let has_kernels = commands.iter().any(|command| matches!(command.work, Work::Launch(_)));
+        if self.was_in_tracer && matches!(self.end, End::Crashed(_)) && !has_kernels {
+            draft.is_in_tracer = true;
+            draft
+                .notes
+                .push(("the fault may be cltrace's and not the program's: run it untraced to tell".to_owned(), None));
+            return;
+        }
         let sites: FxHashSet<_> = commands.iter().map(|command| (command.origin.site, command.name())).collect();
         let is_unfinished = |other: &&Draft| {
             let is_at = |subject: &str| sites.contains(&(other.origin.site, subject));

@@ -65,6 +65,8 @@ pub struct Finding {
     /// The trace does not hold the process's last calls.
     #[serde(skip)]
     pub is_unplaced: bool,
+    /// The process crashed while cltrace's own code was running.
+    pub is_in_tracer: bool,
     /// The kernel, the query or the polled event that it is about.
     pub subject: Option<Text>,
     pub is_injected: bool,
@@ -130,6 +132,7 @@ pub struct Draft {
     pub status: Option<i32>,
     pub fate: Option<Fate>,
     pub is_unplaced: bool,
+    pub is_in_tracer: bool,
     pub subject: Option<Text>,
     pub is_injected: bool,
     pub is_unexamined: bool,
@@ -174,6 +177,7 @@ impl Draft {
             status: None,
             fate: None,
             is_unplaced: false,
+            is_in_tracer: false,
             subject: None,
             is_injected: false,
             is_unexamined: false,
@@ -226,6 +230,7 @@ impl Draft {
             fate: self.fate,
             ending: self.fate.map(|_| format!("{} {}", &*who, process.end).into()),
             is_unplaced: self.is_unplaced,
+            is_in_tracer: self.is_in_tracer,
             subject: self.subject,
             is_injected: self.is_injected,
             is_unexamined: self.is_unexamined,

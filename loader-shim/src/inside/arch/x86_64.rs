@@ -2,7 +2,7 @@
 
 use std::arch::{global_asm, naked_asm};
 
-use crate::inside::attach::{bindings::BINDINGS, dlsym};
+use crate::inside::attach::{bindings::BINDINGS, dlsym, private_scopes};
 
 /// The clock source under which the kernel itself trusts [`counter`].
 pub const COUNTER_SOURCE: Option<&str> = Some("tsc");
@@ -55,29 +55,40 @@ pub fn stub(index: usize) -> usize {
     cltrace_stubs as *const () as usize + index * STUB_SIZE
 }
 
-/// Interposes `dlsym`. It ends in a jump, so the C library still sees the real caller, on whom
-/// `RTLD_NEXT` and `RTLD_DEFAULT` depend.
-#[unsafe(naked)]
-#[unsafe(export_name = "dlsym")]
-unsafe extern "C" fn dlsym_hook() {
-    naked_asm!(
-        ".cfi_startproc",
-        "mov rdx, [rsp]",
-        "sub rsp, 24",
-        ".cfi_adjust_cfa_offset 24",
-        "mov [rsp], rdi",
-        "mov [rsp + 8], rsi",
-        "call {}",
-        "mov rdi, [rsp]",
-        "mov rsi, [rsp + 8]",
-        "add rsp, 24",
-        ".cfi_adjust_cfa_offset -24",
-        "mov rdx, [rsp]",
-        "jmp rax",
-        ".cfi_endproc",
-        sym dlsym::route,
-    )
+/// Interposes a function of the dynamic linker. `$route` gets the same arguments, and returns the function to answer
+/// with. The hook ends in a jump, so the C library still sees the real caller, on whom `RTLD_NEXT`, `RTLD_DEFAULT` and
+/// the search for a library depend. `$first` is an instruction to run before that.
+macro_rules! linker_hook {
+    ($hook:ident, $name:literal, $route:path, $first:literal) => {
+        #[unsafe(naked)]
+        #[unsafe(export_name = $name)]
+        unsafe extern "C" fn $hook() {
+            naked_asm!(
+                ".cfi_startproc",
+                $first,
+                "sub rsp, 24",
+                ".cfi_adjust_cfa_offset 24",
+                "mov [rsp], rdi",
+                "mov [rsp + 8], rsi",
+                "mov [rsp + 16], rdx",
+                "call {}",
+                "mov rdi, [rsp]",
+                "mov rsi, [rsp + 8]",
+                "mov rdx, [rsp + 16]",
+                "add rsp, 24",
+                ".cfi_adjust_cfa_offset -24",
+                "jmp rax",
+                ".cfi_endproc",
+                sym $route,
+            )
+        }
+    };
 }
+
+// The caller's address becomes a third argument.
+linker_hook!(dlsym_hook, "dlsym", dlsym::route, "mov rdx, [rsp]");
+linker_hook!(dlopen_hook, "dlopen", private_scopes::route_dlopen, "");
+linker_hook!(dlmopen_hook, "dlmopen", private_scopes::route_dlmopen, "");
 
 /// The `dlsym` that [`dlsym_hook`] hides.
 pub fn next_dlsym() -> dlsym::Dlsym {

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use cltrace_schema::format::facts::Fact;
 
 use super::library::{self, Library};
-use super::{bindings, exports};
+use super::{bindings, exports, private_scopes};
 use crate::inside::arch;
 use crate::inside::sys::guard::{Quiet, contained};
 use crate::inside::wrap::{WRAPPERS, Wrapper};
@@ -32,6 +32,10 @@ pub fn real() -> Dlsym {
 /// # Safety
 /// `name` is a C string, as `dlsym` requires.
 pub unsafe extern "C" fn route(handle: *mut c_void, name: *const c_char, caller: usize) -> usize {
+    if ![libc::RTLD_DEFAULT, libc::RTLD_NEXT].contains(&handle) {
+        // SAFETY: the program's own handle.
+        unsafe { private_scopes::before_lookup(handle) };
+    }
     // SAFETY: the caller's promise.
     match wrapper_of(unsafe { CStr::from_ptr(name) }) {
         Some(wrapper) if handle == libc::RTLD_DEFAULT => {
@@ -44,7 +48,7 @@ pub unsafe extern "C" fn route(handle: *mut c_void, name: *const c_char, caller:
     }
 }
 
-fn wrapper_of(name: &CStr) -> Option<&'static Wrapper> {
+pub fn wrapper_of(name: &CStr) -> Option<&'static Wrapper> {
     let is_opencl = matches!(name.to_bytes(), [b'c', b'l', b'A'..=b'Z', ..]);
     is_opencl.then(|| WRAPPERS.iter().find(|wrapper| wrapper.plan.slot.is_some() && wrapper.plan.name == name))?
 }

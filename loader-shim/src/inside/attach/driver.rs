@@ -11,7 +11,7 @@ use super::Target;
 use super::layer::{self, Table};
 use super::library::{self, Library};
 use crate::inside::sys::guard::Quiet;
-use crate::inside::sys::keep;
+use crate::inside::sys::{keep, zeros};
 use crate::inside::thread::{Thread, Token};
 use crate::inside::wrap::{Call, WRAPPERS, slot};
 
@@ -108,7 +108,7 @@ impl Driver {
         // SAFETY: the caller's promise, and each output is as large as is stated.
         unsafe {
             (self.call(slot, &[leading, &[0, 0, &raw mut size as u64]].concat()) == 0).then_some(())?;
-            let mut bytes = vec![0u8; (size as usize).min(1 << 28)];
+            let mut bytes = zeros((size as usize).min(1 << 28))?;
             let outputs = [bytes.len() as u64, bytes.as_mut_ptr() as u64, 0];
             (bytes.is_empty() || self.call(slot, &[leading, &outputs].concat()) == 0).then_some(bytes)
         }

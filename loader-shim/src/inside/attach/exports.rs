@@ -67,13 +67,17 @@ fn resolve(name: &CStr, slot: usize, site: usize, first_arg: u64) -> Destination
     let Some((callers, target)) = in_scope(name, site).or_else(any_loader) else {
         return Destination::Nowhere;
     };
-    if let Some(loader) = Library::containing(target) {
-        loader.pin();
+    let loader = Library::containing(target);
+    // Oclgrind's runtime is loader and driver in one. Its calls to its own exports must come here each time.
+    let driver = loader.as_ref().filter(|loader| loader.is_driver()).map_or(0..0, |driver| driver.loaded.range.clone());
+    loader.into_iter().for_each(Library::pin);
+    let others = [callers.start..callers.end.min(driver.start), callers.start.max(driver.end)..callers.end];
+    for callers in others.into_iter().filter(|callers| !callers.is_empty()) {
+        // SAFETY: the pointer is null or a kept entry.
+        let next = unsafe { RESOLVED[slot].load(Acquire).as_ref() };
+        // An entry that a racing thread overwrites here is only found again.
+        RESOLVED[slot].store(keep(Resolved { callers, target, next }), Release);
     }
-    // SAFETY: the pointer is null or a kept entry.
-    let next = unsafe { RESOLVED[slot].load(Acquire).as_ref() };
-    // An entry that a racing thread overwrites here is only found again.
-    RESOLVED[slot].store(keep(Resolved { callers, target, next }), Release);
     Destination::Traced(Target(target as u64))
 }
 

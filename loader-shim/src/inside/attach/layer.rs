@@ -10,7 +10,10 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use cltrace_schema::cl::CL_INVALID_VALUE;
 
 use super::bindings;
+use super::library::{self, KeepDlerror};
+use crate::inside::stacks::loaded;
 use crate::inside::sys::answer;
+use crate::inside::sys::guard::Quiet;
 use crate::inside::sys::keep;
 use crate::inside::wrap::{WRAPPERS, slot};
 
@@ -73,6 +76,10 @@ unsafe fn init(count: u32, below: *const usize, count_ret: *mut u32, table_ret: 
     if below.is_null() || count_ret.is_null() || table_ret.is_null() {
         return CL_INVALID_VALUE;
     }
+    if let Some(first) = first_copy() {
+        // SAFETY: the caller's promise.
+        return unsafe { first(count, below, count_ret, table_ret) };
+    }
     let count = slot::COUNT.min(count as usize);
     let mut table = [0; slot::COUNT];
     // SAFETY: the caller's promise.
@@ -86,4 +93,20 @@ unsafe fn init(count: u32, below: *const usize, count_ret: *mut u32, table_ret: 
     // SAFETY: the caller's promise.
     unsafe { (*count_ret, *table_ret) = (count as u32, keep(table)) };
     0
+}
+
+type InitLayer = unsafe extern "C" fn(u32, *const usize, *mut u32, *mut *const Table) -> i32;
+
+/// A loader that `dlmopen` has put in a namespace of its own loads a second copy of the library. Both would record
+/// the same calls, so the copy in the program's namespace serves as the layer.
+fn first_copy() -> Option<InitLayer> {
+    let (_quiet, _error) = (Quiet::new(), KeepDlerror::new());
+    let own = loaded::containing(first_copy as *const () as usize)?;
+    // SAFETY: the name is a C string, and the function has this type in every copy of this file.
+    unsafe {
+        let handle = Some(libc::dlmopen(libc::LM_ID_BASE, own.name.as_ptr(), libc::RTLD_LAZY))
+            .filter(|handle| !handle.is_null())?;
+        let init = library::symbol(handle, c"clInitLayer").filter(|address| !own.range.contains(address))?;
+        Some(std::mem::transmute::<usize, InitLayer>(init))
+    }
 }

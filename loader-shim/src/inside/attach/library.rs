@@ -5,6 +5,8 @@
 
 use std::ffi::{CStr, c_void};
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicIsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::dlsym;
 use crate::inside::stacks::loaded::{self, Loaded};
@@ -16,13 +18,59 @@ pub fn is_own(address: usize) -> bool {
     own.as_ref().is_some_and(|own| own.range.contains(&address))
 }
 
-/// Looks `name` up, and leaves no error behind for the program's `dlerror`.
+/// Whether the library is in the program's global scope, and not only a loader's layer.
+pub fn is_preloaded() -> bool {
+    let _error = KeepDlerror::new();
+    // SAFETY: the handle is that of the program, which needs no closing.
+    symbol(unsafe { libc::dlopen(std::ptr::null(), libc::RTLD_LAZY) }, c"clDeinitLayer").is_some_and(is_own)
+}
+
+/// How far glibc's record of a thread's last linker error lies from its `errno`, or 0 before glibc 2.34.
+static DLERROR_OFFSET: AtomicIsize = AtomicIsize::new(0);
+
+pub fn prepare() {
+    // SAFETY: the names are C strings. Both variables lie in the C library's own thread-local block.
+    unsafe {
+        let record = libc::dlvsym(libc::RTLD_DEFAULT, c"__libc_dlerror_result".as_ptr(), c"GLIBC_PRIVATE".as_ptr());
+        libc::dlerror();
+        if !record.is_null() {
+            DLERROR_OFFSET.store(record as isize - libc::__errno_location() as isize, Relaxed);
+        }
+    }
+}
+
+/// Each call to the linker frees the message of the one before. While this lives, the program's is out of reach, and
+/// the shim's own is dropped at the end. No public function can do that.
+pub struct KeepDlerror(Option<(*mut usize, usize)>);
+
+impl KeepDlerror {
+    pub fn new() -> KeepDlerror {
+        let offset = Some(DLERROR_OFFSET.load(Relaxed)).filter(|offset| *offset != 0);
+        // SAFETY: the variable is this thread's, and is a pointer for which null means no error.
+        KeepDlerror(offset.map(|offset| unsafe {
+            let record = libc::__errno_location().wrapping_byte_offset(offset).cast::<usize>();
+            (record, record.replace(0))
+        }))
+    }
+}
+
+impl Drop for KeepDlerror {
+    fn drop(&mut self) {
+        // SAFETY: the first call takes any message and the second frees it. The variable is as in `new`.
+        unsafe {
+            if !libc::dlerror().is_null() {
+                libc::dlerror();
+            }
+            self.0.into_iter().for_each(|(record, programs)| record.write(programs));
+        }
+    }
+}
+
+/// Looks `name` up.
 pub fn symbol(handle: *mut c_void, name: &CStr) -> Option<usize> {
+    let _error = KeepDlerror::new();
     // SAFETY: callers pass an open handle or `RTLD_NEXT`, and `name` is a C string.
-    let address = unsafe { dlsym::real()(handle, name.as_ptr()) } as usize;
-    // SAFETY: `dlerror` has no preconditions.
-    unsafe { libc::dlerror() };
-    (address != 0).then_some(address)
+    Some(unsafe { dlsym::real()(handle, name.as_ptr()) } as usize).filter(|address| *address != 0)
 }
 
 /// A reference to a shared library that is already loaded.
@@ -41,6 +89,7 @@ impl Library {
         if loaded.name.is_empty() {
             return None;
         }
+        let _error = KeepDlerror::new();
         // SAFETY: the name is a C string, and `RTLD_NOLOAD` runs no constructor.
         let handle = unsafe { libc::dlopen(loaded.name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
         (!handle.is_null()).then_some(Library { handle, loaded })
@@ -75,6 +124,7 @@ impl Library {
 impl Drop for Library {
     fn drop(&mut self) {
         if !self.handle.is_null() {
+            let _error = KeepDlerror::new();
             // SAFETY: the handle is open, and this was its only use.
             unsafe { super::dlclose::close(self.handle) };
         }

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | is linked to a loader | `exports`, when the library is preloaded |
 //! | opens a loader and uses `dlsym` | `dlsym`, when the library is preloaded |
+//! | opens a plugin with `RTLD_DEEPBIND` or `dlmopen` | `private_scopes`, when the library is preloaded |
 //! | uses a loader that has layers | `layer` |
 //! | asks for an extension's address | `hooks::ExtensionAddress` |
 
@@ -16,6 +17,8 @@ pub mod exports;
 pub mod layer;
 pub mod library;
 pub mod next;
+#[cfg_attr(any(not(target_arch = "x86_64"), feature = "portable"), allow(dead_code))]
+pub mod private_scopes;
 pub mod unreached;
 
 /// The function that a wrapper forwards to, and whether the call came through the layer.

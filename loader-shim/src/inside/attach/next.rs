@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::dlsym;
+use super::library;
 
 pub struct Next {
     name: &'static CStr,
@@ -19,8 +19,7 @@ impl Next {
     /// A signal handler cannot look it up, so callers ask for it once while the library loads.
     pub fn address(&self) -> usize {
         if self.address.load(Relaxed) == 0 {
-            // SAFETY: the name is a C string.
-            self.address.store(unsafe { dlsym::real()(libc::RTLD_NEXT, self.name.as_ptr()) } as usize, Relaxed);
+            self.address.store(library::symbol(libc::RTLD_NEXT, self.name).unwrap_or(0), Relaxed);
         }
         self.address.load(Relaxed)
     }

@@ -47,19 +47,48 @@ pub fn tell(reason: &str) {
     }
 }
 
+/// # Safety
+/// `environment` is null, or is a list of C strings that ends with null and outlives the result.
+unsafe fn entries<'a>(environment: Words) -> impl Iterator<Item = &'a CStr> {
+    // SAFETY: the caller's promise. Nothing is read past the end of the list.
+    (0..).map_while(move |index| unsafe {
+        environment.wrapping_add(index).as_ref()?.as_ref().map(|entry| CStr::from_ptr(entry))
+    })
+}
+
 /// Whether a program with this environment will load the library and join the run.
 ///
 /// # Safety
-/// `environment` is null, or is a list of C strings that ends with null.
+/// As for [`entries`].
 unsafe fn is_traced(environment: Words) -> bool {
     let has = |name: &str, part: &[u8]| {
-        // SAFETY: the caller's promise. Nothing is read past the end of the list.
-        let entries =
-            (0..).map_while(|index| unsafe { (*environment.add(index)).as_ref().map(|entry| CStr::from_ptr(entry)) });
-        let mut values = entries.filter_map(|entry| entry.to_bytes().strip_prefix(name.as_bytes())?.strip_prefix(b"="));
+        // SAFETY: the caller's promise.
+        let mut values = unsafe { entries(environment) }
+            .filter_map(|entry| entry.to_bytes().strip_prefix(name.as_bytes())?.strip_prefix(b"="));
         values.any(|value| part.is_empty() || value.windows(part.len()).any(|window| window == part))
     };
-    !environment.is_null() && has(settings::RUN, b"") && has("LD_PRELOAD", b"cltrace")
+    has(settings::RUN, b"") && has("LD_PRELOAD", b"cltrace")
+}
+
+/// `oclgrind` puts its runtime first in `LD_PRELOAD`, where it would take every call. This moves it to the end. The
+/// list keeps its length, so it changes in place.
+///
+/// # Safety
+/// As for [`is_traced`], which has said yes. So the list was made at run time, and is writable.
+unsafe fn go_before_oclgrind(environment: Words) {
+    const NAME: &[u8] = b"LD_PRELOAD=";
+    // SAFETY: the caller's promise.
+    unsafe {
+        let Some(entry) = entries(environment).find(|entry| entry.to_bytes().starts_with(NAME)) else { return };
+        let (start, length) = (entry.as_ptr().cast_mut().cast::<u8>(), entry.count_bytes());
+        let first = entry.to_bytes()[NAME.len()..].split(|byte| *byte == b':').next().unwrap_or_default();
+        if first.ends_with(b"/liboclgrind-rt.so") && NAME.len() + first.len() < length {
+            let (moved, list) =
+                (first.len(), std::slice::from_raw_parts_mut(start.add(NAME.len()), length - NAME.len()));
+            list[moved..].rotate_left(1);
+            list.rotate_left(moved);
+        }
+    }
 }
 
 /// It may run in a child of `vfork`.
@@ -68,7 +97,11 @@ unsafe fn is_traced(environment: Words) -> bool {
 /// `program` is null or a C string, and `environment` is as for [`is_traced`].
 unsafe fn starts(pid: u32, program: *const c_char, environment: Words) {
     // SAFETY: the caller's promise.
-    if !OPTIONS.has_launcher || program.is_null() || unsafe { is_traced(environment) } {
+    if unsafe { is_traced(environment) } {
+        // SAFETY: as above.
+        return unsafe { go_before_oclgrind(environment) };
+    }
+    if !OPTIONS.has_launcher || program.is_null() {
         return;
     }
     let (_quiet, mut buffer) = (Quiet::new(), [0u8; 512]);

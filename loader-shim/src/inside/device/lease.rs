@@ -30,9 +30,9 @@ impl Lease {
 }
 
 impl Deref for Lease {
-    type Target = Queue;
+    type Target = Arc<Queue>;
     #[inline]
-    fn deref(&self) -> &Queue {
+    fn deref(&self) -> &Arc<Queue> {
         self.0.as_ref().expect("it is taken only when the lease ends")
     }
 }

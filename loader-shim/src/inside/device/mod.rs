@@ -6,9 +6,10 @@ mod lease;
 mod queue;
 mod sampling;
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, Once, RwLock};
+use std::sync::{Arc, Once};
 
 pub use lease::Lease;
 pub use queue::{Queue, Sweep};
@@ -16,16 +17,20 @@ use rustc_hash::FxHashMap;
 pub use sampling::Sampler;
 
 use super::sys::guard::contained;
+use super::sys::lock::Lock;
 use super::write::process::Process;
+
+/// One call collects from no more queues than this, and the next goes on with others.
+const QUEUES_AT_ONCE: usize = 16;
 
 /// The queues of one process. No lock here is held during a call to the driver, whose callbacks may
 /// come back into the wrappers.
 #[derive(Default)]
 pub struct Queues {
     /// A queue's entry stays until its address is reused, since its events outlive it.
-    by_handle: RwLock<FxHashMap<u64, Arc<Queue>>>,
-    /// Those that the program still holds.
-    live: Mutex<Vec<Arc<Queue>>>,
+    by_handle: Lock<FxHashMap<u64, Arc<Queue>>>,
+    /// Those that have held an event since they were last looked at, in the order in which their turns come.
+    busy: Lock<VecDeque<Arc<Queue>>>,
     /// How many of them hold an event.
     holders: AtomicUsize,
     hides_profiling: AtomicBool,
@@ -53,7 +58,7 @@ impl Queues {
 
     /// `None` stands for a queue that is not timed, and takes the place of an older one at its address.
     pub fn add(&self, handle: u64, queue: Option<Queue>) -> Option<()> {
-        let older = self.by_handle.write().ok()?.remove(&handle);
+        let older = self.by_handle.lock()?.remove(&handle);
         older.inspect(|older| older.handle.store(0, Relaxed));
         let queue = Arc::new(queue?);
         queue.handle.store(handle, Relaxed);
@@ -61,8 +66,7 @@ impl Queues {
         // SAFETY: the handler stays loaded. It is registered after the driver's own, and so runs before them.
         AT_EXIT.call_once(|| _ = unsafe { libc::atexit(at_exit) });
         self.hides_profiling.fetch_or(queue.hides_profiling(), Relaxed);
-        self.live.lock().ok()?.push(queue.clone());
-        self.by_handle.write().ok()?.insert(handle, queue).map(drop)
+        self.by_handle.lock()?.insert(handle, queue).map(drop)
     }
 
     #[inline]
@@ -73,7 +77,7 @@ impl Queues {
     /// Looks at a queue, without a call to the driver.
     #[inline]
     pub fn with<T>(&self, handle: u64, look: impl FnOnce(&Arc<Queue>) -> T) -> Option<T> {
-        self.by_handle.read().ok()?.get(&handle).map(look)
+        self.by_handle.lock()?.get(&handle).map(look)
     }
 
     pub fn set_hidden(&self, queue: &Queue, is_hidden: bool) {
@@ -83,24 +87,40 @@ impl Queues {
 
     /// The program has let go of the queue for good.
     pub fn retire(&self, queue: &Arc<Queue>) -> Option<()> {
-        self.live.lock().ok()?.retain(|other| !Arc::ptr_eq(other, queue));
         queue.collect(self, Sweep::All);
         queue.hand_over(self)
     }
 
-    /// Collects from every queue.
+    /// The queue has begun to hold an event.
+    #[inline]
+    fn list(&self, queue: &Arc<Queue>) {
+        if !queue.is_listed.load(SeqCst) && !queue.is_listed.swap(true, SeqCst) {
+            match self.busy.lock() {
+                Some(mut busy) => busy.push_back(queue.clone()),
+                None => queue.is_listed.store(false, SeqCst),
+            }
+        }
+    }
+
+    /// Collects from the queues whose turn it is. In most programs that is every one.
     #[inline(never)]
     pub fn collect(&self, sweep: Sweep) {
         contained(|| {
-            let busy: Vec<_> = self.live.lock().ok()?.iter().filter(|queue| queue.is_holding()).cloned().collect();
-            busy.iter().for_each(|queue| _ = queue.collect(self, sweep));
+            let (mut busy, mut chosen) = (self.busy.lock()?, Vec::new());
+            let most = if sweep == Sweep::AtExit { usize::MAX } else { QUEUES_AT_ONCE };
+            for _ in 0..busy.len() {
+                let Some(queue) = (chosen.len() < most).then(|| busy.pop_front()).flatten() else { break };
+                // A thread that adds an event at this moment either is seen here, or lists the queue again.
+                queue.is_listed.store(false, SeqCst);
+                if queue.is_holding() && !queue.is_listed.swap(true, SeqCst) {
+                    chosen.push(queue.clone());
+                    busy.push_back(queue);
+                }
+            }
+            drop(busy);
+            chosen.iter().for_each(|queue| _ = queue.collect(self, sweep));
             Some(())
         });
-    }
-
-    /// Whether the tracer holds a reference to `event`.
-    pub fn holds(&self, event: u64) -> bool {
-        self.live.lock().is_ok_and(|live| live.iter().any(|queue| queue.holds(event)))
     }
 }
 

@@ -4,13 +4,14 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, OnceLock};
 
 use cltrace_schema::cl::*;
 
 use super::Queues;
 use super::events::{Ending, Held, note_endings};
 use crate::inside::attach::driver::Driver;
+use crate::inside::sys::lock::Lock;
 use crate::inside::wrap::slot;
 
 /// A program that never synchronises has its events read whenever this many more have gathered.
@@ -52,14 +53,19 @@ pub struct Queue {
     pub(super) handle: AtomicU64,
     driver: Driver,
     is_in_order: bool,
+    pub device: u64,
     is_on_cpu: bool,
+    /// Whether its driver gives the times of a command whose queue has no profiling.
+    pub answers_unasked: OnceLock<bool>,
     /// It has profiling that the program did not ask for.
     pub(super) is_hidden: AtomicBool,
     /// The property list as the program gave it, where the driver got another.
     pub asked: Option<Vec<u8>>,
     /// The references that the program holds.
     pub references: AtomicI64,
-    held: Mutex<Holdings>,
+    held: Lock<Holdings>,
+    /// It is among the busy ones of [`Queues`].
+    pub(super) is_listed: AtomicBool,
     /// The number of those events, for a look without the lock.
     len: AtomicUsize,
     /// The length at which to look for finished commands unprompted.
@@ -72,11 +78,14 @@ impl Queue {
             handle: 0.into(),
             driver,
             is_in_order: properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0,
+            device: 0,
             is_on_cpu: false,
+            answers_unasked: OnceLock::new(),
             is_hidden: (properties & CL_QUEUE_PROFILING_ENABLE == 0).into(),
             asked,
             references: 1.into(),
-            held: Mutex::default(),
+            held: Lock::default(),
+            is_listed: false.into(),
             len: 0.into(),
             next_batch: BATCH.into(),
         }
@@ -87,7 +96,7 @@ impl Queue {
     pub unsafe fn on(self, device: u64) -> Queue {
         // SAFETY: the caller's promise.
         let kind = unsafe { self.driver.value::<u64>(slot::clGetDeviceInfo, device, CL_DEVICE_TYPE) };
-        Queue { is_on_cpu: kind.is_some_and(|kind| kind & CL_DEVICE_TYPE_CPU != 0), ..self }
+        Queue { device, is_on_cpu: kind.is_some_and(|kind| kind & CL_DEVICE_TYPE_CPU != 0), ..self }
     }
 
     /// What the driver says of a queue that was made with an empty property list: drivers differ on that.
@@ -123,8 +132,9 @@ impl Queue {
         self.len.load(Relaxed) < MAX_HELD
     }
 
-    pub(super) fn holds(&self, event: u64) -> bool {
-        self.held.lock().is_ok_and(|held| held.events.iter().any(|held| held.event == event))
+    /// Whether the tracer holds a reference to `event`.
+    pub fn holds(&self, event: u64) -> bool {
+        self.held.lock().is_some_and(|held| held.events.iter().rev().any(|held| held.event == event))
     }
 
     /// Takes over a reference to a command's event, or adds one if the program keeps its own.
@@ -132,12 +142,12 @@ impl Queue {
     ///
     /// # Safety
     /// The driver has just made `event`.
-    pub unsafe fn hold(&self, queues: &Queues, event: u64, is_shared: bool) -> Option<u64> {
+    pub unsafe fn hold(self: &Arc<Queue>, queues: &Queues, event: u64, is_shared: bool) -> Option<u64> {
         // SAFETY: the caller's promise.
         if is_shared && unsafe { self.driver.call(slot::clRetainEvent, &[event]) } != CL_SUCCESS {
             return None;
         }
-        let mut held = self.held.lock().ok()?;
+        let mut held = self.held.lock()?;
         if held.numbers.is_empty() {
             let first = queues.numbers.fetch_add(NUMBERS, Relaxed) + 1;
             held.numbers = first..first + NUMBERS;
@@ -145,11 +155,13 @@ impl Queue {
         let number = held.numbers.next()?;
         held.events.push_back(Held { event, number });
         self.recount(queues, &held);
+        drop(held);
+        queues.list(self);
         Some(number)
     }
 
     #[inline]
-    fn recount(&self, queues: &Queues, held: &MutexGuard<Holdings>) {
+    fn recount(&self, queues: &Queues, held: &Holdings) {
         let (before, after) = (self.len.load(Relaxed), held.events.len());
         self.len.store(after, Relaxed);
         match (before, after) {
@@ -160,7 +172,7 @@ impl Queue {
     }
 
     /// Collects once enough has gathered. The batch grows with the backlog, to keep the cost linear.
-    pub fn collect_if_due(&self, queues: &Queues) -> Option<()> {
+    pub fn collect_if_due(self: &Arc<Queue>, queues: &Queues) -> Option<()> {
         if self.len.load(Relaxed) >= self.next_batch.load(Relaxed) {
             self.collect(queues, Sweep::Quick)?;
             // Only its status reveals a failed command, and so what is stuck behind it.
@@ -174,18 +186,16 @@ impl Queue {
     }
 
     /// Writes a note for each finished command that the sweep finds, and releases its event.
-    pub fn collect(&self, queues: &Queues, sweep: Sweep) -> Option<()> {
+    pub fn collect(self: &Arc<Queue>, queues: &Queues, sweep: Sweep) -> Option<()> {
         let patience = match sweep {
             Sweep::BeforeWait if !self.is_on_cpu => return Some(()),
             _ if self.is_in_order => 1,
             Sweep::Quick | Sweep::BeforeWait | Sweep::AfterWait => LOOKAHEAD,
             Sweep::All | Sweep::AtExit => usize::MAX,
         };
-        // `exit` may come from a signal handler that has interrupted a holder of the lock.
-        let lock = || if sweep == Sweep::AtExit { self.held.try_lock().ok() } else { self.held.lock().ok() };
         let (mut unfinished, mut most) = (Vec::new(), FIRST_HANDFUL);
         while self.is_holding() && unfinished.len() < patience {
-            let mut held = lock()?;
+            let mut held = self.held.lock()?;
             let (mut handful, count) = ([Held::default(); HANDFUL], held.events.len().min(most));
             handful.iter_mut().zip(held.events.drain(..count)).for_each(|(place, taken)| *place = taken);
             self.recount(queues, &held);
@@ -197,9 +207,11 @@ impl Queue {
         if unfinished.is_empty() {
             self.next_batch.store(BATCH, Relaxed);
         } else {
-            let mut held = lock()?;
+            let mut held = self.held.lock()?;
             unfinished.into_iter().rev().for_each(|again| held.events.push_front(again));
             self.recount(queues, &held);
+            drop(held);
+            queues.list(self);
         }
         Some(())
     }
@@ -230,7 +242,7 @@ impl Queue {
     /// Leaves the unfinished commands to callbacks. No later call will name this queue, and its events
     /// would keep it and its context alive.
     pub(super) fn hand_over(&self, queues: &Queues) -> Option<()> {
-        let mut held = self.held.lock().ok()?;
+        let mut held = self.held.lock()?;
         let rest = std::mem::take(&mut held.events);
         self.recount(queues, &held);
         drop(held);

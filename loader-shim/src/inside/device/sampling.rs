@@ -1,11 +1,11 @@
 //! Chooses the commands to time under `--device-timing 1/N`.
 
-use std::sync::Mutex;
-
 use rustc_hash::FxHashMap;
 
+use crate::inside::sys::lock::Lock;
+
 #[derive(Default)]
-pub struct Sampler(Mutex<State>);
+pub struct Sampler(Lock<State>);
 
 #[derive(Default)]
 struct State {
@@ -16,7 +16,7 @@ struct State {
 
 impl Sampler {
     pub fn name_kernel(&self, kernel: u64, name: &[u8]) {
-        if let Ok(mut state) = self.0.lock() {
+        if let Some(mut state) = self.0.lock() {
             state.names.insert(kernel, xxhash_rust::xxh3::xxh3_64(name));
         }
     }
@@ -24,7 +24,7 @@ impl Sampler {
     /// Takes the first of each kernel or other `function`, then one in each run of `one_in`. Its place
     /// in the run varies, so that a program with the same period is sampled fairly.
     pub fn takes(&self, one_in: u32, function: u16, kernel: Option<u64>) -> bool {
-        let Ok(mut state) = self.0.lock() else { return false };
+        let Some(mut state) = self.0.lock() else { return false };
         let kind = kernel.map_or(function.into(), |kernel| state.names.get(&kernel).copied().unwrap_or(kernel));
         let count = state.counts.entry(kind).or_insert(0);
         *count += 1;

@@ -8,6 +8,7 @@ use super::includes;
 use crate::inside::attach::driver::Driver;
 use crate::inside::device::Queues;
 use crate::inside::options::OPTIONS;
+use crate::inside::sys::zeros;
 use crate::inside::wrap::memory::{Memory, read_word};
 use crate::inside::wrap::{Call, Returned, slot};
 
@@ -97,7 +98,7 @@ pub unsafe fn build(driver: Driver, call: &Call, returned: &Returned) -> Option<
             | CL_INVALID_BINARY
     );
     (has_begun && program != 0).then_some(())?;
-    let options = Memory::unproven(call.thread).string(call.args[call.plan.options?], 1 << 20).unwrap_or_default();
+    let options = Memory::unproven(call).string(call.args[call.plan.options?], 1 << 20).unwrap_or_default();
     // SAFETY: the driver has accepted the program.
     unsafe {
         // A build with a callback may still be running, and a query could wait for it. The callback
@@ -149,7 +150,7 @@ unsafe fn binaries(driver: Driver, program: u64, devices: &[u64]) -> Option<Vec<
     // SAFETY: the caller's promise, and each buffer is as large as the driver has asked for.
     unsafe {
         let sizes = handles(driver, slot::clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES);
-        let mut binaries: Vec<_> = sizes.iter().map(|size| vec![0u8; *size as usize]).collect();
+        let mut binaries: Vec<_> = sizes.iter().map(|size| zeros(*size as usize)).collect::<Option<_>>()?;
         let pointers: Vec<_> = binaries.iter_mut().map(|binary| binary.as_mut_ptr()).collect();
         let args = [program, CL_PROGRAM_BINARIES.into(), 8 * pointers.len() as u64, pointers.as_ptr() as u64];
         (driver.call(slot::clGetProgramInfo, &args) == CL_SUCCESS).then_some(())?;
@@ -162,7 +163,7 @@ pub unsafe fn kernels(driver: Driver, call: &Call, returned: &Returned) -> Optio
     let made = match *call.args {
         _ if returned.status != CL_SUCCESS => return None,
         // SAFETY: `clCreateKernelsInProgram` has filled this much of its array.
-        [_, capacity, array, _] => unsafe { Memory::proven() }
+        [_, capacity, array, _] => unsafe { Memory::proven(call) }
             .bytes(array, 8 * capacity.min(returned.filled) as usize)?
             .chunks(8)
             .map(word)

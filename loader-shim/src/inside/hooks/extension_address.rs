@@ -26,7 +26,7 @@ impl Hook for ExtensionAddress {
         let address = returned.result as usize;
         let _quiet = Quiet::new();
         if address == 0 && name != 0 {
-            let name = Memory::unproven(call.thread).string(name, 64);
+            let name = Memory::unproven(call).string(name, 64);
             returned.result = name.and_then(|name| markers::function(&name)).map_or(0, |function| function as u64);
         }
         // A loader that hands out its own exports hands out the shim's, which already record.

@@ -1,11 +1,14 @@
 //! Keeps device timing from showing. A queue's added profiling is hidden, and since a held event
 //! keeps its queue, context and buffers alive, finished ones go before any release or count.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use cltrace_schema::cl::*;
 
 use super::Hook;
 use crate::inside::attach::driver::Driver;
-use crate::inside::device::{Queues, Sweep};
+use crate::inside::device::{Queue, Queues, Sweep};
 use crate::inside::sys::answer;
 use crate::inside::sys::guard::contained;
 use crate::inside::wrap::{Call, Returned, slot};
@@ -106,7 +109,8 @@ impl Hook for EventInfo {
     unsafe fn after(&mut self, call: &Call, returned: &mut Returned) {
         if let (&[event, name, (4..), value @ (1..), _], CL_SUCCESS) = (call.args, returned.status)
             && name == CL_EVENT_REFERENCE_COUNT.into()
-            && Queues::holding().is_some_and(|queues| queues.holds(event))
+            // SAFETY: the driver has just accepted the event.
+            && Queues::holding().and_then(|queues| unsafe { queue_of(queues, event) }).is_some_and(|queue| queue.holds(event))
         {
             // SAFETY: the driver has just written the count there.
             unsafe { change::<u32>(value, |count| count.saturating_sub(1)) };
@@ -138,14 +142,53 @@ impl Hook for ProfilingInfo {
         passed: [u64; N],
         driver: impl Fn([u64; N]) -> u64,
     ) -> u64 {
-        let is_hidden = |queues: &Queues| {
-            // SAFETY: the program is giving the same event to the same driver.
-            let queue = unsafe { Driver::known()?.value(slot::clGetEventInfo, call.args[0], CL_EVENT_COMMAND_QUEUE) }?;
-            queues.with(queue, |queue| queue.hides_profiling())
+        // SAFETY: the program is giving the same event to the same driver.
+        let is_hidden = |queues| unsafe {
+            let queue = queue_of(queues, call.args[0]).filter(|queue| queue.hides_profiling())?;
+            if queue.answers_unasked.get().is_none() {
+                let _ = queue.answers_unasked.set(answers_unasked(call.args[0], queue.device).unwrap_or(false));
+            }
+            Some(queue.answers_unasked.get() == Some(&false))
         };
         match Queues::hiding().and_then(|queues| contained(|| is_hidden(queues))) {
             Some(true) => CL_PROFILING_INFO_NOT_AVAILABLE as u64,
             _ => driver(passed),
         }
+    }
+}
+
+/// # Safety
+/// The driver may be given `event`.
+unsafe fn queue_of(queues: &Queues, event: u64) -> Option<Arc<Queue>> {
+    // SAFETY: the caller's promise.
+    queues.get(unsafe { Driver::known()?.value(slot::clGetEventInfo, event, CL_EVENT_COMMAND_QUEUE) }?)
+}
+
+/// The specification has a driver refuse the times of a command whose queue has no profiling, but rusticl and
+/// Oclgrind give them. This finds out with a marker in a queue of the tracer's own.
+///
+/// # Safety
+/// `event` is live, and `device` is that of its queue.
+unsafe fn answers_unasked(event: u64, device: u64) -> Option<bool> {
+    const POLLS: usize = 1000;
+    let (driver, mut marker) = (Driver::known()?, 0u64);
+    // SAFETY: the caller's promise, and the queue and the marker are each released once, after their last use.
+    unsafe {
+        let context = driver.value(slot::clGetEventInfo, event, CL_EVENT_CONTEXT)?;
+        let queue = driver.create(slot::clCreateCommandQueue, &[context, device])?;
+        driver.call(slot::clEnqueueMarker, &[queue, &raw mut marker as u64]);
+        // A wait could deadlock in a callback.
+        driver.call(slot::clFlush, &[queue]);
+        let is_over = || {
+            driver.value::<i32>(slot::clGetEventInfo, marker, CL_EVENT_COMMAND_EXECUTION_STATUS) <= Some(CL_COMPLETE)
+        };
+        let answers = (marker != 0).then(|| {
+            (0..POLLS).take_while(|_| !is_over()).for_each(|_| std::thread::sleep(Duration::from_micros(100)));
+            let end = driver.value::<u64>(slot::clGetEventProfilingInfo, marker, CL_PROFILING_COMMAND_END);
+            driver.call(slot::clReleaseEvent, &[marker]);
+            end.is_some()
+        });
+        driver.call(slot::clReleaseCommandQueue, &[queue]);
+        answers
     }
 }

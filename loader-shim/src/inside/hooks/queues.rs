@@ -37,11 +37,8 @@ impl CreateQueue {
             self.queue = Some(Queue::new(driver, given, None));
             return Some(given | CL_QUEUE_PROFILING_ENABLE);
         }
-        let asked = if given == 0 {
-            Vec::new()
-        } else {
-            capture::properties(&Memory::unproven(call.thread), given)?.into_owned()
-        };
+        let asked =
+            if given == 0 { Vec::new() } else { capture::properties(&Memory::unproven(call), given)?.into_owned() };
         let mut entries = properties::entries(&asked.chunks(8).map(word).collect::<Vec<_>>());
         let key = CL_QUEUE_PROPERTIES.into();
         if entries.iter().all(|(other, _)| *other != key) {

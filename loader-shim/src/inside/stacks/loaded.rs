@@ -1,11 +1,12 @@
 //! The modules that the dynamic linker has loaded.
 
-use std::cell::UnsafeCell;
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ops::{ControlFlow, Range};
 use std::sync::atomic::AtomicU64;
 
 use cltrace_schema::format::bytes::word;
+
+use crate::inside::sys::fork;
 
 pub struct Loaded {
     /// Empty for the executable.
@@ -18,27 +19,7 @@ pub struct Loaded {
 /// Changes whenever what a writer knows of addresses may have gone stale.
 pub static GENERATION: AtomicU64 = AtomicU64::new(0);
 
-/// Held during a walk and across `fork`. glibc does not free its own lock on the list in a child, so
-/// a fork in the middle of a walk would leave the child unable to load anything.
-struct WalkLock(UnsafeCell<libc::pthread_mutex_t>);
-// SAFETY: a pthread mutex is made to be shared.
-unsafe impl Sync for WalkLock {}
-static WALK: WalkLock = WalkLock(UnsafeCell::new(libc::PTHREAD_MUTEX_INITIALIZER));
-
-/// # Safety
-/// The thread calls [`release`] next, and takes no signal in between.
-pub unsafe extern "C" fn hold() {
-    // SAFETY: the mutex is initialised.
-    unsafe { libc::pthread_mutex_lock(WALK.0.get()) };
-}
-
-/// # Safety
-/// The thread called [`hold`].
-pub unsafe extern "C" fn release() {
-    // SAFETY: the caller's promise.
-    unsafe { libc::pthread_mutex_unlock(WALK.0.get()) };
-}
-
+/// glibc does not free its lock on the list in a forked child, which could then load nothing.
 fn walk<T>(mut visit: impl FnMut(&libc::dl_phdr_info) -> ControlFlow<T>) -> Option<T> {
     type Visit<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> bool;
     unsafe extern "C" fn each(info: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
@@ -50,12 +31,8 @@ fn walk<T>(mut visit: impl FnMut(&libc::dl_phdr_info) -> ControlFlow<T>) -> Opti
         found = visit(info).break_value();
         found.is_some()
     };
-    // SAFETY: `each` reads the pointer as what it is, and callers have blocked signals.
-    unsafe {
-        hold();
-        libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast());
-        release();
-    }
+    // SAFETY: `each` reads the pointer as what it is.
+    fork::postpone_during(|| unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast()) });
     found
 }
 
@@ -70,6 +47,42 @@ pub fn containing(address: usize) -> Option<Loaded> {
             if range(info).contains(&address) { ControlFlow::Break(describe(info)) } else { ControlFlow::Continue(()) }
         },
     )
+}
+
+/// Runs `work` while no module can be unloaded, in any namespace.
+pub fn while_frozen<T>(work: impl FnOnce() -> T) -> Option<T> {
+    let mut work = Some(work);
+    walk(|_| ControlFlow::Break(work.take().map(|work| work())))?
+}
+
+/// A module's `.eh_frame_hdr`, and the way to the `.eh_frame` that it points to.
+#[cfg(target_arch = "x86_64")]
+pub struct UnwindTables<'a> {
+    pub index: &'a [u8],
+    module: &'a libc::dl_phdr_info,
+}
+
+#[cfg(target_arch = "x86_64")]
+impl<'a> UnwindTables<'a> {
+    /// The module's bytes from `start` to the end of their segment.
+    pub fn from(&self, start: usize) -> Option<&'a [u8]> {
+        let segment = segments(self.module, libc::PT_LOAD).find(|segment| segment.contains(&start))?;
+        // SAFETY: the segment is loaded, and stays so for as long as its description is borrowed.
+        Some(unsafe { std::slice::from_raw_parts(start as *const u8, segment.end - start) })
+    }
+}
+
+/// Runs `work` on the tables of the module that holds `address`, which cannot be unloaded meanwhile.
+#[cfg(target_arch = "x86_64")]
+pub fn with_unwind_tables<T>(address: usize, mut work: impl FnMut(UnwindTables) -> Option<T>) -> Option<T> {
+    let mut look = |module: &libc::dl_phdr_info| {
+        let start = segments(module, libc::PT_GNU_EH_FRAME).next()?.start;
+        work(UnwindTables { index: UnwindTables { index: &[], module }.from(start)?, module })
+    };
+    walk(|module| match segments(module, libc::PT_LOAD).any(|segment| segment.contains(&address)) {
+        true => ControlFlow::Break(look(module)),
+        false => ControlFlow::Continue(()),
+    })?
 }
 
 pub fn all() -> Vec<Loaded> {

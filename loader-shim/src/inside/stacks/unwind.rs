@@ -4,10 +4,11 @@
 //! places where return addresses lay are remembered, as a tree: from one site and depth, each
 //! address found says where the next one lies. Only a path that leaves the tree is unwound.
 
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 
 use rustc_hash::FxHashMap;
 
+use super::frames::{self, Frame};
 use crate::inside::attach::library;
 use crate::inside::sys::guard::Quiet;
 use crate::inside::write::process::Process;
@@ -57,21 +58,21 @@ impl Unwinder {
         }
 
         let quiet = Quiet::new();
-        let slots = unwind(site);
-        let addresses: Vec<_> = slots.iter().map(|(address, _)| *address).collect();
+        let slots = unwind(site, live.clone());
+        let addresses: Vec<_> = slots.iter().map(|frame| frame.address).collect();
         let id = process.stack(&quiet, &addresses)?;
-        // A signal's frame, or a processor with a link register, keeps its address elsewhere.
-        if !slots.is_empty() && slots.iter().all(|(address, place)| read(*place) == Some(*address)) {
+        // A fiber's stack is not known to be readable, so a path on it is unwound each time.
+        if !slots.is_empty() && slots.iter().all(|frame| read(frame.place) == Some(frame.address)) {
             self.remember(root, &slots, id);
         }
         Some(id)
     }
 
-    fn remember(&mut self, mut key: (usize, usize), slots: &[(usize, usize)], id: u32) {
+    fn remember(&mut self, mut key: (usize, usize), slots: &[Frame], id: u32) {
         if self.steps.len() >= MAX_STEPS {
             self.forget();
         }
-        for &(address, place) in slots {
+        for &Frame { address, place } in slots {
             let node = match self.steps.get(&key) {
                 Some(&Step::Read { place: known, node }) if known == place => node,
                 _ => {
@@ -87,17 +88,13 @@ impl Unwinder {
 }
 
 /// The frames outside the shim, which has some in the middle too when a callback made the call.
-fn unwind(site: usize) -> Vec<(usize, usize)> {
-    let mut slots = Vec::with_capacity(32);
-    // SAFETY: on Linux this is `_Unwind_Backtrace`, which threads may call at once.
-    unsafe {
-        backtrace::trace_unsynchronized(|frame| {
-            let address = frame.ip() as usize;
-            if address != 0 && !library::is_own(address) {
-                slots.push((address, (frame.sp() as usize).wrapping_sub(8)));
-            }
-            slots.len() < MAX_FRAMES
-        });
-    }
-    if slots.is_empty() && site != 0 { vec![(site, 0)] } else { slots }
+fn unwind(site: usize, live: Range<usize>) -> Vec<Frame> {
+    let mut found = Vec::with_capacity(32);
+    frames::walk(live, |frame| {
+        if !library::is_own(frame.address) {
+            found.push(frame);
+        }
+        if found.len() < MAX_FRAMES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    });
+    if found.is_empty() && site != 0 { vec![Frame { address: site, place: 0 }] } else { found }
 }

@@ -4,6 +4,7 @@ use cltrace_schema::cl::*;
 use cltrace_schema::format::evidence::ImageShape;
 
 use crate::inside::attach::driver::Driver;
+use crate::inside::sys::zeros;
 use crate::inside::wrap::slot;
 
 /// Some device memory: a range of a buffer, a whole image, or a range of shared memory.
@@ -68,9 +69,7 @@ impl Reader {
     /// # Safety
     /// The span is of live memory of the reader's context.
     pub unsafe fn read(&self, span: Span) -> Option<Vec<u8>> {
-        let (&Reader { driver, context, queue }, mut bytes) = (self, Vec::<u8>::new());
-        bytes.try_reserve_exact(span.size as usize).ok()?;
-        bytes.resize(span.size as usize, 0);
+        let (&Reader { driver, context, queue }, mut bytes) = (self, zeros(span.size as usize)?);
         let host = bytes.as_mut_ptr() as u64;
         // SAFETY: the caller's promise. `bytes` has the span's size, and each read blocks.
         unsafe {

@@ -38,7 +38,7 @@ pub fn before(call: &Call, process: &Process) -> Option<Launch> {
     else {
         return None;
     };
-    let inventory = || process.steering.inventory.lock().ok();
+    let inventory = || process.steering.inventory.lock();
     let kernel = inventory().filter(|inventory| inventory.is_live(queue, Kind::Queue))?.kernels.get(&handle)?.clone();
     let driver = Driver::beside(call)?;
     // SAFETY: the inventory has the queue and the kernel as live.
@@ -98,7 +98,7 @@ pub unsafe fn after(call: &Call, Launch { reader, storages, outputs }: Launch) -
 
 impl Subject<'_> {
     fn ask<T>(&self, question: impl FnOnce(&Inventory) -> Option<T>) -> Option<T> {
-        question(&*self.process.steering.inventory.lock().ok()?)
+        question(&*self.process.steering.inventory.lock()?)
     }
 
     /// The memory that an argument leads to, and the object or allocation that this lies in.
@@ -220,7 +220,7 @@ impl Subject<'_> {
         let sizes = |address| match address {
             0 => Some(Vec::new()),
             _ => Some(
-                Memory::unproven(self.call.thread)
+                Memory::unproven(self.call)
                     .bytes(address, 8 * dimensions.min(3) as usize)?
                     .chunks(8)
                     .map(word)

@@ -91,8 +91,8 @@ pub unsafe fn observe(call: &Call, returned: &Returned, driver: Driver, process:
         unsafe { clear(driver, call.args[0], made) };
     }
     // SAFETY: the driver has just read or written what is asked of this.
-    let memory = unsafe { Memory::proven() };
-    let inventory = &mut *process.steering.inventory.lock().ok()?;
+    let memory = unsafe { Memory::proven(call) };
+    let inventory = &mut *process.steering.inventory.lock()?;
     match (kind, call.plan.slot, call.args) {
         (Some(Kind::Other), ..) => _ = inventory.objects.remove(&made),
         (Some(kind), ..) => {

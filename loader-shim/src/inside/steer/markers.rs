@@ -6,8 +6,7 @@ use cltrace_schema::format::calls::Cell;
 
 use super::window;
 use crate::inside::sys::guard::contained;
-use crate::inside::thread::Thread;
-use crate::inside::wrap::memory::Memory;
+use crate::inside::wrap::memory::read_string;
 use crate::inside::wrap::{note, notes};
 use crate::inside::write::process::Process;
 
@@ -32,8 +31,7 @@ extern "C" fn push_range(name: *const c_char) {
     contained(|| {
         let is_open = window::is_open(Process::current()?);
         RECORDED.set(RECORDED.get() << 1 | u128::from(is_open));
-        let text =
-            is_open.then(|| Memory::unproven(Thread::current()).string(name as u64, MAX_NAME))?.unwrap_or_default();
+        let text = is_open.then(|| read_string(name as u64, MAX_NAME))?.unwrap_or_default();
         notes::write(note::RANGE_BEGAN, &[name as u64], &[Cell::Bytes(&text[..text.len().min(MAX_NAME)])], 0);
         Some(())
     });

@@ -10,7 +10,6 @@ mod waits;
 pub mod window;
 
 use std::ffi::CString;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
@@ -23,6 +22,7 @@ use super::attach::driver::Driver;
 use super::options::OPTIONS;
 use super::sys::errand::Errand;
 use super::sys::guard::{Quiet, contained};
+use super::sys::lock::Lock;
 use super::sys::message;
 use super::wrap::{Call, Plan, ROWS, Returned, note, notes, slow};
 use super::write::process::Process;
@@ -62,11 +62,11 @@ pub struct Steered {
 pub struct State {
     window: window::Window,
     /// How many calls each function that has a fault has had.
-    calls: Mutex<FxHashMap<u16, u64>>,
+    calls: Lock<FxHashMap<u16, u64>>,
     /// User events and semaphores that only the program can complete.
     obstacles: AtomicU64,
-    sources: Mutex<FxHashMap<u64, programs::Source>>,
-    inventory: Mutex<inventory::Inventory>,
+    sources: Lock<FxHashMap<u64, programs::Source>>,
+    inventory: Lock<inventory::Inventory>,
 }
 
 #[inline(always)]
@@ -129,7 +129,7 @@ pub fn before(call: &Call, passed: &mut [u64]) -> Option<Box<Steered>> {
 fn fault(plan: &Plan, process: &Process) -> Option<i32> {
     let mut faults = OPTIONS.faults.iter().filter(|fault| fault.function == name(plan)).peekable();
     faults.peek()?;
-    let mut calls = process.steering.calls.lock().ok()?;
+    let mut calls = process.steering.calls.lock()?;
     let count = calls.entry(plan.id).and_modify(|count| *count += 1).or_insert(1);
     faults.find(|fault| fault.nth.is_none_or(|nth| nth == *count)).map(|fault| fault.status)
 }

@@ -40,9 +40,9 @@ pub fn before(call: &Call, passed: &mut [u64], steered: &mut Steered) -> Option<
             let own = if call.args[at] == 0 {
                 Default::default()
             } else {
-                Memory::unproven(call.thread).string(call.args[at], MAX_BLOB)?
+                Memory::unproven(call).string(call.args[at], MAX_BLOB)?
             };
-            let source = steered.process.steering.sources.lock().ok()?.get(&call.args[0]).copied();
+            let source = steered.process.steering.sources.lock()?.get(&call.args[0]).copied();
             let edited = source.and_then(|source| read(format!("{}.options", file_key(source.hash, Some(&own)))));
             // An editor may have spread the options over several lines.
             let one_line = |text: &[u8]| String::from_utf8_lossy(text).trim().replace("\r\n", " ").replace('\n', " ");
@@ -72,7 +72,7 @@ pub fn before(call: &Call, passed: &mut [u64], steered: &mut Steered) -> Option<
 
 /// A new object takes the place of whatever program had its address.
 pub fn after(steered: &Steered, returned: &Returned) -> Option<()> {
-    let mut sources = steered.process.steering.sources.lock().ok().filter(|_| returned.result != 0)?;
+    let mut sources = steered.process.steering.sources.lock().filter(|_| returned.result != 0)?;
     match steered.source {
         Some(source) => sources.insert(returned.result, source),
         None => sources.remove(&returned.result),
@@ -88,7 +88,7 @@ fn replace(steered: &mut Steered, text: Vec<u8>) -> Option<&u64> {
 }
 
 fn joined_source(call: &Call) -> Option<Vec<u8>> {
-    let (&[_, count, strings, lengths, _], memory) = (call.args, Memory::unproven(call.thread)) else { return None };
+    let (&[_, count, strings, lengths, _], memory) = (call.args, Memory::unproven(call)) else { return None };
     let lengths = if lengths == 0 { Default::default() } else { memory.bytes(lengths, 8 * count as usize)? };
     let mut joined = Vec::new();
     for (index, address) in memory.bytes(strings, 8 * count as usize)?.chunks(8).map(word).enumerate() {

@@ -6,11 +6,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use crate::inside::write::process::Process;
 
 /// Puts `errno` back when it is dropped. Drivers set it even on success, and the program sees theirs.
-struct KeepErrno(i32);
+pub struct KeepErrno(i32);
 
 impl KeepErrno {
     #[inline]
-    fn new() -> KeepErrno {
+    pub fn new() -> KeepErrno {
         // SAFETY: the location is this thread's `errno`.
         KeepErrno(unsafe { *libc::__errno_location() })
     }
@@ -44,7 +44,9 @@ impl Quiet {
         // SAFETY: each set is filled before it is read.
         unsafe {
             libc::sigfillset(all.as_mut_ptr());
-            libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), signals.as_mut_ptr());
+            // The kernel would end the process for a fault with this one blocked, and `truncation` handles that.
+            libc::sigdelset(all.as_mut_ptr(), libc::SIGBUS);
+            libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), signals.as_mut_ptr());
             pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut cancel_state);
             Quiet { signals: signals.assume_init(), cancel_state, _errno }
         }
@@ -67,12 +69,14 @@ impl Drop for Quiet {
     }
 }
 
-/// Runs a slow path. It leaves `errno` alone, and a panic stops the recording, not the program.
+/// Runs a slow path. It leaves `errno` alone, and a panic stops the recording, not the program. If the process
+/// dies meanwhile, the trace shows that the tracer's own code was running.
 #[inline]
 pub fn contained<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
     let _errno = KeepErrno::new();
+    let _busy = Process::attached().map(|process| process.activity.mark());
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
-        Process::attached()?.stop(&std::io::Error::from_raw_os_error(libc::ENOTRECOVERABLE));
+        let _ = catch_unwind(Process::stop_for_panic);
         None
     })
 }

@@ -2,11 +2,24 @@
 
 pub mod clock;
 pub mod errand;
+pub mod fork;
 pub mod guard;
+mod heap;
 mod keep;
+pub mod lock;
 pub mod message;
+pub mod trouble;
+pub mod truncation;
 
 pub use keep::keep;
+
+/// `None` when there is no memory for so many, where `vec!` would end the process.
+pub fn zeros(count: usize) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(count).ok()?;
+    bytes.resize(count, 0);
+    Some(bytes)
+}
 
 /// Answers a `clGet*Info` query with `bytes`, and returns its status.
 ///

@@ -86,8 +86,8 @@ pub struct Capture<'a> {
 }
 
 impl Capture<'_> {
-    /// `None` when the recording has stopped. What is borrowed lasts until the call returns.
-    pub fn read(&mut self, pointee: &Pointee, memory: Memory) -> Option<Held<'static>> {
+    /// `None` when the recording has stopped.
+    pub fn read<'m>(&mut self, pointee: &Pointee, memory: Memory<'m>) -> Option<Held<'m>> {
         let address = self.call.args[pointee.param as usize];
         if address == 0 {
             return Some(Held::Absent);
@@ -156,7 +156,7 @@ impl Capture<'_> {
 }
 
 /// A property list with its terminator.
-pub fn properties(memory: &Memory, address: u64) -> Option<Cow<'static, [u8]>> {
+pub fn properties<'m>(memory: &Memory<'m>, address: u64) -> Option<Cow<'m, [u8]>> {
     let mut words: Vec<u64> = Vec::new();
     let mut awaited = Awaited::Key;
     while words.len() < MAX_PROPERTIES && awaited != Awaited::Nothing {
@@ -168,7 +168,7 @@ pub fn properties(memory: &Memory, address: u64) -> Option<Cow<'static, [u8]>> {
 }
 
 /// A wait list that the driver has not accepted, if all of it looks like handles and so is no other data.
-fn long_wait_list(memory: &Memory, address: u64, len: usize) -> Option<Cow<'static, [u8]>> {
+fn long_wait_list<'m>(memory: &Memory<'m>, address: u64, len: usize) -> Option<Cow<'m, [u8]>> {
     let is_handle = |value: u64| (1 << 16..1 << 48).contains(&value) && value.is_multiple_of(8);
     memory.bytes(address, len.min(8 * MAX_WAITED_FOR)).filter(|bytes| bytes.chunks(8).map(word).all(is_handle))
 }

@@ -6,33 +6,40 @@
 
 use std::borrow::Cow;
 use std::ffi::CStr;
+use std::marker::PhantomData;
 use std::ops::Range;
 
 use cltrace_schema::format::bytes::word;
 
-use crate::inside::thread::Thread;
+use super::Call;
 
 /// A copy grows by this much at a time, so a wild length fails before it has cost much.
 const STEP: usize = 1 << 20;
 /// No page is smaller, so a read that stays inside one of these is all readable or not at all.
 const PAGE: u64 = 4096;
 
-pub struct Memory {
+/// The tracer's own frames take less of the stack than this.
+#[cfg(target_arch = "x86_64")]
+const OWN_FRAMES: usize = 64 << 10;
+
+/// What it lends is the program's, and lasts only as long as the call.
+pub struct Memory<'call> {
     readable: Range<usize>,
     /// The driver has accepted the call.
     is_proven: bool,
+    call: PhantomData<&'call ()>,
 }
 
-impl Memory {
+impl<'call> Memory<'call> {
     /// # Safety
-    /// Only what the driver has just read or written is asked for, and is used before the call returns.
-    pub unsafe fn proven() -> Memory {
-        Memory { readable: 0..usize::MAX, is_proven: true }
+    /// Only what the driver has just read or written is asked for.
+    pub unsafe fn proven(_call: &'call Call) -> Memory<'call> {
+        Memory { readable: 0..usize::MAX, is_proven: true, call: PhantomData }
     }
 
     #[inline]
-    pub fn unproven(thread: &Thread) -> Memory {
-        Memory { readable: thread.live_stack(), is_proven: false }
+    pub fn unproven(call: &'call Call) -> Memory<'call> {
+        Memory { readable: call.thread.live_stack(), is_proven: false, call: PhantomData }
     }
 
     pub fn is_proven(&self) -> bool {
@@ -42,12 +49,12 @@ impl Memory {
     /// For an input that starts at `address`. Success shows that the driver has read its start, but the driver may
     /// stop sooner than the arguments say: at the end of a property list's last value, or at the size of a kernel's
     /// parameter. So only the first page is read directly.
-    pub fn for_input(self, address: u64) -> Memory {
+    pub fn for_input(self, address: u64) -> Memory<'call> {
         let page = (address - address % PAGE) as usize;
         if self.is_proven { Memory { readable: page..page.saturating_add(PAGE as usize), ..self } } else { self }
     }
 
-    pub fn bytes(&self, address: u64, len: usize) -> Option<Cow<'static, [u8]>> {
+    pub fn bytes(&self, address: u64, len: usize) -> Option<Cow<'call, [u8]>> {
         let start = address as usize;
         if !self.readable.contains(&start) || len > self.readable.end - start {
             let copy = copy(address, len);
@@ -55,13 +62,12 @@ impl Memory {
                 return copy.map(Cow::Owned);
             }
         }
-        // SAFETY: the range is readable, or the driver has accepted it and there is no other way to read it. The
-        // wrapper is done with it before it returns.
+        // SAFETY: the range is readable, or the driver has accepted it and there is no other way to read it.
         Some(unsafe { std::slice::from_raw_parts(start as *const u8, len) }.into())
     }
 
     /// A C string without its terminator, cut at `limit`.
-    pub fn string(&self, address: u64, limit: usize) -> Option<Cow<'static, [u8]>> {
+    pub fn string(&self, address: u64, limit: usize) -> Option<Cow<'call, [u8]>> {
         if self.is_proven() {
             // SAFETY: the driver has read the string.
             let bytes = unsafe { CStr::from_ptr(address as *const _) }.to_bytes();
@@ -80,12 +86,27 @@ impl Memory {
     }
 }
 
-pub fn read_bytes(address: u64, len: usize) -> Option<Cow<'static, [u8]>> {
-    Memory { readable: 0..0, is_proven: false }.bytes(address, len)
+pub fn read_bytes(address: u64, len: usize) -> Option<Vec<u8>> {
+    copy(address, len)
+}
+
+/// A C string without its terminator, cut at `limit`.
+pub fn read_string(address: u64, limit: usize) -> Option<Vec<u8>> {
+    Memory { readable: 0..0, is_proven: false, call: PhantomData }.string(address, limit).map(Cow::into_owned)
 }
 
 pub fn read_word(address: u64) -> Option<u64> {
     read_bytes(address, 8).map(|bytes| word(&bytes))
+}
+
+/// `live` is the part of this thread's stack that lies above the caller.
+#[cfg(target_arch = "x86_64")]
+pub fn read_stack_word(live: &Range<usize>, address: u64) -> Option<u64> {
+    // The unwinder's own frames lie below that part, and on a fiber there is none.
+    let own = &raw const address as usize;
+    let readable =
+        own..if live.start.wrapping_sub(own) < OWN_FRAMES { live.end } else { own.next_multiple_of(PAGE as usize) };
+    Memory { readable, is_proven: false, call: PhantomData }.bytes(address, 8).map(|bytes| word(&bytes))
 }
 
 /// A sandbox may forbid the system call. A failed copy then says nothing about the address.

@@ -32,7 +32,7 @@ pub fn enter_with_inputs(call: &Call, kept: &mut Option<Box<Inputs>>) -> Option<
         let mut inputs = Box::<Inputs>::default();
         let mut capture = Capture { call, writer, filled: 0 };
         for (input, pointee) in inputs.iter_mut().zip(call.plan.pointees).filter(|(_, pointee)| !pointee.out) {
-            *input = capture.read(pointee, Memory::unproven(call.thread))?.into_owned();
+            *input = capture.read(pointee, Memory::unproven(call))?.into_owned();
         }
         let cells = cells(&inputs);
         let mut entered = writer.enter(call, call.plan.room() + tail_bound(&cells), None)?;
@@ -50,7 +50,7 @@ pub fn enter_with_inputs(call: &Call, kept: &mut Option<Box<Inputs>>) -> Option<
 #[inline(never)]
 pub unsafe fn leave(call: &Call, entered: &Entered, returned: Returned, inputs: Option<Box<Inputs>>) {
     let (plan, failed) = (call.plan, returned.failed(call.plan));
-    let mut held = contained(|| inputs.map(|inputs| *inputs)).unwrap_or_default();
+    let mut held: [Held; MAX_POINTEES] = contained(|| inputs.map(|inputs| *inputs)).unwrap_or_default();
     // Both can lead to calls of the program's, which need the writer.
     // SAFETY: the caller's promise.
     let attachment =
@@ -68,7 +68,7 @@ pub unsafe fn leave(call: &Call, entered: &Entered, returned: Returned, inputs: 
             };
             if is_wanted {
                 // SAFETY: a driver that succeeds has read or written its pointees.
-                let memory = if is_proven { unsafe { Memory::proven() } } else { Memory::unproven(call.thread) };
+                let memory = if is_proven { unsafe { Memory::proven(call) } } else { Memory::unproven(call) };
                 *held = capture.read(pointee, memory)?;
             }
         }

@@ -31,7 +31,9 @@ pub fn open() -> Result<(TraceFile, Option<PathBuf>), String> {
             Some((_, trace)) => (trace, Some(output)),
             None => (output, None),
         };
-        return join(&trace, Foreign::SetAside).map(|file| (file, export)).map_err(|error| problem(&trace, error));
+        // Under `OPENCL_LAYERS` alone, each process of a tree takes itself for a run of its own.
+        let foreign = if OPTIONS.has_launcher { Foreign::SetAside } else { Foreign::SetAsideOrJoin };
+        return join(&trace, foreign).map(|file| (file, export)).map_err(|error| problem(&trace, error));
     }
     let program = program();
     let mut names = settings::default_outputs(&program).map(|name| run.directory.join(name));

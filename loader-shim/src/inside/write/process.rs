@@ -18,6 +18,7 @@ use cltrace_schema::format::{Frame, ProcessId, Ticks};
 use cltrace_schema::settings::{BUILD_VARIABLES, LOADER_VARIABLES};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::activity::Activity;
 use super::output;
 use super::stream::Stream;
 use super::writer::Writer;
@@ -30,11 +31,10 @@ use crate::inside::steer::State;
 use crate::inside::sys::clock::Clock;
 use crate::inside::sys::errand::Errand;
 use crate::inside::sys::guard::Quiet;
-use crate::inside::sys::keep;
-use crate::inside::sys::message;
+use crate::inside::sys::{fork, keep, message, trouble, truncation};
 use crate::inside::{endings, life};
-use crate::machine;
-use crate::trace_file::TraceFile;
+use crate::trace_file::{self, TraceFile};
+use crate::{machine, secrets, unrecorded};
 
 /// The longest time between two clock pairs: about a second.
 const MAX_PAIR_INTERVAL: Ticks = 1 << 31;
@@ -54,6 +54,7 @@ pub struct Process {
     /// Where to export the trace at exit.
     pub export: Option<PathBuf>,
     pub clock: Clock,
+    pub activity: Activity,
     pub queues: Queues,
     pub steering: State,
     stopped: AtomicBool,
@@ -76,15 +77,17 @@ struct Shared {
 impl Process {
     /// The process, attached to its trace now if it was not. `None` when it cannot record.
     pub fn current() -> Option<&'static Process> {
-        if ATTACHMENT.load(Acquire).is_null() {
+        if attachment().is_none() {
             let _ = ATTACHMENT.compare_exchange(std::ptr::null_mut(), keep(OnceLock::new()), AcqRel, Acquire);
         }
         let attachment = attachment()?;
         if attachment.get().is_none() {
             let quiet = Quiet::new();
             let mut first_facts = Vec::new();
-            if let Some(process) = attachment.get_or_init(|| Process::attach(&quiet, &mut first_facts)) {
+            let process = attachment.get_or_init(|| Process::attach(&quiet, &mut first_facts));
+            if let (Some(process), false) = (process, first_facts.is_empty()) {
                 first_facts.iter().for_each(|fact| _ = process.state(fact));
+                process.activity.start(&quiet, process, process.id);
             }
         }
         Process::attached().filter(|process| !process.is_stopped())
@@ -111,8 +114,12 @@ impl Process {
 
     fn attach(quiet: &Quiet, first_facts: &mut Vec<Fact>) -> Option<Process> {
         life::prepare();
+        truncation::guard();
         let (opened, clock, machine, started) = Errand::run(quiet, || {
             let opened = output::open().inspect_err(|problem| unreached::tell(problem));
+            if opened.is_ok() && OPTIONS.has_launcher {
+                let _ = unrecorded::send_attached(OPTIONS.run.id);
+            }
             (opened, Clock::choose(), machine::id(), machine::process_start())
         });
         let (file, export) = opened.inspect_err(|problem| message::say(quiet, problem)).ok()?;
@@ -121,7 +128,12 @@ impl Process {
         first_facts.extend([
             Fact::Process(describe(machine)),
             Fact::Clock(clock.origin()),
-            Fact::Lifetime(Lifetime { started, sees_exit: endings::sees_exit(), forked_at }),
+            Fact::Lifetime(Lifetime {
+                started,
+                first_call: machine::monotonic_nanos(),
+                sees_exit: endings::sees_exit(),
+                forked_at,
+            }),
         ]);
         first_facts.extend(OPTIONS.job.clone().map(Fact::Job));
         if let Some(name) = file.set_aside.as_ref().and_then(|path| path.file_name()) {
@@ -143,6 +155,7 @@ impl Process {
             file,
             export,
             clock,
+            activity: Activity::default(),
             queues: Queues::default(),
             steering: State::default(),
             stopped: false.into(),
@@ -159,12 +172,51 @@ impl Process {
 
     /// Ends the recording, marks the trace as cut short, and says so once for the whole run.
     pub fn stop(&self, error: &io::Error) {
-        self.stopped.store(true, Relaxed);
+        self.stop_because(error, &error.to_string());
+    }
+
+    fn stop_because(&self, error: &io::Error, reason: &str) {
+        let is_first = !self.stopped.swap(true, Relaxed);
         GENERATION.fetch_add(1, Relaxed);
-        if self.file.mark_stopped(error) && !self.file.is_supervised() {
+        // A file that holds something else now is not touched.
+        let is_news = if self.file.is_own() {
+            self.file.mark_stopped(error) && !self.file.is_supervised()
+        } else {
+            is_first && !OPTIONS.has_launcher
+        };
+        if is_news {
             let path = self.file.path().display();
-            message::say(&Quiet::new(), &format!("recording stopped, so {path} is cut short: {error}"));
+            message::say(&Quiet::new(), &format!("recording stopped, so {path} is cut short: {reason}"));
         }
+    }
+
+    #[cold]
+    pub fn stop_for_panic() {
+        let reason = trouble::panic_message();
+        let process = Process::attached().filter(|process| !process.is_stopped());
+        match process.map(|process| (process, process.state(&Fact::Stopped { reason: reason.to_owned() }))) {
+            Some((process, stored)) => {
+                if stored.is_none() && process.file.is_supervised() {
+                    message::say(&Quiet::new(), reason);
+                }
+                process.stop_because(&io::Error::from_raw_os_error(libc::ENOTRECOVERABLE), reason);
+            }
+            // The process cannot record, and must not try again at each call.
+            None if attachment().is_some_and(|attachment| attachment.set(None).is_ok()) => {
+                unreached::tell(reason);
+                message::say(&Quiet::new(), &format!("nothing is recorded: {reason}"));
+            }
+            None => {}
+        }
+    }
+
+    /// Stops the recording if trouble has come up since the last look. `None` if it has.
+    pub fn check_health(&self) -> Option<()> {
+        match trouble::raised().or_else(|| (!self.file.is_own()).then(trace_file::overwritten)) {
+            Some(error) => self.stop(&error),
+            None => return Some(()),
+        }
+        None
     }
 
     /// `None` after a panic has poisoned the lock.
@@ -195,7 +247,7 @@ impl Process {
     pub fn state_exit(&self, status: i32) {
         const TRIES: usize = 1000;
         // A child of `vfork` shares its parent's memory.
-        if self.pid != std::process::id() {
+        if self.pid != std::process::id() || !self.file.is_own() {
             return;
         }
         let _quiet = Quiet::new();
@@ -303,6 +355,10 @@ fn intern<K: Hash + Eq>(known: &mut FxHashMap<K, u32>, key: K, count: &mut u32, 
 
 #[inline]
 fn attachment() -> Option<&'static Attachment> {
+    // Another library's handler for the child may run before the shim's, and call OpenCL.
+    if fork::is_new_child() {
+        life::in_forked_child();
+    }
     // SAFETY: the pointer is null or a kept value.
     unsafe { ATTACHMENT.load(Acquire).as_ref() }
 }
@@ -320,7 +376,7 @@ fn describe(machine: u64) -> facts::Process {
         rank: OPTIONS.job.as_ref().map(|job| job.rank),
         device_timing: OPTIONS.device_timing,
         steering: OPTIONS.steering.clone(),
-        command: std::env::args_os().map(text).collect(),
+        command: secrets::masked(std::env::args_os()),
         environment: LOADER_VARIABLES.into_iter().chain(BUILD_VARIABLES).filter_map(variable).collect(),
     }
 }

@@ -56,6 +56,11 @@ impl Stream {
         self.capacity - self.committed
     }
 
+    /// Where the next record will begin.
+    pub fn end(&self) -> *const u8 {
+        self.payload.wrapping_add(self.committed)
+    }
+
     /// Adds whole records, for which the caller has made room.
     #[inline(always)]
     pub fn append(&mut self, write: impl FnOnce(&mut Out)) {

@@ -15,6 +15,7 @@ use crate::inside::options::OPTIONS;
 use crate::inside::stacks::loaded::GENERATION;
 use crate::inside::stacks::unwind::Unwinder;
 use crate::inside::sys::clock::Clock;
+use crate::inside::sys::fork;
 use crate::inside::sys::guard::{Quiet, contained};
 use crate::inside::thread::Thread;
 use crate::inside::wrap::{Call, Plan};
@@ -134,11 +135,28 @@ impl Writer {
     #[inline]
     pub fn with<T>(thread: &Thread, work: impl FnOnce(&mut Writer) -> Option<T>) -> Option<T> {
         contained(|| {
-            let writer = thread.take_writer().or_else(|| Writer::adopt(thread))?;
+            let Some(writer) = thread.take_writer() else { return Writer::with_another(thread, work) };
             let result = if writer.process.is_stopped() { None } else { work(writer) };
             thread.put_writer(writer);
             result
         })
+    }
+
+    /// The thread has no writer yet, or a signal handler has interrupted its use.
+    #[cold]
+    fn with_another<T>(thread: &Thread, work: impl FnOnce(&mut Writer) -> Option<T>) -> Option<T> {
+        Process::current()?;
+        let (quiet, is_interrupted) = (Quiet::new(), thread.has_writer.get());
+        let second = is_interrupted.then(|| thread.take_second_writer(&quiet)).flatten();
+        let writer = second.or_else(|| Writer::adopt(thread))?;
+        let result = work(writer);
+        thread.has_writer.set(true);
+        if is_interrupted {
+            thread.put_second_writer(writer)
+        } else {
+            thread.put_writer(writer)
+        }
+        result
     }
 
     #[cold]
@@ -147,9 +165,14 @@ impl Writer {
         life::watch_thread_end();
         // A call that is in flight was entered with another writer.
         thread.uses.set(thread.uses.get() + 1);
-        writer.deadline = 0;
+        writer.expire();
         writer.unwinder.forget();
         Some(writer)
+    }
+
+    /// Sends its next call down the slow path.
+    pub fn expire(&mut self) {
+        self.deadline = 0;
     }
 
     /// Leaves the writer for another thread.
@@ -262,6 +285,8 @@ impl Writer {
 
     /// Stores a blob unless the trace has it, and returns its key.
     pub fn blob(&mut self, bytes: &[u8]) -> Option<u64> {
+        #[cfg(feature = "test-panic")]
+        assert!(bytes != b"cltrace: panic", "a test has asked for this");
         let key = blob_key(bytes);
         let recent = &mut self.blobs[key as usize % 32];
         if *recent != key {
@@ -281,7 +306,12 @@ impl Writer {
             self.words.clear();
             self.unwinder.forget();
         }
+        self.process.check_health()?;
         self.deadline = self.process.calibrate()?;
+        // The next call may come from a forked child, which must not write here.
+        if fork::is_forking() {
+            self.expire();
+        }
         let mut name = [0; 16];
         // SAFETY: the kernel writes at most 16 bytes of name.
         let owner = unsafe {

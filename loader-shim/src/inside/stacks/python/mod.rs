@@ -23,7 +23,8 @@ type Object = *mut c_void;
 struct Python {
     is_initialized: unsafe extern "C" fn() -> c_int,
     this_thread: unsafe extern "C" fn() -> Object,
-    holds_gil: unsafe extern "C" fn() -> c_int,
+    /// The state that holds the GIL. `PyGILState_Check` always says yes once a subinterpreter has existed.
+    running_thread: unsafe extern "C" fn() -> Object,
     top_frame: unsafe extern "C" fn(Object) -> Object,
     frame_back: unsafe extern "C" fn(Object) -> Object,
     frame_code: unsafe extern "C" fn(Object) -> Object,
@@ -55,7 +56,8 @@ pub fn frames() -> Option<Vec<Symbol>> {
         let thread =
             ((python.is_initialized)() != 0).then(|| (python.this_thread)()).filter(|thread| !thread.is_null())?;
         let frames = match &python.layout {
-            _ if (python.holds_gil)() != 0 => python.walk(thread),
+            // A signal may have interrupted the interpreter at any point, so a handler must make no object.
+            _ if (python.running_thread)() == thread && !Quiet::new().may_be_in_handler() => python.walk(thread),
             Some(layout) => layout.frames(thread as u64)?,
             None => python.read_dump(thread)?,
         };
@@ -77,7 +79,8 @@ impl Python {
             Some(Python {
                 is_initialized: function(c"Py_IsInitialized")?,
                 this_thread: function(c"PyGILState_GetThisThreadState")?,
-                holds_gil: function(c"PyGILState_Check")?,
+                running_thread: function(c"PyThreadState_GetUnchecked")
+                    .or_else(|| function(c"_PyThreadState_UncheckedGet"))?,
                 top_frame: function(c"PyThreadState_GetFrame")?,
                 frame_back: function(c"PyFrame_GetBack")?,
                 frame_code: function(c"PyFrame_GetCode")?,

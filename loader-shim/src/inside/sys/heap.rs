@@ -1,0 +1,82 @@
+//! The shim's memory. It comes from the program's `malloc`, and from a reserve once that has none.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::UnsafeCell;
+use std::ptr::{self, NonNull};
+use std::sync::{Mutex, PoisonError};
+
+use linked_list_allocator::Heap;
+
+use super::guard::Quiet;
+use super::trouble::{self, Trouble};
+use crate::ranges::Ranges;
+
+/// Its pages cost nothing until they are used.
+const RESERVE_SIZE: usize = 8 << 20;
+/// Hash tables ask for this alignment, and keep only a pointer into the middle of their blocks.
+const TABLE_ALIGNMENT: usize = 16;
+
+struct Reserve(UnsafeCell<[u8; RESERVE_SIZE]>);
+// SAFETY: only the heap behind the lock hands out its bytes.
+unsafe impl Sync for Reserve {}
+
+static RESERVE: Reserve = Reserve(UnsafeCell::new([0; RESERVE_SIZE]));
+static RESERVE_HEAP: Mutex<Heap> = Mutex::new(Heap::empty());
+/// Valgrind calls a block possibly lost unless something points to its start.
+static TABLES: Ranges = Ranges::new();
+
+struct Allocator;
+
+#[global_allocator]
+static ALLOCATOR: Allocator = Allocator;
+
+fn is_in_reserve(block: *mut u8) -> bool {
+    (block as usize).wrapping_sub(RESERVE.0.get() as usize) < RESERVE_SIZE
+}
+
+/// The recording goes on while half is left, so that the trace has the call that failed for lack of memory.
+#[cold]
+fn from_reserve(layout: Layout) -> *mut u8 {
+    let _quiet = Quiet::new();
+    let mut heap = RESERVE_HEAP.lock().unwrap_or_else(PoisonError::into_inner);
+    if heap.size() == 0 {
+        // SAFETY: the reserve is static, and this happens once.
+        unsafe { heap.init(RESERVE.0.get().cast(), RESERVE_SIZE) };
+    }
+    let block = heap.allocate_first_fit(layout).map_or(ptr::null_mut(), NonNull::as_ptr);
+    if heap.used() > RESERVE_SIZE / 2 {
+        trouble::raise(Trouble::OutOfMemory);
+    }
+    block
+}
+
+// SAFETY: each block comes from the system's allocator or from the reserve, and its address says which.
+unsafe impl GlobalAlloc for Allocator {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promise.
+        let block = unsafe { System.alloc(layout) };
+        if block.is_null() {
+            return from_reserve(layout);
+        }
+        if layout.align() >= TABLE_ALIGNMENT {
+            TABLES.insert(block as usize..block as usize + layout.size());
+        }
+        block
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        if is_in_reserve(block) {
+            let _quiet = Quiet::new();
+            let mut heap = RESERVE_HEAP.lock().unwrap_or_else(PoisonError::into_inner);
+            // SAFETY: the caller's promise, and the reserve's heap gave the block.
+            return unsafe { heap.deallocate(NonNull::new_unchecked(block), layout) };
+        }
+        if layout.align() >= TABLE_ALIGNMENT {
+            TABLES.remove(block as usize);
+        }
+        // SAFETY: the caller's promise, and the system gave the block.
+        unsafe { System.dealloc(block, layout) };
+    }
+}
