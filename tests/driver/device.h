@@ -4,6 +4,7 @@
  *   nonsense  the stamps are constants, or run backwards
  *   fault     a kernel faults: its wait fails as on NVIDIA, after a message to the context
  *   late      kernels end well, and a wait fails for lack of resources once SCRIPTED_FAULT is set
+ *   brittle   it crashes on the query of a context that the tracer makes for its own use
  *   full      the device has 1 MiB, and finds that out at a buffer's first use
  *   taken     the device is not available
  * Each flush and wait is printed, and at the end the most events that were alive at once. */
@@ -57,6 +58,7 @@ static uint64_t behave_as_device(const char *name, const uint64_t *a) {
     if (IS(clGetDeviceInfo)) return describe_device(a[1], a + 2);
     if (IS(clCreateContext) && MODE(taken)) return *(cl_int *)a[5] = CL_DEVICE_NOT_AVAILABLE, 0;
     if (IS(clCreateContext)) return notify = (void *)a[3], notify_data = (void *)a[4], (uint64_t)create(a[5]);
+    if (IS(clGetContextInfo) && MODE(brittle)) abort();
     if (IS(clGetContextInfo)) return answer_number(a + 2, (uint64_t)&device, 8);
     if (IS(clCreateCommandQueue)) return first = create(a[3]), first->properties = a[2], (uint64_t)first;
     if (IS(clCreateBuffer)) return allocated += a[2], (uint64_t)create(a[4]);

@@ -41,14 +41,14 @@ fn a_crash_fails_the_check_behind_any_parent() {
         "/usr/bin/python3 -c 'import subprocess; subprocess.run([\"./fates\", \"crash\"])'",
         &format!("{MPIRUN} -n 1 ./fates crash : -n 1 ./fates ok; true"),
     ] {
-        assert_fails(&check(&lab, script), &["FAIL processes: ./fates ", "was killed by signal 11"]);
+        assert_fails(&check(&lab, script), &["FAIL processes: ./fates (pid", "was killed by signal 11"]);
         let errors = lab.errors();
         assert_eq!((errors.len(), &errors[0]["kind"]), (1, &json!("crash")), "{script}: {errors:#?}");
     }
     // The C library's own wait is out of reach, but the process is known not to have exited.
-    assert_fails(&check(&lab, "./fates system 'exec ./fates crash'"), &["./fates crash (pid", "without calling exit"]);
+    assert_fails(&check(&lab, "./fates system 'exec ./fates crash'"), &["./fates (pid", "without calling exit"]);
     assert_fails(&check(&lab, "./fates kill-worker"), &["was killed by signal 9"]);
-    assert_fails(&check(&lab, "timeout 1 ./fates sleep | cat"), &["./fates sleep (pid", "was killed by signal 15"]);
+    assert_fails(&check(&lab, "timeout 1 ./fates sleep | cat"), &["./fates (pid", "was killed by signal 15"]);
 }
 
 #[test]
@@ -112,7 +112,10 @@ fn a_process_that_is_missing_or_still_running_fails_the_check() {
         ("./fates ok; env -i OCL_ICD_VENDORS=$OCL_ICD_VENDORS ./fates ok", "fates is linked to OpenCL"),
         ("./fates ok; (unset LD_PRELOAD OPENCL_LAYERS; ./fates ok)", "fates is linked to OpenCL"),
     ] {
-        assert_fails(&check(&lab, script), &["a process is not in the trace", reason, "--allow missing-process"]);
+        assert_fails(
+            &check(&lab, script),
+            &["a part of the run is not in the trace", reason, "--allow missing-process"],
+        );
         let allowed = lab.cltrace(&["check", "--allow", "missing-process", Lab::TRACE]).ok();
         assert_has(&allowed.out, &["passed in what was seen (missing-process)"]);
     }

@@ -196,7 +196,7 @@ fn long_work_shows_a_bar_on_a_terminal_and_nowhere_else() {
     for ending in ["json.gz", "html"] {
         // However fast the machine is, a stop just after the output has been opened makes the work long.
         let line = format!(
-            "{CLTRACE} export {} -o x.{ending} & until ls -A | grep -qE '^(.cltrace|x)'; do sleep 0.01; done
+            "{CLTRACE} export {} -o x.{ending} & until ls -l /proc/$!/fd 2>&1 | grep -qE '[(]deleted|/[.]cltrace'; do sleep 0.01; done
              sleep 0.02; kill -STOP $!; sleep 0.6; kill -CONT $!; wait $! && rm x.*",
             Lab::TRACE
         );

@@ -205,6 +205,7 @@ fn without_a_baseline_probes_pass_and_failures_and_empty_or_cut_traces_do_not() 
 #[test]
 fn machines_get_json_junit_and_markdown_with_text_as_text() {
     let lab = Lab::new();
+    std::os::unix::fs::symlink(program("hostile_text"), lab.file("```")).unwrap();
     let ran = lab.cltrace(&[
         "check",
         "--json",
@@ -213,8 +214,7 @@ fn machines_get_json_junit_and_markdown_with_text_as_text() {
         "--markdown",
         "s.md",
         "--",
-        &program("hostile_text"),
-        "```",
+        "./```",
     ]);
     assert_eq!((ran.status.code(), &ran.json()["passed"]), (Some(1), &json!(false)));
     let script = "import xml.etree.ElementTree as t; s = t.parse('j.xml').getroot(); print(s.get('failures'), len(s.findall('testcase/failure')), '<script>' in ''.join(s.itertext()))";

@@ -26,5 +26,5 @@ int main(int argc, char **argv) {
             while (done <= i) usleep(200);
         }
     }
-    raise(SIGSEGV);
+    abort();
 }

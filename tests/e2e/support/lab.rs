@@ -38,7 +38,9 @@ impl Lab {
     }
 
     pub fn rusticl() -> Lab {
-        Lab::new().with("RUSTICL_ENABLE", "llvmpipe").with_drivers(&[&installed_driver("rusticl")])
+        // Its compiler prints warnings, and would not if a kernel were cached.
+        let lab = Lab::new().with("RUSTICL_ENABLE", "llvmpipe").with("MESA_SHADER_CACHE_DISABLE", "true");
+        lab.with_drivers(&[&installed_driver("rusticl")])
     }
 
     pub fn scripted() -> Lab {
