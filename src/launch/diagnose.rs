@@ -11,10 +11,41 @@ use object::{Endianness, FileKind, ReadCache};
 
 use super::probe;
 use crate::read::{Calls, Stretch, Trace};
+use crate::units::listed;
 
-pub fn findings(program: &Path, ending: Ending) -> Vec<String> {
+/// Programs that have another process do the work, or start it where the tracer's files and variables are not.
+const GATEWAYS: [&str; 12] = [
+    "docker",
+    "podman",
+    "nerdctl",
+    "kubectl",
+    "apptainer",
+    "singularity",
+    "flatpak",
+    "bwrap",
+    "firejail",
+    "ssh",
+    "sbatch",
+    "systemd-run",
+];
+
+/// `untraced` are the programs that the run has started without the tracer's variables.
+pub fn findings(program: &Path, ending: Ending, untraced: &[&Path]) -> Vec<String> {
     if let Some(obstacle) = obstacle(program) {
         return vec![format!("{} {obstacle}", program.display())];
+    }
+    if let Some(gateway) = GATEWAYS.into_iter().find(|name| program.ends_with(name)) {
+        return vec![
+            format!("{gateway} runs its program in another place, which the tracer does not reach"),
+            format!("help: put `cltrace record` after {gateway} and its options, right in front of the program"),
+        ];
+    }
+    if !untraced.is_empty() {
+        let names = listed(untraced.iter().map(|program| program.display()));
+        return vec![
+            format!("the run started {names} without cltrace's variables, so any calls from there are not recorded"),
+            "help: pass LD_PRELOAD and CLTRACE_* on, or put `cltrace record` right in front of that program".to_owned(),
+        ];
     }
     let lines: &[&str] = match probe::loader() {
         Err(_) => &[
@@ -24,8 +55,7 @@ pub fn findings(program: &Path, ending: Ending) -> Vec<String> {
         Ok(_) if ending != Ending::Exited(0) => &["the program failed before it made an OpenCL call that cltrace saw"],
         Ok(_) => &[
             "the program may not have reached its OpenCL code: many use it only with a flag or a setting",
-            "or it hands the work to a process that cltrace is not in: a running server, a container,",
-            "or a child started with a cleared environment (sudo, env -i, ssh)",
+            "or it hands the work to a process that cltrace is not in: a running server, a container, sudo or ssh",
             "help: put `cltrace record` in front of that process; `cltrace doctor` checks the machine",
         ],
     };

@@ -23,7 +23,12 @@ impl Session {
     pub fn facts(&self, trace: &Trace, mut launch: Launch, program: &Path) -> Vec<Fact> {
         let reasons = self.unrecorded(trace);
         if trace.processes.is_empty() && trace.notices().is_empty() && reasons.is_empty() {
-            launch.findings = diagnose::findings(program, launch.ending);
+            let untraced = self.messages.iter().filter_map(|(_, message)| match message {
+                Message::Untraced(program) if which::which(program).is_ok() => Some(program.as_path()),
+                _ => None,
+            });
+            let untraced: Vec<_> = untraced.collect::<BTreeSet<_>>().into_iter().collect();
+            launch.findings = diagnose::findings(program, launch.ending, &untraced);
         }
         if diagnose::died_loading_drivers(trace, &launch) {
             launch.vendors = Some(probe::vendors(|name| diagnose::loader_variable(trace, name)));

@@ -159,10 +159,7 @@ fn without_a_loader_the_program_fails_as_it_would_and_the_trace_says_why() {
 #[test]
 fn a_run_without_calls_says_why_that_may_be() {
     let lab = Lab::new();
-    assert_has(
-        &lab.cltrace(&["record", "--", "true"]).ok().err,
-        &["no OpenCL calls", "cleared environment", "cltrace doctor"],
-    );
+    assert_has(&lab.cltrace(&["record", "--", "true"]).ok().err, &["no OpenCL calls", "a container", "cltrace doctor"]);
     fs::write(lab.file("empty.c"), "int main(void) { return 0; }").unwrap();
     let program = compile(lab.file("empty.c").to_str().unwrap(), "static", &["-static"]);
     assert_has(&lab.cltrace(&["record", "--", &program]).ok().err, &["no OpenCL calls", "is statically linked"]);

@@ -194,3 +194,20 @@ fn names_that_are_not_text_are_found_again() {
         "cltrace check passed: 2 checks\n".repeat(2)
     );
 }
+
+#[test]
+fn an_empty_trace_gets_its_true_cause() {
+    let lab = Lab::scripted();
+    std::os::unix::fs::symlink("/bin/true", lab.file("docker")).unwrap();
+    for (words, cause) in [
+        (&["env", "-i", "/usr/bin/python3", "-c", "pass"][..], "started /usr/bin/python3 without cltrace's variables"),
+        (&["./docker", "run"], "put `cltrace record` after docker"),
+        (&["false"], "failed before it made an OpenCL call"),
+        (&["true"], "may not have reached its OpenCL code"),
+    ] {
+        assert_has(
+            &lab.cltrace(&[&["record", "-o", Lab::TRACE, "--"], words].concat()).err,
+            &["no OpenCL calls", cause],
+        );
+    }
+}

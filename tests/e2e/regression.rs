@@ -206,16 +206,7 @@ fn without_a_baseline_probes_pass_and_failures_and_empty_or_cut_traces_do_not() 
 fn machines_get_json_junit_and_markdown_with_text_as_text() {
     let lab = Lab::new();
     std::os::unix::fs::symlink(program("hostile_text"), lab.file("```")).unwrap();
-    let ran = lab.cltrace(&[
-        "check",
-        "--json",
-        "--junit",
-        "j.xml",
-        "--markdown",
-        "s.md",
-        "--",
-        "./```",
-    ]);
+    let ran = lab.cltrace(&["check", "--json", "--junit", "j.xml", "--markdown", "s.md", "--", "./```"]);
     assert_eq!((ran.status.code(), &ran.json()["passed"]), (Some(1), &json!(false)));
     let script = "import xml.etree.ElementTree as t; s = t.parse('j.xml').getroot(); print(s.get('failures'), len(s.findall('testcase/failure')), '<script>' in ''.join(s.itertext()))";
     let failed = ran.json()["checks"].as_array().unwrap().iter().filter(|check| check["outcome"] == "failed").count();
