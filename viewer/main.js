@@ -24,7 +24,11 @@ function setTheme(theme) {
 function banners({ run, steering, omitted = [], is_growing: isGrowing }, { reload }) {
   // These two kinds have banners of their own.
   const gaps = run.coverage.gaps.filter(({ kind }) => kind !== "preview" && !(kind === "running" && reload));
-  const lines = [...gaps.map((gap) => gap.text), ...steering, ...omitted.map((line) => `This file leaves detail out: ${line}.`)];
+  const lines = [
+    ...gaps.map((gap) => gap.text),
+    ...steering,
+    ...omitted.map((line) => `This file leaves detail out: ${line}.`),
+  ];
   const again =
     isGrowing &&
     reload &&

@@ -99,7 +99,12 @@ function failures({ run, errors, errors_verdict: verdict, leaks, probes_line: pr
       ),
     );
   if (items.length + growth.length === 0)
-    return el("section", "card", run.coverage.is_whole ? el("strong", "good", "No errors.") : el("strong", "warn", `${verdict}.`), probes && el("span", "faint", ` ${probes}.`));
+    return el(
+      "section",
+      "card",
+      run.coverage.is_whole ? el("strong", "good", "No errors.") : el("strong", "warn", `${verdict}.`),
+      probes && el("span", "faint", ` ${probes}.`),
+    );
   return card(
     "What went wrong",
     !run.coverage.is_whole && el("p", "warn", `${verdict}.`),
