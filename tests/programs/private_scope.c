@@ -9,7 +9,17 @@ __attribute__((constructor)) static void start(void) {
     if (getenv("WORK_AT_ONCE")) clGetPlatformIDs(0, NULL, &count);
 }
 
-int list(cl_uint room, cl_platform_id *platforms, cl_uint *count) { return clGetPlatformIDs(room, platforms, count) | !work(); }
+/* NVIDIA's driver makes keys as it starts, and follows any value that it finds under them. */
+static int has_stray_value(void) {
+    pthread_key_t key;
+    int found = 0;
+    for (int i = 0; i < 16; i++) found |= pthread_key_create(&key, NULL) || pthread_getspecific(key);
+    return found;
+}
+
+int list(cl_uint room, cl_platform_id *platforms, cl_uint *count) {
+    return clGetPlatformIDs(room, platforms, count) | !work() | has_stray_value();
+}
 #else
 int main(int argc, char **argv) {
     cl_uint count;

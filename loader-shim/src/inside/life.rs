@@ -26,10 +26,21 @@ static ON_LOAD: extern "C" fn() = on_load;
 #[unsafe(link_section = ".fini_array")]
 static ON_UNLOAD: extern "C" fn() = on_unload;
 
+/// glibc stores the values of higher keys in memory from `malloc`.
+const LAST_INLINE_KEY: libc::pthread_key_t = 31;
+
+/// The C library of a `dlmopen` namespace gives out keys from 0 again, for the same slots of each thread. A driver
+/// there would take this key's value for its own, so the key is a high one. If none is free it is invalid, which is
+/// harmless.
 static THREAD_END: LazyLock<libc::pthread_key_t> = LazyLock::new(|| {
-    let mut key = libc::pthread_key_t::MAX;
-    // SAFETY: `key` is a valid place to write. If no key is free it stays invalid, which is harmless.
-    unsafe { libc::pthread_key_create(&mut key, Some(on_thread_end)) };
+    let (mut key, mut lower) = (libc::pthread_key_t::MAX, Vec::new());
+    // SAFETY: `key` is a valid place to write, and the keys that are deleted were made here and never used.
+    unsafe {
+        while libc::pthread_key_create(&mut key, Some(on_thread_end)) == 0 && key < LAST_INLINE_KEY {
+            lower.push(std::mem::replace(&mut key, libc::pthread_key_t::MAX));
+        }
+        lower.into_iter().for_each(|key| _ = libc::pthread_key_delete(key));
+    }
     key
 });
 
