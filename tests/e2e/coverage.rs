@@ -189,6 +189,14 @@ fn unlike_failures_from_one_line_stay_apart() {
 }
 
 #[test]
+fn failures_that_differ_only_in_an_arguments_value_are_one() {
+    let lab = Lab::new();
+    lab.record(&[&program("changing_value")]).ok();
+    let counts: Vec<_> = lab.errors().iter().map(|error| error["count"].as_u64().unwrap()).collect();
+    assert_eq!(counts, [150_000]);
+}
+
+#[test]
 fn the_peak_counts_released_memory_that_is_still_in_use() {
     let lab = Lab::new();
     for (how, mebibytes) in [("queued", 21), ("sub-buffer", 21), ("finished", 2), ("unused", 2)] {

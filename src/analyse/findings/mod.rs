@@ -9,6 +9,8 @@ use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hasher};
 
 use anyhow::Result;
+use cltrace_schema::format::bytes::word;
+use cltrace_schema::format::calls::Cell;
 use endings::LastState;
 use finding::{Draft, Likeness};
 pub use finding::{Fate, Finding, Kind, Note};
@@ -179,11 +181,20 @@ fn fingerprint_of_failure(step: &Step, aspects: &Aspects) -> u64 {
     hasher.write_usize(step.site.number);
     hasher.write_u64(step.end.map_or(step.start.0, |_| 0));
     hasher.write_u64(aspects.fingerprint(step).unwrap_or(0));
-    [step.args, step.recorded()].into_iter().for_each(|words| words.iter().for_each(|word| hasher.write_u64(*word)));
-    if !step.pointees().is_empty() {
+    step.args.iter().for_each(|word| hasher.write_u64(*word));
+    if !sets_plain_value(step) {
+        step.recorded().iter().for_each(|word| hasher.write_u64(*word));
         hasher.write(step.pointees());
     }
     hasher.finish()
+}
+
+/// The rules tell a kernel argument's bytes apart only where they are NULL, a handle or a pointer to shared memory.
+fn sets_plain_value(step: &Step) -> bool {
+    let is_plain = |address| {
+        address != 0 && step.model.objects.get(address).is_none() && step.model.allocation_at(address).is_none()
+    };
+    step.role == Role::SetsArgument && matches!(step.cell(3), Cell::Bytes(bytes) if is_plain(word(bytes)))
 }
 
 impl Inspector {
