@@ -9,16 +9,13 @@ __attribute__((constructor)) static void start(void) {
     if (getenv("WORK_AT_ONCE")) clGetPlatformIDs(0, NULL, &count);
 }
 
-/* NVIDIA's driver makes keys as it starts, and follows any value that it finds under them. */
-static int has_stray_value(void) {
-    pthread_key_t key;
-    int found = 0;
-    for (int i = 0; i < 16; i++) found |= pthread_key_create(&key, NULL) || pthread_getspecific(key);
-    return found;
-}
-
+/* NVIDIA's driver makes keys as it starts, and follows any value that it finds under them. So none may stray there. */
 int list(cl_uint room, cl_platform_id *platforms, cl_uint *count) {
-    return clGetPlatformIDs(room, platforms, count) | !work() | has_stray_value();
+    pthread_key_t keys[8];
+    for (int i = 0; i < 8; i++) MUST(pthread_key_create(&keys[i], NULL) == 0);
+    int status = clGetPlatformIDs(room, platforms, count) | !work();
+    for (int i = 0; i < 8; i++) MUST(!pthread_getspecific(keys[i]));
+    return status;
 }
 #else
 int main(int argc, char **argv) {
