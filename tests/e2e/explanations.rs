@@ -47,7 +47,12 @@ fn every_reported_case_is_explained_at_its_line() {
         };
         let explanation: String =
             message.lines().filter(|line| !line.starts_with("  with ") && !line.starts_with("       ")).collect();
-        assert_has(&explanation, &header("facts").split(" | ").chain([outcome]).collect::<Vec<_>>());
+        let mut facts: Vec<_> = header("facts").split(" | ").collect();
+        // What a call's arguments point to is stored when it returns.
+        if message.contains("clEnqueueNDRangeKernel did not return") {
+            facts = vec![facts[0], "work sizes that were not recorded"];
+        }
+        assert_has(&explanation, &[facts, vec![outcome]].concat());
         assert!(!message.contains("prove no cause") && summary.contains(message.as_str()), "{message}\n{summary}");
     }
 }

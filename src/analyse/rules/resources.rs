@@ -13,7 +13,7 @@ use crate::analyse::arguments;
 use crate::analyse::model::Model;
 use crate::analyse::model::command::{Command, Launch, NdRange, Work};
 use crate::analyse::model::detail::Device;
-use crate::analyse::model::kernel::Argument;
+use crate::analyse::model::kernel::{Argument, Kernel};
 use crate::analyse::model::memory::Image;
 use crate::analyse::model::role::Role;
 use crate::read::Origin;
@@ -102,7 +102,13 @@ pub fn circumstances(case: &Case, is_explained: bool) -> Notes {
     }
     if let (None, Role::Enqueues(_), Some(kernel)) = (case.end, case.role, case.kernel()) {
         let launch = Launch { kernel: kernel.clone(), range: NdRange::of(case) };
-        notes.push((format!("it launches {}", describe_launch(&launch)), None));
+        let is_lost = |name| case.arg(name).is_some_and(|address| address != 0) && case.bytes(name).is_none();
+        let described = if is_lost("global_work_size") {
+            format!("kernel \"{}\" with work sizes that were not recorded, given {}", kernel.entry.name, given(kernel))
+        } else {
+            describe_launch(&launch)
+        };
+        notes.push((format!("it launches {described}"), None));
         notes.extend(too_few_elements(&launch).map(|suspicion| (suspicion, None)));
     }
     if is_out_of_memory(case) && case.model.bytes > 0 {
@@ -185,8 +191,12 @@ pub fn describe(command: &Command) -> String {
     }
 }
 
+fn given(kernel: &Kernel) -> String {
+    listed(arguments::named(kernel).map(|(name, value)| format!("{name}={value}")))
+}
+
 fn describe_launch(Launch { kernel, range }: &Launch) -> String {
-    let arguments = listed(arguments::named(kernel).map(|(name, value)| format!("{name}={value}")));
+    let arguments = given(kernel);
     format!(
         "kernel \"{}\" with global size {} and local size {}, given {arguments}",
         kernel.entry.name, range.global, range.local
