@@ -61,6 +61,12 @@ fn signal_handlers_neither_deadlock_nor_pile_up_mappings() {
 }
 
 #[test]
+fn a_signal_handler_may_interrupt_the_tracers_malloc() {
+    let lab = Lab::new();
+    lab.on_routes(&ROUTES, &[&program("interrupted_malloc")], |_| assert!(lab.pings() > 4000)).ok();
+}
+
+#[test]
 fn without_host_memory_only_the_recording_stops() {
     let (lab, program) = (Lab::new(), program("no_memory"));
     let (untraced, traced) = (lab.run(Route::Untraced, &[&program]).ok(), lab.record(&[&program]).ok());

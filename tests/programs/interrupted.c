@@ -17,7 +17,12 @@ static int mappings(void) {
 
 static void count(void) { clGetContextInfo(context(), CL_CONTEXT_REFERENCE_COUNT, sizeof(cl_uint), &(cl_uint){0}, NULL); }
 
-static void finish(void) { count(), _exit(mappings() - before > 12); }
+/* The tracer's extents and helper threads take 6 to 13 mappings. A leak would take one for each few signals. */
+static void finish(void) {
+    count();
+    MUST(mappings() - before < 40);
+    _exit(0);
+}
 
 static void on_timer(int signal) {
     ping(signal), count();

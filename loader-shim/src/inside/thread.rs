@@ -37,6 +37,8 @@ pub struct Thread {
     second_writer: Cell<Option<NonNull<Writer>>>,
     /// It holds a [`super::sys::lock::Lock`], or is taking one.
     pub is_locking: Cell<bool>,
+    /// The shim has called `malloc` or `free`, which has not returned yet.
+    pub is_in_malloc: Cell<bool>,
     /// The pid of its process while it forks, and otherwise 0.
     pub forking_pid: Cell<u32>,
     /// Counts the uses of the writer. A call whose entry was the last use can simply add its exit.
@@ -55,6 +57,7 @@ impl Thread {
                     has_writer: Cell::new(false),
                     second_writer: Cell::new(None),
                     is_locking: Cell::new(false),
+                    is_in_malloc: Cell::new(false),
                     forking_pid: Cell::new(0),
                     uses: Cell::new(0),
                     token: Cell::new(Token::NONE),

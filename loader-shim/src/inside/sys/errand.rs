@@ -13,6 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::Result;
 
 use super::guard::Quiet;
+use crate::inside::thread::Thread;
 
 static MAIN_HAS_ENDED: AtomicBool = AtomicBool::new(false);
 
@@ -53,8 +54,10 @@ impl<T: Send + 'static> Errand<T> {
         }
         let mut task = NonNull::from(Box::leak(Box::new(Task { job: Some(Box::new(job)), result: None })));
         let mut thread = 0;
+        // `pthread_create` calls `malloc`, which a signal handler may have interrupted.
+        let may_start = !MAIN_HAS_ENDED.load(Relaxed) && !Thread::current().is_in_malloc.get();
         // SAFETY: the job is `Send`, and the task outlives the thread.
-        let started = !MAIN_HAS_ENDED.load(Relaxed)
+        let started = may_start
             && unsafe { libc::pthread_create(&mut thread, std::ptr::null(), main::<T>, task.as_ptr().cast()) } == 0;
         if !started {
             // SAFETY: no thread has the task.

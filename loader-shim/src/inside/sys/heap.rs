@@ -1,14 +1,18 @@
-//! The shim's memory. It comes from the program's `malloc`, and from a reserve once that has none.
+//! The shim's memory. It comes from the program's `malloc`. A reserve takes over when that has none, and in a signal
+//! handler that has interrupted the shim's own call to `malloc`, which is not re-entrant.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::UnsafeCell;
 use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::compiler_fence;
 use std::sync::{Mutex, PoisonError};
 
 use linked_list_allocator::Heap;
 
 use super::guard::Quiet;
 use super::trouble::{self, Trouble};
+use crate::inside::thread::Thread;
 use crate::ranges::Ranges;
 
 /// Its pages cost nothing until they are used.
@@ -34,6 +38,20 @@ fn is_in_reserve(block: *mut u8) -> bool {
     (block as usize).wrapping_sub(RESERVE.0.get() as usize) < RESERVE_SIZE
 }
 
+/// `None` in a signal handler that has interrupted another such call.
+#[inline]
+fn call_malloc<T>(call: impl FnOnce() -> T) -> Option<T> {
+    let is_in_malloc = &Thread::current().is_in_malloc;
+    if is_in_malloc.replace(true) {
+        return None;
+    }
+    compiler_fence(SeqCst);
+    let result = call();
+    compiler_fence(SeqCst);
+    is_in_malloc.set(false);
+    Some(result)
+}
+
 /// The recording goes on while half is left, so that the trace has the call that failed for lack of memory.
 #[cold]
 fn from_reserve(layout: Layout) -> *mut u8 {
@@ -55,7 +73,7 @@ unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promise.
-        let block = unsafe { System.alloc(layout) };
+        let block = call_malloc(|| unsafe { System.alloc(layout) }).unwrap_or(ptr::null_mut());
         if block.is_null() {
             return from_reserve(layout);
         }
@@ -76,7 +94,7 @@ unsafe impl GlobalAlloc for Allocator {
         if layout.align() >= TABLE_ALIGNMENT {
             TABLES.remove(block as usize);
         }
-        // SAFETY: the caller's promise, and the system gave the block.
-        unsafe { System.dealloc(block, layout) };
+        // SAFETY: the caller's promise, and the system gave the block. Where it cannot be freed now, it leaks.
+        call_malloc(|| unsafe { System.dealloc(block, layout) });
     }
 }
