@@ -5,9 +5,7 @@ use std::path::Path;
 
 fn main() {
     let mut hasher = DefaultHasher::new();
-    for place in
-        ["src/read", "src/analyse/model", "src/analyse/source", "src/analyse/bookmark.rs", "src/analyse/number_map.rs"]
-    {
+    for place in ["src/read", "src/model", "src/walk/bookmark.rs"] {
         println!("cargo::rerun-if-changed={place}");
         hash(place.as_ref(), &mut hasher);
     }

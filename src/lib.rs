@@ -1,13 +1,20 @@
-//! The `cltrace` command, as a pipeline: [`launch`] a program, [`read`] its trace, [`analyse`] the
-//! calls and [`present`] the result, or [`view`] it. [`commands`] joins these, with one file for each subcommand.
+//! The `cltrace` command, as a pipeline: [`record`] a program, [`read`] its trace, [`walk`] through the calls while a
+//! [`model`] follows the objects, [`analyse`] them, and [`present`], [`export`] or [`view`] the result. [`commands`] joins
+//! these, with one file for each subcommand.
 
 pub mod analyse;
 pub mod commands;
-pub mod launch;
+pub mod doctor;
+pub mod driver;
+pub mod export;
+pub mod model;
 pub mod output;
 mod prefetch;
 pub mod present;
 pub mod read;
+pub mod record;
+pub mod replay;
 mod threads;
 pub mod units;
 pub mod view;
+pub mod walk;

@@ -5,7 +5,7 @@
 use std::rc::Rc;
 
 use cltrace::analyse::compare::baseline::Baseline;
-use cltrace::analyse::source::{self, Compilation, SourceFile, Unit, diagnostics};
+use cltrace::model::source::{self, Compilation, SourceFile, Unit, diagnostics};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let file = Rc::new(SourceFile::new(None, bytes.to_vec(), Vec::new()));

@@ -7,12 +7,12 @@ use cltrace_schema::cl::*;
 use cltrace_schema::format::evidence::{Captured, CapturedArgument, Evidence};
 use cltrace_schema::image::Format;
 
-use super::model::kernel::Entry;
-use super::model::role::{Note, Role};
-use super::source::types::{Class, Layout, Numeric};
-use super::walk::{Analysis, Step};
+use crate::model::kernel::Entry;
+use crate::model::role::{Note, Role};
+use crate::model::source::types::{Class, Layout, Numeric};
 use crate::read::Trace;
 use crate::units::Text;
+use crate::walk::{Analysis, Step};
 
 const BYTE: Numeric = Numeric { class: Class::Unsigned, width: 1, lanes: 1 };
 

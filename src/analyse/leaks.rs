@@ -7,11 +7,11 @@ use cltrace_schema::api::Kind;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::filter::Filter;
-use super::walk::Walked;
 use crate::read::Origin;
 use crate::read::symbols::Location;
 use crate::units::{Bytes, Nanos};
+use crate::walk::Walked;
+use crate::walk::filter::Filter;
 
 /// This many objects from one place are growth if commands ran between them, and this many always are.
 const GROWTH_AMONG_COMMANDS: u64 = 8;

@@ -6,9 +6,9 @@ use anyhow::Result;
 use cltrace_schema::settings::steering::file_key;
 use rustc_hash::FxHashMap;
 
-use super::model::program::{Build, Program};
-use super::model::role::{Note, Role};
-use super::walk::{Analysis, Step};
+use crate::model::program::{Build, Program};
+use crate::model::role::{Note, Role};
+use crate::walk::{Analysis, Step};
 
 #[derive(Default)]
 pub struct Programs {

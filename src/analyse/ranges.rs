@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::model::role::{Note, Role};
-use super::walk::Step;
+use crate::model::role::{Note, Role};
 use crate::units::{Nanos, Text};
+use crate::walk::Step;
 
 /// The tracer keeps track of no more on one thread.
 const MAX_DEPTH: usize = 128;

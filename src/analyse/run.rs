@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use cltrace_schema::settings::steering;
 use serde::Serialize;
 
-use super::coverage::Coverage;
-use super::walk::Walked;
 use crate::read::{End, Process, Trace, command_line};
 use crate::units::Text;
+use crate::walk::Walked;
+use crate::walk::coverage::Coverage;
 
 #[derive(Serialize)]
 pub struct Run {

@@ -5,11 +5,11 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::edges::Edges;
-use super::model::command::{Command, Times};
 use super::ranges::{Range, Ranges};
-use super::walk::{Analysis, Step};
+use crate::model::command::{Command, Times};
 use crate::read::Thread;
 use crate::units::{Nanos, Text};
+use crate::walk::{Analysis, Step};
 
 /// When more commands than this run in a queue at once, the others overlap on the last lane.
 const MAX_RUNNING_LANES: usize = 1024;

@@ -10,10 +10,10 @@ use super::diff::observe;
 use super::print;
 use crate::analyse::compare::baseline;
 use crate::analyse::compare::behaviour::Behaviour;
-use crate::analyse::coverage::{Coverage, GapKind};
 use crate::output::{Access, Destination};
 use crate::read::Trace;
 use crate::units::{Text, counted, listed};
+use crate::walk::coverage::{Coverage, GapKind};
 
 /// A baseline for thousands of kernels is still far smaller.
 const MAX_BYTES: u64 = 16 << 20;

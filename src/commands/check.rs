@@ -13,12 +13,12 @@ use super::record::Record;
 use super::recording::Recording;
 use super::{UNUSABLE, baseline, print, verdict};
 use crate::analyse::compare::check::{Measured, Outcome};
-use crate::analyse::coverage::GapKind;
 use crate::output::{Access, Destination};
 use crate::present::check::{has_passed, write_junit, write_markdown, write_text};
 use crate::present::json;
 use crate::read::Trace;
 use crate::units::{counted, listed};
+use crate::walk::coverage::GapKind;
 
 /// How long to wait for processes that outlive the program, before the check fails for them.
 const PATIENCE: Duration = Duration::from_secs(3);

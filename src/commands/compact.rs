@@ -8,13 +8,13 @@ use anyhow::{Context, Result, ensure};
 
 use super::progress::Progress;
 use super::{Traces, print, progress_bar};
-use crate::analyse::bookmark::{Checkpoints, Pause};
-use crate::analyse::walk::{Analysis, Walk, Walked};
-use crate::launch::compact::compact;
-use crate::launch::finish;
-use crate::launch::spool::Spool;
 use crate::read::Trace;
+use crate::record::compact::compact;
+use crate::record::finish;
+use crate::record::spool::Spool;
 use crate::units::{Bytes, Text};
+use crate::walk::bookmark::{Checkpoints, Pause};
+use crate::walk::{Analysis, Walk, Walked};
 
 /// Shrink a trace that was made without `record`, and store its symbols and checkpoints
 #[derive(clap::Args)]

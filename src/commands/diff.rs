@@ -7,17 +7,17 @@ use anyhow::{Result, anyhow};
 
 use super::{print, progress_bar, verdict};
 use crate::analyse::compare::behaviour::Behaviour;
-use crate::analyse::compare::diff::{self, Side};
+use crate::analyse::compare::diff::Side;
 use crate::analyse::compare::explain::Describer;
-use crate::analyse::compare::{Adjustments, Ignored, Observer};
-use crate::analyse::coverage::GapKind;
+use crate::analyse::compare::{Adjustments, Ignored, Observer, diff};
 use crate::analyse::findings::Inspector;
-use crate::analyse::walk::Walk;
 use crate::present::diff::{add_changes, fill_in, write_text};
 use crate::present::json;
 use crate::present::style::warn;
 use crate::read::Trace;
 use crate::threads::both;
+use crate::walk::Walk;
+use crate::walk::coverage::GapKind;
 
 /// Compare what two runs did. Exits with 1 if they differ, or if a trace lacks calls
 #[derive(clap::Args)]

@@ -11,13 +11,14 @@ use cltrace_loader_shim::vendors::Loader;
 use cltrace_schema::format::evidence::Vendors;
 use cltrace_schema::settings;
 
-use crate::analyse::rules::help_without_vendor_files;
-use crate::analyse::walk::{EachCall, Step, Walk};
-use crate::launch::environment::{self, Route};
-use crate::launch::{library, probe};
+use crate::analyse::findings::rules::help_without_vendor_files;
+use crate::doctor::probe;
 use crate::present::style::{ERROR, GOOD, STRONG, Styled};
 use crate::read::Trace;
+use crate::record::environment::Route;
+use crate::record::{environment, library};
 use crate::units::{Text, counted};
+use crate::walk::{EachCall, Step, Walk};
 
 struct Checklist {
     out: anstream::Stdout,

@@ -9,9 +9,9 @@ use serde::Serialize;
 use super::{Input, print, progress_bar};
 use crate::analyse::findings::{Findings, Inspector};
 use crate::analyse::run::Run;
-use crate::analyse::walk::Walk;
 use crate::present::findings::{probes_line, verdict, write_finding};
 use crate::present::json;
+use crate::walk::Walk;
 
 /// Explain failures, crashes, hangs and misuse: the broken rule, the values, the line and the fix
 #[derive(clap::Args)]

@@ -8,7 +8,7 @@ use cltrace_schema::names;
 use cltrace_schema::settings::steering::{function, status};
 
 use super::print;
-use crate::analyse::rules::catalogue;
+use crate::analyse::findings::rules::catalogue;
 use crate::present::style::{STRONG, Styled};
 use crate::units::Status;
 

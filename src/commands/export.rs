@@ -9,16 +9,16 @@ use cltrace_schema::settings;
 
 use super::Input;
 use super::progress::Progress;
-use crate::analyse::filter::Filter;
 use crate::analyse::timeline::Timeline;
+use crate::export::chrome::Chrome;
+use crate::export::gzip;
+use crate::export::perfetto::Perfetto;
+use crate::output::pipe::Pipe;
+use crate::output::streamed::Streamed;
 use crate::output::{Access, Destination, folder_of};
-use crate::present::export::chrome::Chrome;
-use crate::present::export::perfetto::Perfetto;
-use crate::present::gzip;
-use crate::present::pipe::Pipe;
-use crate::present::streamed::Streamed;
 use crate::read::Trace;
 use crate::view::snapshot;
+use crate::walk::filter::Filter;
 
 /// Write a trace for Chrome's or Perfetto's viewer, or cltrace's own viewer as one file
 #[derive(clap::Args)]

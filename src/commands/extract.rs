@@ -9,12 +9,13 @@ use anyhow::{Context, Result, bail};
 
 use super::{Traces, print};
 use crate::analyse::captures::Captures;
-use crate::analyse::filter::Filter;
 use crate::analyse::programs::Programs;
+use crate::export::files;
+use crate::export::files::Files;
 use crate::output::{Access, Destination};
-use crate::present::files::{self, Files};
 use crate::present::style::warn;
 use crate::units::counted;
+use crate::walk::filter::Filter;
 
 /// Write each program's source, options and build log, and each captured launch's memory
 #[derive(clap::Args)]

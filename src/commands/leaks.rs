@@ -7,12 +7,12 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{Input, print};
-use crate::analyse::filter::Filter;
 use crate::analyse::leaks;
 use crate::analyse::run::Run;
-use crate::analyse::walk::Walk;
 use crate::present::json;
 use crate::present::leaks::{NOT_PROVEN, verdict, write_leak};
+use crate::walk::Walk;
+use crate::walk::filter::Filter;
 
 /// List the objects that were never released, by the place that made them
 #[derive(clap::Args)]

@@ -8,12 +8,12 @@ use anstream::{AutoStream, ColorChoice};
 use anyhow::Result;
 
 use super::Input;
-use crate::analyse::filter::Filter;
-use crate::analyse::walk::{EachCall, Step, Walk};
+use crate::output::pipe::Pipe;
+use crate::output::streamed::Streamed;
 use crate::present::log;
-use crate::present::pipe::Pipe;
-use crate::present::streamed::Streamed;
 use crate::read::Trace;
+use crate::walk::filter::Filter;
+use crate::walk::{EachCall, Step, Walk};
 
 /// Print one line for each call, with its arguments decoded
 #[derive(clap::Args)]

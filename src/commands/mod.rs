@@ -28,12 +28,13 @@ use anyhow::Result;
 use clap::Parser;
 use progress::progress_bar;
 
-use crate::analyse::filter::Filter;
-use crate::analyse::walk::{Analysis, Walk, Walked};
-use crate::launch::probe::{self, Probe};
+use crate::doctor::probe;
+use crate::doctor::probe::Probe;
 use crate::present::style::{ERROR, tell, warn};
 use crate::read::{Notice, Trace};
 use crate::units::Text;
+use crate::walk::filter::Filter;
+use crate::walk::{Analysis, Walk, Walked};
 
 /// Bad usage, or input that cannot be read.
 const UNUSABLE: u8 = 2;

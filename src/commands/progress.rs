@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::analyse::bookmark::Pause;
+use crate::walk::bookmark::Pause;
 
 const PATIENCE: Duration = Duration::from_millis(500);
 const STEPS: f64 = 1000.0;

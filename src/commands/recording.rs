@@ -6,8 +6,8 @@ use std::process::Command;
 use clap::builder::FalseyValueParser;
 use cltrace_schema::settings::{self, steering};
 
-use crate::analyse::filter;
 use crate::units::Nanos;
+use crate::walk::filter;
 
 const CHANGE: &str = "Changing the program";
 const LOOK: &str = "Looking inside";

@@ -10,15 +10,16 @@ use serde::Serialize;
 
 use super::{Traces, extract, print, verdict};
 use crate::analyse::captures::{Capture, Captures};
-use crate::analyse::filter::Filter;
 use crate::analyse::histogram::{Histogram, Spread};
-use crate::analyse::model::program;
-use crate::analyse::numbers::{self, Comparison, Difference};
-use crate::launch::replay::{Bench, Code};
+use crate::export::files;
+use crate::model::numbers::{Comparison, Difference};
+use crate::model::{numbers, program};
+use crate::present::json;
 use crate::present::style::{ERROR, GOOD, Styled};
-use crate::present::{files, json};
 use crate::read::Trace;
+use crate::replay::{Bench, Code};
 use crate::units::{Nanos, Text, counted, listed};
+use crate::walk::filter::Filter;
 
 /// Run a captured launch again without its program, and compare what it writes
 #[derive(clap::Args)]

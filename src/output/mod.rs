@@ -1,7 +1,9 @@
 //! Writes the files that a command makes. It follows links, writes into a pipe or a terminal, and never replaces a
 //! trace, an input or a device. A regular file appears whole or not at all.
 
+pub mod pipe;
 mod staged;
+pub mod streamed;
 
 use std::fs::{self, File, Metadata};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-use crate::analyse::rules::BuildLog;
-use crate::analyse::source::diagnostics::Diagnostic;
+use crate::analyse::findings::rules::BuildLog;
+use crate::model::source::diagnostics::Diagnostic;
 use crate::units::{Text, counted, listed};
 
 const MAX_ERRORS: usize = 5;

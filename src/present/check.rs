@@ -9,8 +9,8 @@ use super::leaks::write_leak;
 use super::style::{ERROR, GOOD, STRONG, Styled, WARNING};
 use crate::analyse::compare::behaviour::Behaviour;
 use crate::analyse::compare::check::{Check, Outcome};
-use crate::analyse::coverage::Coverage;
 use crate::units::{Bytes, counted};
+use crate::walk::coverage::Coverage;
 
 const MAX_EXPLAINED: usize = 3;
 

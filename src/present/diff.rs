@@ -10,11 +10,12 @@ use super::log::Log;
 use super::style::{FAINT, GOOD, REMOVED, STRONG, Styled};
 use super::table::write_table;
 use crate::analyse::compare::diff::{Change, Difference, Row, Side, TimeChange, Verdict};
-use crate::analyse::compare::explain::{self, Describer, ValueChange};
-use crate::analyse::filter::Filter;
-use crate::analyse::walk::{EachCall, Step, Walk};
+use crate::analyse::compare::explain;
+use crate::analyse::compare::explain::{Describer, ValueChange};
 use crate::read::Trace;
 use crate::units::{Nanos, Text, counted};
+use crate::walk::filter::Filter;
+use crate::walk::{EachCall, Step, Walk};
 
 const MAX_TOTALS: usize = 30;
 const MAX_TIMES: usize = 8;

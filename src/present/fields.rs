@@ -3,16 +3,16 @@
 use zerocopy::IntoBytes;
 
 use super::memo::{Fields, Format};
-use crate::analyse::key::Key;
-use crate::analyse::model::command::Work;
-use crate::analyse::model::kernel::Kernel;
-use crate::analyse::model::role::{Role, Task};
-use crate::analyse::routine::Routine;
-use crate::analyse::value::{Decoder, Value};
-use crate::analyse::walk::Step;
+use crate::model::command::Work;
+use crate::model::kernel::Kernel;
+use crate::model::key::Key;
+use crate::model::role::{Role, Task};
+use crate::model::routine::Routine;
+use crate::model::value::{Decoder, Value};
 use crate::read::Call;
 use crate::read::symbols::Location;
 use crate::units::Text;
+use crate::walk::Step;
 
 /// The call sites and backtraces that have been looked up.
 #[derive(Default)]

@@ -7,7 +7,7 @@ use serde_json::ser::Formatter;
 
 use super::memo::Format;
 use super::value::Utf8;
-use crate::analyse::value::Value;
+use crate::model::value::Value;
 use crate::units::Text;
 
 /// JSON allows DEL and the C1 controls raw, and terminals obey them.

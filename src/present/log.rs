@@ -4,17 +4,18 @@ use std::io::{self, Write};
 
 use cltrace_schema::names::status_name;
 
-use super::fields::{self, Places};
-use super::json::{self, Members, member};
+use super::fields::Places;
+use super::json::{Members, member};
 use super::location::write_backtrace;
 use super::memo::{Format, Memo};
 use super::style::ERROR;
 use super::value::Utf8;
-use crate::analyse::key::Key;
-use crate::analyse::model::role::Role;
-use crate::analyse::value::{Decoder, Value};
-use crate::analyse::walk::Step;
+use super::{fields, json};
+use crate::model::key::Key;
+use crate::model::role::Role;
+use crate::model::value::{Decoder, Value};
 use crate::units::{Nanos, Status, Text};
+use crate::walk::Step;
 
 /// The most that a line of text shows of one string.
 const TEXT_LIMIT: usize = 200;

@@ -3,10 +3,10 @@
 
 use std::rc::Rc;
 
-use crate::analyse::arguments;
-use crate::analyse::key::Key;
-use crate::analyse::model::kernel::{Argument, Entry, Kernel};
-use crate::analyse::value::Value;
+use crate::model::arguments;
+use crate::model::kernel::{Argument, Entry, Kernel};
+use crate::model::key::Key;
+use crate::model::value::Value;
 use crate::units::Text;
 
 static NAMELESS: &str = "";

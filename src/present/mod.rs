@@ -1,22 +1,17 @@
-//! Shows what the analyses found: as text, JSON, CSV and exports.
+//! Shows what the analyses found: as text, JSON and CSV.
 
 pub mod builds;
 pub mod check;
 pub mod diff;
-pub mod export;
 pub mod fields;
-pub mod files;
 pub mod findings;
-pub mod gzip;
 pub mod json;
 pub mod leaks;
 pub mod location;
 pub mod log;
-mod memo;
-pub mod pipe;
+pub mod memo;
 pub mod report;
 pub mod run;
-pub mod streamed;
 pub mod style;
 pub mod summary;
 pub mod table;

@@ -5,13 +5,13 @@ use std::io::{self, Write};
 use super::style::{HELP, STRONG, Styled, WARNING};
 use super::table::{percent, write_csv, write_table};
 use crate::analyse::histogram::Spread;
-use crate::analyse::report::Report;
 use crate::analyse::report::advice::Advice;
 use crate::analyse::report::annotations::RangeRow;
 use crate::analyse::report::builds::BuildRow;
 use crate::analyse::report::commands::{Counts, DeviceTime, KernelRow, TransferRow};
 use crate::analyse::report::functions::{Profile, Row};
-use crate::analyse::report::{QueueRow, wall::Wall};
+use crate::analyse::report::wall::Wall;
+use crate::analyse::report::{QueueRow, Report};
 use crate::analyse::run::Run;
 use crate::units::{Bytes, Nanos, counted, listed};
 

@@ -6,7 +6,7 @@ use arrayvec::ArrayString;
 use cltrace_schema::names;
 use serde::ser::{Serialize, Serializer};
 
-use crate::analyse::value::Value;
+use crate::model::value::Value;
 use crate::units::Text;
 
 /// Lets text be written to a vector of bytes.

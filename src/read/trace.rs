@@ -5,12 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
-use cltrace_schema::format::ProcessId;
 use cltrace_schema::format::block::Content;
 use cltrace_schema::format::bytes::In;
 use cltrace_schema::format::evidence::Evidence;
 use cltrace_schema::format::facts::{Fact, Launch};
-use cltrace_schema::format::record;
+use cltrace_schema::format::{ProcessId, record};
 use rustc_hash::FxHashMap;
 
 use super::blobs::{Blob, Blobs};

@@ -6,17 +6,18 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::index::{Flow, Index, Spot};
-use crate::analyse::arguments;
-use crate::analyse::model::kernel::Argument;
-use crate::analyse::model::objects::{Object, ObjectId};
-use crate::analyse::model::role::Role;
-use crate::analyse::rules::{self, Case, History};
-use crate::analyse::value::{Decoder, Value};
-use crate::analyse::walk::{Analysis, Step};
+use crate::analyse::findings::rules;
+use crate::analyse::findings::rules::{Case, History};
+use crate::model::arguments;
+use crate::model::kernel::Argument;
+use crate::model::objects::{Object, ObjectId};
+use crate::model::role::Role;
+use crate::model::value::{Decoder, Value};
 use crate::present::fields::Places;
 use crate::present::log::Log;
 use crate::read::symbols::Location;
 use crate::units::{Nanos, Status, Text};
+use crate::walk::{Analysis, Step};
 
 const TEXT_LIMIT: usize = 2000;
 /// An object's history shows this many of its first calls, and as many of its last.

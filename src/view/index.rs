@@ -5,14 +5,14 @@ use std::cell::OnceCell;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::analyse::model::command::{Command, Times, Work};
-use crate::analyse::model::role::{Role, Task};
 use crate::analyse::ranges::Range;
-use crate::analyse::routine::Routine;
 use crate::analyse::timeline::{Canvas, Point, Track, TrackId, TrackKind};
-use crate::analyse::walk::Step;
+use crate::model::command::{Command, Times, Work};
+use crate::model::role::{Role, Task};
+use crate::model::routine::Routine;
 use crate::read::{Call, Thread};
 use crate::units::{Nanos, Text};
+use crate::walk::Step;
 
 /// Calls that `longjmp` has left never end, and would each add a lane.
 const MAX_DEPTH: usize = 16;

@@ -4,8 +4,8 @@ use cltrace_schema::settings::Patterns;
 use serde::Deserialize;
 
 use super::index::{Class, Index, Spot};
-use crate::analyse::filter;
 use crate::read::Trace;
+use crate::walk::filter;
 
 /// The filters as they are typed. An empty one lets all calls pass.
 #[derive(Default, Clone, PartialEq, Deserialize)]

@@ -3,20 +3,20 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::analyse::coverage::GapKind;
-use crate::analyse::filter::Filter;
+use crate::analyse::findings::rules::logs_of;
 use crate::analyse::findings::{Finding, Inspector};
 use crate::analyse::leaks;
-use crate::analyse::model::program::{Code, Program};
 use crate::analyse::programs::Programs;
 use crate::analyse::report::Reporter;
-use crate::analyse::rules::logs_of;
 use crate::analyse::run::Run;
-use crate::analyse::walk::{Walk, Walked};
+use crate::model::program::{Code, Program};
 use crate::present;
 use crate::present::findings::{headline, note_text, probes_line};
 use crate::present::report::commands_line;
 use crate::read::Trace;
+use crate::walk::coverage::GapKind;
+use crate::walk::filter::Filter;
+use crate::walk::{Walk, Walked};
 
 /// The most text of sources and logs that the page gets, for one file and for all.
 const MAX_FILE: usize = 1 << 20;

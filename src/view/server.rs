@@ -10,8 +10,8 @@ use tiny_http::{Header, Method, Request, Response};
 
 use super::page;
 use super::session::{Question, Session};
-use crate::analyse::filter::Filter;
 use crate::read::Trace;
+use crate::walk::filter::Filter;
 
 const MAX_QUESTION: u64 = 64 << 10;
 /// A trace with more records than this gets a preview.

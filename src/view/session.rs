@@ -11,12 +11,12 @@ use super::index::{Flow, Index, LaneKind, Spot};
 use super::list::{List, Typed};
 use super::outline::Outline;
 use super::overview;
-use crate::analyse::bookmark::Bookmark;
-use crate::analyse::filter::Filter;
 use crate::analyse::timeline::Timeline;
-use crate::analyse::walk::{Analysis, Walk};
 use crate::read::Trace;
 use crate::threads::both;
+use crate::walk::bookmark::Bookmark;
+use crate::walk::filter::Filter;
+use crate::walk::{Analysis, Walk};
 
 /// The fewest records between two bookmarks. Where bookmarks are large they are rarer, so that they
 /// take no more than a few bytes for each record.

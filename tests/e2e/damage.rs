@@ -2,10 +2,10 @@
 
 use std::fs;
 
-use cltrace::analyse::filter::Filter;
-use cltrace::analyse::walk::{EachCall, Step, Walk};
 use cltrace::present::log::Log;
 use cltrace::read::Trace;
+use cltrace::walk::filter::Filter;
+use cltrace::walk::{EachCall, Step, Walk};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 

@@ -5,9 +5,9 @@ use std::io::Write;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::time::Duration;
 
-use cltrace::analyse::filter::Filter;
-use cltrace::analyse::walk::{EachCall, Step, Walk};
 use cltrace::read::Trace;
+use cltrace::walk::filter::Filter;
+use cltrace::walk::{EachCall, Step, Walk};
 use serde_json::json;
 
 use crate::support::*;

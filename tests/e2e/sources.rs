@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::rc::Rc;
 
-use cltrace::analyse::source::parameter::{Parameter, Takes};
-use cltrace::analyse::source::{Compilation, SourceFile, Unit};
+use cltrace::model::source::parameter::{Parameter, Takes};
+use cltrace::model::source::{Compilation, SourceFile, Unit};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::strategy::ValueTree;

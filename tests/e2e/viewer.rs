@@ -5,8 +5,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::{Child, Stdio};
 
-use cltrace::analyse::filter::Filter;
-
+use cltrace::walk::filter::Filter;
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -6,7 +6,8 @@
 use std::cell::Cell;
 use std::ops::Range;
 use std::ptr::NonNull;
-use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::compiler_fence;
 
 use super::sys::errand::Errand;
 use super::sys::guard::Quiet;

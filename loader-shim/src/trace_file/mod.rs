@@ -8,13 +8,12 @@ mod appender;
 mod mapping;
 
 use std::fs::{self, File, OpenOptions, Permissions, TryLockError};
-use std::io;
 use std::mem::offset_of;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
+use std::{io, ptr};
 
 pub use appender::Appender;
 use cltrace_schema::format::block::BlockHeader;

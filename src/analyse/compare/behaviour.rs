@@ -10,12 +10,12 @@ use super::sequence::Sequences;
 use crate::analyse::findings::{Finding, Kind};
 use crate::analyse::histogram::Histogram;
 use crate::analyse::leaks::Leak;
-use crate::analyse::model::command::{Direction, NdRange};
 use crate::analyse::run::Run;
-use crate::analyse::walk::Walked;
+use crate::model::command::{Direction, NdRange};
 use crate::read::symbols::Location;
 use crate::read::{End, Origin};
 use crate::units::{Nanos, Text};
+use crate::walk::Walked;
 
 /// This many of a kernel's work sizes are kept. A baseline lists fewer, so a run with more has one that is not listed.
 pub const MAX_SIZES: usize = 257;

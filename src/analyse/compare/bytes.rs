@@ -5,10 +5,10 @@ use std::ops::Range;
 use cltrace_schema::format::bytes::word;
 use rustc_hash::FxHashMap;
 
-use crate::analyse::model::Model;
-use crate::analyse::model::kernel::Entry;
-use crate::analyse::source::parameter::Takes;
-use crate::analyse::source::types::{Layout, Numeric};
+use crate::model::Model;
+use crate::model::kernel::Entry;
+use crate::model::source::parameter::Takes;
+use crate::model::source::types::{Layout, Numeric};
 
 /// What an argument's type says of its bytes.
 #[derive(Clone)]

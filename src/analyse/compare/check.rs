@@ -6,11 +6,11 @@ use serde::Serialize;
 
 use super::baseline::{BUDGETS, Baseline, KernelLimits, Limit, budgeted_calls, budgets};
 use super::behaviour::{Behaviour, Kernel, Tally};
-use crate::analyse::coverage::{Gap, GapKind};
 use crate::analyse::findings::Finding;
 use crate::analyse::leaks::Leak;
 use crate::read::symbols::Location;
 use crate::units::{Bytes, Text, counted, listed};
+use crate::walk::coverage::{Gap, GapKind};
 
 const MAX_SITES: usize = 4;
 

@@ -5,8 +5,8 @@ use std::hash::{Hash, Hasher};
 
 use rustc_hash::{FxHashMap, FxHasher};
 
-use crate::analyse::model::program::{Code, Program};
-use crate::analyse::source::SourceFile;
+use crate::model::program::{Code, Program};
+use crate::model::source::SourceFile;
 
 pub fn hash_of(text: &str) -> u64 {
     xxhash_rust::xxh3::xxh3_64(text.as_bytes())

@@ -4,12 +4,12 @@ use serde::Serialize;
 
 pub use super::align::{Row, Side};
 use super::behaviour::Behaviour;
-use super::results::{self, Launches};
+use super::results::Launches;
 use super::sequence::{Class, Sequence};
 pub use super::totals::Change;
-use super::{Adjustments, Ignored, omissions, threads, totals};
-use crate::analyse::coverage::{Coverage, Gap, GapKind};
+use super::{Adjustments, Ignored, omissions, results, threads, totals};
 use crate::units::{Nanos, Text, listed};
+use crate::walk::coverage::{Coverage, Gap, GapKind};
 
 /// A time change needs this many launches on each side, and at least this ratio.
 const MIN_SAMPLES: u64 = 5;

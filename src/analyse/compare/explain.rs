@@ -3,19 +3,19 @@
 use cltrace_schema::format::bytes::word;
 use serde::Serialize;
 
-use super::Ignored;
-use super::bytes::{self, Formats, clear_incidental, looks_like_address};
+use super::bytes::{Formats, clear_incidental, looks_like_address};
 use super::code::{portable_options, steady_lines};
 use super::signature::{Part, Recipe, used_color};
-use crate::analyse::arguments;
-use crate::analyse::model::command::Work;
-use crate::analyse::model::kernel::{Argument, Entry};
-use crate::analyse::model::objects::Object;
-use crate::analyse::model::program::Code;
-use crate::analyse::model::role::Role;
-use crate::analyse::value::{Decoder, Value};
-use crate::analyse::walk::Step;
+use super::{Ignored, bytes};
+use crate::model::arguments;
+use crate::model::command::Work;
+use crate::model::kernel::{Argument, Entry};
+use crate::model::objects::Object;
+use crate::model::program::Code;
+use crate::model::role::Role;
+use crate::model::value::{Decoder, Value};
 use crate::units::{Nanos, Status, Text};
+use crate::walk::Step;
 
 const MAX_CHANGES: usize = 6;
 /// The most bytes that are shown of a run of bytes, and the most characters of a text.

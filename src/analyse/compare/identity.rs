@@ -6,11 +6,11 @@
 use cltrace_schema::api::{Effect, Kind, Returns};
 
 use super::signature::mixed;
-use crate::analyse::model::detail::Detail;
-use crate::analyse::model::objects::{Object, ObjectId};
-use crate::analyse::model::role::Role;
-use crate::analyse::number_map::NumberMap;
-use crate::analyse::walk::Step;
+use crate::model::detail::Detail;
+use crate::model::number_map::NumberMap;
+use crate::model::objects::{Object, ObjectId};
+use crate::model::role::Role;
+use crate::walk::Step;
 
 #[derive(Default, Clone, Copy)]
 pub struct Identity {

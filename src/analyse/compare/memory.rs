@@ -9,13 +9,13 @@ use cltrace_schema::api::{Element, Kind, Returns};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::behaviour::Amounts;
-use crate::analyse::model::Model;
-use crate::analyse::model::command::Work;
-use crate::analyse::model::detail::Detail;
-use crate::analyse::model::kernel::Argument;
-use crate::analyse::model::role::{Role, Task};
-use crate::analyse::walk::Step;
+use crate::model::Model;
+use crate::model::command::Work;
+use crate::model::detail::Detail;
+use crate::model::kernel::Argument;
+use crate::model::role::{Role, Task};
 use crate::read::Origin;
+use crate::walk::Step;
 
 /// An object is left to a callback only if no more callbacks than this were set after its last use.
 const MAX_PENDING_CALLBACKS: u64 = 64;

@@ -16,14 +16,14 @@ use super::{Adjustments, Ignored};
 use crate::analyse::findings::{Finding, Inspector, Kind};
 use crate::analyse::histogram::Histogram;
 use crate::analyse::leaks;
-use crate::analyse::model::command::{Command, Direction, NdRange, Sizes, Work};
-use crate::analyse::model::objects::Object;
-use crate::analyse::model::role::{Note, Role};
-use crate::analyse::routine::Routine;
 use crate::analyse::run::Run;
-use crate::analyse::walk::{Analysis, Step, Walked};
+use crate::model::command::{Command, Direction, NdRange, Sizes, Work};
+use crate::model::objects::Object;
+use crate::model::role::{Note, Role};
+use crate::model::routine::Routine;
 use crate::read::Origin;
 use crate::units::{Nanos, Text};
+use crate::walk::{Analysis, Step, Walked};
 
 #[derive(Default)]
 struct ThreadState {

@@ -5,8 +5,8 @@ use cltrace_schema::format::bytes::word;
 use cltrace_schema::format::calls::Cell;
 use rustc_hash::FxHashMap;
 
-use crate::analyse::model::role::Role;
-use crate::analyse::walk::Step;
+use crate::model::role::Role;
+use crate::walk::Step;
 
 #[derive(Default, Clone, Copy, PartialEq)]
 enum State {

@@ -8,10 +8,10 @@ use serde::Serialize;
 
 use super::Ignored;
 use super::behaviour::Behaviour;
-use crate::analyse::walk::Step;
 use crate::read::Origin;
 use crate::read::symbols::Location;
 use crate::units::{Text, listed};
+use crate::walk::Step;
 
 /// What `--hash-buffers` found after one launch.
 pub struct Output {

@@ -13,9 +13,9 @@ use super::bytes::Formats;
 use super::code::hash_of;
 use super::identity::Identities;
 use super::signature::{Part, Recipe, Signer, mixed};
-use crate::analyse::model::role::{Enqueue, Role, Task};
-use crate::analyse::walk::Step;
+use crate::model::role::{Enqueue, Role, Task};
 use crate::units::Nanos;
+use crate::walk::Step;
 
 /// What a first comparison has shown that a second needs to know.
 #[derive(Default, Clone)]

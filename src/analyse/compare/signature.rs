@@ -9,14 +9,14 @@ use cltrace_schema::format::calls::Cell;
 use cltrace_schema::{names, properties};
 use rustc_hash::{FxHashMap, FxHasher};
 
-use super::Ignored;
-use super::bytes::{self, Format, Formats, clear_incidental, looks_like_address};
+use super::bytes::{Format, Formats, clear_incidental, looks_like_address};
 use super::code::{Codes, portable_options};
 use super::identity::{Identities, Identity};
-use crate::analyse::model::memory::Image;
-use crate::analyse::model::objects::Object;
-use crate::analyse::model::role::Role;
-use crate::analyse::walk::Step;
+use super::{Ignored, bytes};
+use crate::model::memory::Image;
+use crate::model::objects::Object;
+use crate::model::role::Role;
+use crate::walk::Step;
 
 /// The room for an answer and the pieces of a source follow from the lengths of paths and names. A file descriptor's
 /// number is chance.

@@ -4,15 +4,16 @@ use cltrace_schema::names;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::finding::{Draft, Fate, Kind};
-use super::waits::{self, Awaited};
-use crate::analyse::model::Model;
-use crate::analyse::model::command::{Command, Work};
-use crate::analyse::model::polls::Poll;
-use crate::analyse::rules::resources::{Notes, unfinished};
-use crate::analyse::rules::{Cause, cause};
-use crate::analyse::walk::Walked;
+use super::rules::resources::{Notes, unfinished};
+use super::rules::{Cause, cause};
+use super::waits;
+use super::waits::Awaited;
+use crate::model::Model;
+use crate::model::command::{Command, Work};
+use crate::model::polls::Poll;
 use crate::read::{End, Origin, Process};
 use crate::units::{Nanos, Status};
+use crate::walk::Walked;
 
 /// How many of a stopped process's last calls are shown.
 const LAST_CALLS: usize = 3;

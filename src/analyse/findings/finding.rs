@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use cltrace_schema::names::status_name;
 use serde::Serialize;
 
-use crate::analyse::rules::resources::Notes;
-use crate::analyse::rules::{BuildLog, Cause, catalogue};
-use crate::analyse::value::Arguments;
-use crate::analyse::walk::Walked;
+use super::rules::resources::Notes;
+use super::rules::{BuildLog, Cause, catalogue};
+use crate::model::value::Arguments;
 use crate::read::Origin;
 use crate::read::symbols::Location;
 use crate::units::{Nanos, Text};
+use crate::walk::Walked;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]

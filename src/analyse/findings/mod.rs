@@ -3,6 +3,7 @@
 mod endings;
 mod finding;
 mod novelty;
+pub mod rules;
 mod waits;
 
 use std::collections::BTreeSet;
@@ -15,21 +16,22 @@ use endings::LastState;
 use finding::{Draft, Likeness};
 pub use finding::{Fate, Finding, Kind, Note};
 use novelty::{Aspects, Seen};
+use rules::probes::Probe;
+use rules::{BuildLog, Case, History, Rule, cause, probes, resources};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 use waits::Awaited;
 
-use super::coverage::{Coverage, GapKind};
-use super::model::command::{Command, CommandId, Timing};
-use super::model::role::{self, Role};
-use super::routine::Routine;
-use super::rules::probes::{self, Probe};
-use super::rules::{self, BuildLog, Case, History, Rule, cause, resources};
-use super::value::Decoder;
-use super::walk::{Analysis, Step, Walk, Walked};
+use crate::model::command::{Command, CommandId, Timing};
+use crate::model::role;
+use crate::model::role::Role;
+use crate::model::routine::Routine;
+use crate::model::value::Decoder;
 use crate::read::symbols::Location;
 use crate::read::{Notice, Origin, Process, Trace};
 use crate::units::listed;
+use crate::walk::coverage::{Coverage, GapKind};
+use crate::walk::{Analysis, Step, Walk, Walked};
 
 /// The most that a finding shows of one string.
 const TEXT_LIMIT: usize = 400;

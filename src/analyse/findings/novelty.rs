@@ -9,13 +9,13 @@ use cltrace_schema::format::bytes::word;
 use cltrace_schema::format::calls::Cell;
 use rustc_hash::FxHasher;
 
-use crate::analyse::model::detail::Detail;
-use crate::analyse::model::kernel::Argument;
-use crate::analyse::model::memory::Memory;
-use crate::analyse::model::objects::Objects;
-use crate::analyse::model::role::Role;
-use crate::analyse::routine::Routine;
-use crate::analyse::walk::Step;
+use crate::model::detail::Detail;
+use crate::model::kernel::Argument;
+use crate::model::memory::Memory;
+use crate::model::objects::Objects;
+use crate::model::role::Role;
+use crate::model::routine::Routine;
+use crate::walk::Step;
 
 const MAX_SEEN: usize = 50_000;
 

@@ -3,15 +3,15 @@
 use cltrace_schema::cl::CL_QUEUED;
 use rustc_hash::FxHashSet;
 
-use crate::analyse::model::Model;
-use crate::analyse::model::command::{Command, Dependency};
-use crate::analyse::model::detail::Event;
-use crate::analyse::model::polls::Poll;
-use crate::analyse::model::role::Role;
-use crate::analyse::rules::resources::{Notes, describe};
-use crate::analyse::rules::{Cause, cause};
-use crate::analyse::walk::Step;
+use super::rules::resources::{Notes, describe};
+use super::rules::{Cause, cause};
+use crate::model::Model;
+use crate::model::command::{Command, Dependency};
+use crate::model::detail::Event;
+use crate::model::polls::Poll;
+use crate::model::role::Role;
 use crate::units::{Nanos, Status};
+use crate::walk::Step;
 
 /// A driver that starts commands unasked has done so after this long.
 const PATIENCE: Nanos = Nanos(100_000_000);

@@ -7,12 +7,12 @@ use serde::Serialize;
 
 use super::wall::Wall;
 use crate::analyse::histogram::Histogram;
-use crate::analyse::model::command::{Command, Launch};
-use crate::analyse::routine::Routine;
-use crate::analyse::walk::Walked;
+use crate::model::command::{Command, Launch};
+use crate::model::routine::Routine;
 use crate::read::Origin;
 use crate::read::symbols::Location;
 use crate::units::{Nanos, Text, counted};
+use crate::walk::Walked;
 
 /// Advice must save this share of the time that is left after compiling, and this long.
 const MIN_SHARE: f64 = 0.1;

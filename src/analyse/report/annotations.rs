@@ -9,11 +9,11 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::analyse::histogram::{Histogram, Spread};
-use crate::analyse::model::role::{Note, Role};
 use crate::analyse::ranges::{Range, Ranges};
-use crate::analyse::walk::Step;
+use crate::model::role::{Note, Role};
 use crate::read::Trace;
 use crate::units::{Nanos, Text, counted};
+use crate::walk::Step;
 
 /// A program may put a counter in each name. Past this many names, the rest share a row.
 const MAX_NAMES: usize = 10_000;

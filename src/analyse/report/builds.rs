@@ -6,11 +6,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use super::advice::{Habit, Suspects};
-use crate::analyse::model::objects::ObjectId;
-use crate::analyse::walk::{Step, Walked};
+use crate::model::objects::ObjectId;
 use crate::read::Origin;
 use crate::read::symbols::Location;
 use crate::units::{Nanos, Text};
+use crate::walk::{Step, Walked};
 
 #[derive(Serialize)]
 pub struct BuildRow {

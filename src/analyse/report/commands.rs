@@ -8,8 +8,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use zerocopy::IntoBytes;
 
 use crate::analyse::histogram::{Histogram, Spread};
-use crate::analyse::model::command::{Command, Direction, Launch, NdRange, Timing};
-use crate::analyse::routine::Routine;
+use crate::model::command::{Command, Direction, Launch, NdRange, Timing};
+use crate::model::routine::Routine;
 use crate::units::{Bytes, Nanos, Text};
 
 /// The largest transfer of each class of size. The last class has no limit.

@@ -19,13 +19,13 @@ use rustc_hash::FxHashSet;
 use serde::Serialize;
 use wall::{Load, Splitter, State, Wall};
 
-use super::model::command::{Command, Direction, Timing, Work};
-use super::model::objects::ObjectId;
-use super::model::role::{Note, Role};
-use super::number_map::NumberMap;
-use super::routine::Routine;
-use super::walk::{Analysis, Step, Walked};
+use crate::model::command::{Command, Direction, Timing, Work};
+use crate::model::number_map::NumberMap;
+use crate::model::objects::ObjectId;
+use crate::model::role::{Note, Role};
+use crate::model::routine::Routine;
 use crate::units::{Bytes, Nanos, Text};
+use crate::walk::{Analysis, Step, Walked};
 
 /// A transfer of no more than this is mostly overhead.
 const TINY: u64 = 4 << 10;

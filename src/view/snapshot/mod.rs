@@ -17,12 +17,12 @@ use sketch::{Drawing, Sketch};
 use survey::Surveyor;
 
 use super::{overview, page};
-use crate::analyse::bookmark::Pause;
-use crate::analyse::filter::Filter;
 use crate::analyse::timeline::Timeline;
-use crate::analyse::walk::Walk;
 use crate::read::Trace;
 use crate::threads::both;
+use crate::walk::Walk;
+use crate::walk::bookmark::Pause;
+use crate::walk::filter::Filter;
 
 #[derive(Serialize)]
 struct Snapshot {

@@ -8,16 +8,16 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::survey::{ALWAYS_KEPT, Survey};
-use crate::analyse::model::command::{Command, Times};
 use crate::analyse::ranges::Range;
 use crate::analyse::timeline::{Canvas, Point, Track, TrackId};
-use crate::analyse::walk::Step;
+use crate::model::command::{Command, Times};
 use crate::read::Thread;
 use crate::units::Nanos;
 use crate::view::details::{Describer, Selection};
 use crate::view::index::{Flow, Index, Spot};
 use crate::view::lanes::Picture;
 use crate::view::outline::Outline;
+use crate::walk::Step;
 
 /// More slices than this are merged.
 const MAX_SLICES: usize = 300_000;

@@ -4,10 +4,10 @@ use anyhow::Result;
 use rustc_hash::FxHashSet;
 use serde_json::Value;
 
-use crate::analyse::model::command::Command;
-use crate::analyse::walk::{Analysis, Step};
+use crate::model::command::Command;
 use crate::units::Nanos;
 use crate::view::index::end_of;
+use crate::walk::{Analysis, Step};
 
 /// A trace with no more calls than this keeps them all, and any other the first half of this number.
 const MAX_CALLS: u64 = 20_000;

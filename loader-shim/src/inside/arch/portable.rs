@@ -3,7 +3,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::inside::attach::{bindings::BINDINGS, dlsym};
+use crate::inside::attach::bindings::BINDINGS;
+use crate::inside::attach::dlsym;
 
 pub const COUNTER_SOURCE: Option<&str> = None;
 pub const STUB_COUNT: usize = 32 * 32;

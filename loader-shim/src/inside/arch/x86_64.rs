@@ -2,7 +2,8 @@
 
 use std::arch::{global_asm, naked_asm};
 
-use crate::inside::attach::{bindings::BINDINGS, dlsym, private_scopes};
+use crate::inside::attach::bindings::BINDINGS;
+use crate::inside::attach::{dlsym, private_scopes};
 
 /// The clock source under which the kernel itself trusts [`counter`].
 pub const COUNTER_SOURCE: Option<&str> = Some("tsc");

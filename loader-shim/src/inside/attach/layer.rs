@@ -12,9 +12,8 @@ use cltrace_schema::cl::CL_INVALID_VALUE;
 use super::bindings;
 use super::library::{self, KeepDlerror};
 use crate::inside::stacks::loaded;
-use crate::inside::sys::answer;
 use crate::inside::sys::guard::Quiet;
-use crate::inside::sys::keep;
+use crate::inside::sys::{answer, keep};
 use crate::inside::wrap::{WRAPPERS, slot};
 
 const CL_LAYER_API_VERSION: u32 = 0x4240;

@@ -9,11 +9,10 @@ pub mod slow;
 
 use std::ffi::CStr;
 
+pub use call::{Call, Returned};
 use cltrace_schema::api::Returns;
 use cltrace_schema::api::layout::{Extent, Pointee};
 use cltrace_schema::format::calls::{exit_fields, record_bound};
-
-pub use call::{Call, Returned};
 pub use derived::{ROWS, WRAPPERS, note, slot};
 
 use super::evidence::Gather;
@@ -160,7 +159,10 @@ macro_rules! wrapper {
 #[allow(clippy::too_many_arguments)]
 mod derived {
     use cltrace_schema::api::Returns;
-    use cltrace_schema::api::layout::{Extent::*, Pointee, Reading::*, Storage::*};
+    use cltrace_schema::api::layout::Extent::*;
+    use cltrace_schema::api::layout::Pointee;
+    use cltrace_schema::api::layout::Reading::*;
+    use cltrace_schema::api::layout::Storage::*;
 
     use super::{Plan, Row, Wrapper, call};
     use crate::inside::attach::Target;

@@ -13,8 +13,7 @@ use std::time::Duration;
 use cltrace_schema::format::block::Content;
 use cltrace_schema::format::bytes::{MAX_VARINT, Out};
 use cltrace_schema::format::facts::{self, Fact, Lifetime, Symbol};
-use cltrace_schema::format::record;
-use cltrace_schema::format::{Frame, ProcessId, Ticks};
+use cltrace_schema::format::{Frame, ProcessId, Ticks, record};
 use cltrace_schema::settings::{BUILD_VARIABLES, LOADER_VARIABLES};
 use rustc_hash::{FxHashMap, FxHashSet};
 

@@ -4,7 +4,7 @@ use cltrace_schema::api::{self, Effect, Element, Function, Kind, Returns};
 use cltrace_schema::names;
 
 use crate::analyse::compare::behaviour::cache_blind;
-use crate::analyse::model::role::{Enqueue, Role, Task};
+use crate::model::role::{Enqueue, Role, Task};
 
 /// When the calls of a function have a limit.
 #[derive(Debug, Clone, Copy, PartialEq)]

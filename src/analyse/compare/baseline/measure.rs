@@ -8,7 +8,7 @@ use super::keys::{Limited, limited};
 use super::{Baseline, KernelLimits, Limit};
 use crate::analyse::compare::Ignored;
 use crate::analyse::compare::behaviour::{Behaviour, Tally, cache_blind};
-use crate::analyse::model::command::Direction;
+use crate::model::command::Direction;
 use crate::units::Nanos;
 
 /// A kernel with more work sizes than this has none listed.

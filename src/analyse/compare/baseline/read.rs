@@ -12,8 +12,8 @@ use super::write::{TEMPLATE, mark_of_key};
 use super::{BUDGETS, Baseline, FORMAT, KernelLimits, Limit, keys};
 use crate::analyse::compare::Ignored;
 use crate::analyse::compare::behaviour::MAX_SIZES;
-use crate::analyse::filter;
 use crate::units::listed;
+use crate::walk::filter;
 
 const TOP: [&str; 10] =
     ["format", "exit_status", "ignore", "device", "written", "budgets", "calls", "kernels", "failures", "leaks"];

@@ -1,0 +1,3 @@
+//! Checks the machine's OpenCL set-up.
+
+pub mod probe;

@@ -1,0 +1,113 @@
+//! Looks at the machine's OpenCL set-up. A broken driver can crash or hang whoever loads it, so each
+//! look happens in a child process, which is this command again.
+
+use std::io::{Read, Seek};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, fs};
+
+use anyhow::{Context, Result, anyhow, bail};
+use cltrace_loader_shim::vendors;
+use cltrace_schema::cl::*;
+use cltrace_schema::format::evidence::Vendors;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::driver::OpenCl;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// What the child is to look at.
+#[derive(clap::Subcommand)]
+pub enum Probe {
+    Loader,
+    Vendor { library: String },
+    Platforms,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Platform {
+    pub name: String,
+    pub version: String,
+    pub devices: Vec<String>,
+}
+
+/// The child's side. Drivers print on stdout, so the answer goes to the file that is its stdin.
+pub fn answer(probe: Probe) -> Result<()> {
+    fn reply(result: Result<impl Serialize>) -> Result<()> {
+        Ok(fs::write("/proc/self/fd/0", serde_json::to_vec(&result.map_err(|error| format!("{error:#}")))?)?)
+    }
+    match probe {
+        Probe::Loader => reply(OpenCl::open().map(|loader| loader.path().unwrap_or_default())),
+        // SAFETY: this process is there to take whatever the library's constructors do.
+        Probe::Vendor { library } => reply(unsafe { vendors::load(&library) }.map_err(|problem| anyhow!(problem))),
+        Probe::Platforms => reply(OpenCl::open().and_then(|loader| list_platforms(&loader))),
+    }
+}
+
+fn list_platforms(loader: &OpenCl) -> Result<Vec<Platform>> {
+    // SAFETY: the handles come from the loader, and each query takes one of that kind.
+    unsafe {
+        let device = |device| {
+            Ok(format!(
+                "{}, driver {}",
+                loader.text("clGetDeviceInfo", &[device, CL_DEVICE_NAME.into()])?,
+                loader.text("clGetDeviceInfo", &[device, CL_DRIVER_VERSION.into()])?
+            ))
+        };
+        let platform = |platform| {
+            let devices = loader.list("clGetDeviceIDs", &[platform, CL_DEVICE_TYPE_ALL]).unwrap_or_default();
+            Ok(Platform {
+                name: loader.text("clGetPlatformInfo", &[platform, CL_PLATFORM_NAME.into()])?,
+                version: loader.text("clGetPlatformInfo", &[platform, CL_PLATFORM_VERSION.into()])?,
+                devices: devices.into_iter().map(device).collect::<Result<_>>()?,
+            })
+        };
+        loader.list("clGetPlatformIDs", &[])?.into_iter().map(platform).collect()
+    }
+}
+
+fn ask<T: DeserializeOwned>(args: &[&str], prepare: impl FnOnce(&mut Command)) -> Result<T> {
+    let mut reply = tempfile::NamedTempFile::new()?;
+    let mut command = Command::new(env::current_exe()?);
+    command.arg("probe").args(args).stdin(reply.reopen()?).stdout(Stdio::null()).stderr(Stdio::null());
+    prepare(&mut command);
+    let (mut child, began) = (command.spawn()?, Instant::now());
+    let status = loop {
+        match child.try_wait()? {
+            Some(status) => break status,
+            None if began.elapsed() < PATIENCE => std::thread::sleep(Duration::from_micros(500)),
+            None => {
+                child.kill()?;
+                bail!("it hangs");
+            }
+        }
+    };
+    let mut text = String::new();
+    reply.rewind().and_then(|()| reply.read_to_string(&mut text))?;
+    let result: Result<T, String> =
+        serde_json::from_str(&text).ok().with_context(|| format!("it crashes ({status})"))?;
+    result.map_err(|problem| anyhow!(problem))
+}
+
+/// The loader that a program without an RPATH gets.
+pub fn loader() -> Result<PathBuf> {
+    ask(&["loader"], |_| {})
+}
+
+/// `prepare` may set the child's environment.
+pub fn platforms(prepare: impl FnOnce(&mut Command)) -> Result<Vec<Platform>> {
+    ask(&["platforms"], prepare)
+}
+
+/// The drivers that the [`loader`] is told of, given the value of each variable, and whether each loads. There are
+/// none, and no folder, where its way to find them is unknown.
+pub fn vendors(variable: impl Fn(&str) -> Option<String>) -> Vendors {
+    let known = loader().ok().and_then(|path| vendors::Loader::read(&path));
+    let mut found = known.map(|loader| loader.vendors(variable)).unwrap_or_default();
+    for vendor in found.files.iter_mut().filter(|vendor| vendor.problem.is_none()) {
+        vendor.problem = ask::<()>(&["vendor", "--", &vendor.library], |_| {}).err().map(|error| error.to_string());
+    }
+    found
+}
