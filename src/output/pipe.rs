@@ -3,8 +3,6 @@
 use std::io::{self, Write};
 use std::sync::mpsc::{Receiver, SyncSender, channel, sync_channel};
 
-use crate::prefetch;
-
 /// A file system takes aligned writes of this size in a third less time than others.
 const PIECE: usize = 1 << 18;
 /// This many pieces tide over the time in which one of three threads has no core.
@@ -51,8 +49,6 @@ impl Pipe {
 
     #[inline(always)]
     pub fn is_full(&self) -> bool {
-        // The other thread read this buffer last.
-        prefetch::bytes(self.buffer.as_ptr_range().end.wrapping_add(16 * prefetch::LINE), 3 * prefetch::LINE);
         self.buffer.len() >= PIECE
     }
 

@@ -1,5 +1,6 @@
 //! What logs and exports show of a call, as named values.
 
+use rustc_hash::FxHashMap;
 use zerocopy::IntoBytes;
 
 use super::memo::{Fields, Format};
@@ -7,7 +8,6 @@ use crate::model::command::Work;
 use crate::model::kernel::Kernel;
 use crate::model::key::Key;
 use crate::model::role::{Role, Task};
-use crate::model::routine::Routine;
 use crate::model::value::{Decoder, Value};
 use crate::read::Call;
 use crate::read::symbols::Location;
@@ -18,7 +18,7 @@ use crate::walk::Step;
 #[derive(Default)]
 pub struct Places {
     sites: Vec<Option<Text>>,
-    backtraces: Routine<(usize, u32), Backtrace>,
+    backtraces: FxHashMap<(usize, u32), Backtrace>,
 }
 
 pub struct Backtrace {
@@ -51,7 +51,7 @@ impl Places {
     pub fn backtrace(&mut self, call: &Call) -> Option<&mut Backtrace> {
         let stack = Some(call.outcome().stack).filter(|stack| *stack != 0)?;
         let look_up = || Backtrace { frames: call.trace.backtrace(call.site, stack), written: None };
-        Some(self.backtraces.get_or_add((call.site.process, stack), look_up))
+        Some(self.backtraces.entry((call.site.process, stack)).or_insert_with(look_up))
     }
 }
 

@@ -3,13 +3,13 @@
 use std::cell::OnceCell;
 
 use anyhow::Result;
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::analyse::ranges::Range;
 use crate::analyse::timeline::{Canvas, Point, Track, TrackId, TrackKind};
 use crate::model::command::{Command, Times, Work};
 use crate::model::role::{Role, Task};
-use crate::model::routine::Routine;
 use crate::read::{Call, Thread};
 use crate::units::{Nanos, Text};
 use crate::walk::Step;
@@ -111,7 +111,7 @@ pub struct Index {
     threads: Vec<ThreadLanes>,
     tracks: Vec<u32>,
     /// For each [`List`].
-    tag_numbers: [Routine<(usize, u64, Class), u32>; 3],
+    tag_numbers: [FxHashMap<(usize, u64, Class), u32>; 3],
     /// For each site, the kernel, the class and the tag of its latest call.
     latest: Vec<Option<(u64, Class, u32)>>,
     range_names: usize,
@@ -179,7 +179,7 @@ impl Index {
         class: Class,
         make: impl FnOnce() -> (Text, Option<Text>),
     ) -> u32 {
-        *self.tag_numbers[list as usize].get_or_add((name.as_ptr().addr(), hash, class), || {
+        *self.tag_numbers[list as usize].entry((name.as_ptr().addr(), hash, class)).or_insert_with(|| {
             let (name, kernel) = make();
             self.tags.push(Tag { name, class, kernel });
             self.tags.len() as u32 - 1

@@ -1,9 +1,9 @@
 //! Writes names and values. A string is spelled out once, and has a number after that.
 
+use rustc_hash::FxHashMap;
+
 use super::messages::{annotation, event, interned};
 use super::protobuf::{nested, number, text};
-use crate::model::number_map::NumberMap;
-use crate::model::routine::Routine;
 use crate::model::value::Value;
 use crate::present::memo::Format;
 use crate::present::value::Utf8;
@@ -25,9 +25,9 @@ pub enum Table {
 #[derive(Default)]
 pub struct Strings {
     /// By a hash of the string.
-    tables: [Routine<u64, ()>; 4],
+    tables: [FxHashMap<u64, usize>; 4],
     /// The same for the strings of this program, by address and length.
-    fixed: [NumberMap<u64>; 4],
+    fixed: [FxHashMap<u64, u64>; 4],
     /// The fields of an `InternedData` with those that are new since the last packet.
     pub news: Vec<u8>,
 }
@@ -42,7 +42,7 @@ impl Strings {
     #[inline(always)]
     pub fn write_fixed(&mut self, out: &mut Vec<u8>, table: Table, string: &'static str) {
         let key = (string.as_ptr().addr() ^ string.len().rotate_right(16)) as u64;
-        let iid = self.fixed[table as usize].get(key).copied().or_else(|| self.add_fixed(key, table, string));
+        let iid = self.fixed[table as usize].get(&key).copied().or_else(|| self.add_fixed(key, table, string));
         refer(out, table, iid, string);
     }
 
@@ -56,15 +56,18 @@ impl Strings {
     #[inline]
     fn intern(&mut self, table: Table, string: &str) -> Option<u64> {
         let hash = xxhash_rust::xxh3::xxh3_64(string.as_bytes());
-        let place = self.tables[table as usize].find(hash).or_else(|| self.add(table, hash, string))?;
+        let place = self.tables[table as usize].get(&hash).copied().or_else(|| self.add(table, hash, string))?;
         Some(iid(place))
     }
 
     #[cold]
     fn add(&mut self, table: Table, hash: u64, string: &str) -> Option<usize> {
         let known = &mut self.tables[table as usize];
-        let place =
-            (known.values().len() < MAX_INTERNED && string.len() <= MAX_INTERNED_BYTES).then(|| known.add(hash, ()))?;
+        let place = known.len();
+        if place >= MAX_INTERNED || string.len() > MAX_INTERNED_BYTES {
+            return None;
+        }
+        known.insert(hash, place);
         nested(&mut self.news, interned::TABLES[table as usize], |out| {
             number(out, interned::IID, iid(place));
             text(out, interned::TEXT, string);
