@@ -11,10 +11,9 @@ use super::Input;
 use super::progress::Progress;
 use crate::analyse::timeline::Timeline;
 use crate::export::chrome::Chrome;
-use crate::export::gzip;
+use crate::export::gzip::ParallelGzip;
 use crate::export::perfetto::Perfetto;
-use crate::output::pipe::Pipe;
-use crate::output::streamed::Streamed;
+use crate::output::pipe::{self, Pipe};
 use crate::output::{Access, Destination, folder_of};
 use crate::read::Trace;
 use crate::view::snapshot;
@@ -38,7 +37,7 @@ pub struct Export {
 
 impl Export {
     pub fn run(self) -> Result<ExitCode> {
-        let _turn = self.in_turn.then(|| File::open(folder_of(&self.output)).inspect(|folder| _ = folder.lock()));
+        let _lock = self.in_turn.then(|| File::open(folder_of(&self.output)).inspect(|folder| _ = folder.lock()));
         self.input.read(|trace, filter| export(trace, filter, &self.output, self.format.as_deref()))?;
         Ok(ExitCode::SUCCESS)
     }
@@ -53,18 +52,22 @@ pub fn export(trace: &Trace, filter: &Filter, output: &Path, format: Option<&str
             format!("cannot write {}: the name must end in one of {endings}, or pass --format", output.display())
         })?;
     Destination::new(output, &[])?.write(Access::Private, |file| match format {
-        settings::Export::ChromeGzip => gzip::write(Streamed::new(file), |pipe| write_chrome(trace, filter, pipe)),
+        settings::Export::ChromeGzip => {
+            let mut gzip = ParallelGzip::begin(file)?;
+            pipe::run(&mut gzip, |pipe| write_chrome(trace, filter, pipe))?;
+            Ok(gzip.finish()?)
+        }
         settings::Export::Html => {
             let progress = Progress::new("reading");
             snapshot::write(file, trace, filter, |share| progress.show(share))
         }
-        settings::Export::Chrome => Pipe::run(Streamed::new(file), |pipe| write_chrome(trace, filter, pipe)),
-        settings::Export::Perfetto => Pipe::run(Streamed::new(file), |pipe| write_perfetto(trace, filter, pipe)),
+        settings::Export::Chrome => pipe::run(file, |pipe| write_chrome(trace, filter, pipe)),
+        settings::Export::Perfetto => pipe::run(file, |pipe| write_perfetto(trace, filter, pipe)),
     })
 }
 
 fn write_chrome(trace: &Trace, filter: &Filter, pipe: &mut Pipe) -> Result<()> {
-    let mut timeline = Timeline::new(Chrome::begin(pipe, trace));
+    let mut timeline = Timeline::new(Chrome::begin(pipe, trace)?);
     let walked = super::walk(trace, filter, &mut timeline)?;
     timeline.canvas.finish(&walked)
 }

@@ -1,15 +1,14 @@
 //! `cltrace log`
 
 use std::cell::RefCell;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use anstream::{AutoStream, ColorChoice};
 use anyhow::Result;
 
 use super::Input;
-use crate::output::pipe::Pipe;
-use crate::output::streamed::Streamed;
+use crate::output::pipe;
 use crate::present::log;
 use crate::read::Trace;
 use crate::walk::filter::Filter;
@@ -37,12 +36,11 @@ impl Log {
             }
             // A terminal or a pager shows the lines themselves, and a bar would get in their way.
             let is_to_file = std::fs::metadata("/dev/stdout").is_ok_and(|stdout| stdout.is_file());
-            Pipe::run(Streamed::new(io::stdout()), |pipe| {
-                let print = &mut EachCall(|step: &Step| print(&mut log, pipe, step));
-                let mut bar = super::progress_bar();
-                Walk::of(trace, filter)
-                    .ahead(trace, print, |pause| if is_to_file { bar(pause) } else { Ok(()) })
-                    .map(drop)
+            let mut bar = super::progress_bar();
+            pipe::run(io::stdout(), |pipe| {
+                let print = &mut EachCall(|step: &Step| Ok(log.write(pipe, step)?));
+                Walk::of(trace, filter).ahead(trace, print, |pause| if is_to_file { bar(pause) } else { Ok(()) })?;
+                Ok(())
             })
         })?;
         Ok(ExitCode::SUCCESS)
@@ -51,29 +49,18 @@ impl Log {
 
 /// Prints calls for as long as `goes_on` says that more may come.
 pub fn follow_calls(
-    out: impl Write + Send,
+    out: impl Write,
     mut log: log::Log,
     trace: &mut Trace,
     filter: &Filter,
     mut goes_on: impl FnMut(&mut Trace) -> Result<bool>,
 ) -> Result<()> {
-    Pipe::run(out, |pipe| {
-        let pipe = RefCell::new(pipe);
-        let flush_and_ask = |trace: &mut Trace| {
-            pipe.borrow_mut().flush()?;
-            goes_on(trace)
-        };
-        let print = |step: &Step| print(&mut log, &mut pipe.borrow_mut(), step);
-        Walk::new(filter).follow(trace, flush_and_ask, &mut EachCall(print))
-    })
-}
-
-#[inline]
-fn print(log: &mut log::Log, pipe: &mut Pipe, step: &Step) -> Result<()> {
-    log.write(&mut pipe.buffer, step)?;
-    // A program may write to the same place, and its text must not land inside a line.
-    if pipe.is_full() {
-        pipe.flush()?;
-    }
-    Ok(())
+    let out = RefCell::new(BufWriter::new(out));
+    let flush_and_ask = |trace: &mut Trace| {
+        out.borrow_mut().flush()?;
+        goes_on(trace)
+    };
+    let print = |step: &Step| Ok(log.write(&mut *out.borrow_mut(), step)?);
+    Walk::new(filter).follow(trace, flush_and_ask, &mut EachCall(print))?;
+    Ok(out.into_inner().flush()?)
 }

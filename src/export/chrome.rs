@@ -1,273 +1,215 @@
 //! Chrome's trace event format, streamed.
 
+use std::io::Write;
+
 use anyhow::Result;
-use cltrace_schema::format::bytes::Out;
+use arrayvec::ArrayVec;
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use super::room::{Padded, with_room};
 use super::{
-    CALL_CATEGORY, CAVEAT_CATEGORY, COMMAND_CATEGORY, RANGE_CATEGORY, STAGE_CATEGORY, call_fields, caveats,
-    command_fields, distinct_pids, flow_name, tid_of_lane,
+    CALL_CATEGORY, COMMAND_CATEGORY, COVERAGE_CATEGORY, FLOW_CATEGORY, RANGE_CATEGORY, STAGE_CATEGORY, TEXT_LIMIT,
+    backtrace_field, call_fields, caveats, command_fields, distinct_pids, flow_name, tid_of_lane,
 };
 use crate::analyse::ranges::Range;
 use crate::analyse::timeline::{Canvas, Point, Track, TrackId, TrackKind};
 use crate::model::command::{Command, Times};
+use crate::model::value::Value;
 use crate::output::pipe::Pipe;
-use crate::present::fields::Places;
-use crate::present::json;
-use crate::present::json::{Members, member};
-use crate::present::memo::{Format, Memo};
+use crate::present::json::{self, RawJson};
+use crate::present::row::{CommandRow, RowBuilder};
 use crate::read::{Thread, Trace};
 use crate::units::Nanos;
 use crate::walk::{Step, Walked};
 
-const ARGS: &[u8; 8] = br#""args":{"#;
-const END: &[u8; 3] = b"},\n";
-const END_OF_ARGS: &[u8; 4] = b"}},\n";
-
 pub struct Chrome<'a> {
-    pipe: &'a mut Pipe,
-    places: Places,
-    memos: [Memo; 2],
+    out: &'a mut Pipe,
+    line: Vec<u8>,
+    rows: RowBuilder,
     pids: Vec<u32>,
-    /// The members that put an event on each thread and each other track.
-    threads: Vec<Address>,
-    tracks: Vec<Address>,
-    /// For each track, how a counter's event begins, and whether it counts bytes.
-    counters: Vec<(Vec<u8>, bool)>,
-    flows: u64,
-    /// The whole milliseconds of the latest event's time, and their digits.
-    millis: (u64, Padded<16>),
+    /// The pid and tid of each thread.
+    threads: Vec<(u32, u32)>,
+    tracks: Vec<Track>,
+    flow_count: u64,
 }
 
-type Address = Padded<36>;
-
-fn address(pid: u32, tid: u32) -> Address {
-    let mut members = Vec::new();
-    member(&mut members, "pid", &pid);
-    member(&mut members, "tid", &tid);
-    Padded::new(&members)
+/// The fields have the format's names.
+#[derive(Serialize, Default)]
+struct Event<'a> {
+    name: &'a str,
+    cat: &'a str,
+    ph: &'a str,
+    ts: Micros,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dur: Option<Micros>,
+    pid: u32,
+    tid: u32,
+    /// The name of a colour.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cname: Option<&'a str>,
+    /// What the end of a flow binds to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bp: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    args: Option<EventArgs<'a>>,
 }
 
-/// The last three digits of a number.
-#[inline(always)]
-fn triple(out: &mut Out, number: u64) {
-    static ALL: [[u8; 3]; 1000] = {
-        let (mut all, mut number) = ([[0; 3]; 1000], 0);
-        while number < 1000 {
-            all[number] = [b'0' + (number / 100) as u8, b'0' + (number / 10 % 10) as u8, b'0' + (number % 10) as u8];
-            number += 1;
+struct EventArgs<'a> {
+    fields: &'a [(&'static str, Value)],
+    backtrace: Option<RawJson<'a>>,
+}
+
+impl<'a> EventArgs<'a> {
+    fn of(fields: &'a [(&'static str, Value)]) -> Option<EventArgs<'a>> {
+        Some(EventArgs { fields, backtrace: None })
+    }
+}
+
+impl Serialize for EventArgs<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        for (name, value) in self.fields {
+            map.serialize_entry(name, value)?;
         }
-        all
-    };
-    out.bytes(&ALL[(number % 1000) as usize]);
+        if let Some(backtrace) = &self.backtrace {
+            map.serialize_entry("backtrace", backtrace)?;
+        }
+        map.end()
+    }
 }
 
 /// The format counts microseconds. Three decimals keep every nanosecond, where a float would not.
-#[inline(always)]
-fn micros(out: &mut Out, time: Nanos, millis: Option<&Padded<16>>) {
-    match (millis, time.0 / 1000) {
-        (_, whole @ ..10) => out.byte(b'0' + whole as u8),
-        (Some(millis), whole @ 1000..) => {
-            millis.write(out);
-            triple(out, whole);
-        }
-        (_, whole) => out.bytes(itoa::Buffer::new().format(whole).as_bytes()),
+#[derive(Default)]
+struct Micros(Nanos);
+
+impl Serialize for Micros {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Micros(Nanos(nanos)) = *self;
+        let digit = |value: u64| b'0' + (nanos / value % 10) as u8;
+        let mut number: ArrayVec<u8, 24> = itoa::Buffer::new().format(nanos / 1000).bytes().collect();
+        number.extend([b'.', digit(100), digit(10), digit(1)]);
+        RawJson(&number).serialize(serializer)
     }
-    out.byte(b'.');
-    triple(out, time.0);
-    out.byte(b',');
 }
 
 impl<'a> Chrome<'a> {
-    pub fn begin(pipe: &'a mut Pipe, trace: &Trace) -> Chrome<'a> {
-        pipe.buffer.extend(b"{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n");
-        let (places, memos, threads, tracks, counters) = Default::default();
-        Chrome {
-            pipe,
-            places,
-            memos,
+    pub fn begin(out: &'a mut Pipe, trace: &Trace) -> Result<Chrome<'a>> {
+        out.write_all(b"{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n")?;
+        Ok(Chrome {
+            out,
+            line: Vec::new(),
+            rows: RowBuilder::default(),
             pids: distinct_pids(trace),
-            threads,
-            tracks,
-            counters,
-            flows: 0,
-            millis: (0, Padded::new(b"")),
-        }
+            threads: Vec::new(),
+            tracks: Vec::new(),
+            flow_count: 0,
+        })
     }
 
-    /// Begins an event whose name has nothing to escape.
-    #[inline(always)]
-    fn open_plain(&mut self, name: &str) {
-        self.pipe.buffer.extend(*br#"{"name":""#);
-        self.pipe.buffer.extend(name.as_bytes());
-        self.pipe.buffer.push(b'"');
-    }
-
-    #[inline(always)]
-    fn open(&mut self, name: &str) {
-        self.pipe.buffer.extend(*br#"{"name":"#);
-        json::string(&mut self.pipe.buffer, name);
-    }
-
-    /// Writes the other members that every event has, and then `more`.
-    #[inline(always)]
-    fn place(&mut self, phase: u8, category: &str, at: Point, end: Option<Nanos>, more: &[u8]) {
-        let millis = at.time.0 / 1_000_000;
-        if self.millis.0 != millis {
-            self.millis = (millis, Padded::new(itoa::Buffer::new().format(millis).as_bytes()));
-        }
-        let address = match at.track {
-            TrackId::Thread(thread) => &self.threads[thread],
-            TrackId::Own(track) => &self.tracks[track],
+    fn event<'e>(&self, name: &'e str, category: &'e str, phase: &'e str, at: Point) -> Event<'e> {
+        let (pid, tid) = match at.track {
+            TrackId::Thread(thread) => self.threads[thread],
+            TrackId::Own(track) => (self.pids[self.tracks[track].process], tid_of_lane(track)),
         };
-        with_room::<128>(
-            &mut self.pipe.buffer,
-            #[inline(always)]
-            |out| {
-                out.bytes(br#","cat":""#);
-                out.bytes(category.as_bytes());
-                out.bytes(br#"","ph":""#);
-                out.byte(phase);
-                out.bytes(br#"","ts":"#);
-                micros(out, at.time, Some(&self.millis.1));
-                if let Some(end) = end {
-                    out.bytes(br#""dur":"#);
-                    micros(out, end - at.time, None);
-                }
-                address.write(out);
-                out.bytes(more);
-            },
-        );
+        Event { name, cat: category, ph: phase, ts: Micros(at.time), pid, tid, ..Event::default() }
     }
 
-    /// Ends the event with `ending`, in place of the comma after its last member.
-    #[inline(always)]
-    fn close<const N: usize>(&mut self, ending: &[u8; N]) -> Result<()> {
-        self.pipe.buffer.pop();
-        self.end(ending)
+    /// A slice that has no end is only begun.
+    fn slice<'e>(&self, name: &'e str, category: &'e str, at: Point, end: Option<Nanos>) -> Event<'e> {
+        let phase = if end.is_some() { "X" } else { "B" };
+        Event { dur: end.map(|end| Micros(end - at.time)), ..self.event(name, category, phase, at) }
     }
 
-    #[inline(always)]
-    fn end<const N: usize>(&mut self, ending: &[u8; N]) -> Result<()> {
-        self.pipe.buffer.extend(*ending);
-        Ok(self.pipe.pass_on()?)
+    fn write(&mut self, event: &impl Serialize) -> Result<()> {
+        self.line.clear();
+        json::append(&mut self.line, event)?;
+        self.line.extend(b",\n");
+        Ok(self.out.write_all(&self.line)?)
     }
 
-    #[inline(always)]
-    fn flow_end(&mut self, phase: u8, at: Point, is_wait: bool, before_id: &[u8], id: &str) -> Result<()> {
-        self.open_plain(flow_name(is_wait));
-        self.place(phase, "flow", at, None, before_id);
-        self.pipe.buffer.extend(id.as_bytes());
-        self.end(END)
-    }
-
-    fn describe(&mut self, kind: &str, pid: u32, tid: u32, args: serde_json::Value) -> Result<()> {
-        json::write(&mut self.pipe.buffer, &json!({"name": kind, "ph": "M", "pid": pid, "tid": tid, "args": args}))?;
-        self.end(b",\n")
+    /// `kind` is `process_name` or `thread_name`.
+    fn write_name(&mut self, kind: &str, pid: u32, tid: u32, name: &str) -> Result<()> {
+        self.write(&json!({"name": kind, "ph": "M", "pid": pid, "tid": tid, "args": {"name": name}}))
     }
 
     pub fn finish(mut self, walked: &Walked) -> Result<()> {
-        for (number, process) in walked.trace.processes.iter().enumerate() {
-            self.describe("process_name", self.pids[number], self.pids[number], json!({"name": process.name()}))?;
+        for (index, process) in walked.trace.processes.iter().enumerate() {
+            self.write_name("process_name", self.pids[index], self.pids[index], &process.name())?;
         }
         for thread in &walked.catalog.threads {
-            self.describe("thread_name", self.pids[thread.process], thread.tid, json!({"name": thread.name}))?;
+            self.write_name("thread_name", self.pids[thread.process], thread.tid, &thread.name)?;
         }
         for name in caveats(walked) {
-            let event = json!({"name": name, "cat": CAVEAT_CATEGORY, "ph": "i", "s": "g", "ts": 0, "pid": 0, "tid": 0});
-            json::write(&mut self.pipe.buffer, &event)?;
-            self.end(b",\n")?;
+            self.write(
+                &json!({"name": name, "cat": COVERAGE_CATEGORY, "ph": "i", "s": "g", "ts": 0, "pid": 0, "tid": 0}),
+            )?;
         }
         // The list cannot end with a comma.
-        self.pipe.buffer.extend(b"{\"name\":\"trace_end\",\"ph\":\"M\",\"pid\":0,\"tid\":0,\"args\":{}}\n]}\n");
-        Ok(())
+        Ok(self.out.write_all(b"{\"name\":\"trace_end\",\"ph\":\"M\",\"pid\":0,\"tid\":0,\"args\":{}}\n]}\n")?)
     }
 }
 
 impl Canvas for Chrome<'_> {
     fn track(&mut self, number: usize, track: &Track) -> Result<()> {
-        let (pid, tid) = (self.pids[track.process], tid_of_lane(number));
-        self.tracks.push(address(pid, tid));
-        let mut start = vec![b'{'];
-        member(&mut start, "name", &track.name);
-        start.pop();
-        self.counters.push((start, track.kind == TrackKind::Memory));
+        self.tracks.push(track.clone());
         match track.kind {
             TrackKind::Running | TrackKind::Waiting => {
-                self.describe("thread_name", pid, tid, json!({"name": track.name}))
+                self.write_name("thread_name", self.pids[track.process], tid_of_lane(number), &track.name)
             }
             TrackKind::Memory | TrackKind::Depth => Ok(()),
         }
     }
 
     fn thread(&mut self, thread: &Thread) -> Result<()> {
-        self.threads.push(address(self.pids[thread.process], thread.tid));
+        self.threads.push((self.pids[thread.process], thread.tid));
         Ok(())
     }
 
     fn range(&mut self, range: &Range) -> Result<()> {
         let at = Point { track: TrackId::Thread(range.thread), time: range.start };
-        self.open(&range.name);
-        self.place(b'X', RANGE_CATEGORY, at, Some(range.end), b"");
-        self.close(END)
+        self.write(&self.slice(&range.name, RANGE_CATEGORY, at, Some(range.end)))
     }
 
     fn call(&mut self, step: &Step) -> Result<()> {
-        let at = Point { track: TrackId::Thread(step.thread.number), time: step.start };
-        self.open_plain(step.function().name);
-        self.place(if step.end.is_some() { b'X' } else { b'B' }, CALL_CATEGORY, at, step.end, b"");
-        let out = &mut self.pipe.buffer;
-        if !step.succeeded() {
-            // Chrome's name for red.
-            out.extend(*br#""cname":"terrible","#);
-        }
-        out.extend(*ARGS);
-        self.memos[0].write(step.site.number, out, &mut Members, |fields| call_fields(step, &mut self.places, fields));
-        self.close(END_OF_ARGS)
+        const RED: &str = "terrible";
+        let mut row = self.rows.row(step, TEXT_LIMIT);
+        let at = Point { track: TrackId::Thread(step.thread.number), time: row.start_ns };
+        let slice = self.slice(row.name, CALL_CATEGORY, at, step.end);
+        let (cname, backtrace) = ((!row.has_succeeded).then_some(RED), row.backtrace.take());
+        let backtrace = backtrace.as_ref().map(|backtrace| {
+            RawJson(backtrace.formatted(|out, frames| _ = json::append(out, &backtrace_field(frames))))
+        });
+        self.write(&Event { cname, args: Some(EventArgs { fields: &call_fields(row), backtrace }), ..slice })
     }
 
     fn command(&mut self, track: usize, command: &Command, times: &Times) -> Result<()> {
-        self.open(command.name());
-        self.place(
-            b'X',
-            COMMAND_CATEGORY,
-            Point { track: TrackId::Own(track), time: times.start },
-            Some(times.end),
-            ARGS,
-        );
-        let (out, site) = (&mut self.pipe.buffer, command.origin.site as usize);
-        self.memos[1].write(site, out, &mut Members, |fields| command_fields(command, times, fields));
-        self.close(END_OF_ARGS)
+        let row = CommandRow::new(command, *times);
+        let at = Point { track: TrackId::Own(track), time: times.start };
+        let slice = self.slice(row.name, COMMAND_CATEGORY, at, Some(times.end));
+        self.write(&Event { args: EventArgs::of(&command_fields(&row)), ..slice })
     }
 
     fn stage(&mut self, track: usize, command: &Command, stage: &'static str, start: Nanos, end: Nanos) -> Result<()> {
-        self.open_plain(stage);
-        self.place(b'X', STAGE_CATEGORY, Point { track: TrackId::Own(track), time: start }, Some(end), ARGS);
-        self.pipe.buffer.extend(*br#""command":"#);
-        json::string(&mut self.pipe.buffer, command.name());
-        self.end(END_OF_ARGS)
+        let slice = self.slice(stage, STAGE_CATEGORY, Point { track: TrackId::Own(track), time: start }, Some(end));
+        self.write(&Event { args: EventArgs::of(&[("command", Value::text(command.name()))]), ..slice })
     }
 
-    #[inline(always)]
     fn flow(&mut self, from: Point, to: Point, is_wait: bool) -> Result<()> {
-        self.flows += 1;
-        let mut digits = itoa::Buffer::new();
-        let id = digits.format(self.flows);
-        self.flow_end(b's', from, is_wait, br#""id":"#, id)?;
-        // `bp` binds the end to the slice around it.
-        self.flow_end(b'f', to, is_wait, br#""bp":"e","id":"#, id)
+        const ENCLOSING_SLICE: &str = "e";
+        self.flow_count += 1;
+        let (name, id) = (flow_name(is_wait), Some(self.flow_count));
+        self.write(&Event { id, ..self.event(name, FLOW_CATEGORY, "s", from) })?;
+        self.write(&Event { id, bp: Some(ENCLOSING_SLICE), ..self.event(name, FLOW_CATEGORY, "f", to) })
     }
 
-    #[inline(always)]
     fn counter(&mut self, track: usize, time: Nanos, value: u64) -> Result<()> {
-        self.pipe.buffer.extend(&self.counters[track].0);
-        self.place(b'C', "counter", Point { track: TrackId::Own(track), time }, None, ARGS);
-        match self.counters[track].1 {
-            true => Members.number(&mut self.pipe.buffer, "bytes", value),
-            false => Members.number(&mut self.pipe.buffer, "commands", value),
-        }
-        self.close(END_OF_ARGS)
+        let Track { name, kind, .. } = self.tracks[track].clone();
+        let unit = if kind == TrackKind::Memory { "bytes" } else { "commands" };
+        let event = self.event(&name, "counter", "C", Point { track: TrackId::Own(track), time });
+        self.write(&Event { args: EventArgs::of(&[(unit, Value::Unsigned(value))]), ..event })
     }
 }
 
@@ -279,11 +221,9 @@ mod tests {
     fn times_of_every_length_keep_each_nanosecond() {
         let times = (0..20).flat_map(|digits| [10u64.pow(digits) - 1, 10u64.pow(digits) + 7]).chain([u64::MAX]);
         for time in times {
-            let (mut out, millis) = (Vec::new(), Padded::new((time / 1_000_000).to_string().as_bytes()));
-            for millis in [None, Some(&millis)] {
-                with_room::<32>(&mut out, |out| micros(out, Nanos(time), millis));
-            }
-            assert_eq!(String::from_utf8(out).unwrap(), format!("{}.{:03},", time / 1000, time % 1000).repeat(2));
+            let mut out = Vec::new();
+            json::append(&mut out, &Micros(Nanos(time))).unwrap();
+            assert_eq!(String::from_utf8(out).unwrap(), format!("{}.{:03}", time / 1000, time % 1000));
         }
     }
 }

@@ -1,44 +1,58 @@
-//! Writes one gzip member, whose pieces are compressed on all cores.
+//! Compresses on all cores. The result is a single gzip member, since some readers stop after the first.
 
-use std::cell::RefCell;
 use std::io::{self, Write};
 
-use flate2::{Compress, Compression, Crc, FlushCompress};
+use flate2::write::DeflateEncoder;
+use flate2::{Compression, Crc};
 use rayon::prelude::*;
-
-use crate::output::pipe::Pipe;
 
 /// Deflate, with no name and no time, from Unix.
 const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3];
-/// An empty block that is marked as the last.
+/// An empty deflate block that is marked as the last.
 const LAST_BLOCK: [u8; 2] = [3, 0];
+/// One thread compresses this much at a time.
+const CHUNK_BYTES: usize = 1 << 18;
+const BATCH_BYTES: usize = 16 * CHUNK_BYTES;
 
-pub fn write(mut out: impl Write + Send, produce: impl FnOnce(&mut Pipe) -> anyhow::Result<()>) -> anyhow::Result<()> {
-    let mut whole = Crc::new();
-    out.write_all(&HEADER)?;
-    let consume = |pieces: &[Vec<u8>]| {
-        let packed: io::Result<Vec<_>> = pieces.par_iter().map(|piece| pack(piece)).collect();
-        packed?.into_iter().try_for_each(|(blocks, crc)| {
-            whole.combine(&crc);
-            out.write_all(&blocks)
-        })
-    };
-    Pipe::run_into(consume, produce)?;
-    Ok(out.write_all(&[&LAST_BLOCK[..], &whole.sum().to_le_bytes(), &whole.amount().to_le_bytes()].concat())?)
+pub struct ParallelGzip<W> {
+    out: W,
+    batch: Vec<u8>,
+    crc: Crc,
 }
 
-/// Blocks that end at a whole byte, so that others can follow.
-fn pack(piece: &[u8]) -> io::Result<(Vec<u8>, Crc)> {
-    thread_local!(static DEFLATE: RefCell<Compress> = Compress::new(Compression::fast(), false).into());
-    // No byte takes more than nine bits.
-    let (mut blocks, mut crc) = (Vec::with_capacity(piece.len() + piece.len() / 4 + 64), Crc::new());
-    crc.update(piece);
-    DEFLATE.with_borrow_mut(|deflate| {
-        deflate.reset();
-        deflate.compress_vec(piece, &mut blocks, FlushCompress::Sync)
-    })?;
-    assert!(blocks.len() < blocks.capacity(), "the room was too small");
-    Ok((blocks, crc))
+impl<W: Write> ParallelGzip<W> {
+    pub fn begin(mut out: W) -> io::Result<ParallelGzip<W>> {
+        out.write_all(&HEADER)?;
+        Ok(ParallelGzip { out, batch: Vec::new(), crc: Crc::new() })
+    }
+
+    pub fn finish(mut self) -> io::Result<()> {
+        self.flush()?;
+        self.out.write_all(&[&LAST_BLOCK[..], &self.crc.sum().to_le_bytes(), &self.crc.amount().to_le_bytes()].concat())
+    }
+}
+
+impl<W: Write> Write for ParallelGzip<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.batch.len() + bytes.len() > BATCH_BYTES {
+            self.flush()?;
+        }
+        self.batch.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let compressed: Vec<_> = self.batch.par_chunks(CHUNK_BYTES).map(deflate).collect::<io::Result<_>>()?;
+        self.crc.update(&self.batch);
+        self.batch.clear();
+        compressed.iter().try_for_each(|blocks| self.out.write_all(blocks))
+    }
+}
+
+/// Flushing ends the blocks at a whole byte and marks none as the last, so that those of other chunks can follow.
+fn deflate(chunk: &[u8]) -> io::Result<Vec<u8>> {
+    let mut encoder = DeflateEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(chunk)?;
+    encoder.flush_finish()
 }
 
 #[cfg(test)]
@@ -48,23 +62,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_pieces_make_one_member() {
-        for words in [0, 1, 400_000u64] {
-            let (mut packed, mut unpacked, mut plain) = (Vec::new(), Vec::new(), Vec::new());
-            write(&mut packed, |pipe| {
-                (0..words).try_for_each(|word| {
-                    // The second half does not compress at all.
-                    let bytes = if word < words / 2 {
-                        word
-                    } else {
-                        xxhash_rust::xxh3::xxh3_64(&word.to_le_bytes()) | 0xc0c0_c0c0_c0c0_c0c0
-                    };
-                    plain.extend(bytes.to_le_bytes());
-                    pipe.buffer.extend(bytes.to_le_bytes());
-                    Ok(pipe.pass_on()?)
-                })
-            })
-            .unwrap();
+    fn the_chunks_make_one_member() {
+        for words in [0, 1, 600_000u64] {
+            // The second half does not compress.
+            let word = |at: u64| if at < words / 2 { at } else { xxhash_rust::xxh3::xxh3_64(&at.to_le_bytes()) };
+            let plain: Vec<_> = (0..words).flat_map(|at| word(at).to_le_bytes()).collect();
+            let (mut packed, mut unpacked) = (Vec::new(), Vec::new());
+            let mut gzip = ParallelGzip::begin(&mut packed).unwrap();
+            plain.chunks(100_000).for_each(|part| gzip.write_all(part).unwrap());
+            gzip.finish().unwrap();
             flate2::read::GzDecoder::new(&packed[..]).read_to_end(&mut unpacked).unwrap();
             assert!(unpacked == plain, "{words}");
         }

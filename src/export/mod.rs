@@ -1,67 +1,86 @@
-//! The timeline in the formats of other viewers. Both show the same fields.
+//! Files for other tools: the timeline in Chrome's and Perfetto's formats, which show the same fields, and a
+//! run's programs and captures.
 
 pub mod chrome;
 pub mod files;
 pub mod gzip;
 pub mod perfetto;
-mod room;
 
 use crate::analyse::run::Run;
-use crate::model::command::{Command, Times};
-use crate::model::key::Key;
-use crate::model::value::{Decoder, Value};
-use crate::present::fields::Places;
-use crate::present::memo::{Fields, Format};
+use crate::model::command::Sizes;
+use crate::model::value::{Arguments, Value};
+use crate::present::row::{CallRow, CommandRow};
 use crate::read::Trace;
-use crate::units::{Status, Text};
-use crate::walk::{Step, Walked};
+use crate::read::symbols::Location;
+use crate::units::Status;
+use crate::walk::Walked;
 
-/// The most that an event holds of one string.
+/// The most bytes that an event holds of one string.
 const TEXT_LIMIT: usize = 4096;
 /// No pid or tid of Linux is this high.
 const ID_LIMIT: u32 = 1 << 22;
 
 const CALL_CATEGORY: &str = "api";
 const COMMAND_CATEGORY: &str = "device";
-const CAVEAT_CATEGORY: &str = "coverage";
+const COVERAGE_CATEGORY: &str = "coverage";
+const FLOW_CATEGORY: &str = "flow";
 const RANGE_CATEGORY: &str = "range";
 const STAGE_CATEGORY: &str = "queue";
 
-#[inline]
-fn call_fields(step: &Step, places: &mut Places, fields: &mut Fields<impl Format>) {
-    let decoder = Decoder { call: step.call, objects: &step.model.objects, limit: TEXT_LIMIT };
-    fields.arguments(&decoder);
-    fields.site_and_result(&decoder, places);
-    if step.end.is_none() || step.function().has_status() {
-        let shown = |status| Text::from(Status(status).to_string()).into();
-        fields.keyed("status", Key::of_status(step.status()), || {
-            step.status().map_or(Value::Name("did not return"), shown)
-        });
+/// What the event of a call shows, besides its backtrace.
+fn call_fields(row: CallRow) -> Arguments {
+    let mut fields = Vec::with_capacity(row.args.len() + 6);
+    fields.extend(row.args);
+    fields.push(("site", row.site.into()));
+    if let Some(result) = row.result {
+        fields.push(("result", result));
     }
-    fields.launch(step);
-    if !step.succeeded() {
-        fields.keyed("failed", 0, || Value::Bool(true));
+    match (row.status, row.status_name) {
+        (None, _) => fields.push(("status", Value::Name("did not return"))),
+        (Some(0), Some(name)) => fields.push(("status", Value::Name(name))),
+        (Some(status), _) if row.function.has_status() => {
+            fields.push(("status", Value::text(Status(status).to_string())))
+        }
+        _ => {}
     }
-    if let Some(backtrace) = places.backtrace(step) {
-        let (out, format) = fields.raw();
-        out.extend(backtrace.written(|out, frames| {
-            let lines = frames.iter().map(|at| Text::from(at.to_string()).into());
-            format.write(out, "backtrace", &Value::List(lines.collect()))
-        }));
+    if let Some(kernel) = row.kernel {
+        fields.push(("kernel_name", kernel.name.into()));
+        fields.push(("kernel_args", Value::Fields(kernel.args)));
     }
+    if !row.has_succeeded {
+        fields.push(("failed", Value::Bool(true)));
+    }
+    fields
 }
 
-#[inline]
-fn command_fields(command: &Command, times: &Times, fields: &mut Fields<impl Format>) {
-    fields.keyed("function", 0, || Value::Name(command.function.name));
-    fields.keyed("queue", Key::of_object(command.queue.id), || Value::Object(command.queue.id));
-    fields.fresh("queued_ns", times.queued.0);
-    fields.fresh("submitted_ns", times.submitted.0);
-    fields.fresh("duration_ns", times.duration.0);
-    fields.work(&command.work);
+fn backtrace_field(frames: &[Location]) -> Value {
+    Value::List(frames.iter().map(|frame| Value::text(frame.to_string())).collect())
 }
 
-/// A queue's lanes pose as threads, since viewers bind flows only to those.
+/// What the event of a command shows.
+fn command_fields(row: &CommandRow) -> Arguments {
+    let list = |sizes: Sizes| match sizes.used() {
+        [] => Value::Null,
+        sizes => Value::List(sizes.iter().copied().map(Value::Unsigned).collect()),
+    };
+    let mut fields = Vec::with_capacity(7);
+    fields.extend([
+        ("function", Value::Name(row.function)),
+        ("queue", Value::Object(row.queue)),
+        ("queued_ns", Value::Unsigned(row.times.queued.0)),
+        ("submitted_ns", Value::Unsigned(row.times.submitted.0)),
+        ("duration_ns", Value::Unsigned(row.times.duration.0)),
+    ]);
+    if let Some(size) = row.work_size {
+        fields.extend([("global_size", list(size.global)), ("local_size", list(size.local))]);
+    }
+    if let Some(bytes) = row.bytes {
+        fields.push(("bytes", Value::Unsigned(bytes)));
+    }
+    fields
+}
+
+/// Each lane of a queue is exported as a thread, since viewers draw flows only between threads.
 fn tid_of_lane(track: usize) -> u32 {
     2 * ID_LIMIT + track as u32
 }
@@ -77,7 +96,7 @@ fn distinct_pids(trace: &Trace) -> Vec<u32> {
     numbered.map(|(pid, spare)| if seen.insert(pid) { pid } else { spare }).collect()
 }
 
-/// What an export must say besides its calls: how the run ended if that was not well, and what it may lack.
+/// The warnings in an export: any abrupt ending, and what the trace may lack.
 fn caveats(walked: &Walked) -> Vec<String> {
     let run = Run::of(walked);
     let ending = run.is_abrupt.then(|| format!("the program {}", run.ending));

@@ -1,6 +1,4 @@
-//! A launch's arguments by name and type, which exposes mistakes that raise no error.
-
-use std::borrow::Cow;
+//! A launch's arguments decoded by their parameters' names and types. This exposes mistakes that raise no error.
 
 use cltrace_schema::format::bytes::word;
 
@@ -12,17 +10,11 @@ use crate::units::Text;
 
 /// Each argument under its parameter's name, or under its index where that is unknown.
 pub fn named(kernel: &Kernel) -> impl Iterator<Item = (Text, Value)> {
-    (0..kernel.arguments.len()).map(|index| at(kernel, index)).map(|(name, value)| (name.into_owned(), value))
-}
-
-#[inline(always)]
-pub fn at(kernel: &Kernel, index: usize) -> (Cow<'_, Text>, Value) {
-    let parameter = kernel.entry.parameter(index);
-    let unnamed = || Cow::Owned(format!("arg{index}").into());
-    (
-        parameter.map_or_else(unnamed, |parameter| Cow::Borrowed(&parameter.name)),
-        decode(&kernel.arguments[index], parameter),
-    )
+    kernel.arguments.iter().enumerate().map(|(index, argument)| {
+        let parameter = kernel.entry.parameter(index);
+        let name = parameter.map_or_else(|| format!("arg{index}").into(), |parameter| parameter.name.clone());
+        (name, decode(argument, parameter))
+    })
 }
 
 pub fn decode(argument: &Argument, parameter: Option<&Parameter>) -> Value {

@@ -7,7 +7,6 @@ pub mod command;
 mod creation;
 pub mod detail;
 pub mod kernel;
-pub mod key;
 mod lingering;
 pub mod memory;
 pub mod number_map;

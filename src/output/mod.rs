@@ -3,7 +3,6 @@
 
 pub mod pipe;
 mod staged;
-pub mod streamed;
 
 use std::fs::{self, File, Metadata};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};

@@ -5,15 +5,15 @@ use std::io::{self, Write};
 use anstyle::Style;
 use anyhow::Result;
 
-use super::fields::Places;
-use super::log::Log;
+use super::log::{TEXT_LIMIT, call_text};
+use super::row::RowBuilder;
 use super::style::{FAINT, GOOD, REMOVED, STRONG, Styled};
 use super::table::write_table;
 use crate::analyse::compare::diff::{Change, Difference, Row, Side, TimeChange, Verdict};
 use crate::analyse::compare::explain;
 use crate::analyse::compare::explain::{Describer, ValueChange};
 use crate::read::Trace;
-use crate::units::{Nanos, Text, counted};
+use crate::units::{Nanos, counted};
 use crate::walk::filter::Filter;
 use crate::walk::{EachCall, Step, Walk};
 
@@ -29,18 +29,15 @@ pub fn fill_in(mut rows: Vec<&mut Row>, trace: &Trace, describer: &Describer) ->
         ..Filter::default()
     };
     let wanted: rustc_hash::FxHashSet<_> = rows.iter().filter_map(|row| row.call).collect();
-    let (mut log, mut places) = (Log::new(false, false), Places::default());
+    let mut builder = RowBuilder::default();
     let fill = |step: &Step| {
         let call = (step.thread.number, step.start);
         if wanted.contains(&call) {
-            let mut text = Vec::new();
-            log.write_call(&mut text, step)?;
-            let site = places
-                .backtrace(step)
-                .map(|backtrace| backtrace.frames[0].to_string().into())
-                .unwrap_or_else(|| places.site(step).clone());
+            let call_row = builder.row(step, TEXT_LIMIT);
+            let text = call_text(&call_row);
+            let site = call_row.backtrace.map_or(call_row.site, |backtrace| backtrace.frames[0].to_string().into());
             for row in rows.iter_mut().filter(|row| row.call == Some(call)) {
-                (row.text, row.site) = (Text::from_bytes(&text), Some(site.clone()));
+                (row.text, row.site) = (text.clone(), Some(site.clone()));
                 if row.side != Side::Both {
                     row.fields = describer.fields(step);
                 }

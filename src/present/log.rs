@@ -1,32 +1,40 @@
 //! One line for each call, as text or as JSON.
 
+use std::fmt::{self, Write as _};
 use std::io::{self, Write};
 
-use cltrace_schema::names::status_name;
+use serde::Serialize;
 
-use super::fields::Places;
-use super::json::{Members, member};
+use super::json::{self, RawJson};
 use super::location::write_backtrace;
-use super::memo::{Format, Memo};
+use super::row::{CallRow, RowBuilder};
 use super::style::ERROR;
-use super::value::Utf8;
-use super::{fields, json};
-use crate::model::key::Key;
 use crate::model::role::Role;
-use crate::model::value::{Decoder, Value};
+use crate::model::value::write_fields;
 use crate::units::{Nanos, Status, Text};
 use crate::walk::Step;
 
-/// The most that a line of text shows of one string.
-const TEXT_LIMIT: usize = 200;
+/// The most bytes that a line of text shows of one string.
+pub const TEXT_LIMIT: usize = 200;
 
 #[derive(Default)]
 pub struct Log {
     as_json: bool,
-    /// The text has styles.
+    /// Failed calls are shown in colour.
     is_styled: bool,
-    places: Places,
-    memo: Memo,
+    rows: RowBuilder,
+    /// A line is built in one of these and written in one piece, so that a buffered writer never splits it. The
+    /// traced program may be writing to the same terminal.
+    text: String,
+    json: Vec<u8>,
+}
+
+#[derive(Serialize)]
+struct JsonLine<'a> {
+    #[serde(flatten)]
+    row: &'a CallRow,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    backtrace: Option<RawJson<'a>>,
 }
 
 impl Log {
@@ -34,144 +42,100 @@ impl Log {
         Log { as_json, is_styled, ..Log::default() }
     }
 
-    pub fn write(&mut self, out: &mut Vec<u8>, step: &Step) -> io::Result<()> {
+    pub fn write(&mut self, out: &mut impl Write, step: &Step) -> io::Result<()> {
         if self.as_json { self.write_json(out, step) } else { self.write_text(out, step) }
     }
 
-    fn write_json(&mut self, out: &mut Vec<u8>, step: &Step) -> io::Result<()> {
-        let decoder = Decoder { call: step.call, objects: &step.model.objects, limit: usize::MAX };
-        let (function, status) = (step.function(), step.status());
-        out.push(b'{');
-        self.memo.write(step.site.number, out, &mut Members, |fields| {
-            fields.keyed("name", 0, || Value::Name(function.name));
-            fields.keyed("status", Key::of_status(status), || {
-                status.map_or(Value::Null, |status| Value::Signed(status.into()))
-            });
-            fields.keyed("status_name", Key::of_status(status), || {
-                status.filter(|_| function.has_status()).and_then(status_name).map_or(Value::Null, Value::Name)
-            });
-            fields.keyed("pid", 0, || Value::Unsigned(step.process().info.pid.into()));
-            fields.keyed("tid", u64::from(step.thread.tid), || Value::Unsigned(step.thread.tid.into()));
-            fields.fresh("start_ns", step.start.0);
-            member(fields.out(), "duration_ns", &step.duration());
-            fields.out().extend(br#""args":{"#);
-            fields.arguments(&decoder);
-            json::close(fields.out());
-            fields.out().push(b',');
-            fields.site_and_result(&decoder, &mut self.places);
-            fields.launch(step);
-        });
-        if step.is_injected() {
-            member(out, "injected", &true);
-        }
-        if let Some(backtrace) = self.places.backtrace(step) {
-            out.extend(backtrace.written(|out, frames| member(out, "backtrace", frames)));
-        }
-        json::close(out);
-        out.write_all(b"\n")
+    fn write_json(&mut self, out: &mut impl Write, step: &Step) -> io::Result<()> {
+        let row = &self.rows.row(step, usize::MAX);
+        let backtrace =
+            row.backtrace.as_ref().map(|stack| stack.formatted(|out, frames| _ = json::append(out, frames)));
+        self.json.clear();
+        json::append(&mut self.json, &JsonLine { row, backtrace: backtrace.map(RawJson) })?;
+        self.json.push(b'\n');
+        out.write_all(&self.json)
     }
 
-    fn write_text(&mut self, out: &mut Vec<u8>, step: &Step) -> io::Result<()> {
-        write_start(out, step.start);
-        for (id, after) in [(step.process().info.pid, b'/'), (step.thread.tid, b' ')] {
-            out.extend(itoa::Buffer::new().format(id).as_bytes());
-            out.push(after);
-        }
-        pad::<7>(out, step.duration().map(Nanos::shown).as_deref().unwrap_or("-"), b' ');
-        out.push(b' ');
-        if self.is_styled && !step.succeeded() {
-            write!(out, "{ERROR}")?;
-            self.write_call(out, step)?;
-            write!(out, "{ERROR:#}")?;
-        } else {
-            self.write_call(out, step)?;
-        }
-        out.push(b'\n');
-        // A failure's stack is in `errors`, and so is a build's. This one is here because `--backtrace` asked for it.
-        let is_asked_for = step.succeeded() && step.role != Role::Builds;
-        let backtrace = is_asked_for.then(|| self.places.backtrace(step)).flatten();
-        out.extend(
-            backtrace.map_or(&[][..], |at| at.written(|out, frames| _ = write_backtrace(out, "      ", frames))),
-        );
-        Ok(())
-    }
-
-    /// The function, its arguments and what came of it.
-    pub fn write_call(&mut self, out: &mut Vec<u8>, step: &Step) -> io::Result<()> {
-        let decoder = Decoder { call: step.call, objects: &step.model.objects, limit: TEXT_LIMIT };
-        out.extend(step.function().name.as_bytes());
-        out.push(b'(');
-        self.memo.write(step.site.number, out, &mut Pairs, |fields| {
-            fields.arguments(&decoder);
-            close(fields.out());
-            let (status, result) = (step.status(), decoder.result());
-            if let Some(result) = &result {
-                fields.out().extend(b" = ");
-                let _ = result.write(&mut Utf8(fields.out()));
+    fn write_text(&mut self, out: &mut impl Write, step: &Step) -> io::Result<()> {
+        let row = self.rows.row(step, TEXT_LIMIT);
+        self.text.clear();
+        write_line(&mut self.text, &row, self.is_styled).map_err(io::Error::other)?;
+        out.write_all(self.text.as_bytes())?;
+        // Failures and builds always have a backtrace, which `errors` shows. Any other is from `--backtrace`.
+        match &row.backtrace {
+            Some(backtrace) if row.has_succeeded && step.role != Role::Builds => {
+                out.write_all(backtrace.formatted(|out, frames| _ = write_backtrace(out, "      ", frames)))
             }
-            fields.verbatim(Key::of_status(status), || match (status, result) {
-                (None, _) => " did not return".to_owned(),
-                (Some(0), Some(_)) => String::new(),
-                (Some(status), Some(_)) => format!(", {}", Status(status)),
-                (Some(_), None) if !step.function().has_status() => String::new(),
-                (Some(status), None) => format!(" = {}", Status(status)),
-            });
-            if let Some(kernel) = fields::launched(step) {
-                fields.out().extend(b"  ");
-                let _ = kernel.entry.name.write(&mut Utf8(fields.out()));
-                fields.kernel_arguments("", kernel);
-            }
-        });
-        out.write_all(if step.is_injected() { b" (injected)" } else { b"" })
-    }
-}
-
-/// Writes `name=value, `.
-struct Pairs;
-
-impl Format for Pairs {
-    #[inline]
-    fn write(&mut self, out: &mut Vec<u8>, name: &'static str, value: &Value) {
-        // The status at the end of the line says the same.
-        if name != "errcode_ret" {
-            out.extend(name.as_bytes());
-            out.push(b'=');
-            let _ = value.write(&mut Utf8(out));
-            out.extend(b", ");
+            _ => Ok(()),
         }
     }
+}
 
-    fn group(&mut self, out: &mut Vec<u8>, _name: &'static str, write: impl FnOnce(&mut Self, &mut Vec<u8>)) {
-        out.push(b'(');
-        write(self, out);
-        close(out);
+/// The start in seconds, the pid and tid, the duration, and the call.
+fn write_line(out: &mut String, row: &CallRow, is_styled: bool) -> fmt::Result {
+    let (micros, mut digits) = (row.start_ns.0 / 1000, itoa::Buffer::new());
+    write_column(out, digits.format(micros / 1_000_000), "   ", '.');
+    write_column(out, digits.format(micros % 1_000_000), "000000", ' ');
+    write_column(out, digits.format(row.pid), "", '/');
+    write_column(out, digits.format(row.tid), "", ' ');
+    write_column(out, row.duration_ns.map(Nanos::shown).as_deref().unwrap_or("-"), "       ", ' ');
+    if is_styled && !row.has_succeeded {
+        write!(out, "{ERROR}")?;
+        write_call(out, row)?;
+        write!(out, "{ERROR:#}")?;
+    } else {
+        write_call(out, row)?;
     }
+    out.write_char('\n')
+}
 
-    fn entry(&mut self, out: &mut Vec<u8>, name: &Text, value: &Value) {
-        let _ = name.write(&mut Utf8(out));
-        self.write(out, "", value);
+/// Aligns `text` to the right, in a column as wide as `padding`.
+fn write_column(out: &mut String, text: &str, padding: &str, separator: char) {
+    out.push_str(padding.get(text.len()..).unwrap_or(""));
+    out.push_str(text);
+    out.push(separator);
+}
+
+/// The function, its arguments and its outcome, as in a line of the log.
+pub fn call_text(row: &CallRow) -> Text {
+    let mut text = String::new();
+    write_call(&mut text, row).expect("writing to a string cannot fail");
+    text.into()
+}
+
+fn write_call(out: &mut String, row: &CallRow) -> fmt::Result {
+    out.push_str(row.name);
+    out.push('(');
+    // The status at the end of the line says the same as `errcode_ret`.
+    for (index, (name, value)) in row.args.iter().filter(|(name, _)| *name != "errcode_ret").enumerate() {
+        if index > 0 {
+            out.push_str(", ");
+        }
+        out.push_str(name);
+        out.push('=');
+        value.write(out)?;
     }
-}
-
-/// Ends a list of [`Pairs`].
-#[inline]
-fn close(out: &mut Vec<u8>) {
-    out.truncate(out.strip_suffix(b", ").unwrap_or(out).len());
-    out.push(b')');
-}
-
-/// Seconds, to the microsecond.
-#[inline]
-fn write_start(out: &mut Vec<u8>, start: Nanos) {
-    pad::<3>(out, itoa::Buffer::new().format(start.0 / 1_000_000_000), b' ');
-    out.push(b'.');
-    pad::<6>(out, itoa::Buffer::new().format(start.0 / 1000 % 1_000_000), b'0');
-    out.push(b' ');
-}
-
-#[inline(always)]
-fn pad<const WIDTH: usize>(out: &mut Vec<u8>, text: &str, with: u8) {
-    out.extend([with; WIDTH]);
-    out.truncate(out.len() - text.len().min(WIDTH));
-    out.extend(text.as_bytes());
+    out.push(')');
+    if let Some(result) = &row.result {
+        out.push_str(" = ");
+        result.write(out)?;
+    }
+    match (row.status, &row.result) {
+        (None, _) => out.push_str(" did not return"),
+        (Some(0), Some(_)) => {}
+        (Some(status), Some(_)) => write!(out, ", {}", Status(status))?,
+        (Some(_), None) if !row.function.has_status() => {}
+        (Some(status), None) => write!(out, " = {}", Status(status))?,
+    }
+    if let Some(kernel) = &row.kernel {
+        out.push_str("  ");
+        kernel.name.write(out)?;
+        out.push('(');
+        write_fields(out, &kernel.args)?;
+        out.push(')');
+    }
+    if row.is_injected {
+        out.push_str(" (injected)");
+    }
+    Ok(())
 }

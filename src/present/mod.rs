@@ -3,14 +3,13 @@
 pub mod builds;
 pub mod check;
 pub mod diff;
-pub mod fields;
 pub mod findings;
 pub mod json;
 pub mod leaks;
 pub mod location;
 pub mod log;
-pub mod memo;
 pub mod report;
+pub mod row;
 pub mod run;
 pub mod style;
 pub mod summary;

@@ -8,13 +8,11 @@ use serde::Serialize;
 use super::index::{Flow, Index, Spot};
 use crate::analyse::findings::rules;
 use crate::analyse::findings::rules::{Case, History};
-use crate::model::arguments;
 use crate::model::kernel::Argument;
 use crate::model::objects::{Object, ObjectId};
 use crate::model::role::Role;
-use crate::model::value::{Decoder, Value};
-use crate::present::fields::Places;
-use crate::present::log::Log;
+use crate::present::log;
+use crate::present::row::RowBuilder;
 use crate::read::symbols::Location;
 use crate::units::{Nanos, Status, Text};
 use crate::walk::{Analysis, Step};
@@ -60,63 +58,41 @@ pub struct Selection {
     pub flows: Vec<Flow>,
 }
 
-#[derive(Default)]
-pub struct Describer {
-    log: Log,
-    places: Places,
-}
-
-impl Describer {
-    fn line(&mut self, step: &Step, spot: Spot) -> Line {
-        let mut text = Vec::new();
-        let _ = self.log.write_call(&mut text, step);
-        Line {
-            spot,
-            duration_ns: step.duration(),
-            name: step.function().name,
-            text: Text::from_bytes(&text),
-            is_failed: !step.succeeded(),
-        }
-    }
-
-    pub fn detail(&mut self, step: &Step, spot: Spot) -> Detail {
-        let decoder = Decoder { call: step.call, objects: &step.model.objects, limit: TEXT_LIMIT };
-        let values = decoder.each_argument().chain(decoder.result().map(|result| ("result", result)));
-        let kernel = step.model.kernel_of(step);
-        let launched = kernel.filter(|_| matches!(step.role, Role::Enqueues(_)));
-        // Rules that need the run's past speak through the call's finding.
-        let case = Case { step: *step, history: &History::default(), is_whole: false };
-        let causes = if step.succeeded() || step.is_injected() {
-            Vec::new()
-        } else {
-            rules::broken(&rules::of(step.function()), &case)
-        };
+impl Detail {
+    pub fn new(step: &Step, spot: Spot, rows: &mut RowBuilder) -> Detail {
+        let text = log::call_text(&rows.row(step, log::TEXT_LIMIT));
+        let row = rows.row(step, TEXT_LIMIT);
+        let status_code = row.status.filter(|_| row.function.has_status());
+        let args = row.args.into_iter().chain(row.result.map(|result| ("result", result)));
+        let kernel_args = row.kernel.into_iter().flat_map(|kernel| kernel.args);
         let mut objects: Vec<_> =
             named_objects(step).map(|object| (object.id, object.made.map_or(Nanos(0), |made| made.time))).collect();
         objects.sort();
         objects.dedup();
-        let status_code = step.status().filter(|_| step.function().has_status());
         Detail {
-            line: self.line(step, spot),
+            line: Line { spot, duration_ns: row.duration_ns, name: row.name, text, is_failed: !row.has_succeeded },
             status: status_code.map(|status| Status(status).to_string()),
             status_code,
-            pid: step.process().info.pid,
-            tid: step.thread.tid,
-            args: values.map(|(name, value): (_, Value)| (name, value.to_string())).collect(),
-            kernel: kernel.map(|kernel| kernel.entry.name.clone()),
-            kernel_args: launched
-                .into_iter()
-                .flat_map(arguments::named)
-                .map(|(name, value)| (name, value.to_string()))
-                .collect(),
+            pid: row.pid,
+            tid: row.tid,
+            args: args.map(|(name, value)| (name, value.to_string())).collect(),
+            kernel: step.model.kernel_of(step).map(|kernel| kernel.entry.name.clone()),
+            kernel_args: kernel_args.map(|(name, value)| (name, value.to_string())).collect(),
             objects,
-            causes: causes.into_iter().map(|(_, cause)| (cause.text.into(), cause.help.map(Text::from))).collect(),
-            backtrace: self
-                .places
-                .backtrace(step)
-                .map_or_else(|| step.trace.backtrace(step.site, 0), |stack| stack.frames.clone()),
+            causes: causes(step),
+            backtrace: row.backtrace.map_or_else(|| step.trace.backtrace(step.site, 0), |stack| stack.frames.clone()),
         }
     }
+}
+
+/// Why a call failed, with help. Causes that lie in earlier calls are shown in the call's finding instead.
+fn causes(step: &Step) -> Vec<(Text, Option<Text>)> {
+    if step.succeeded() || step.is_injected() {
+        return Vec::new();
+    }
+    let case = Case { step: *step, history: &History::default(), is_whole: false };
+    let broken = rules::broken(&rules::of(step.function()), &case);
+    broken.into_iter().map(|(_, cause)| (cause.text.into(), cause.help.map(Text::from))).collect()
 }
 
 /// The objects among a call's arguments, outputs and result, and among a launch's kernel arguments.
@@ -151,7 +127,7 @@ pub struct Picker {
     wanted: FxHashMap<(usize, u64), Spot>,
     last: u64,
     has_passed: bool,
-    describer: Describer,
+    rows: RowBuilder,
     pub found: Vec<Detail>,
 }
 
@@ -163,17 +139,16 @@ impl Picker {
             wanted,
             last: spots.iter().map(|spot| spot.time).max().unwrap_or(0),
             has_passed: false,
-            describer: Describer::default(),
+            rows: RowBuilder::default(),
             found: Vec::new(),
         }
     }
 }
 
 impl Analysis for Picker {
-    #[inline]
     fn call(&mut self, step: &Step) -> Result<()> {
         if let Some(spot) = self.wanted.remove(&(step.thread.number, step.start.0)) {
-            self.found.push(self.describer.detail(step, spot));
+            self.found.push(Detail::new(step, spot, &mut self.rows));
         }
         self.has_passed = step.start.0 > self.last || self.wanted.is_empty();
         Ok(())
@@ -213,7 +188,6 @@ impl<'a> Biographer<'a> {
 }
 
 impl Analysis for Biographer<'_> {
-    #[inline]
     fn call(&mut self, step: &Step) -> Result<()> {
         let Some(object) =
             named_objects(step).find(|object| Some(object.id) == self.id && step.site.process == self.process)

@@ -170,7 +170,6 @@ impl Index {
     }
 
     /// Spans with the same static name, kernel hash and class share a tag.
-    #[inline]
     fn tag(
         &mut self,
         list: List,
@@ -186,7 +185,6 @@ impl Index {
         })
     }
 
-    #[inline]
     fn push(&mut self, lane: u32, start: Nanos, end: Nanos, tag: u32) {
         self.end = self.end.max(end.0);
         self.lanes[lane as usize].spans.push(Span { start: start.0, duration: (end - start).0 as f32, tag });
@@ -204,13 +202,11 @@ impl Index {
 }
 
 /// A call in flight lasted for as long as the run did.
-#[inline]
 pub fn end_of(call: &Call) -> Nanos {
     let of_run = || Some(call.process().clock.of_monotonic(call.trace.launch_of(call.process().file)?.ended));
     call.end.or_else(of_run).map_or(call.start, |end| end.max(call.start))
 }
 
-#[inline]
 fn class_of(step: &Step) -> Class {
     match step.role {
         _ if step.end.is_none() => Class::InFlight,
@@ -241,7 +237,6 @@ impl Canvas for Index {
         Ok(())
     }
 
-    #[inline]
     fn call(&mut self, step: &Step) -> Result<()> {
         let (class, entry, name) =
             (class_of(step), step.model.kernel_of(step).map(|kernel| &kernel.entry), step.function().name);

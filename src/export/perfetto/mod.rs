@@ -1,39 +1,41 @@
 //! Perfetto's protobuf format, streamed.
 
+mod interner;
 mod messages;
 mod protobuf;
-mod strings;
+
+use std::io::Write;
 
 use anyhow::Result;
+use interner::{Interner, Table};
 use messages::{event, packet, track};
 use protobuf::{nested, number, text};
-use strings::{Strings, Table};
 
 use super::{
-    CALL_CATEGORY, CAVEAT_CATEGORY, COMMAND_CATEGORY, RANGE_CATEGORY, STAGE_CATEGORY, call_fields, caveats,
-    command_fields, distinct_pids, flow_name, tid_of_lane,
+    CALL_CATEGORY, COMMAND_CATEGORY, COVERAGE_CATEGORY, FLOW_CATEGORY, RANGE_CATEGORY, STAGE_CATEGORY, TEXT_LIMIT,
+    backtrace_field, call_fields, caveats, command_fields, distinct_pids, flow_name, tid_of_lane,
 };
 use crate::analyse::ranges::Range;
 use crate::analyse::timeline::{Canvas, Point, Track, TrackId, TrackKind};
 use crate::model::command::{Command, Times};
+use crate::model::value::Value;
 use crate::output::pipe::Pipe;
-use crate::present::fields::Places;
-use crate::present::memo::Memo;
+use crate::present::row::{CommandRow, RowBuilder};
 use crate::read::{Thread, Trace};
 use crate::units::Nanos;
 use crate::walk::{Step, Walked};
 
 pub struct Perfetto<'a> {
-    packets: Packets<'a>,
-    places: Places,
-    memos: [Memo; 2],
+    packets: PacketWriter<'a>,
+    rows: RowBuilder,
     pids: Vec<u32>,
-    flows: u64,
+    flow_count: u64,
 }
 
-struct Packets<'a> {
-    pipe: &'a mut Pipe,
-    strings: Strings,
+struct PacketWriter<'a> {
+    out: &'a mut Pipe,
+    packet: Vec<u8>,
+    interner: Interner,
 }
 
 fn process_uuid(process: usize) -> u64 {
@@ -47,22 +49,17 @@ fn uuid(track: TrackId) -> u64 {
     }
 }
 
-impl Packets<'_> {
-    #[inline(always)]
-    fn send(&mut self, write: impl FnOnce(&mut Vec<u8>, &mut Strings)) -> Result<()> {
-        nested(
-            &mut self.pipe.buffer,
-            packet::IN_TRACE,
-            #[inline(always)]
-            |out| {
-                number(out, packet::SEQUENCE_ID, 1);
-                write(out, &mut self.strings);
-                if !self.strings.news.is_empty() {
-                    nested(out, packet::INTERNED_DATA, |out| out.append(&mut self.strings.news));
-                }
-            },
-        );
-        Ok(self.pipe.pass_on()?)
+impl PacketWriter<'_> {
+    fn send(&mut self, write: impl FnOnce(&mut Vec<u8>, &mut Interner)) -> Result<()> {
+        self.packet.clear();
+        nested(&mut self.packet, packet::IN_TRACE, |out| {
+            number(out, packet::SEQUENCE_ID, 1);
+            write(out, &mut self.interner);
+            if !self.interner.new_entries.is_empty() {
+                nested(out, packet::INTERNED_DATA, |out| out.append(&mut self.interner.new_entries));
+            }
+        });
+        Ok(self.out.write_all(&self.packet)?)
     }
 
     fn describe(&mut self, uuid: u64, write: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
@@ -74,8 +71,8 @@ impl Packets<'_> {
         })
     }
 
-    fn describe_thread(&mut self, own: TrackId, pid: u32, tid: u32, name: &str) -> Result<()> {
-        self.describe(uuid(own), |out| {
+    fn describe_thread(&mut self, id: TrackId, pid: u32, tid: u32, name: &str) -> Result<()> {
+        self.describe(uuid(id), |out| {
             nested(out, track::THREAD, |out| {
                 number(out, track::PID, pid.into());
                 number(out, track::TID, tid.into());
@@ -85,43 +82,37 @@ impl Packets<'_> {
     }
 
     /// An event that has a `category` has a name too, which `write` gives it.
-    #[inline(always)]
     fn event(
         &mut self,
         at: Point,
         category: Option<&'static str>,
-        write: impl FnOnce(&mut Vec<u8>, &mut Strings),
+        write: impl FnOnce(&mut Vec<u8>, &mut Interner),
     ) -> Result<()> {
-        self.send(
-            #[inline(always)]
-            |out, strings| {
-                number(out, packet::TIMESTAMP, at.time.0);
-                category.inspect(|_| number(out, packet::SEQUENCE_FLAGS, packet::NEEDS_STATE));
-                nested(
-                    out,
-                    packet::TRACK_EVENT,
-                    #[inline(always)]
-                    |out| {
-                        number(out, event::TRACK_UUID, uuid(at.track));
-                        category.inspect(|category| strings.write_fixed(out, Table::Categories, category));
-                        write(out, strings);
-                    },
-                )
-            },
-        )
+        self.send(|out, interner| {
+            number(out, packet::TIMESTAMP, at.time.0);
+            if category.is_some() {
+                number(out, packet::SEQUENCE_FLAGS, packet::NEEDS_STATE);
+            }
+            nested(out, packet::TRACK_EVENT, |out| {
+                number(out, event::TRACK_UUID, uuid(at.track));
+                if let Some(category) = category {
+                    interner.write(out, Table::Categories, category);
+                }
+                write(out, interner);
+            })
+        })
     }
 
-    #[inline(always)]
     fn slice(
         &mut self,
         at: Point,
         end: Option<Nanos>,
         category: &'static str,
-        write: impl FnOnce(&mut Vec<u8>, &mut Strings),
+        write: impl FnOnce(&mut Vec<u8>, &mut Interner),
     ) -> Result<()> {
-        self.event(at, Some(category), |out, strings| {
+        self.event(at, Some(category), |out, interner| {
             number(out, event::TYPE, event::SLICE_BEGIN);
-            write(out, strings);
+            write(out, interner);
         })?;
         end.map_or(Ok(()), |time| {
             self.event(Point { time, ..at }, None, |out, _| number(out, event::TYPE, event::SLICE_END))
@@ -130,19 +121,19 @@ impl Packets<'_> {
 }
 
 impl<'a> Perfetto<'a> {
-    pub fn begin(pipe: &'a mut Pipe, trace: &Trace) -> Result<Perfetto<'a>> {
-        let (mut packets, pids) = (Packets { pipe, strings: Strings::default() }, distinct_pids(trace));
+    pub fn begin(out: &'a mut Pipe, trace: &Trace) -> Result<Perfetto<'a>> {
+        let pids = distinct_pids(trace);
+        let mut packets = PacketWriter { out, packet: Vec::new(), interner: Interner::default() };
         packets.send(|out, _| number(out, packet::SEQUENCE_FLAGS, packet::STATE_CLEARED))?;
-        for (place, process) in trace.processes.iter().enumerate() {
-            packets.describe(process_uuid(place), |out| {
+        for (index, process) in trace.processes.iter().enumerate() {
+            packets.describe(process_uuid(index), |out| {
                 nested(out, track::PROCESS, |out| {
-                    number(out, track::PID, pids[place].into());
+                    number(out, track::PID, pids[index].into());
                     text(out, track::PROCESS_NAME, &process.name());
                 })
             })?;
         }
-        let (places, memos, flows) = Default::default();
-        Ok(Perfetto { packets, places, memos, pids, flows })
+        Ok(Perfetto { packets, rows: RowBuilder::default(), pids, flow_count: 0 })
     }
 
     /// Threads are described again, with the names that they had last.
@@ -155,7 +146,7 @@ impl<'a> Perfetto<'a> {
                 nested(out, packet::TRACK_EVENT, |out| {
                     number(out, event::TYPE, event::INSTANT);
                     number(out, event::TRACK_UUID, 0);
-                    text(out, event::CATEGORIES, CAVEAT_CATEGORY);
+                    text(out, event::CATEGORIES, COVERAGE_CATEGORY);
                     text(out, event::NAME, name);
                 })
             })
@@ -164,68 +155,77 @@ impl<'a> Perfetto<'a> {
 }
 
 impl Canvas for Perfetto<'_> {
-    fn track(&mut self, place: usize, own: &Track) -> Result<()> {
-        let (id, pid) = (TrackId::Own(place), self.pids[own.process]);
-        let unit = match own.kind {
+    fn track(&mut self, index: usize, track: &Track) -> Result<()> {
+        let (id, pid) = (TrackId::Own(index), self.pids[track.process]);
+        let unit = match track.kind {
             TrackKind::Memory => track::UNIT_BYTES,
             TrackKind::Depth => track::UNIT_COUNT,
-            _ => return self.packets.describe_thread(id, pid, tid_of_lane(place), &own.name),
+            _ => return self.packets.describe_thread(id, pid, tid_of_lane(index), &track.name),
         };
         self.packets.describe(uuid(id), |out| {
-            text(out, track::NAME, &own.name);
-            number(out, track::PARENT_UUID, process_uuid(own.process));
+            text(out, track::NAME, &track.name);
+            number(out, track::PARENT_UUID, process_uuid(track.process));
             nested(out, track::COUNTER, |out| number(out, track::UNIT, unit));
         })
     }
 
-    fn thread(&mut self, own: &Thread) -> Result<()> {
-        self.packets.describe_thread(TrackId::Thread(own.number), self.pids[own.process], own.tid, &own.name)
+    fn thread(&mut self, thread: &Thread) -> Result<()> {
+        self.packets.describe_thread(
+            TrackId::Thread(thread.number),
+            self.pids[thread.process],
+            thread.tid,
+            &thread.name,
+        )
     }
 
     fn range(&mut self, range: &Range) -> Result<()> {
         let at = Point { track: TrackId::Thread(range.thread), time: range.start };
-        self.packets.slice(at, Some(range.end), RANGE_CATEGORY, |out, strings| {
-            strings.write(out, Table::EventNames, &range.name)
+        self.packets.slice(at, Some(range.end), RANGE_CATEGORY, |out, interner| {
+            interner.write(out, Table::EventNames, &range.name)
         })
     }
 
     fn call(&mut self, step: &Step) -> Result<()> {
-        let at = Point { track: TrackId::Thread(step.thread.number), time: step.start };
-        self.packets.slice(at, step.end, CALL_CATEGORY, |out, strings| {
-            strings.write_fixed(out, Table::EventNames, step.function().name);
-            self.memos[0].write(step.site.number, out, strings, |fields| call_fields(step, &mut self.places, fields));
+        let mut row = self.rows.row(step, TEXT_LIMIT);
+        let (at, backtrace) =
+            (Point { track: TrackId::Thread(step.thread.number), time: row.start_ns }, row.backtrace.take());
+        self.packets.slice(at, step.end, CALL_CATEGORY, |out, interner| {
+            interner.write(out, Table::EventNames, row.name);
+            interner.write_annotations(out, &call_fields(row));
+            if let Some(backtrace) = backtrace {
+                out.extend(backtrace.formatted(|out, frames| {
+                    interner.write_annotations(out, &[("backtrace", backtrace_field(frames))])
+                }));
+            }
         })
     }
 
     fn command(&mut self, track: usize, command: &Command, times: &Times) -> Result<()> {
+        let row = CommandRow::new(command, *times);
         let at = Point { track: TrackId::Own(track), time: times.start };
-        self.packets.slice(at, Some(times.end), COMMAND_CATEGORY, |out, strings| {
-            strings.write(out, Table::EventNames, command.name());
-            self.memos[1]
-                .write(command.origin.site as usize, out, strings, |fields| command_fields(command, times, fields));
+        self.packets.slice(at, Some(times.end), COMMAND_CATEGORY, |out, interner| {
+            interner.write(out, Table::EventNames, row.name);
+            interner.write_annotations(out, &command_fields(&row));
         })
     }
 
     fn stage(&mut self, track: usize, command: &Command, stage: &'static str, start: Nanos, end: Nanos) -> Result<()> {
         let at = Point { track: TrackId::Own(track), time: start };
-        self.packets.slice(at, Some(end), STAGE_CATEGORY, |out, strings| {
-            strings.write_fixed(out, Table::EventNames, stage);
-            nested(out, event::DEBUG_ANNOTATIONS, |out| {
-                strings.write_fixed(out, Table::AnnotationNames, "command");
-                strings.write(out, Table::AnnotationValues, command.name());
-            });
+        self.packets.slice(at, Some(end), STAGE_CATEGORY, |out, interner| {
+            interner.write(out, Table::EventNames, stage);
+            interner.write_annotations(out, &[("command", Value::text(command.name()))]);
         })
     }
 
     /// Only the legacy kind of flow can be added after its slices have been written.
     fn flow(&mut self, from: Point, to: Point, is_wait: bool) -> Result<()> {
-        self.flows += 1;
+        self.flow_count += 1;
         [(b's', from), (b'f', to)].into_iter().try_for_each(|(phase, at)| {
-            self.packets.event(at, Some("flow"), |out, strings| {
-                strings.write_fixed(out, Table::EventNames, flow_name(is_wait));
+            self.packets.event(at, Some(FLOW_CATEGORY), |out, interner| {
+                interner.write(out, Table::EventNames, flow_name(is_wait));
                 nested(out, event::LEGACY_EVENT, |out| {
                     number(out, event::PHASE, phase.into());
-                    number(out, event::UNSCOPED_ID, self.flows);
+                    number(out, event::UNSCOPED_ID, self.flow_count);
                     number(out, event::BIND_TO_ENCLOSING, u64::from(phase == b'f'));
                 });
             })

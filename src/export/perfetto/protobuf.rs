@@ -1,57 +1,42 @@
-//! Appends protobuf fields. Events are written with these, since building a message for each takes
-//! twice as long.
-
-use cltrace_schema::format::bytes::MAX_VARINT;
-
-use crate::export::room::with_room;
+//! Appends protobuf fields to a buffer, so that no tree of messages is allocated for each event.
 
 const VARINT: u32 = 0;
 const LENGTH_DELIMITED: u32 = 2;
 
-/// A field's tag, and the varint that follows it.
-#[inline(always)]
-fn tagged(out: &mut Vec<u8>, tag: u32, value: u64) {
-    match (tag, value) {
-        (..0x80, ..0x80) => out.extend([tag as u8, value as u8]),
-        (..0x4000, ..0x80) => out.extend([tag as u8 | 0x80, (tag >> 7) as u8, value as u8]),
-        _ => with_room::<16>(out, |room| {
-            room.varint(tag.into());
-            room.varint(value);
-        }),
+#[inline]
+fn varint(out: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
     }
+    out.push(value as u8);
 }
 
-#[inline(always)]
+#[inline]
 pub fn number(out: &mut Vec<u8>, field: u32, value: u64) {
-    tagged(out, field << 3 | VARINT, value);
+    varint(out, (field << 3 | VARINT).into());
+    varint(out, value);
 }
 
-#[inline(always)]
 pub fn text(out: &mut Vec<u8>, field: u32, text: &str) {
     nested(out, field, |out| out.extend(text.as_bytes()));
 }
 
 /// A message or a string, whose bytes `write` appends.
-#[inline(always)]
 pub fn nested(out: &mut Vec<u8>, field: u32, write: impl FnOnce(&mut Vec<u8>)) {
-    tagged(out, field << 3 | LENGTH_DELIMITED, 0);
+    varint(out, (field << 3 | LENGTH_DELIMITED).into());
+    // The length comes first, and most take one byte.
+    out.push(0);
     let start = out.len();
     write(out);
-    match out.len() - start {
-        short @ ..0x80 => out[start - 1] = short as u8,
-        _ => lengthen(out, start),
-    }
-}
-
-/// Gives the bytes from `start` on a length, for which one byte was left.
-fn lengthen(out: &mut Vec<u8>, start: usize) {
     let end = out.len();
-    with_room::<MAX_VARINT>(out, |room| room.varint((end - start) as u64));
-    let (mut length, size) = ([0; MAX_VARINT], out.len() - end);
-    length[..size].copy_from_slice(&out[end..]);
-    out.copy_within(start..end, start + size - 1);
-    out[start - 1..][..size].copy_from_slice(&length[..size]);
-    out.pop();
+    if end - start < 0x80 {
+        out[start - 1] = (end - start) as u8;
+    } else {
+        let mut length = Vec::new();
+        varint(&mut length, (end - start) as u64);
+        out.splice(start - 1..start, length);
+    }
 }
 
 #[cfg(test)]

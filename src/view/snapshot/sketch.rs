@@ -11,9 +11,10 @@ use super::survey::{ALWAYS_KEPT, Survey};
 use crate::analyse::ranges::Range;
 use crate::analyse::timeline::{Canvas, Point, Track, TrackId};
 use crate::model::command::{Command, Times};
+use crate::present::row::RowBuilder;
 use crate::read::Thread;
 use crate::units::Nanos;
-use crate::view::details::{Describer, Selection};
+use crate::view::details::{Detail, Selection};
 use crate::view::index::{Flow, Index, Spot};
 use crate::view::lanes::Picture;
 use crate::view::outline::Outline;
@@ -42,7 +43,7 @@ pub struct Sketch<F> {
     slices: usize,
     outline: Outline,
     drawing: Drawing,
-    describer: Describer,
+    rows: RowBuilder,
     /// The places among the selections: of calls by thread and start, and of their commands.
     kept_calls: FxHashMap<(TrackId, Nanos), usize>,
     kept_commands: FxHashMap<Spot, usize>,
@@ -52,13 +53,12 @@ pub struct Sketch<F> {
 
 impl<F: FnOnce() -> Survey> Sketch<F> {
     pub fn new(survey: F) -> Sketch<F> {
-        let (index, slices, outline, describer, kept_calls, kept_commands, duration) = Default::default();
+        let (index, slices, outline, rows, kept_calls, kept_commands, duration) = Default::default();
         let (survey, drawing) = (LazyCell::new(survey), Drawing { is_exact: true, ..Drawing::default() });
-        Sketch { survey, index, slices, outline, drawing, describer, kept_calls, kept_commands, duration }
+        Sketch { survey, index, slices, outline, drawing, rows, kept_calls, kept_commands, duration }
     }
 
     /// The index, for one more slice.
-    #[inline]
     fn room(&mut self) -> &mut Index {
         if self.slices >= MAX_SLICES {
             (self.drawing.is_exact, self.index.end) = (false, self.index.end.max(self.survey.end.0));
@@ -68,7 +68,6 @@ impl<F: FnOnce() -> Survey> Sketch<F> {
         &mut self.index
     }
 
-    #[inline(never)]
     fn draw(&mut self) {
         let Sketch { index, drawing: Drawing { pictures, is_exact, .. }, .. } = self;
         let width = if *is_exact { f64::MAX } else { (MAX_SLICES / index.lanes.len()).max(16) as f64 };
@@ -100,13 +99,12 @@ impl<F: FnOnce() -> Survey> Canvas for Sketch<F> {
         self.index.thread(thread)
     }
 
-    #[inline]
     fn call(&mut self, step: &Step) -> Result<()> {
         self.room().call(step)?;
         if self.drawing.calls < ALWAYS_KEPT || self.survey.keeps(self.drawing.calls, step.start) {
             let spot = Spot { lane: self.index.calls[self.index.calls.len() - 1].0, time: step.start.0 };
             self.kept_calls.insert((TrackId::Thread(step.thread.number), step.start), self.drawing.selections.len());
-            let call = self.describer.detail(step, spot);
+            let call = Detail::new(step, spot, &mut self.rows);
             self.drawing.selections.push(Selection { call, command: None, flows: Vec::new() });
         }
         self.drawing.calls += 1;

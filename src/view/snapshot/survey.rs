@@ -34,20 +34,17 @@ pub struct Survey {
 }
 
 impl Analysis for Surveyor {
-    #[inline]
     fn call(&mut self, step: &Step) -> Result<()> {
         self.groups.extend(self.calls.is_multiple_of(GROUP).then_some(step.start));
         (self.calls, self.end) = (self.calls + 1, self.end.max(end_of(step)));
         Ok(())
     }
 
-    #[inline]
     fn note(&mut self, step: &Step) -> Result<()> {
         self.end = self.end.max(end_of(step));
         Ok(())
     }
 
-    #[inline]
     fn command(&mut self, command: &Command) -> Result<()> {
         self.end = command.times().map_or(self.end, |times| self.end.max(times.end));
         Ok(())
@@ -71,7 +68,6 @@ impl Surveyor {
 
 impl Survey {
     /// `number` counts the calls from 0.
-    #[inline]
     pub fn keeps(&self, number: u64, start: Nanos) -> bool {
         self.calls <= MAX_CALLS
             || number + 2 * GROUP >= self.calls

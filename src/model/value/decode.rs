@@ -6,81 +6,31 @@ use cltrace_schema::format::bytes::word;
 use cltrace_schema::format::calls::Cell;
 use cltrace_schema::{names, properties};
 
-use super::key::Key;
-use super::objects::{ObjectId, Objects};
+use super::{Arguments, Value};
+use crate::model::objects::{ObjectId, Objects};
 use crate::read::Call;
 use crate::units::Text;
 
-#[derive(Debug, Clone, PartialEq)]
-pub enum Value {
-    Null,
-    Unsigned(u64),
-    Signed(i64),
-    Float(f64),
-    /// A `float`, which has fewer digits.
-    Single(f32),
-    /// A value, and more about it: an object's size, or the bits of a number that looks wrong.
-    Noted(Box<(Value, Value)>),
-    /// A number of bytes.
-    Size(u64),
-    /// An address, or a number that has no name.
-    Hex(u64),
-    Bool(bool),
-    Name(&'static str),
-    Flags {
-        group: &'static str,
-        bits: u64,
-    },
-    Version(u32),
-    Object(ObjectId),
-    /// A kernel with its name. JSON has only the id.
-    Kernel(Box<(ObjectId, Text)>),
-    /// The start of a string, and the bytes in all of it.
-    Text {
-        text: Text,
-        len: usize,
-    },
-    Bytes(Vec<u8>),
-    List(Vec<Value>),
-    Fields(Vec<(Text, Value)>),
-    /// A pointee that the trace does not hold, and why.
-    Missing {
-        address: u64,
-        why: &'static str,
-    },
-    /// The rest of an array, which was not read.
-    More(u64),
-}
-
-impl From<Text> for Value {
-    fn from(text: Text) -> Value {
-        Value::Text { len: text.len(), text }
-    }
-}
-
-pub type Arguments = Vec<(&'static str, Value)>;
-
 #[derive(Clone, Copy)]
-pub struct Decoder<'a> {
+pub struct ValueDecoder<'a> {
     pub call: &'a Call<'a>,
     pub objects: &'a Objects,
     /// The most bytes that are kept of one string or run of bytes.
     pub limit: usize,
 }
 
-impl Decoder<'_> {
+impl ValueDecoder<'_> {
     /// The arguments as a finding shows them, with each kernel's name.
     pub fn arguments(&self) -> Arguments {
-        let with_name = |((name, value), address): ((&'static str, Value), &u64)| match (
-            &value,
-            self.objects.get(*address).and_then(|object| object.kernel()),
-        ) {
-            (Value::Object(id), Some(kernel)) if id.kind == Kind::Kernel => {
-                (name, Value::Kernel(Box::new((*id, kernel.entry.name.clone()))))
+        let mut arguments: Arguments = self.each_argument().collect();
+        for ((_, value), address) in arguments.iter_mut().zip(self.call.args) {
+            if let Value::Object(id @ ObjectId { kind: Kind::Kernel, .. }) = *value
+                && let Some(kernel) = self.objects.get(*address).and_then(|object| object.kernel())
+            {
+                *value = Value::Kernel(Box::new((id, kernel.entry.name.clone())));
             }
-            _ => (name, value),
-        };
-        self.each_argument().zip(self.call.args).map(with_name).collect()
+        }
+        arguments
     }
 
     pub fn each_argument(&self) -> impl Iterator<Item = (&'static str, Value)> {
@@ -88,40 +38,16 @@ impl Decoder<'_> {
     }
 
     /// The handle or pointer that the call returned.
-    #[inline(always)]
     pub fn result(&self) -> Option<Value> {
-        let address = self.call.end.map(|_| self.call.outcome().result)?;
+        let address = self.call.outcome().result;
         match self.call.function().returns {
+            _ if self.call.end.is_none() => None,
             Returns::Status | Returns::Void => None,
             Returns::Pointer | Returns::Allocation => Some(pointer(address)),
             Returns::New(kind) => Some(self.handle(kind, address, true)),
         }
     }
 
-    /// Numbers that alone decide the argument's value, where some do. Where the argument as it was passed does, that
-    /// is the key.
-    #[inline(always)]
-    pub fn key(&self, index: usize) -> Option<Key> {
-        let (function, raw) = (self.call.function(), self.call.args[index]);
-        match function.params[index].ty {
-            _ if raw == 0 => Some(Key::from(0)),
-            Type { element: Element::Handle(kind), shape: Shape::Value } => {
-                Some(self.object(kind, raw, false).map_or(Key::of_address(raw), Key::of_object))
-            }
-            Type { shape: Shape::Value, .. } => Some(Key::from(raw)),
-            Type { shape: Shape::ErrorCode, .. } => self.call.end.map(|_| Key::of_status(self.call.status())),
-            Type { element: element @ (Element::Size | Element::KernelArg), .. } => match self.call.cell(index) {
-                Cell::Bytes(bytes) if self.unread(index, bytes) == 0 => {
-                    let passed = if element == Element::KernelArg { self.passed_object(bytes) } else { None };
-                    passed.map(Key::of_object).or_else(|| Key::of_bytes(bytes))
-                }
-                _ => None,
-            },
-            _ => None,
-        }
-    }
-
-    #[inline]
     pub fn argument(&self, index: usize) -> Value {
         let raw = self.call.args[index];
         match self.call.function().params[index].ty {
@@ -150,7 +76,6 @@ impl Decoder<'_> {
     }
 
     /// How many elements an array has beyond those in `bytes`.
-    #[inline(always)]
     fn unread(&self, index: usize, bytes: &[u8]) -> u64 {
         let function = self.call.function();
         let pointee = function.params[index].pointee.map(|pointee| &function.pointees[pointee]);
@@ -189,7 +114,7 @@ impl Decoder<'_> {
         Some(Type { element: Element::Enum(group), ..ty })
     }
 
-    /// A driver that answers with another size than the specification's is shown as it is.
+    /// The answer to a query. If its size is not the one that the specification gives, its type is guessed.
     pub fn answer(&self, ty: Option<Type>, bytes: &[u8]) -> Value {
         match (ty, bytes) {
             (Some(ty), _) if ty.shape != Shape::Value || bytes.len() == ty.element.size() => {
@@ -265,26 +190,20 @@ impl Decoder<'_> {
         }
     }
 
-    #[inline]
+    /// `is_new` says that the call has made the object.
     fn handle(&self, kind: Kind, address: u64, is_new: bool) -> Value {
-        self.object(kind, address, is_new).map_or_else(|| pointer(address), Value::Object)
-    }
-
-    #[inline(always)]
-    fn object(&self, kind: Kind, address: u64, is_new: bool) -> Option<ObjectId> {
-        let object = if is_new { self.objects.created(address) } else { self.objects.get(address) };
-        // A failing call may have been given another kind of object, which is worth seeing.
-        object.map(|object| object.id).filter(|id| id.kind.family() == kind.family() || !self.call.succeeded())
-    }
-
-    #[inline(always)]
-    fn passed_object(&self, bytes: &[u8]) -> Option<ObjectId> {
-        self.objects.passed_as(bytes).map(|object| object.id)
+        match if is_new { self.objects.created(address) } else { self.objects.get(address) } {
+            // A failing call may have been given another kind of object, which is worth seeing.
+            Some(object) if object.id.kind.family() == kind.family() || !self.call.succeeded() => {
+                Value::Object(object.id)
+            }
+            _ => pointer(address),
+        }
     }
 
     fn kernel_arg(&self, bytes: &[u8]) -> Value {
-        match (self.passed_object(bytes), bytes.len()) {
-            (Some(id), _) => Value::Object(id),
+        match (self.objects.passed_as(bytes), bytes.len()) {
+            (Some(object), _) => Value::Object(object.id),
             (_, 1 | 2 | 4 | 8) => Value::Hex(word(bytes)),
             _ => self.run_of_bytes(bytes),
         }
@@ -335,7 +254,7 @@ impl Decoder<'_> {
     }
 
     fn text(&self, bytes: &[u8]) -> Value {
-        // A cut falls between characters.
+        // Cut the text between two characters.
         let is_boundary = |end: &usize| bytes.get(*end).is_none_or(|byte| byte & 0xc0 != 0x80);
         let end = (0..=bytes.len().min(self.limit)).rfind(is_boundary).unwrap_or(0);
         let text = Text::from_bytes(&bytes[..end]);
