@@ -1,46 +1,52 @@
-"""Measures cltrace against its targets, and beside Intel's cliloader when given its path."""
+"""Measures cltrace, and prints the tables of docs/performance.md. Exits with 1 if a median misses its target."""
 
 import argparse
 import sys
 import tempfile
+import time
 from pathlib import Path
 
-import device
 import reading
 import recording
-import viewing
 from harness import Bench
 
-USUAL = (
-    *(recording.calls, recording.footprint, device.launches, device.real_work),
-    *(reading.small, reading.readers, reading.diffs, viewing.viewer),
-)
-LONG = (reading.huge, viewing.huge_viewer, recording.soak)
-GROUPS = {group.__name__: group for group in (*USUAL, *LONG)}
+USUAL = (recording.calls, recording.footprint, recording.launches, reading.readers, reading.memory, reading.viewer)
+PARTS = {part.__name__: part for part in (*USUAL, recording.soak)}
+
+
+def absolute(path: str) -> Path:
+    return Path(path).resolve()
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument(
-        "groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)} (default: all but the last three)"
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench",
+        description=__doc__,
+        epilog="parts:\n" + "\n".join(f"  {name:<11}{part.__doc__}" for name, part in PARTS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("--cltrace", type=Path, required=True, help="the command to measure")
-    parser.add_argument("--cliloader", type=Path, help="the peer's launcher")
-    parser.add_argument("--rounds", type=int, default=7, help="runs of each workload under each tracer")
-    parser.add_argument("--keep", type=Path, help="a folder in which to keep the programs and traces for the next time")
+    parser.add_argument("parts", nargs="*", metavar="PART", help="what to measure (default: all but soak)")
+    parser.add_argument("--cltrace", type=absolute, required=True, metavar="PATH", help="the build to measure")
+    parser.add_argument("--against", type=absolute, metavar="PATH", help="an earlier build to compare it with")
+    parser.add_argument("--cliloader", type=absolute, metavar="PATH", help="Intel's cliloader, to compare with too")
+    parser.add_argument("--runs", type=int, default=5, help="runs for each figure (default: 5)")
+    parser.add_argument("--calls", type=int, default=1_000_000, help="scales the workloads (default: 1000000)")
+    parser.add_argument("--keep", type=absolute, metavar="DIR", help="keep programs and traces here for the next time")
     args = parser.parse_args()
-    if unknown := set(args.groups) - set(GROUPS):
-        parser.error(f"no such group: {', '.join(sorted(unknown))}")
+    if unknown := set(args.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    if args.runs < 1 or args.calls < 1000:
+        parser.error("--runs must be at least 1, and --calls at least 1000")
 
-    with tempfile.TemporaryDirectory() as scratch:
-        cliloader = args.cliloader and args.cliloader.resolve()
-        bench = Bench(args.cltrace.resolve(), cliloader, args.rounds, (args.keep or Path(scratch)).resolve())
-        bench.scratch.mkdir(exist_ok=True)
-        for name in args.groups or [group.__name__ for group in USUAL]:
-            print(GROUPS[name].__doc__)
-            bench.show_yardstick()
-            GROUPS[name](bench)
-    print(f"{len(bench.misses)} missed" + "".join(f"\n  {miss}" for miss in bench.misses))
+    with tempfile.TemporaryDirectory() as temporary:
+        bench = Bench(args.cltrace, args.against, args.cliloader, args.runs, args.calls, args.keep or Path(temporary))
+        bench.scratch.mkdir(parents=True, exist_ok=True)
+        for part in [PARTS[name] for name in args.parts] or USUAL:
+            began = time.perf_counter()
+            part(bench)
+            print(f"{part.__name__} took {time.perf_counter() - began:.0f} s", file=sys.stderr)
+    for miss in bench.misses:
+        print(f"missed: {miss}", file=sys.stderr)
     return 1 if bench.misses else 0
 
 

@@ -1,107 +1,103 @@
-"""How fast the readers are, on traces of many shapes."""
+"""The time and memory that reading a trace takes, on traces of several shapes."""
 
-import shutil
+import json
 from pathlib import Path
+from statistics import median
 
-from harness import Bench
+from harness import Bench, Command, number, print_headings, print_row
+from viewing import view
 
-MILLION = 1_000_000
-HUGE = 100 * MILLION
-MIB = 2**20
-MOST_RUNS = 6
+# Each shape's program and mode, and the number of calls in one iteration.
 SHAPES = {
-    "arg": ("callbench", "arg", 1),
-    "launch": ("callbench", "launch", 3),
-    **{mode: ("shapes", mode, 1) for mode in ("threads", "objects", "kernels", "failures", "ranks")},
+    "Arguments": ("callbench", "arg", 1),
+    "Launches": ("callbench", "launch", 3),
+    "Threads": ("shapes", "threads", 1),
+    "Processes": ("shapes", "ranks", 1),
+    "Objects": ("shapes", "objects", 1),
+    "Kernels": ("shapes", "kernels", 1),
+    "Failures": ("shapes", "failures", 1),
 }
-SUMMARIES = (["report"], ["errors"], ["leaks"])
-STREAMS = (
-    ["log"],
-    ["log", "--json"],
-    *(["export", "-o", f"out.{ending}"] for ending in ("json", "json.gz", "pftrace", "html")),
+# The commands whose memory must not grow with the number of calls. `diff` and `view` keep data for each call.
+STREAMING = (
+    *("report", "errors", "leaks", "check", "log", "log --json"),
+    *(f"export -o x.{ending}" for ending in ("json", "json.gz", "pftrace", "html")),
 )
-OTHERS = (["extract", "-o", "out"], ["baseline", "-o", "out.toml"], ["check"])
+LATE_RANGE, VIEW = "report --from LATE", "view --no-open"
+READERS = (*STREAMING, LATE_RANGE, "diff", VIEW)
+
+MAX_SLOWDOWN = 1.5
+# The target for a thousand calls. The ratio of two times below it is mostly start-up noise, and has no target.
+INSTANT_MS = 50
+# A long trace has this many times the calls. Reading it may take more memory by this factor, or by this many MiB.
+LONG, MAX_GROWTH, SLACK_MIB = 5, 1.5, 16
 
 
-def trace_of(bench: Bench, shape: str, calls: int, copy: int = 0) -> Path:
-    """A trace of about this many calls, which is recorded once."""
-    path, (program, mode, calls_in_a_turn) = bench.scratch / f"{shape}-{calls}-{copy}.cltrace", SHAPES[shape]
+def trace_of(bench: Bench, cltrace: Path, shape: str, calls: int) -> Path:
+    """A trace of about this many calls. Each build records its own, since it ignores another build's checkpoints."""
+    program, mode, calls_per_iteration = SHAPES[shape]
+    path = bench.scratch / f"{mode}-{calls}-{cltrace.stat().st_mtime_ns}.cltrace"
     if not path.exists():
-        bench.run([*bench.record(), bench.program(program), mode, str(calls // calls_in_a_turn)])
-        shutil.move(bench.trace, path)
+        bench.run([*bench.record(cltrace), bench.program(program), mode, str(calls // calls_per_iteration)])
+        bench.trace.rename(path)
     return path
 
 
-def rate(
-    bench: Bench, shape: str, calls: int, command: list[str], least: float | None, most_mib: float | None = None
-) -> None:
-    """Other work on the machine can double a run's time, so the fastest of a few counts, and a miss gets more."""
-    words: list[str | Path] = [bench.cltrace, *command, trace_of(bench, shape, calls)]
-    rounds = (5 if calls < HUGE else 2) if command in SUMMARIES else (2 if calls < HUGE else 1)
-    statuses = (0, 1) if command == ["check"] else (0,)
-    runs = [bench.run(words, False, statuses) for _ in range(rounds)]
-    while least and len(runs) < MOST_RUNS and all(calls / run.seconds < least * MILLION for run in runs):
-        runs.append(bench.run(words, False, statuses))
-    run = min(runs, key=lambda run: run.seconds)
-    what = f"{shape}: {' '.join(command)}"
-    label = f"{what} ({run.peak_bytes / MIB:.0f} MiB, best of {len(runs)})"
-    bench.show(label, calls / run.seconds / MILLION, "M calls/s", least=least)
-    if most_mib is not None:
-        bench.show(f"{what}, memory", run.peak_bytes / MIB, "MiB", most=most_mib)
-
-
-def rates(bench: Bench, shape: str, calls: int) -> None:
-    for command in SUMMARIES:
-        rate(bench, shape, calls, command, least=10, most_mib=256 if calls == HUGE else None)
-    for command in STREAMS:
-        rate(bench, shape, calls, command, least=2)
-    for command in OTHERS:
-        rate(bench, shape, calls, command, least=None)
-
-
-def small(bench: Bench) -> None:
-    """The slowest command on a thousand calls"""
-    for shape in SHAPES:
-        trace = str(trace_of(bench, shape, 1000))
-        times = {
-            " ".join(command[:3]): min(
-                bench.run([bench.cltrace, *command, trace], False, (0, 1)).seconds for _ in range(3)
-            )
-            for command in (*SUMMARIES, *STREAMS, *OTHERS, ["diff", "--json", "--", trace])
-        }
-        slowest = max(times, key=lambda command: times[command])
-        bench.show(f"{shape}: {slowest}", 1e3 * times[slowest], "ms", most=50)
+def command_of(bench: Bench, cltrace: Path, reader: str, shape: str, calls: int) -> Command:
+    trace = trace_of(bench, cltrace, shape, calls)
+    if reader == LATE_RANGE:
+        span = json.loads(bench.output([cltrace, "report", "--json", trace]))["span_ns"]
+        reader = reader.replace("LATE", f"{span - span // 100}ns")
+    return [cltrace, *reader.split(), *([trace, trace] if reader == "diff" else [trace])]
 
 
 def readers(bench: Bench) -> None:
-    """Reading 10 million calls"""
+    """the time of each command that reads a trace"""
+    builds = {"now": bench.cltrace} | ({"earlier": bench.earlier} if bench.earlier else {})
+
+    def milliseconds(command: Command) -> float:
+        return view(command, moves=0)["Whole trace, ms"] if "view" in command else bench.milliseconds(command)
+
+    times = {}
+    print_headings(f"Milliseconds for {bench.calls:,} calls", SHAPES)
+    for reader in READERS:
+        for shape in SHAPES:
+            commands = {name: command_of(bench, build, reader, shape, bench.calls) for name, build in builds.items()}
+            times[reader, shape] = bench.sample(milliseconds, commands)
+        target: float | None = INSTANT_MS if bench.calls <= 1000 and reader != VIEW else None
+        print_row(f"`{reader}`", [bench.cell(f"{reader}, {s}", times[reader, s]["now"], target) for s in SHAPES])
+    if not bench.earlier:
+        return
+    print_headings("Time as a multiple of the earlier build's", SHAPES)
+    for reader in READERS:
+        cells = []
+        for shape in SHAPES:
+            samples = times[reader, shape]
+            ratios = [now / earlier for now, earlier in zip(samples["now"], samples["earlier"], strict=True)]
+            target = MAX_SLOWDOWN if median(samples["now"]) > INSTANT_MS else None
+            cells.append(bench.cell(f"slowdown of {reader}, {shape}", ratios, target))
+        print_row(f"`{reader}`", cells)
+
+
+def memory(bench: Bench) -> None:
+    """the peak memory of each command, on a short and a long trace (one run each)"""
+    sizes = (bench.calls, LONG * bench.calls)
+    print_headings(f"Peak MiB for {sizes[0]:,} / {sizes[1]:,} calls", SHAPES)
+    for reader in (*STREAMING, "diff"):
+        cells = []
+        for shape in SHAPES:
+            short, long = (bench.peak_mib(command_of(bench, bench.cltrace, reader, shape, calls)) for calls in sizes)
+            target = max(MAX_GROWTH * short, short + SLACK_MIB) if reader in STREAMING else None
+            cells.append(f"{number(short)} / {bench.cell(f'memory of {reader}, {shape}', [long], target)}")
+        print_row(f"`{reader}`", cells)
+
+
+def viewer(bench: Bench) -> None:
+    """the response times and the memory of the viewer's server, on a long trace"""
+    calls = LONG * bench.calls
+    mib = 1024 if calls <= 10_000_000 else None
+    targets = {"First picture, ms": 2000, "Whole trace, ms": None, "Slowest pan or zoom, ms": 50, "Peak MiB": mib}
+    print_headings(f"The viewer on {calls:,} calls", targets)
     for shape in SHAPES:
-        rates(bench, shape, 10 * MILLION)
-
-
-def huge(bench: Bench) -> None:
-    """Reading 100 million calls"""
-    for shape in SHAPES:
-        rates(bench, shape, HUGE)
-        trace = trace_of(bench, shape, HUGE)
-        end = bench.json([bench.cltrace, "report", "--json", trace])["span_ns"]
-        for name, start in {"early": end // 100, "late": end - end // 100}.items():
-            span = ["--from", f"{start}ns", "--to", f"{start + end // 10_000}ns"]
-            commands = (["log"], ["report"], ["errors"], ["export", "-o", "out.pftrace"])
-            slowest = max(bench.run([bench.cltrace, *command, *span, trace]).seconds for command in commands)
-            bench.show(f"{shape}: slowest reader of 0.01%, {name}", slowest, "s", most=0.5)
-    compare(bench, "launch", "kernels", HUGE, most_s=None, most_mib=None)
-
-
-def compare(bench: Bench, first: str, second: str, calls: int, most_s: float | None, most_mib: float | None) -> None:
-    traces = [trace_of(bench, first, calls), trace_of(bench, second, calls, copy=int(first == second))]
-    runs = (bench.run([bench.cltrace, "diff", *traces], statuses=(int(first != second),)) for _ in range(2))
-    run = min(runs, key=lambda run: run.seconds)
-    bench.show(f"diff of {first} and {second}", run.seconds, "s", most=most_s)
-    bench.show(f"diff of {first} and {second}, memory", run.peak_bytes / MIB, "MiB", most=most_mib)
-
-
-def diffs(bench: Bench) -> None:
-    """Comparing two traces of 10 million calls"""
-    for first, second in (("launch", "launch"), ("arg", "arg"), ("launch", "objects"), ("kernels", "threads")):
-        compare(bench, first, second, 10 * MILLION, most_s=5, most_mib=1024)
+        runs = [view(command_of(bench, bench.cltrace, VIEW, shape, calls), moves=50) for _ in range(bench.runs)]
+        cells = [bench.cell(f"{name}, {shape}", [run[name] for run in runs], targets[name]) for name in targets]
+        print_row(shape, cells)
