@@ -1,8 +1,8 @@
 //! What attributes say about a layout.
 
-use super::declarations::{Parsed, Parser, Unreadable};
+use super::declarations::{DeclarationParser, Parsed, Unreadable};
 use super::outline::is_attribute_keyword;
-use super::token::{Kind, Token, split};
+use super::token::{Token, TokenKind, split};
 
 /// These leave every layout as it is.
 const HARMLESS: [&str; 8] = ["unused", "used", "deprecated", "endian", "nosvm", "may_alias", "noescape", "nonnull"];
@@ -15,7 +15,7 @@ pub struct Attributes {
     pub has_unknown: bool,
 }
 
-impl Parser<'_, '_> {
+impl DeclarationParser<'_, '_> {
     /// Reads all the attributes that come next, and adds them to `found`.
     pub(super) fn attributes(&mut self, found: &mut Attributes) -> Parsed<()> {
         while let [first, rest @ ..] = self.tokens {
@@ -42,14 +42,14 @@ impl Parser<'_, '_> {
     fn attribute(&mut self, tokens: &[Token], found: &mut Attributes) {
         let [name, arguments @ ..] = tokens else { return };
         match (name.kind, name.text.trim_matches('_'), arguments) {
-            (Kind::Word, "packed", []) => found.is_packed = true,
+            (TokenKind::Word, "packed", []) => found.is_packed = true,
             // Without a number, it means the largest alignment that the device has.
-            (Kind::Word, "aligned", [_, ..]) => {
+            (TokenKind::Word, "aligned", [_, ..]) => {
                 let alignment = self.count(arguments).filter(|alignment| alignment.is_power_of_two());
                 found.has_unknown |= alignment.is_none();
                 found.alignment = found.alignment.max(alignment);
             }
-            (Kind::Word, name, _) if HARMLESS.contains(&name) => {}
+            (TokenKind::Word, name, _) if HARMLESS.contains(&name) => {}
             _ => found.has_unknown = true,
         }
     }

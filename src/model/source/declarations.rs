@@ -2,13 +2,13 @@
 
 use super::attributes::Attributes;
 use super::expression;
-use super::expression::Range;
-use super::outline::Item;
+use super::expression::IntegerType;
+use super::outline::TopLevelItem;
 use super::parameter::Parameter;
 use super::preprocess::Packing;
 use super::scope::Scope;
-use super::token::{Kind, Token, group_len, split};
-use super::types::{Access, Element, Layout, Numeric, Shape, Space, Type};
+use super::token::{Token, TokenKind, group_len, split};
+use super::types::{Element, ImageAccess, Layout, Numeric, Space, Type, TypeShape};
 
 /// Of structs in structs, and of declarators and `sizeof` in parentheses.
 const MAX_DEPTH: usize = 32;
@@ -19,7 +19,7 @@ pub struct Unreadable;
 
 pub type Parsed<T> = Result<T, Unreadable>;
 
-pub struct Parser<'t, 's> {
+pub struct DeclarationParser<'t, 's> {
     /// Those that are still to be read.
     pub(super) tokens: &'t [Token],
     pub(super) scope: &'s mut Scope,
@@ -50,19 +50,19 @@ pub struct Declarator<'t> {
 
 enum Qualifier {
     Space(Space),
-    Access(Access),
+    ImageAccess(ImageAccess),
     Pipe,
     Irrelevant,
 }
 
-impl<'t, 's> Parser<'t, 's> {
+impl<'t, 's> DeclarationParser<'t, 's> {
     /// Adds the types and enumerators that a declaration at file scope declares.
-    pub fn declare(item: &'t Item, scope: &'s mut Scope) -> Parsed<()> {
+    pub fn declare(item: &'t TopLevelItem, scope: &'s mut Scope) -> Parsed<()> {
         if !item.tokens.iter().any(|token| matches!(token.word(), Some("typedef" | "struct" | "union" | "enum"))) {
             return Ok(());
         }
         let packing = if item.tokens.iter().any(Token::is_uncertain) { Packing::Unknown } else { item.packing };
-        let mut parser = Parser { tokens: &item.tokens, scope, packing, depth: 0 };
+        let mut parser = DeclarationParser { tokens: &item.tokens, scope, packing, depth: 0 };
         let specifiers = parser.specifiers()?;
         if !specifiers.is_typedef {
             return Ok(());
@@ -87,12 +87,15 @@ impl<'t, 's> Parser<'t, 's> {
                 !name.starts_with("__") && !INTEGER_KEYWORDS.contains(&name) && scope.type_named(name).is_none();
             return is_name.then(|| Parameter::new(name, "?", &Type::default(), None)).ok_or(Unreadable);
         }
-        let mut parser = Parser { tokens, scope, packing: Packing::Unknown, depth: 0 };
+        let mut parser = DeclarationParser { tokens, scope, packing: Packing::Unknown, depth: 0 };
         let specifiers = parser.specifiers()?;
         let declarator = parser.declarators(&specifiers)?.pop().ok_or(Unreadable)?;
         let ty = declarator.as_alias();
-        let layout =
-            if ty.shape == Shape::Single { parser.scope.layout(&ty) } else { parser.scope.element_layout(&ty.element) };
+        let layout = if ty.shape == TypeShape::Single {
+            parser.scope.layout(&ty)
+        } else {
+            parser.scope.element_layout(&ty.element)
+        };
         let type_name = specifiers.type_name + if declarator.levels > 0 { "*" } else { "" };
         Ok(Parameter::new(declarator.name.ok_or(Unreadable)?, &type_name, &ty, layout))
     }
@@ -120,12 +123,12 @@ impl<'t, 's> Parser<'t, 's> {
     pub(super) fn within<'u, T>(
         &mut self,
         tokens: &'u [Token],
-        parse: impl FnOnce(&mut Parser<'u, '_>) -> Parsed<T>,
+        parse: impl FnOnce(&mut DeclarationParser<'u, '_>) -> Parsed<T>,
     ) -> Parsed<T> {
         if self.depth >= MAX_DEPTH {
             return Err(Unreadable);
         }
-        let mut inner = Parser { tokens, scope: self.scope, packing: self.packing, depth: self.depth + 1 };
+        let mut inner = DeclarationParser { tokens, scope: self.scope, packing: self.packing, depth: self.depth + 1 };
         let parsed = parse(&mut inner)?;
         if inner.tokens.is_empty() { Ok(parsed) } else { Err(Unreadable) }
     }
@@ -133,7 +136,7 @@ impl<'t, 's> Parser<'t, 's> {
     pub(super) fn specifiers(&mut self) -> Parsed<Specifiers> {
         let mut found = Specifiers::default();
         let unknown_name =
-            self.tokens.iter().take_while(|token| token.nesting() == 0).find(|token| token.kind == Kind::Unknown);
+            self.tokens.iter().take_while(|token| token.nesting() == 0).find(|token| token.kind == TokenKind::Unknown);
         let (mut named, mut integer_words) = (None, Vec::new());
         let (mut space, mut access, mut is_pipe) = (None, None, false);
         loop {
@@ -150,7 +153,7 @@ impl<'t, 's> Parser<'t, 's> {
                     named = Some(element.into());
                 }
                 (_, Some(Qualifier::Space(given))) => space = Some(given),
-                (_, Some(Qualifier::Access(given))) => access = Some(given),
+                (_, Some(Qualifier::ImageAccess(given))) => access = Some(given),
                 (_, Some(Qualifier::Pipe)) => is_pipe = true,
                 (_, Some(Qualifier::Irrelevant)) => {}
                 _ if INTEGER_KEYWORDS.contains(&word) && named.is_none() => integer_words.push(word),
@@ -176,7 +179,7 @@ impl<'t, 's> Parser<'t, 's> {
             (None, None) => return Err(Unreadable),
         };
         // A qualifier beside the name of a pointer type is about the pointer itself.
-        let space = if ty.shape == Shape::Pointer { ty.space } else { space.or(ty.space) };
+        let space = if ty.shape == TypeShape::Pointer { ty.space } else { space.or(ty.space) };
         let ty = if is_pipe { Element::Pipe.into() } else { ty };
         found.ty = Type { space, access: access.or(ty.access), ..ty };
         Ok(found)
@@ -189,7 +192,7 @@ impl<'t, 's> Parser<'t, 's> {
 
     fn qualifier(&self, word: &str) -> Option<Qualifier> {
         // Before OpenCL C 2.0, these two are free for a program's own names.
-        let is_last = self.tokens.first().is_none_or(|next| next.kind != Kind::Word && !next.is("*"));
+        let is_last = self.tokens.first().is_none_or(|next| next.kind != TokenKind::Word && !next.is("*"));
         if matches!(word, "pipe" | "generic") && (is_last || self.scope.has_typedef(word)) {
             return None;
         }
@@ -199,9 +202,9 @@ impl<'t, 's> Parser<'t, 's> {
             "local" => Qualifier::Space(Space::Local),
             "private" => Qualifier::Space(Space::Private),
             "generic" => Qualifier::Space(Space::Generic),
-            "read_only" => Qualifier::Access(Access::ReadOnly),
-            "write_only" => Qualifier::Access(Access::WriteOnly),
-            "read_write" => Qualifier::Access(Access::ReadWrite),
+            "read_only" => Qualifier::ImageAccess(ImageAccess::ReadOnly),
+            "write_only" => Qualifier::ImageAccess(ImageAccess::WriteOnly),
+            "read_write" => Qualifier::ImageAccess(ImageAccess::ReadWrite),
             _ if word == "pipe" => Qualifier::Pipe,
             "const" | "volatile" | "restrict" | "inline" | "kernel" => Qualifier::Irrelevant,
             _ if matches!(word, "__restrict__" | "__volatile__" | "__inline__" | "extern") => Qualifier::Irrelevant,
@@ -224,10 +227,10 @@ impl<'t, 's> Parser<'t, 's> {
 
     fn declarator(&mut self, found: &mut Declarator<'t>) -> Parsed<()> {
         // The address space in which the value so far lies.
-        let mut space = found.ty.space.filter(|_| found.ty.shape != Shape::Pointer);
+        let mut space = found.ty.space.filter(|_| found.ty.shape != TypeShape::Pointer);
         while self.is_at("*") {
             self.tokens = &self.tokens[1..];
-            self.derive(found, Shape::Pointer, space.take());
+            self.derive(found, TypeShape::Pointer, space.take());
             let mut attributes = Attributes::default();
             loop {
                 self.attributes(&mut attributes)?;
@@ -250,7 +253,7 @@ impl<'t, 's> Parser<'t, 's> {
             counts.push(self.count(size));
         }
         for count in counts.into_iter().rev() {
-            self.derive(found, Shape::Array(count), space);
+            self.derive(found, TypeShape::Array(count), space);
         }
         let mut trailing = found.attributes;
         trailing.has_unknown = false;
@@ -264,7 +267,7 @@ impl<'t, 's> Parser<'t, 's> {
     }
 
     /// Makes the type a pointer to, or an array of, what it was.
-    fn derive(&self, found: &mut Declarator, shape: Shape, space: Option<Space>) {
+    fn derive(&self, found: &mut Declarator, shape: TypeShape, space: Option<Space>) {
         found.ty = Type { element: self.scope.as_element(&found.ty), shape, space, ..Type::default() };
         found.levels += 1;
     }
@@ -285,11 +288,11 @@ impl<'t, 's> Parser<'t, 's> {
                     }
                     word => word.and_then(|word| parser.scope.enumerator(word)).map(|value| value.to_string()),
                 };
-                resolved.push(number.map_or_else(|| token.clone(), |text| Token::new(Kind::Number, text)));
+                resolved.push(number.map_or_else(|| token.clone(), |text| Token::new(TokenKind::Number, text)));
             }
             Ok(resolved)
         });
-        expression::evaluate(&resolved.ok()?, Range::Int)
+        expression::evaluate(&resolved.ok()?, IntegerType::Int)
     }
 
     fn size_of_type(&mut self) -> Parsed<u64> {
@@ -309,7 +312,7 @@ impl Declarator<'_> {
         let (ty, Attributes { is_packed, alignment, has_unknown }) = (self.ty.clone(), self.attributes);
         match ty.shape {
             // In `global UNKNOWN *name`, only what is pointed to is in doubt.
-            Shape::Pointer if has_unknown && self.levels > 0 => Type { element: Element::Unknown, ..ty },
+            TypeShape::Pointer if has_unknown && self.levels > 0 => Type { element: Element::Unknown, ..ty },
             _ if has_unknown => Type::default(),
             // Compilers disagree on whether these reach the struct that the `typedef` names.
             _ if is_packed || alignment.is_some() && alignment < ty.alignment => {

@@ -1,7 +1,7 @@
 //! Evaluates C's integer constant expressions, for conditions, array sizes and alignments.
 //! A word is an operand of unknown value. A result that depends on how integers wrap is unknown too.
 
-use super::token::{Kind, Token, group_len};
+use super::token::{Token, TokenKind, group_len};
 
 const MAX_DEPTH: usize = 200;
 /// From the loosest to the tightest.
@@ -20,7 +20,7 @@ const BINARY_OPERATORS: [&[&str]; 10] = [
 
 /// The signed type whose values every step must keep to.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Range {
+pub enum IntegerType {
     Int,
     /// As in `#if`.
     Long,
@@ -43,22 +43,22 @@ struct Malformed;
 /// `Ok(None)` is a well-formed operand whose value is unknown.
 type Operand = Result<Option<Integer>, Malformed>;
 
-pub fn evaluate(tokens: &[Token], range: Range) -> Option<i64> {
+pub fn evaluate(tokens: &[Token], range: IntegerType) -> Option<i64> {
     // An unknown token may hold operators, so it leaves no part of the expression certain.
     if tokens.iter().any(Token::is_uncertain) {
         return None;
     }
-    let mut parser = Parser { tokens, range };
+    let mut parser = ExpressionParser { tokens, range };
     let result = parser.conditional(0).ok()??;
     parser.tokens.is_empty().then_some(result.value)
 }
 
-struct Parser<'a> {
+struct ExpressionParser<'a> {
     tokens: &'a [Token],
-    range: Range,
+    range: IntegerType,
 }
 
-impl Parser<'_> {
+impl ExpressionParser<'_> {
     fn eat(&mut self, text: &str) -> bool {
         self.tokens.first().is_some_and(|first| first.is(text)) && self.tokens.split_off_first().is_some()
     }
@@ -97,7 +97,7 @@ impl Parser<'_> {
 
     fn apply(&self, operator: &str, left: Integer, right: Integer) -> Option<Integer> {
         let (a, b, is_unsigned) = (left.value, right.value, left.is_unsigned || right.is_unsigned);
-        let bits = if self.range == Range::Int { 32 } else { 64 };
+        let bits = if self.range == IntegerType::Int { 32 } else { 64 };
         let value = match operator {
             "&&" => return Some((a != 0 && b != 0).into()),
             "||" => return Some((a != 0 || b != 0).into()),
@@ -126,9 +126,9 @@ impl Parser<'_> {
     fn unary(&mut self, depth: usize) -> Operand {
         let token = self.tokens.split_off_first().filter(|_| depth < MAX_DEPTH).ok_or(Malformed)?;
         match (token.kind, &*token.text) {
-            (Kind::Number, text) => Ok(self.number(text)),
-            (Kind::Literal, text) => Ok(character(text).and_then(|value| self.integer(value.into(), false))),
-            (Kind::Word, _) => {
+            (TokenKind::Number, text) => Ok(self.number(text)),
+            (TokenKind::Literal, text) => Ok(character(text).and_then(|value| self.integer(value.into(), false))),
+            (TokenKind::Word, _) => {
                 // A call, as of `__has_extension`.
                 if self.tokens.first().is_some_and(|next| next.is("(")) {
                     self.tokens = &self.tokens[group_len(self.tokens.iter()).ok_or(Malformed)?..];
@@ -161,7 +161,7 @@ impl Parser<'_> {
     }
 
     fn integer(&self, value: i64, is_unsigned: bool) -> Option<Integer> {
-        let fits = self.range == Range::Long || i32::try_from(value).is_ok();
+        let fits = self.range == IntegerType::Long || i32::try_from(value).is_ok();
         (fits && !(is_unsigned && value < 0)).then_some(Integer { value, is_unsigned })
     }
 }

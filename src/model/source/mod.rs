@@ -125,10 +125,10 @@ thread_local! {
 
 /// Shares each file between the programs that are made from it.
 #[derive(Default, Clone)]
-pub struct Sources(Rc<RefCell<Known>>);
+pub struct Sources(Rc<RefCell<SourceCache>>);
 
 #[derive(Default)]
-struct Known {
+struct SourceCache {
     files: FxHashMap<(Option<Text>, Vec<u64>), Weak<SourceFile>>,
     latest: std::collections::VecDeque<Rc<SourceFile>>,
 }
@@ -137,7 +137,7 @@ impl Sources {
     pub fn file(&self, trace: &Trace, path: Option<Text>, keys: &[u64]) -> Rc<SourceFile> {
         /// A hostile trace can list one large blob a million times.
         const MAX_BYTES: usize = 512 << 20;
-        let Known { files, latest } = &mut *self.0.borrow_mut();
+        let SourceCache { files, latest } = &mut *self.0.borrow_mut();
         if files.len() == files.capacity() {
             files.retain(|_, file| file.strong_count() > 0);
         }

@@ -2,10 +2,10 @@
 //! variables are most of a source, and are passed over unless they are asked for.
 
 use super::preprocess::{Packing, Preprocessor, Result};
-use super::token::{Kind, Token, group_len};
+use super::token::{Token, TokenKind, group_len};
 
 /// A declaration without its `;`, or a function's definition up to its `{`.
-pub struct Item {
+pub struct TopLevelItem {
     pub tokens: Vec<Token>,
     pub has_body: bool,
     /// The compiler saw its end, whatever macros the driver has.
@@ -28,7 +28,7 @@ struct Branches {
     splits_item: bool,
 }
 
-pub struct Outline<'a> {
+pub struct TopLevelReader<'a> {
     preprocessor: Preprocessor<'a>,
     /// The item so far.
     tokens: Vec<Token>,
@@ -40,9 +40,9 @@ pub struct Outline<'a> {
     pub is_scope_in_doubt: bool,
 }
 
-impl<'a> Outline<'a> {
-    pub fn new(preprocessor: Preprocessor<'a>) -> Outline<'a> {
-        Outline {
+impl<'a> TopLevelReader<'a> {
+    pub fn new(preprocessor: Preprocessor<'a>) -> TopLevelReader<'a> {
+        TopLevelReader {
             preprocessor,
             tokens: Vec::new(),
             packing: Packing::Natural,
@@ -53,7 +53,7 @@ impl<'a> Outline<'a> {
         }
     }
 
-    pub fn next_item(&mut self) -> Result<Option<Item>> {
+    pub fn next_item(&mut self) -> Result<Option<TopLevelItem>> {
         loop {
             let is_in_code = self.position.is_in_code;
             let token =
@@ -81,9 +81,9 @@ impl<'a> Outline<'a> {
         }
     }
 
-    /// The body of the function that [`Outline::next_item`] has just given, with its braces and all macros expanded.
+    /// The body of the function that [`TopLevelReader::next_item`] has just given, with its braces and all macros expanded.
     pub fn body(&mut self) -> Result<Vec<Token>> {
-        let mut body = vec![Token::new(Kind::Punctuator, "{")];
+        let mut body = vec![Token::new(TokenKind::Punctuator, "{")];
         while self.position.is_in_code
             && let Some(token) = self.preprocessor.next_token()?
         {
@@ -99,9 +99,9 @@ impl<'a> Outline<'a> {
         self.tokens.push(token);
     }
 
-    fn take_item(&mut self, has_body: bool) -> Item {
+    fn take_item(&mut self, has_body: bool) -> TopLevelItem {
         self.has_initializer = false;
-        Item {
+        TopLevelItem {
             tokens: std::mem::take(&mut self.tokens),
             has_body,
             is_certain: self.open.is_empty(),
@@ -112,7 +112,7 @@ impl<'a> Outline<'a> {
     /// Returns whether it begins a function's body.
     fn open_outermost_brace(&mut self, brace: Token) -> bool {
         // C++ for OpenCL's `extern "C" {` leaves the scope as it is.
-        if matches!(&self.tokens[..], [first, language] if first.is("extern") && language.kind == Kind::Literal) {
+        if matches!(&self.tokens[..], [first, language] if first.is("extern") && language.kind == TokenKind::Literal) {
             self.tokens.clear();
             return false;
         }
@@ -138,18 +138,18 @@ impl<'a> Outline<'a> {
 
     /// Branches may each open the same brace, so each starts from the same position.
     fn follow_marker(&mut self, marker: Token) {
-        if marker.kind == Kind::If {
+        if marker.kind == TokenKind::If {
             self.open.push(Branches { start: self.position, end_of_first: None, splits_item: false });
         }
         let Some(branches) = self.open.last_mut() else { return };
         branches.splits_item |= !self.tokens.is_empty();
         let splits_item = branches.splits_item;
-        if marker.kind != Kind::If {
+        if marker.kind != TokenKind::If {
             let end = *branches.end_of_first.get_or_insert(self.position);
             self.is_scope_in_doubt |= end != self.position;
-            self.position = if marker.kind == Kind::Else { branches.start } else { end };
+            self.position = if marker.kind == TokenKind::Else { branches.start } else { end };
         }
-        self.open.pop_if(|_| marker.kind == Kind::EndIf);
+        self.open.pop_if(|_| marker.kind == TokenKind::EndIf);
         if splits_item {
             self.push(marker);
         }
@@ -161,7 +161,7 @@ fn ends_with_tag(tokens: &[Token]) -> bool {
     let is_keyword = |token: &Token| token.is("struct") || token.is("union") || token.is("enum");
     match without_final_attributes(tokens, Token::is_uncertain) {
         [.., last] if is_keyword(last) => true,
-        [before @ .., name] if name.kind == Kind::Word => {
+        [before @ .., name] if name.kind == TokenKind::Word => {
             without_final_attributes(before, Token::is_uncertain).last().is_some_and(is_keyword)
         }
         _ => false,

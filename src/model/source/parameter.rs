@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use cltrace_schema::cl::*;
 use cltrace_schema::format::evidence::Answers;
 
-use super::types::{Access, Element, Layout, Shape, Space, Type};
+use super::types::{Element, ImageAccess, Layout, Space, Type, TypeShape};
 use crate::units::Text;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -38,19 +38,19 @@ pub enum Takes {
 impl Parameter {
     pub(super) fn new(name: &str, type_name: &str, ty: &Type, layout: Option<Layout>) -> Parameter {
         let takes = match (ty.shape, &ty.element, ty.space) {
-            (Shape::Single, Element::Image, _) => Takes::Image {
-                reads: ty.access != Some(Access::WriteOnly),
-                writes: matches!(ty.access, Some(Access::WriteOnly | Access::ReadWrite)),
+            (TypeShape::Single, Element::Image, _) => Takes::Image {
+                reads: ty.access != Some(ImageAccess::WriteOnly),
+                writes: matches!(ty.access, Some(ImageAccess::WriteOnly | ImageAccess::ReadWrite)),
             },
-            (Shape::Single, Element::Pipe, _) => Takes::Pipe,
-            (Shape::Single, Element::Sampler, _) => Takes::Sampler,
-            (Shape::Single, Element::Queue, _) => Takes::Queue,
-            (Shape::Single, Element::Data(_) | Element::Tagged(_), None | Some(Space::Private))
+            (TypeShape::Single, Element::Pipe, _) => Takes::Pipe,
+            (TypeShape::Single, Element::Sampler, _) => Takes::Sampler,
+            (TypeShape::Single, Element::Queue, _) => Takes::Queue,
+            (TypeShape::Single, Element::Data(_) | Element::Tagged(_), None | Some(Space::Private))
                 if ty.access.is_none() =>
             {
                 Takes::Value
             }
-            (Shape::Single, ..) => Takes::Unknown,
+            (TypeShape::Single, ..) => Takes::Unknown,
             (.., Some(Space::Global)) => Takes::Global,
             (.., Some(Space::Constant)) => Takes::Constant,
             (.., Some(Space::Local)) => Takes::Local,
@@ -72,9 +72,9 @@ impl Parameter {
             _ => None,
         };
         let access = match answer(CL_KERNEL_ARG_ACCESS_QUALIFIER) {
-            Some(CL_KERNEL_ARG_ACCESS_READ_ONLY) => Some(Access::ReadOnly),
-            Some(CL_KERNEL_ARG_ACCESS_WRITE_ONLY) => Some(Access::WriteOnly),
-            Some(CL_KERNEL_ARG_ACCESS_READ_WRITE) => Some(Access::ReadWrite),
+            Some(CL_KERNEL_ARG_ACCESS_READ_ONLY) => Some(ImageAccess::ReadOnly),
+            Some(CL_KERNEL_ARG_ACCESS_WRITE_ONLY) => Some(ImageAccess::WriteOnly),
+            Some(CL_KERNEL_ARG_ACCESS_READ_WRITE) => Some(ImageAccess::ReadWrite),
             _ => None,
         };
         let pointee = type_name.trim_end().strip_suffix('*');
@@ -89,7 +89,7 @@ impl Parameter {
         let has_no_access = answer(CL_KERNEL_ARG_ACCESS_QUALIFIER) == Some(CL_KERNEL_ARG_ACCESS_NONE);
         let is_pointer = pointee.is_some() || element == Element::Unknown && space.is_some() && has_no_access;
         let layout = if let Element::Data(layout) = element { layout } else { None };
-        let shape = if is_pointer { Shape::Pointer } else { Shape::Single };
+        let shape = if is_pointer { TypeShape::Pointer } else { TypeShape::Single };
         Some(Parameter::new(&name, &type_name, &Type { element, shape, space, access, alignment: None }, layout))
     }
 

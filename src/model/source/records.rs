@@ -1,7 +1,7 @@
 //! Reads structs, unions and enums, and lays out their members.
 
 use super::attributes::Attributes;
-use super::declarations::{Parsed, Parser, Unreadable};
+use super::declarations::{DeclarationParser, Parsed, Unreadable};
 use super::preprocess::Packing;
 use super::token::{Token, split};
 use super::types::{Element, Layout, UsedBytes};
@@ -11,7 +11,7 @@ struct Member {
     attributes: Attributes,
 }
 
-impl<'t> Parser<'t, '_> {
+impl<'t> DeclarationParser<'t, '_> {
     /// Reads what follows `struct`, `union` or `enum`. Returns the type and its tag.
     pub(super) fn tagged_type(&mut self, keyword: &str) -> Parsed<(Element, Option<&'t str>)> {
         let mut attributes = Attributes::default();

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use smol_str::SmolStr;
 
-use super::types::{Element, Layout, Shape, Space, Type};
+use super::types::{Element, Layout, Space, Type, TypeShape};
 
 /// What one kind of name stands for.
 struct Names<T>(FxHashMap<SmolStr, Meaning<T>>);
@@ -95,11 +95,11 @@ impl Scope {
     pub fn layout(&self, ty: &Type) -> Option<Layout> {
         let element = self.element_layout(&ty.element);
         let layout = match ty.shape {
-            Shape::Single => element?,
-            Shape::Array(count) => element?.repeated(count?)?,
+            TypeShape::Single => element?,
+            TypeShape::Array(count) => element?.repeated(count?)?,
             // On GPUs, pointers to other address spaces may be narrower than the device's addresses.
-            Shape::Pointer if ty.space == Some(Space::Global) => Layout::of_pointer(self.address_bytes? as u64),
-            Shape::Pointer => return None,
+            TypeShape::Pointer if ty.space == Some(Space::Global) => Layout::of_pointer(self.address_bytes? as u64),
+            TypeShape::Pointer => return None,
         };
         ty.alignment.map_or(Some(layout), |alignment| layout.aligned_by_typedef(alignment))
     }
@@ -107,7 +107,7 @@ impl Scope {
     /// The type as an element of an array, or as what a pointer points to.
     pub fn as_element(&self, ty: &Type) -> Element {
         match (ty.shape, ty.alignment) {
-            (Shape::Single, None) => ty.element.clone(),
+            (TypeShape::Single, None) => ty.element.clone(),
             _ => Element::Data(self.layout(ty)),
         }
     }

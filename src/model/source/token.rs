@@ -3,7 +3,7 @@
 use smol_str::SmolStr;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum TokenKind {
     /// An identifier or a keyword.
     Word,
     Number,
@@ -20,7 +20,7 @@ pub enum Kind {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Token {
-    pub kind: Kind,
+    pub kind: TokenKind,
     pub text: SmolStr,
     pub has_space_before: bool,
     /// It names a macro and came out of that macro's own expansion, so it is never expanded.
@@ -28,33 +28,33 @@ pub struct Token {
 }
 
 impl Token {
-    pub fn new(kind: Kind, text: impl Into<SmolStr>) -> Token {
+    pub fn new(kind: TokenKind, text: impl Into<SmolStr>) -> Token {
         Token { kind, text: text.into(), has_space_before: false, is_painted: false }
     }
 
     /// Whether it is certainly this word or punctuator.
     pub fn is(&self, text: &str) -> bool {
-        self.text == text && self.kind != Kind::Unknown
+        self.text == text && self.kind != TokenKind::Unknown
     }
 
     pub fn word(&self) -> Option<&str> {
-        (self.kind == Kind::Word).then_some(&self.text)
+        (self.kind == TokenKind::Word).then_some(&self.text)
     }
 
     pub fn is_branch_marker(&self) -> bool {
-        matches!(self.kind, Kind::If | Kind::Else | Kind::EndIf)
+        matches!(self.kind, TokenKind::If | TokenKind::Else | TokenKind::EndIf)
     }
 
     /// Whether the compiler may have seen something else here.
     pub fn is_uncertain(&self) -> bool {
-        self.kind == Kind::Unknown || self.is_branch_marker()
+        self.kind == TokenKind::Unknown || self.is_branch_marker()
     }
 
     /// 1 for an opening bracket of any shape, -1 for a closing one.
     pub fn nesting(&self) -> isize {
         match (self.kind, self.text.as_bytes()) {
-            (Kind::Punctuator, b"(" | b"[" | b"{") => 1,
-            (Kind::Punctuator, b")" | b"]" | b"}") => -1,
+            (TokenKind::Punctuator, b"(" | b"[" | b"{") => 1,
+            (TokenKind::Punctuator, b")" | b"]" | b"}") => -1,
             _ => 0,
         }
     }

@@ -44,7 +44,7 @@ pub enum Space {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Access {
+pub enum ImageAccess {
     ReadOnly,
     WriteOnly,
     ReadWrite,
@@ -66,7 +66,7 @@ pub enum Element {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Shape {
+pub enum TypeShape {
     #[default]
     Single,
     Pointer,
@@ -77,10 +77,10 @@ pub enum Shape {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Type {
     pub element: Element,
-    pub shape: Shape,
+    pub shape: TypeShape,
     /// Where the elements lie.
     pub space: Option<Space>,
-    pub access: Option<Access>,
+    pub access: Option<ImageAccess>,
     /// From the `aligned` attribute of a `typedef`.
     pub alignment: Option<u64>,
 }

@@ -4,12 +4,12 @@ use rustc_hash::FxHashMap;
 use smol_str::SmolStr;
 
 use super::Compilation;
-use super::declarations::Parser;
-use super::outline::{Item, Outline, without_final_attributes};
+use super::declarations::DeclarationParser;
+use super::outline::{TopLevelItem, TopLevelReader, without_final_attributes};
 use super::parameter::Parameter;
 use super::preprocess::{Preprocessor, Result, Stop};
 use super::scope::Scope;
-use super::token::{Kind, Token, group_len, split};
+use super::token::{Token, TokenKind, group_len, split};
 
 #[derive(Default)]
 pub struct Unit {
@@ -40,7 +40,7 @@ impl Unit {
     }
 
     fn read_items(&mut self, compilation: &Compilation) -> Result<()> {
-        let mut outline = Outline::new(Preprocessor::new(compilation)?);
+        let mut outline = TopLevelReader::new(Preprocessor::new(compilation)?);
         let mut scope = Scope::new(compilation.address_bits);
         while let Some(item) = outline.next_item()? {
             scope.is_complete &= !outline.is_scope_in_doubt;
@@ -50,7 +50,7 @@ impl Unit {
                     self.add(&head, item.is_certain, &mut scope);
                     true
                 }
-                None => !item.has_body && Parser::declare(&item, &mut scope).is_ok(),
+                None => !item.has_body && DeclarationParser::declare(&item, &mut scope).is_ok(),
             };
             scope.is_complete &= is_understood && !item.tokens.iter().any(Token::is_uncertain);
         }
@@ -95,9 +95,9 @@ impl Unit {
 }
 
 /// The preprocessed tokens of the first definition of a function that the compiler certainly saw, from its specifiers
-/// to its last brace. What is not known in it is marked: see [`Kind`]. Each call reads the source anew.
+/// to its last brace. What is not known in it is marked: see [`TokenKind`]. Each call reads the source anew.
 pub fn definition(compilation: &Compilation, name: &str) -> Option<Vec<Token>> {
-    let mut outline = Outline::new(Preprocessor::new(compilation).ok()?);
+    let mut outline = TopLevelReader::new(Preprocessor::new(compilation).ok()?);
     loop {
         let item = outline.next_item().ok()??;
         if item.is_certain && Head::of(&item).is_some_and(|head| head.name == name) {
@@ -107,12 +107,12 @@ pub fn definition(compilation: &Compilation, name: &str) -> Option<Vec<Token>> {
 }
 
 impl Head<'_> {
-    fn of(item: &Item) -> Option<Head<'_>> {
+    fn of(item: &TopLevelItem) -> Option<Head<'_>> {
         let tokens = without_final_attributes(&item.tokens, |_| false);
         let (before, list) = tokens.split_at(tokens.len() - group_len(tokens.iter().rev())?);
         match (before, list) {
             ([specifiers @ .., name], [open, parameters @ .., _]) if item.has_body && open.is("(") => {
-                (name.kind == Kind::Word).then_some(Head { specifiers, name: &name.text, parameters })
+                (name.kind == TokenKind::Word).then_some(Head { specifiers, name: &name.text, parameters })
             }
             _ => None,
         }
@@ -124,16 +124,16 @@ fn parameters(list: &[Token], scope: &mut Scope) -> Option<Vec<Parameter>> {
         return Some(Vec::new());
     }
     split(list, ",")
-        .map(|tokens| has_whole_conditionals(tokens).then(|| Parser::parameter(tokens, scope).ok())?)
+        .map(|tokens| has_whole_conditionals(tokens).then(|| DeclarationParser::parameter(tokens, scope).ok())?)
         .collect()
 }
 
 /// False if a conditional reaches past the tokens, and so may decide which parameters there are.
 fn has_whole_conditionals(tokens: &[Token]) -> bool {
     let follow = |depth: usize, token: &Token| match token.kind {
-        Kind::If => Some(depth + 1),
-        Kind::Else => (depth > 0).then_some(depth),
-        Kind::EndIf => depth.checked_sub(1),
+        TokenKind::If => Some(depth + 1),
+        TokenKind::Else => (depth > 0).then_some(depth),
+        TokenKind::EndIf => depth.checked_sub(1),
         _ => Some(depth),
     };
     tokens.iter().try_fold(0, follow) == Some(0)

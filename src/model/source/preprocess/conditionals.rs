@@ -3,11 +3,11 @@
 use smol_str::SmolStr;
 
 use super::lexer::Until;
-use super::macros::{Outcomes, State};
-use super::{Pending, Preprocessor, Result, Stop};
+use super::macros::{MacroState, Outcomes};
+use super::{PendingInput, Preprocessor, Result, Stop};
 use crate::model::source::expression;
-use crate::model::source::expression::Range;
-use crate::model::source::token::{Kind, Token};
+use crate::model::source::expression::IntegerType;
+use crate::model::source::token::{Token, TokenKind};
 
 /// An `#if` whose `#endif` is still to come.
 #[derive(Default)]
@@ -32,7 +32,7 @@ impl Preprocessor<'_> {
             }
             conditional.is_settled = holds.is_some();
             if holds.is_none() || conditional.outcomes.is_some() {
-                self.mark(if conditional.outcomes.is_some() { Kind::Else } else { Kind::If });
+                self.mark(if conditional.outcomes.is_some() { TokenKind::Else } else { TokenKind::If });
                 conditional.outcomes.get_or_insert_default();
                 self.macros.begin_branch();
             }
@@ -41,11 +41,11 @@ impl Preprocessor<'_> {
         }
         self.rest_of_line()?;
         if let Some(mut outcomes) = conditional.outcomes {
-            self.mark(Kind::EndIf);
+            self.mark(TokenKind::EndIf);
             if !conditional.is_settled {
-                // The compiler may have taken no branch, which is the same as an empty one. Pending tokens are
+                // The compiler may have taken no branch, which is the same as an empty one. PendingInput tokens are
                 // read in reverse, so this marker comes first.
-                self.mark(Kind::Else);
+                self.mark(TokenKind::Else);
                 self.macros.begin_branch();
                 self.macros.end_branch(Some(&mut outcomes));
             }
@@ -71,13 +71,13 @@ impl Preprocessor<'_> {
             self.next_unexpanded(None)?;
         }
         Ok(match name.as_ref().and_then(|name| self.macros.state(name.word()?).is_defined()) {
-            Some(is_defined) => Token::new(Kind::Number, if is_defined { "1" } else { "0" }),
-            None => Token::new(Kind::Word, "__unknown"),
+            Some(is_defined) => Token::new(TokenKind::Number, if is_defined { "1" } else { "0" }),
+            None => Token::new(TokenKind::Word, "__unknown"),
         })
     }
 
-    fn mark(&mut self, kind: Kind) {
-        self.pending.push(Pending::Token(Token::new(kind, "")));
+    fn mark(&mut self, kind: TokenKind) {
+        self.pending.push(PendingInput::Token(Token::new(kind, "")));
     }
 
     fn leave_branch(&mut self) -> Result<Conditional> {
@@ -108,11 +108,11 @@ impl Preprocessor<'_> {
         let mut tokens = self.expand(line)?;
         self.is_in_condition = false;
         for token in &mut tokens {
-            if token.word().is_some_and(|word| !matches!(self.macros.state(word), State::UpToDriver { .. })) {
-                *token = Token::new(Kind::Number, "0");
+            if token.word().is_some_and(|word| !matches!(self.macros.state(word), MacroState::UpToDriver { .. })) {
+                *token = Token::new(TokenKind::Number, "0");
             }
         }
-        Ok(expression::evaluate(&tokens, Range::Long).map(|value| value != 0))
+        Ok(expression::evaluate(&tokens, IntegerType::Long).map(|value| value != 0))
     }
 
     /// Passes a branch that the compiler did not take, and returns the name of the directive that ends it.

@@ -3,10 +3,10 @@
 use smol_str::{SmolStr, format_smolstr};
 
 use super::lexer::Lexer;
-use super::macros::State;
+use super::macros::MacroState;
 use super::{Preprocessor, Result, Stop};
 use crate::model::source::SourceFile;
-use crate::model::source::token::{Kind, Token, spell};
+use crate::model::source::token::{Token, TokenKind, spell};
 
 impl Preprocessor<'_> {
     /// Follows the directive at which the lexer stands.
@@ -19,12 +19,12 @@ impl Preprocessor<'_> {
         let line = self.rest_of_line()?;
         match (&*name.text, &line[..]) {
             ("define", [name, rest @ ..]) => self.macros.define(name.text.clone(), rest),
-            ("undef", [name, ..]) => self.macros.set(name.text.clone(), State::Undefined),
+            ("undef", [name, ..]) => self.macros.set(name.text.clone(), MacroState::Undefined),
             ("include", _) => self.include(line)?,
             ("pragma", _) => self.pragma(&line)?,
             ("error", _) => self.error_directive()?,
             ("line" | "warning" | "ident", _) => {}
-            _ if name.kind == Kind::Number => {}
+            _ if name.kind == TokenKind::Number => {}
             _ => return Err(Stop::RestUnknown),
         }
         Ok(())
@@ -32,11 +32,11 @@ impl Preprocessor<'_> {
 
     /// A file that the trace does not hold could define any word, so nothing after it is known.
     fn include(&mut self, line: Vec<Token>) -> Result<()> {
-        let is_computed = line.first().is_some_and(|first| first.kind == Kind::Word);
+        let is_computed = line.first().is_some_and(|first| first.kind == TokenKind::Word);
         let line = if is_computed { self.expand(line)? } else { line };
         let (name, is_quoted) = match &line[..] {
             _ if line.iter().any(Token::is_uncertain) => return Err(Stop::RestUnknown),
-            [name, ..] if name.kind == Kind::Literal => (name.text.trim_matches('"').to_owned(), true),
+            [name, ..] if name.kind == TokenKind::Literal => (name.text.trim_matches('"').to_owned(), true),
             [open, name @ .., close] if open.is("<") && close.is(">") => (spell(name), false),
             _ => return Err(Stop::RestUnknown),
         };
@@ -53,7 +53,9 @@ impl Preprocessor<'_> {
     /// Follows `_Pragma("...")`, whose first word has been read.
     pub(super) fn pragma_operator(&mut self) -> Result<()> {
         match [self.next_expanded()?, self.next_expanded()?, self.next_expanded()?] {
-            [Some(open), Some(text), Some(close)] if open.is("(") && text.kind == Kind::Literal && close.is(")") => {
+            [Some(open), Some(text), Some(close)]
+                if open.is("(") && text.kind == TokenKind::Literal && close.is(")") =>
+            {
                 let text = text.text.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or_default();
                 let mut lexer = Lexer::new(text.replace("\\\"", "\"").as_bytes());
                 self.tokens.spend(text.len())?;
@@ -75,7 +77,7 @@ impl Preprocessor<'_> {
             }
             ["pack" | "align" | "options", ..] => self.packing.forget(),
             ["pop_macro", "(", name, ")"] => {
-                self.macros.set(name.trim_matches('"').into(), State::Unknown { is_defined: None })
+                self.macros.set(name.trim_matches('"').into(), MacroState::Unknown { is_defined: None })
             }
             ["ms_struct", ..] | ["clang", "attribute", ..] => return Err(Stop::RestUnknown),
             _ => {}

@@ -3,9 +3,9 @@
 use std::rc::Rc;
 
 use super::lexer::Lexer;
-use super::macros::{Macro, State};
-use super::{MAX_NESTING, Pending, Preprocessor, Result, Stop, predefined};
-use crate::model::source::token::{Kind, Token, spell};
+use super::macros::{Macro, MacroState};
+use super::{MAX_NESTING, PendingInput, Preprocessor, Result, Stop, predefined};
+use crate::model::source::token::{Token, TokenKind, spell};
 
 impl Preprocessor<'_> {
     pub(super) fn next_expanded(&mut self) -> Result<Option<Token>> {
@@ -16,8 +16,8 @@ impl Preprocessor<'_> {
             }
             self.paint(&mut token);
             match token.word().filter(|_| !token.is_painted).and_then(|word| self.macros.own(word)).cloned() {
-                Some(State::Unknown { .. }) => return Ok(Some(unknown(token))),
-                Some(State::Defined(called)) if called.parameters.is_none() || self.is_before_parenthesis() => {
+                Some(MacroState::Unknown { .. }) => return Ok(Some(unknown(token))),
+                Some(MacroState::Defined(called)) if called.parameters.is_none() || self.is_before_parenthesis() => {
                     self.replace(token, called)?
                 }
                 _ => return Ok(Some(token)),
@@ -31,8 +31,8 @@ impl Preprocessor<'_> {
             return Err(Stop::RestUnknown);
         }
         self.nesting += 1;
-        self.pending.push(Pending::EndOfInput);
-        self.pending.extend(tokens.into_iter().rev().map(Pending::Token));
+        self.pending.push(PendingInput::EndOfInput);
+        self.pending.extend(tokens.into_iter().rev().map(PendingInput::Token));
         let mut expanded = Vec::new();
         while let Some(token) = self.next_expanded()? {
             expanded.push(token);
@@ -44,13 +44,13 @@ impl Preprocessor<'_> {
 
     fn paint(&self, token: &mut Token) {
         let state = token.word().and_then(|word| self.macros.own(word));
-        token.is_painted |= matches!(state, Some(State::Defined(named)) if named.is_expanding.get());
+        token.is_painted |= matches!(state, Some(MacroState::Defined(named)) if named.is_expanding.get());
     }
 
     fn is_before_parenthesis(&mut self) -> bool {
         self.leave_ended_macros();
         match self.pending.last() {
-            Some(pending) => matches!(pending, Pending::Token(token) if token.is("(")),
+            Some(pending) => matches!(pending, PendingInput::Token(token) if token.is("(")),
             None => self.files.last_mut().is_some_and(|file| file.lexer.peek() == Some(b'(')),
         }
     }
@@ -65,8 +65,8 @@ impl Preprocessor<'_> {
         let mut replacement = if is_miscounted { vec![unknown(name)] } else { self.substitute(&called, &arguments)? };
         replacement.iter_mut().take(1).for_each(|first| first.has_space_before = has_space_before);
         called.is_expanding.set(true);
-        self.pending.push(Pending::EndOfMacro(called));
-        self.pending.extend(replacement.into_iter().rev().map(Pending::Token));
+        self.pending.push(PendingInput::EndOfMacro(called));
+        self.pending.extend(replacement.into_iter().rev().map(PendingInput::Token));
         Ok(())
     }
 
@@ -137,20 +137,22 @@ impl Preprocessor<'_> {
 }
 
 fn unknown(token: Token) -> Token {
-    Token { kind: Kind::Unknown, ..token }
+    Token { kind: TokenKind::Unknown, ..token }
 }
 
 /// A driver's constant is left as its name, which is not how the compiler would spell it.
 fn has_unknown_spelling(token: &Token) -> bool {
-    token.kind == Kind::Unknown || token.word().is_some_and(predefined::may_be_constant)
+    token.kind == TokenKind::Unknown || token.word().is_some_and(predefined::may_be_constant)
 }
 
 fn stringize(tokens: &[Token]) -> Token {
     let escape = |token: &Token| match token.kind {
-        Kind::Literal => Token { text: token.text.replace('\\', "\\\\").replace('"', "\\\"").into(), ..token.clone() },
+        TokenKind::Literal => {
+            Token { text: token.text.replace('\\', "\\\\").replace('"', "\\\"").into(), ..token.clone() }
+        }
         _ => token.clone(),
     };
-    let kind = if tokens.iter().any(has_unknown_spelling) { Kind::Unknown } else { Kind::Literal };
+    let kind = if tokens.iter().any(has_unknown_spelling) { TokenKind::Unknown } else { TokenKind::Literal };
     Token::new(kind, format!("\"{}\"", spell(&tokens.iter().map(escape).collect::<Vec<_>>())))
 }
 
@@ -159,5 +161,5 @@ fn paste(left: Token, right: &Token) -> Token {
     let pasted = Lexer::new(text.as_bytes()).next_in_line();
     let pasted =
         pasted.filter(|pasted| pasted.text == text && !has_unknown_spelling(&left) && !has_unknown_spelling(right));
-    Token { has_space_before: left.has_space_before, ..pasted.unwrap_or_else(|| Token::new(Kind::Unknown, text)) }
+    Token { has_space_before: left.has_space_before, ..pasted.unwrap_or_else(|| Token::new(TokenKind::Unknown, text)) }
 }

@@ -10,13 +10,13 @@ use crate::model::source::{Compilation, SourceFile};
 const MAX_STORED: usize = 256;
 
 #[derive(Clone, Copy)]
-pub struct Location<'a> {
+pub struct IncludeLocation<'a> {
     pub file: &'a SourceFile,
     /// It is one of the headers that `clCompileProgram` was given, and its path is its name there.
     pub is_embedded: bool,
 }
 
-impl<'a> Location<'a> {
+impl<'a> IncludeLocation<'a> {
     fn folder(self) -> Option<&'a Path> {
         Path::new(&**self.file.path.as_ref()?).parent()
     }
@@ -48,15 +48,16 @@ impl<'a> Search<'a> {
     }
 
     /// The bytes of the paths that [`Search::find`] may try.
-    pub fn cost(&self, name: &str, includer: Location) -> usize {
+    pub fn cost(&self, name: &str, includer: IncludeLocation) -> usize {
         let beside = includer.folder().map_or(0, |folder| folder.as_os_str().len());
         (self.folders.len() + 1).saturating_mul(name.len() + 1).saturating_add(self.folder_bytes + beside)
     }
 
     /// `None` if the file is not stored, or if drivers could take different files.
-    pub fn find(&self, name: &str, is_quoted: bool, includer: Location<'a>) -> Option<Location<'a>> {
-        let embedded = |path: &Path| Some(self.embedded.get(path)?.map(|file| Location { file, is_embedded: true }));
-        let on_disk = |path: &Path| Some(Some(Location { file: self.on_disk.get(path)?, is_embedded: false }));
+    pub fn find(&self, name: &str, is_quoted: bool, includer: IncludeLocation<'a>) -> Option<IncludeLocation<'a>> {
+        let embedded =
+            |path: &Path| Some(self.embedded.get(path)?.map(|file| IncludeLocation { file, is_embedded: true }));
+        let on_disk = |path: &Path| Some(Some(IncludeLocation { file: self.on_disk.get(path)?, is_embedded: false }));
         let beside = includer.folder().filter(|_| is_quoted).map(|folder| folder.join(name));
         let beside = beside.and_then(|path| if includer.is_embedded { embedded(&path) } else { on_disk(&path) });
         let given = embedded(name.as_ref());

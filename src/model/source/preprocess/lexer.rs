@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use smol_str::SmolStr;
 
-use crate::model::source::token::{Kind, Token};
+use crate::model::source::token::{Token, TokenKind};
 
 /// Those of more than one character, longest first.
 const PUNCTUATORS: [&str; 23] = [
@@ -84,17 +84,17 @@ impl Lexer {
         let rest = self.rest();
         let (kind, len) = match rest {
             [] | [b'\n' | b'\r', ..] => return None,
-            [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => (Kind::Number, number_len(rest)),
-            [b'"' | b'\'', ..] => (Kind::Literal, literal_len(rest)),
-            [first, ..] if is_in_word(*first) => (Kind::Word, rest.iter().take_while(|b| is_in_word(**b)).count()),
+            [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => (TokenKind::Number, number_len(rest)),
+            [b'"' | b'\'', ..] => (TokenKind::Literal, literal_len(rest)),
+            [first, ..] if is_in_word(*first) => (TokenKind::Word, rest.iter().take_while(|b| is_in_word(**b)).count()),
             [_, b'<' | b'>' | b'=' | b'.' | b'#' | b'+' | b'-' | b'&' | b'|' | b':' | b'%', ..] => {
                 let mut longer = PUNCTUATORS.into_iter().chain(DIGRAPHS.map(|(digraph, _)| digraph));
-                (Kind::Punctuator, longer.find(|text| rest.starts_with(text.as_bytes())).map_or(1, str::len))
+                (TokenKind::Punctuator, longer.find(|text| rest.starts_with(text.as_bytes())).map_or(1, str::len))
             }
-            _ => (Kind::Punctuator, 1),
+            _ => (TokenKind::Punctuator, 1),
         };
         let spelling = String::from_utf8_lossy(&rest[..len]);
-        let digraph = DIGRAPHS.iter().find(|(digraph, _)| kind == Kind::Punctuator && *digraph == spelling);
+        let digraph = DIGRAPHS.iter().find(|(digraph, _)| kind == TokenKind::Punctuator && *digraph == spelling);
         let text = SmolStr::new(digraph.map_or(&*spelling, |(_, meaning)| meaning));
         (self.at, self.is_line_start) = (self.at + len, false);
         Some(Token { has_space_before: std::mem::take(&mut self.has_space), ..Token::new(kind, text) })

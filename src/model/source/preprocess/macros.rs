@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use smol_str::SmolStr;
 
 use super::predefined;
-use crate::model::source::token::{Kind, Token};
+use crate::model::source::token::{Token, TokenKind};
 
 #[derive(PartialEq, Eq)]
 pub struct Macro {
@@ -50,7 +50,7 @@ impl Macro {
 }
 
 #[derive(Clone, PartialEq)]
-pub enum State {
+pub enum MacroState {
     Undefined,
     Defined(Rc<Macro>),
     /// The program has not touched it, and the driver may have defined it.
@@ -63,20 +63,20 @@ pub enum State {
     },
 }
 
-impl State {
+impl MacroState {
     pub fn is_defined(&self) -> Option<bool> {
         match self {
-            State::Undefined => Some(false),
-            State::Defined(_) => Some(true),
-            State::UpToDriver { is_defined } | State::Unknown { is_defined } => *is_defined,
+            MacroState::Undefined => Some(false),
+            MacroState::Defined(_) => Some(true),
+            MacroState::UpToDriver { is_defined } | MacroState::Unknown { is_defined } => *is_defined,
         }
     }
 
     /// What holds if either of the two does.
-    fn merge(self, other: &State) -> State {
+    fn merge(self, other: &MacroState) -> MacroState {
         let is_defined = self.is_defined().filter(|_| self.is_defined() == other.is_defined());
         // Sharing the other's definition makes the next comparison with it quick.
-        if self == *other { other.clone() } else { State::Unknown { is_defined } }
+        if self == *other { other.clone() } else { MacroState::Unknown { is_defined } }
     }
 }
 
@@ -85,13 +85,13 @@ impl State {
 pub struct Outcomes {
     branches: usize,
     /// Each changed macro's merged state, and how many branches have changed it.
-    changed: FxHashMap<SmolStr, (State, usize)>,
+    changed: FxHashMap<SmolStr, (MacroState, usize)>,
 }
 
 pub struct Macros {
-    states: FxHashMap<SmolStr, State>,
+    states: FxHashMap<SmolStr, MacroState>,
     /// For each undecided branch that is open, the earlier state of each macro that it has changed.
-    undo: Vec<FxHashMap<SmolStr, State>>,
+    undo: Vec<FxHashMap<SmolStr, MacroState>>,
     is_cpp: bool,
     /// Some definition has had braces that do not pair up.
     may_hide_braces: bool,
@@ -115,15 +115,15 @@ impl Macros {
     }
 
     /// `None` unless the program has defined or undefined it.
-    pub fn own(&self, name: &str) -> Option<&State> {
+    pub fn own(&self, name: &str) -> Option<&MacroState> {
         self.states.get(name)
     }
 
-    pub fn state(&self, name: &str) -> State {
+    pub fn state(&self, name: &str) -> MacroState {
         self.own(name).cloned().unwrap_or_else(|| predefined::state(name, self.is_cpp))
     }
 
-    pub fn set(&mut self, name: SmolStr, state: State) {
+    pub fn set(&mut self, name: SmolStr, state: MacroState) {
         let earlier = (!self.undo.is_empty()).then(|| self.state(&name));
         if let Some((undo, earlier)) = self.undo.last_mut().zip(earlier) {
             undo.entry(name.clone()).or_insert(earlier);
@@ -137,12 +137,12 @@ impl Macros {
         self.may_hide_braces |= depth != Some(0);
         let is_harmless = |pragma: &Token| {
             let first_word = pragma.text.trim_start_matches(['"', ' ']).split([' ', '(', '"']).next();
-            pragma.kind == Kind::Literal && matches!(first_word, Some("unroll" | "nounroll" | "OPENCL"))
+            pragma.kind == TokenKind::Literal && matches!(first_word, Some("unroll" | "nounroll" | "OPENCL"))
         };
         let mut pragmas = tokens.iter().enumerate().filter(|(_, token)| token.is("_Pragma"));
         self.may_hide_pragmas |= pragmas.any(|(index, _)| !tokens.get(index + 2).is_some_and(is_harmless));
         let parsed = Macro::parse(tokens).map(Rc::new);
-        self.set(name, parsed.map_or(State::Unknown { is_defined: Some(true) }, State::Defined));
+        self.set(name, parsed.map_or(MacroState::Unknown { is_defined: Some(true) }, MacroState::Defined));
     }
 
     pub fn is_in_undecided_branch(&self) -> bool {

@@ -1,7 +1,7 @@
 //! A C99 preprocessor that knows what it does not know.
 //!
 //! The driver's own macros are not in a trace. Where a condition depends on one, every branch that may hold is read,
-//! between marker tokens. A macro on which those branches disagree expands to one token of [`Kind::Unknown`].
+//! between marker tokens. A macro on which those branches disagree expands to one token of [`TokenKind::Unknown`].
 
 mod conditionals;
 mod directives;
@@ -18,7 +18,7 @@ mod tests;
 use std::rc::Rc;
 
 use conditionals::Conditional;
-use includes::{Location, Search};
+use includes::{IncludeLocation, Search};
 use lexer::{Lexer, Until};
 use macros::{Macro, Macros};
 use options::Options;
@@ -26,7 +26,7 @@ use packing::PackStack;
 pub use packing::Packing;
 
 use super::Compilation;
-use super::token::{Kind, Token};
+use super::token::{Token, TokenKind};
 
 /// The bytes that are read, where each `#include` of a file counts again.
 const BYTES: Allowance = Allowance { base: 1 << 20, per_byte: 16, most: 64 << 20 };
@@ -80,7 +80,7 @@ pub fn has_word(text: &[u8], word: &str) -> bool {
 }
 
 /// What is read before the next token of the file.
-enum Pending {
+enum PendingInput {
     Token(Token),
     /// The end of a macro's replacement, after which it can be expanded again.
     EndOfMacro(Rc<Macro>),
@@ -90,7 +90,7 @@ enum Pending {
 
 struct OpenFile<'a> {
     lexer: Lexer,
-    location: Location<'a>,
+    location: IncludeLocation<'a>,
 }
 
 pub struct Preprocessor<'a> {
@@ -98,13 +98,13 @@ pub struct Preprocessor<'a> {
     /// The source, and the includes that are being read.
     files: Vec<OpenFile<'a>>,
     /// The last is read first.
-    pending: Vec<Pending>,
+    pending: Vec<PendingInput>,
     macros: Macros,
     conditionals: Vec<Conditional>,
     packing: PackStack,
     bytes: Budget,
     tokens: Budget,
-    /// How many [`Pending::EndOfInput`] there are.
+    /// How many [`PendingInput::EndOfInput`] there are.
     nesting: usize,
     is_in_condition: bool,
 }
@@ -125,7 +125,7 @@ impl<'a> Preprocessor<'a> {
             nesting: 0,
             is_in_condition: false,
         };
-        preprocessor.open(Location { file: compilation.source, is_embedded: false })?;
+        preprocessor.open(IncludeLocation { file: compilation.source, is_embedded: false })?;
         // The options' directives are read first, as if the source included them.
         let location = preprocessor.files[0].location;
         preprocessor.files.push(OpenFile { lexer: Lexer::new(options.directives.as_bytes()), location });
@@ -138,7 +138,7 @@ impl<'a> Preprocessor<'a> {
             let token = self.next_expanded()?;
             match &token {
                 Some(token) if token.is("_Pragma") => self.pragma_operator()?,
-                Some(unknown) if unknown.kind == Kind::Unknown && self.macros.may_hide_pragmas => {
+                Some(unknown) if unknown.kind == TokenKind::Unknown && self.macros.may_hide_pragmas => {
                     self.packing.forget();
                     return Ok(token);
                 }
@@ -169,13 +169,13 @@ impl<'a> Preprocessor<'a> {
         self.packing.current
     }
 
-    /// `None` at the end of the source, and at a [`Pending::EndOfInput`], which stays.
+    /// `None` at the end of the source, and at a [`PendingInput::EndOfInput`], which stays.
     fn next_unexpanded(&mut self, skip: Option<Until>) -> Result<Option<Token>> {
         loop {
             self.leave_ended_macros();
             if !self.pending.is_empty() {
-                let token = self.pending.pop_if(|pending| matches!(pending, Pending::Token(_)));
-                return Ok(if let Some(Pending::Token(token)) = token { Some(token) } else { None });
+                let token = self.pending.pop_if(|pending| matches!(pending, PendingInput::Token(_)));
+                return Ok(if let Some(PendingInput::Token(token)) = token { Some(token) } else { None });
             }
             let Some(OpenFile { lexer, .. }) = self.files.last_mut() else {
                 return if self.conditionals.is_empty() { Ok(None) } else { Err(Stop::RestUnknown) };
@@ -198,7 +198,7 @@ impl<'a> Preprocessor<'a> {
     }
 
     fn leave_ended_macros(&mut self) {
-        while let Some(Pending::EndOfMacro(ended)) = self.pending.last() {
+        while let Some(PendingInput::EndOfMacro(ended)) = self.pending.last() {
             ended.is_expanding.set(false);
             self.pending.pop();
         }
@@ -214,7 +214,7 @@ impl<'a> Preprocessor<'a> {
         std::iter::from_fn(|| self.next_in_line().transpose()).collect()
     }
 
-    fn open(&mut self, location: Location<'a>) -> Result<()> {
+    fn open(&mut self, location: IncludeLocation<'a>) -> Result<()> {
         if self.files.len() >= MAX_NESTING || !location.file.is_whole {
             return Err(Stop::RestUnknown);
         }

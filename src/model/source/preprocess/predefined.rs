@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashSet;
 
-use super::macros::State;
+use super::macros::MacroState;
 
 /// Extensions, constants, families of built-in functions, and what drivers' own headers leave behind.
 const PREFIXES: &str = "cl_ _cl_ cles_ CL_ CLK_ CLC_ FP_FAST_ FP_ILOGB ATOMIC_FLAG_ ATOMIC_VAR_ as_ convert_ vload \
@@ -44,12 +44,12 @@ static KNOWN: LazyLock<FxHashSet<String>> = LazyLock::new(|| {
     NAMES.split(' ').map(str::to_owned).chain(limits).chain(constants).collect()
 });
 
-pub fn state(name: &str, is_cpp: bool) -> State {
+pub fn state(name: &str, is_cpp: bool) -> MacroState {
     match name {
-        "__OPENCL_VERSION__" | "__FILE__" | "__LINE__" => State::UpToDriver { is_defined: Some(true) },
-        "__cplusplus" if !is_cpp => State::Undefined,
-        _ if is_up_to_driver(name) => State::UpToDriver { is_defined: None },
-        _ => State::Undefined,
+        "__OPENCL_VERSION__" | "__FILE__" | "__LINE__" => MacroState::UpToDriver { is_defined: Some(true) },
+        "__cplusplus" if !is_cpp => MacroState::Undefined,
+        _ if is_up_to_driver(name) => MacroState::UpToDriver { is_defined: None },
+        _ => MacroState::Undefined,
     }
 }
 

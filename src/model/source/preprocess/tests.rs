@@ -7,7 +7,7 @@ fn output(compilation: &Compilation) -> String {
     loop {
         match preprocessor.next_token() {
             Ok(Some(token)) if token.is_branch_marker() => words.push(format!("{:?}", token.kind)),
-            Ok(Some(token)) if token.kind == Kind::Unknown => words.push(format!("?{}", token.text)),
+            Ok(Some(token)) if token.kind == TokenKind::Unknown => words.push(format!("?{}", token.text)),
             Ok(Some(token)) => words.push(token.text.into()),
             Ok(None) => return words.join(" "),
             Err(_) => return [words, vec!["STOP".into()]].concat().join(" "),
