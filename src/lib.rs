@@ -9,7 +9,6 @@ pub mod driver;
 pub mod export;
 pub mod model;
 pub mod output;
-mod prefetch;
 pub mod present;
 pub mod read;
 pub mod record;

@@ -15,7 +15,6 @@ pub struct Nanos(pub u64);
 impl Nanos {
     pub const MAX: Nanos = Nanos(u64::MAX);
 
-    #[inline]
     pub fn shown(self) -> Scaled {
         scaled(self.0, 1000, &[" ns", " us", " ms", " s"])
     }
@@ -78,7 +77,6 @@ impl Display for Bytes {
 pub type Scaled = ArrayString<24>;
 
 /// Three digits, in the largest of `units` that fits. Each is `step` times the one before.
-#[inline]
 fn scaled(value: u64, step: u64, units: &[&str]) -> Scaled {
     let (mut unit, mut size) = (0, 1);
     while unit + 1 < units.len() && value >= size * step - size / 2 {
@@ -178,7 +176,6 @@ impl<T: AsRef<str>> From<T> for Text {
 
 impl Deref for Text {
     type Target = str;
-    #[inline]
     fn deref(&self) -> &str {
         &self.0
     }

@@ -26,11 +26,16 @@ struct Host {
 }
 
 static HOST: LazyLock<Host> = LazyLock::new(|| {
-    let mut blocks = blocks::split(&std::fs::read(std::env::var_os("LONG_TRACE").unwrap()).unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("trace");
+    std::fs::copy(std::env::var_os("LONG_TRACE").unwrap(), &path).unwrap();
+    // A checkpoint is used only by the executable that wrote it.
+    Cli::parse_from(["cltrace", "compact", path.to_str().unwrap()]).run().unwrap();
+    let mut blocks = blocks::split(&std::fs::read(&path).unwrap());
     let (header, payload) = blocks.pop().unwrap();
     assert_eq!(header.content(), Some(Content::Checkpoint));
-    let (folder, rest) = (tempfile::tempdir().unwrap(), blocks::join(&blocks));
-    std::fs::write(folder.path().join("trace"), &rest).unwrap();
+    let rest = blocks::join(&blocks);
+    std::fs::write(path, &rest).unwrap();
     blocks.iter_mut().filter(|block| block.0.content() == Some(Content::Calls)).for_each(|block| block.1.fill(0));
     std::fs::write(folder.path().join("blank"), blocks::join(&blocks)).unwrap();
     Host { folder, length: rest.len() as u64, header, payload }

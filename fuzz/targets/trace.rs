@@ -37,8 +37,8 @@ fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
     if blocks.is_empty() || seed % 16 == 0 {
         return fuzzer_mutate(data, size, most);
     }
-    let place = seed as usize / 16 % blocks.len();
-    let payload = &mut blocks[place].1;
+    let index = seed as usize / 16 % blocks.len();
+    let payload = &mut blocks[index].1;
     let len = payload.len();
     payload.resize(len + 64, 0);
     let len = fuzzer_mutate(payload, len, len + 64);

@@ -59,12 +59,11 @@ impl Analysis for Captures {
                 results: None,
                 thread,
             }),
-            ([Evidence::Results(keys)], _) => self
-                .0
-                .iter_mut()
-                .rfind(|capture| capture.thread == thread)
-                .into_iter()
-                .for_each(|capture| capture.results = Some(keys.clone())),
+            ([Evidence::Results(keys)], _) => {
+                if let Some(capture) = self.0.iter_mut().rfind(|capture| capture.thread == thread) {
+                    capture.results = Some(keys.clone());
+                }
+            }
             _ => {}
         }
         Ok(())

@@ -2,7 +2,6 @@
 
 use serde::Serialize;
 
-use crate::prefetch;
 use crate::units::Nanos;
 
 /// Up to this many durations are kept as they are, so that small samples have exact percentiles
@@ -13,17 +12,17 @@ const STEPS: usize = 64;
 
 #[derive(Clone, Default)]
 pub struct Histogram {
-    /// The latest durations. They go to the buckets together, so that the cache misses there overlap.
+    /// The durations that are not in the buckets yet.
     exact: Vec<u64>,
     /// These three are of the durations in the buckets.
     count: u64,
     total: Nanos,
     max: Nanos,
-    /// A row for each doubling that has a duration.
-    buckets: Vec<Row>,
+    buckets: Vec<Octave>,
 }
 
-type Row = Option<Box<[u64; STEPS]>>;
+/// The buckets of one doubling, if any is in use.
+type Octave = Option<Box<[u64; STEPS]>>;
 
 #[derive(Debug, Clone, Copy, Default, Serialize)]
 pub struct Spread {
@@ -34,35 +33,21 @@ pub struct Spread {
     pub max_ns: Nanos,
 }
 
-#[inline(always)]
-fn add_to_bucket(buckets: &mut Vec<Row>, duration: u64, count: u64) {
+fn add_to_bucket(buckets: &mut Vec<Octave>, duration: u64, count: u64) {
     let shift = (duration | STEPS as u64).ilog2() - STEPS.ilog2();
-    let (row, step) = (shift as usize + usize::from(duration >= STEPS as u64), (duration >> shift) as usize % STEPS);
-    match buckets.get_mut(row) {
-        Some(Some(counts)) => counts[step] += count,
-        _ => add_row(buckets, row)[step] += count,
+    let (octave, step) = (shift as usize + usize::from(duration >= STEPS as u64), (duration >> shift) as usize % STEPS);
+    if buckets.len() <= octave {
+        buckets.resize(octave + 1, None);
     }
-}
-
-#[cold]
-fn add_row(buckets: &mut Vec<Row>, row: usize) -> &mut [u64; STEPS] {
-    buckets.resize(buckets.len().max(row + 1), None);
-    buckets[row].insert(Box::new([0; STEPS]))
+    buckets[octave].get_or_insert_with(|| Box::new([0; STEPS]))[step] += count;
 }
 
 impl Histogram {
-    #[inline(always)]
     pub fn add(&mut self, duration: Nanos) {
         if self.exact.len() >= MAX_EXACT {
             self.flush();
         }
         self.exact.push(duration.0);
-    }
-
-    /// Fetches the place of the next duration.
-    #[inline(always)]
-    pub fn prefetch(&self) {
-        prefetch::line(self.exact.as_ptr_range().end);
     }
 
     pub fn count(&self) -> u64 {
@@ -77,7 +62,6 @@ impl Histogram {
         self.exact.iter().copied().map(Nanos).fold(self.max, Nanos::max)
     }
 
-    #[inline(never)]
     fn flush(&mut self) {
         let (mut total, mut max) = (u128::from(self.total.0), self.max.0);
         for &duration in &self.exact {
@@ -90,9 +74,9 @@ impl Histogram {
 
     /// The middle and the count of each bucket that is not empty, shortest first.
     fn bucketed(&self) -> impl Iterator<Item = (u64, u64)> {
-        let rows = self.buckets.iter().zip(0u32..).filter_map(|(counts, row)| Some((counts.as_deref()?, row)));
-        rows.flat_map(|(counts, row)| {
-            let (shift, first) = row.checked_sub(1).map_or((0, 0), |shift| (shift, STEPS as u64));
+        let octaves = self.buckets.iter().zip(0u32..).filter_map(|(counts, octave)| Some((counts.as_deref()?, octave)));
+        octaves.flat_map(|(counts, octave)| {
+            let (shift, first) = octave.checked_sub(1).map_or((0, 0), |shift| (shift, STEPS as u64));
             let buckets = (first..).zip(counts).filter(|(_, count)| **count > 0);
             buckets.map(move |(step, count)| ((step << shift) + (1 << shift) / 2, *count))
         })

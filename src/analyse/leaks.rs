@@ -1,20 +1,26 @@
-//! The objects that a program never released, by kind and by the place that made them.
+//! The objects that a program never released, by kind and by the call site that made them.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use anyhow::Result;
 use cltrace_schema::api::Kind;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use super::FxIndexMap;
+use crate::model::Model;
+use crate::model::objects::Object;
 use crate::read::Origin;
 use crate::read::symbols::Location;
 use crate::units::{Bytes, Nanos};
-use crate::walk::Walked;
+use crate::walk::coverage::GapKind;
 use crate::walk::filter::Filter;
+use crate::walk::{Walk, Walked};
 
-/// This many objects from one place are growth if commands ran between them, and this many always are.
+/// This many objects from one call site count as growth if commands ran between them.
 const GROWTH_AMONG_COMMANDS: u64 = 8;
+/// This many always do.
 const GROWTH: u64 = 100;
 
 #[derive(Serialize)]
@@ -35,7 +41,7 @@ pub struct Leak {
     pub start_ns: Nanos,
     pub end_ns: Nanos,
     pub backtrace: Vec<Location>,
-    /// The references that they still have, and the places that added to them.
+    /// The references that they still have, and the call sites that added to them.
     pub references: u64,
     pub retains: Vec<Retain>,
 }
@@ -47,7 +53,7 @@ pub struct Retain {
     pub site: Location,
 }
 
-struct First {
+struct FirstObject {
     made: Origin,
     /// It tells apart the objects that one call has made.
     number: u64,
@@ -55,8 +61,8 @@ struct First {
 }
 
 /// The leaked objects from one origin.
-struct Pile {
-    first: First,
+struct LeakGroup {
+    first: FirstObject,
     last: Nanos,
     count: u64,
     bytes: u64,
@@ -66,8 +72,13 @@ struct Pile {
     retains: Vec<(Origin, u64)>,
 }
 
-impl Pile {
-    fn merge(&mut self, other: Pile) {
+impl LeakGroup {
+    fn of_one(first: FirstObject, bytes: u64, commands_before: u64) -> LeakGroup {
+        let commands = (commands_before, commands_before);
+        LeakGroup { last: first.made.time, first, count: 1, bytes, references: 1, commands, retains: Vec::new() }
+    }
+
+    fn merge(&mut self, other: LeakGroup) {
         if (other.first.made.time, other.first.number) < (self.first.made.time, self.first.number) {
             self.first = other.first;
         }
@@ -92,108 +103,95 @@ impl Pile {
     }
 }
 
-/// Growth comes first, then the most bytes. The filter chooses by the call that made an object.
+/// A group for each object and allocation that the program still holds, with the name of its kind.
+fn held_by(model: &Model) -> impl Iterator<Item = (&'static str, LeakGroup)> {
+    let of_object = |object: &Object| {
+        let first = FirstObject { made: object.made?, number: object.id.number, name: object.id.to_string() };
+        let group =
+            LeakGroup::of_one(first, object.memory().map_or(0, |memory| memory.footprint()), object.commands_before);
+        Some((
+            object.id.kind.name(),
+            LeakGroup { references: object.references as u64, retains: object.retains.clone(), ..group },
+        ))
+    };
+    let objects = model.objects.all().filter(|object| object.references > 0 && object.id.kind != Kind::MutableCommand);
+    let allocations = model.allocations.iter().map(|(address, held)| {
+        let first = FirstObject { made: held.made, number: *address, name: format!("{address:#x}") };
+        ("allocation", LeakGroup::of_one(first, held.size, held.commands_before))
+    });
+    objects.filter_map(of_object).chain(allocations)
+}
+
+/// The leaks for any walk, which may have stopped early. A preview has none.
+pub fn find_after(walked: &Walked) -> Result<Vec<Leak>> {
+    let Walked { trace, filter, .. } = walked;
+    Ok(match filter.to {
+        _ if walked.coverage.has(GapKind::Preview) => Vec::new(),
+        // The releases may lie past the filter's end, where the walk has stopped.
+        Some(_) => find(&Walk::to_end(trace).all(trace, &mut ())?, filter),
+        None => find(walked, filter),
+    })
+}
+
+/// The leaks for a walk that has reached the end of the trace. Growth comes first, then the most bytes. The filter
+/// applies to the call that made an object.
 pub fn find(walked: &Walked, filter: &Filter) -> Vec<Leak> {
-    let mut piles: FxHashMap<_, Pile> = FxHashMap::default();
-    for (process, model) in walked.models.iter().enumerate() {
-        let own = &walked.trace.processes[process];
-        let is_proven = own.end.is_intended() && !walked.trace.has_loss_in(own.file);
-        let pile = |first: First, bytes, references, commands, retains| Pile {
-            last: first.made.time,
-            first,
-            count: 1,
-            bytes,
-            references,
-            commands: (commands, commands),
-            retains,
-        };
-        let objects = model
-            .objects
-            .all()
-            .filter(|object| object.references > 0 && object.id.kind != Kind::MutableCommand)
-            .filter_map(|object| {
-                let bytes = object.memory().map_or(0, |memory| memory.footprint());
-                Some((
-                    object.id.kind.name(),
-                    pile(
-                        First { made: object.made?, number: object.id.number, name: object.id.to_string() },
-                        bytes,
-                        object.references as u64,
-                        object.commands_before,
-                        object.retains.clone(),
-                    ),
-                ))
-            });
-        let allocations = (model.allocations.iter()).map(|(address, held)| {
-            let first = First { made: held.made, number: *address, name: format!("{address:#x}") };
-            ("allocation", pile(first, held.size, 1, held.commands_before, Vec::new()))
-        });
-        for (kind, pile) in objects.chain(allocations) {
-            let (made, site) = (pile.first.made, walked.catalog.site(pile.first.made));
+    let mut by_stack: FxHashMap<_, LeakGroup> = FxHashMap::default();
+    for (index, (process, model)) in walked.trace.processes.iter().zip(&walked.models).enumerate() {
+        let is_proven = process.end.is_intended() && !walked.trace.has_loss_in(process.file);
+        for (kind, group) in held_by(model) {
+            let (made, site) = (group.first.made, walked.catalog.site(group.first.made));
             // What a forked child has inherited is its parent's to release.
-            if site.process == process && filter.admits_site(walked.trace, site) && filter.admits_time(made.time) {
-                match piles.entry((kind, is_proven, made.site, made.stack)) {
-                    std::collections::hash_map::Entry::Occupied(known) => known.into_mut().merge(pile),
-                    vacant => _ = vacant.or_insert(pile),
+            if site.process == index && filter.admits_site(walked.trace, site) && filter.admits_time(made.time) {
+                match by_stack.entry((kind, is_proven, made.site, made.stack)) {
+                    std::collections::hash_map::Entry::Occupied(known) => known.into_mut().merge(group),
+                    vacant => _ = vacant.or_insert(group),
                 }
             }
         }
     }
 
-    let mut merged = BTreeMap::new();
-    for ((kind, is_proven, ..), pile) in piles {
-        let (name, backtrace) = (walked.catalog.site(pile.first.made).function.name, walked.backtrace(pile.first.made));
-        let lines: Vec<_> = backtrace.iter().map(Location::source_line).collect();
-        // One object from each of many processes is no growth.
-        let is_growth = pile.is_growth();
-        match merged.get_mut(&(kind, name, is_proven, lines.clone())) {
-            None => _ = merged.insert((kind, name, is_proven, lines), (pile, backtrace, is_growth)),
-            Some((known, _, grows)) => {
-                *grows |= is_growth;
-                Pile::merge(known, pile);
+    let mut by_lines: BTreeMap<_, (LeakGroup, bool)> = BTreeMap::new();
+    for ((kind, is_proven, ..), group) in by_stack {
+        let name = walked.catalog.site(group.first.made).function.name;
+        let lines: Vec<_> = walked.backtrace(group.first.made).iter().map(Location::source_line).collect();
+        // It is judged before merging, since one object from each of many processes is no growth.
+        let is_growth = group.is_growth();
+        match by_lines.entry((kind, name, is_proven, lines)) {
+            std::collections::btree_map::Entry::Occupied(mut known) => {
+                known.get_mut().0.merge(group);
+                known.get_mut().1 |= is_growth;
             }
+            vacant => _ = vacant.or_insert((group, is_growth)),
         }
     }
-    let retain = |(origin, count): (Origin, u64)| Retain {
-        name: walked.catalog.site(origin).function.name,
-        count,
-        site: walked.backtrace(origin).swap_remove(0),
-    };
-    let leak = |((kind, name, is_proven, _), (pile, backtrace, is_growth)): (_, (Pile, _, _))| {
-        let Pile {
-            first: First { made: origin, name: first, .. }, last, count, bytes, references, mut retains, ..
-        } = pile;
-        retains.sort_by_key(|(origin, _)| origin.time);
-        let retains = by_line(retains.into_iter().map(retain));
-        Leak {
-            kind,
-            name,
-            count,
-            bytes: Bytes(bytes),
-            is_growth,
-            is_proven,
-            first,
-            start_ns: origin.time,
-            end_ns: last,
-            backtrace,
-            references,
-            retains,
-        }
-    };
-    let mut leaks: Vec<_> = merged.into_iter().map(leak).collect();
+    let leaks = by_lines.into_iter().map(|((kind, name, is_proven, _), (group, is_growth))| Leak {
+        kind,
+        name,
+        count: group.count,
+        bytes: Bytes(group.bytes),
+        is_growth,
+        is_proven,
+        first: group.first.name,
+        start_ns: group.first.made.time,
+        end_ns: group.last,
+        backtrace: walked.backtrace(group.first.made),
+        references: group.references,
+        retains: retains_by_line(group.retains, walked),
+    });
+    let mut leaks: Vec<_> = leaks.collect();
     leaks.sort_by_key(|leak| (Reverse((leak.is_growth, leak.bytes, leak.count)), leak.start_ns));
     leaks
 }
 
 /// Joins the retains that differ only in their process or in copies of one line.
-fn by_line(retains: impl Iterator<Item = Retain>) -> Vec<Retain> {
-    let (mut joined, mut places) = (Vec::<Retain>::new(), FxHashMap::default());
-    for retain in retains {
-        let place = *places.entry((retain.name, retain.site.source_line())).or_insert(joined.len());
-        match joined.get_mut(place) {
-            Some(earlier) => earlier.count = earlier.count.saturating_add(retain.count),
-            None => joined.push(retain),
-        }
+fn retains_by_line(mut retains: Vec<(Origin, u64)>, walked: &Walked) -> Vec<Retain> {
+    retains.sort_by_key(|(origin, _)| origin.time);
+    let mut joined = FxIndexMap::default();
+    for (origin, count) in retains {
+        let (name, site) = (walked.catalog.site(origin).function.name, walked.call_site(origin));
+        let retain = joined.entry((name, site.source_line())).or_insert(Retain { name, count: 0, site });
+        retain.count = retain.count.saturating_add(count);
     }
-    joined
+    joined.into_values().collect()
 }

@@ -2,12 +2,15 @@
 
 pub mod captures;
 pub mod compare;
-mod edges;
 pub mod findings;
 pub mod histogram;
 pub mod leaks;
 pub mod programs;
 pub mod ranges;
+mod reorder;
 pub mod report;
 pub mod run;
 pub mod timeline;
+
+/// A map that keeps its entries in order of insertion, so that an index can stand for a key.
+type FxIndexMap<K, V> = indexmap::IndexMap<K, V, rustc_hash::FxBuildHasher>;

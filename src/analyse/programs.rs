@@ -14,36 +14,37 @@ use crate::walk::{Analysis, Step};
 pub struct Programs {
     /// Each is a program as it was after one of its builds, or as it was made if it had none.
     pub all: Vec<Rc<Program>>,
-    /// By the hash of the code, and the options.
-    places: FxHashMap<(u64, Option<Vec<u8>>), usize>,
+    /// The index in `all`, by the hash of the code and the options.
+    indices: FxHashMap<(u64, Option<Vec<u8>>), usize>,
 }
 
 impl Analysis for Programs {
-    #[inline]
     fn call(&mut self, step: &Step) -> Result<()> {
         match step.role {
             Role::Makes if step.outcome().result != 0 => self.add(step, step.outcome().result),
             Role::Builds => self.add(step, step.program()),
-            _ => None,
-        };
+            _ => {}
+        }
         Ok(())
     }
 
-    #[inline]
     fn note(&mut self, step: &Step) -> Result<()> {
-        (step.role == Role::Note(Note::BuildEnded)).then(|| self.add(step, step.at(0)));
+        if step.role == Role::Note(Note::BuildEnded) {
+            self.add(step, step.at(0));
+        }
         Ok(())
     }
 }
 
 impl Programs {
-    fn add(&mut self, step: &Step, address: u64) -> Option<()> {
-        let program = step.model.objects.created(address)?.program()?;
+    fn add(&mut self, step: &Step, address: u64) {
+        let Some(program) = step.model.objects.created(address).and_then(|object| object.program()) else { return };
         let (code, options) = (identity(program), program.build.as_ref().map(|build| build.own_options.clone()));
-        let first = *self.places.entry((code, None)).or_insert(self.all.len());
+        let first = *self.indices.entry((code, None)).or_insert(self.all.len());
+        // The first build takes over the entry of the unbuilt program.
         let takes_first = self.all.get(first).is_none_or(|known| known.build.is_none());
-        let place = *self.places.entry((code, options)).or_insert(if takes_first { first } else { self.all.len() });
-        match self.all.get_mut(place) {
+        let index = *self.indices.entry((code, options)).or_insert(if takes_first { first } else { self.all.len() });
+        match self.all.get_mut(index) {
             None => self.all.push(program.clone()),
             Some(known)
                 if known.build.as_ref().is_none_or(|build| build.logs.is_empty() && known.made == program.made) =>
@@ -52,7 +53,6 @@ impl Programs {
             }
             Some(_) => {}
         }
-        Some(())
     }
 }
 

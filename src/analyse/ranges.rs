@@ -25,7 +25,6 @@ pub struct Ranges(FxHashMap<usize, Vec<Range>>);
 
 impl Ranges {
     /// Returns the range that the note ends, if it ends one.
-    #[inline(always)]
     pub fn observe(&mut self, note: &Step) -> Option<Range> {
         let (process, thread, start) = (note.site.process, note.thread.number, note.start);
         match note.role {

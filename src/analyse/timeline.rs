@@ -4,8 +4,8 @@
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use super::edges::Edges;
 use super::ranges::{Range, Ranges};
+use super::reorder::ReorderBuffer;
 use crate::model::command::{Command, Times};
 use crate::read::Thread;
 use crate::units::{Nanos, Text};
@@ -20,7 +20,7 @@ const MAX_PRODUCERS: usize = 1 << 18;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum TrackId {
-    /// Its place in the catalog.
+    /// Its index in the catalog.
     Thread(usize),
     /// Numbered from 0, in the order of [`Canvas::track`].
     Own(usize),
@@ -85,7 +85,7 @@ struct ProcessLayout {
     memory: u64,
     memory_track: Option<usize>,
     queues: FxHashMap<u64, QueueLayout>,
-    /// Where the commands that have events were drawn. Each lies at its serial, which wraps around.
+    /// Where the commands that have events were drawn. It is a ring buffer, indexed by serial number.
     producers: Vec<Option<(u64, Point)>>,
     /// Commands that were drawn before one that they waited for.
     early: FxHashMap<u64, Vec<Point>>,
@@ -100,9 +100,9 @@ struct QueueLayout {
     depth_track: Option<usize>,
     depth: u64,
     /// True where a command enters the queue, and false where one leaves it.
-    changes: Edges<bool>,
-    /// These join the changes later, as two runs that are each in order sort several times faster.
-    leavings: Vec<Nanos>,
+    changes: ReorderBuffer<bool>,
+    /// When commands left the queue. They are added to `changes` together, since two sorted runs sort much faster.
+    departures: Vec<Nanos>,
 }
 
 impl<C: Canvas> Timeline<C> {
@@ -110,21 +110,16 @@ impl<C: Canvas> Timeline<C> {
         Timeline { canvas, tracks: 0, threads: 0, ranges: Ranges::default(), processes: Vec::new() }
     }
 
-    #[inline(always)]
-    fn meet(&mut self, step: &Step) -> Result<()> {
+    /// Announces new threads to the canvas, and notes when the call ends.
+    fn track_call(&mut self, step: &Step) -> Result<()> {
         if self.threads < step.catalog.threads.len() || self.processes.len() <= step.site.process {
-            self.introduce(step)?;
+            self.processes.resize_with(step.trace.processes.len(), ProcessLayout::default);
+            let known = std::mem::replace(&mut self.threads, step.catalog.threads.len());
+            step.catalog.threads.iter().skip(known).try_for_each(|thread| self.canvas.thread(thread))?;
         }
         let until = &mut self.processes[step.site.process].until;
         *until = step.end.unwrap_or(step.start).max(*until);
         Ok(())
-    }
-
-    #[cold]
-    fn introduce(&mut self, step: &Step) -> Result<()> {
-        self.processes.resize_with(step.trace.processes.len(), ProcessLayout::default);
-        let known = std::mem::replace(&mut self.threads, step.catalog.threads.len());
-        step.catalog.threads.iter().skip(known).try_for_each(|thread| self.canvas.thread(thread))
     }
 }
 
@@ -134,9 +129,8 @@ fn new_track(canvas: &mut impl Canvas, tracks: &mut usize, track: Track) -> Resu
 }
 
 impl<C: Canvas> Analysis for Timeline<C> {
-    #[inline]
     fn call(&mut self, step: &Step) -> Result<()> {
-        self.meet(step)?;
+        self.track_call(step)?;
         let (Timeline { canvas, tracks, processes, .. }, process) = (self, step.site.process);
         let layout = &mut processes[process];
         if std::mem::replace(&mut layout.memory, step.model.device_bytes()) != layout.memory {
@@ -153,9 +147,8 @@ impl<C: Canvas> Analysis for Timeline<C> {
         canvas.call(step)
     }
 
-    #[inline]
     fn note(&mut self, step: &Step) -> Result<()> {
-        self.meet(step)?;
+        self.track_call(step)?;
         self.ranges.observe(step).map_or(Ok(()), |range| self.canvas.range(&range))
     }
 
@@ -168,7 +161,7 @@ impl<C: Canvas> Analysis for Timeline<C> {
             queue.depth_track = Some(add_track(canvas, TrackKind::Depth, 0)?);
         }
         queue.changes.push(command.origin.time, true);
-        queue.leavings.extend(command.times().map(|times| times.end).or(command.deadline));
+        queue.departures.extend(command.times().map(|times| times.end).or(command.deadline));
         let Some(times) = command.times() else { return Ok(()) };
 
         // Viewers drop slices that overlap on one track, and cannot tell apart two that start together.
@@ -207,7 +200,7 @@ impl<C: Canvas> Analysis for Timeline<C> {
             self.ranges.close(process, layout.until).iter().try_for_each(|range| self.canvas.range(range))?;
         }
         for queue in self.processes.get_mut(process).into_iter().flat_map(|layout| layout.queues.values_mut()) {
-            queue.leavings.drain(..).for_each(|end| queue.changes.push(end, false));
+            queue.departures.drain(..).for_each(|end| queue.changes.push(end, false));
             for (time, enters) in queue.changes.drain(time) {
                 queue.depth = if enters { queue.depth + 1 } else { queue.depth.saturating_sub(1) };
                 queue.depth_track.map_or(Ok(()), |track| self.canvas.counter(track, time, queue.depth))?;
@@ -234,12 +227,12 @@ impl ProcessLayout {
             self.early_count = 0;
         }
         if command.has_event {
-            let early = (!self.early.is_empty()).then(|| self.early.remove(&command.id.serial)).flatten();
-            self.early_count -= early.as_ref().map_or(0, Vec::len);
-            early.into_iter().flatten().try_for_each(|to| canvas.flow(here, to, true))?;
-            let place = command.id.serial as usize % MAX_PRODUCERS;
-            self.producers.resize(self.producers.len().max(place + 1), None);
-            self.producers[place] = Some((command.id.serial, here));
+            let early = self.early.remove(&command.id.serial).unwrap_or_default();
+            self.early_count -= early.len();
+            early.into_iter().try_for_each(|to| canvas.flow(here, to, true))?;
+            let index = command.id.serial as usize % MAX_PRODUCERS;
+            self.producers.resize(self.producers.len().max(index + 1), None);
+            self.producers[index] = Some((command.id.serial, here));
         }
         Ok(())
     }

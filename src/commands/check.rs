@@ -21,7 +21,7 @@ use crate::units::{counted, listed};
 use crate::walk::coverage::GapKind;
 
 /// How long to wait for processes that outlive the program, before the check fails for them.
-const PATIENCE: Duration = Duration::from_secs(3);
+const GRACE_PERIOD: Duration = Duration::from_secs(3);
 
 /// Fail on a new failure or leak, a crash, a budget exceeded, or a run that did not do its work
 #[derive(clap::Args)]
@@ -65,7 +65,7 @@ impl Check {
             self.recording.quiet = true;
             let stdout = if self.json { std::io::stderr().into() } else { Stdio::inherit() };
             let record = Record { recording: self.recording, command: self.command, names_only_programs: true };
-            let Ok(recorded) = record.record(stdout, PATIENCE)? else { return Ok(ExitCode::from(UNUSABLE)) };
+            let Ok(recorded) = record.record(stdout, GRACE_PERIOD)? else { return Ok(ExitCode::from(UNUSABLE)) };
             ensure!(!recorded.files.is_empty(), "no trace was written, so there is nothing to check");
             (self.traces, left_running) = (recorded.files, recorded.left_running);
         }

@@ -1,6 +1,5 @@
 //! `cltrace compact`
 
-use std::fs::File;
 use std::io::Write;
 use std::process::ExitCode;
 
@@ -13,7 +12,8 @@ use crate::record::compact::compact;
 use crate::record::finish;
 use crate::record::spool::Spool;
 use crate::units::{Bytes, Text};
-use crate::walk::bookmark::{Checkpoints, Pause};
+use crate::walk::bookmark::Pause;
+use crate::walk::checkpoints::Checkpointer;
 use crate::walk::{Analysis, Walk, Walked};
 
 /// Shrink a trace that was made without `record`, and store its symbols and checkpoints
@@ -32,11 +32,9 @@ impl Compact {
                 let name = Text::from(file.path.to_string_lossy());
                 let mut rewrite = || {
                     let progress = Progress::new("packing");
-                    ensure!(
-                        compact(&file.path, file.header.run, checkpoints.take(), (header, &payload), |share| progress
-                            .show(share))?,
-                        "a process is still recording into it"
-                    );
+                    let show = |share| progress.show(share);
+                    let is_done = compact(&file.path, file.header.run, &mut checkpoints, (header, &payload), show)?;
+                    ensure!(is_done, "a process is still recording into it");
                     Ok(Bytes(file.path.metadata()?.len()))
                 };
                 let size = rewrite().with_context(|| format!("{} is left as it was", file.path.display()))?;
@@ -47,17 +45,18 @@ impl Compact {
     }
 }
 
-/// Gives the checkpoints of the walk too, for the trace's first file.
+/// Walks the whole trace, and makes its checkpoints on the way.
 pub fn walk_whole<'t>(
     trace: &'t Trace,
     analysis: &mut impl Analysis,
     mut meanwhile: impl FnMut(&Pause) -> Result<()>,
-) -> Result<(Walked<'t>, Option<File>)> {
-    let (mut checkpoints, mut spool) =
-        (Checkpoints::new(trace), Spool::beside(trace.files.first().map(|file| &*file.path)));
+) -> Result<(Walked<'t>, Spool)> {
+    let (mut checkpointer, mut spool) = (Checkpointer::new(trace), Spool::new(trace));
     let walked = Walk::whole().ahead(trace, analysis, |pause| {
-        checkpoints.take(pause).into_iter().for_each(|block| spool.add(block));
+        if let Some((header, payload)) = checkpointer.make_if_due(pause) {
+            spool.add(header, &payload);
+        }
         meanwhile(pause)
     })?;
-    Ok((walked, spool.file))
+    Ok((walked, spool))
 }

@@ -14,7 +14,7 @@ use crate::present::leaks::{NOT_PROVEN, verdict, write_leak};
 use crate::walk::Walk;
 use crate::walk::filter::Filter;
 
-/// List the objects that were never released, by the place that made them
+/// List the objects that were never released, by the line that made them
 #[derive(clap::Args)]
 #[command(mut_arg("kernel", |arg| arg.hide(true)), mut_arg("thread", |arg| arg.hide(true)), mut_arg("failed", |arg| arg.hide(true)))]
 pub struct Leaks {

@@ -46,7 +46,7 @@ const NOT_FOUND: u8 = 127;
 /// Room for the facts of a run, without its command line.
 const ENDING_SIZE: usize = 3 << 10;
 /// How long to wait for processes that outlive the program. Most have had the same signal, or lost their input.
-const PATIENCE: Duration = Duration::from_millis(200);
+const GRACE_PERIOD: Duration = Duration::from_millis(200);
 
 /// Run a program and its children, and record their OpenCL calls
 #[derive(clap::Args)]
@@ -72,12 +72,12 @@ pub struct Recorded {
 impl Record {
     pub fn run(self) -> Result<ExitCode> {
         Ok(self
-            .record(Stdio::inherit(), PATIENCE)?
+            .record(Stdio::inherit(), GRACE_PERIOD)?
             .map_or_else(|status| status, |recorded| child::exit_as(recorded.ending)))
     }
 
-    /// The inner error is the status for a program that cannot be run. Processes that outlive it get `patience` to end.
-    pub fn record(&self, stdout: Stdio, patience: Duration) -> Result<Result<Recorded, ExitCode>> {
+    /// The inner error is the status for a program that cannot be run. Processes that outlive it get `grace_period` to end.
+    pub fn record(&self, stdout: Stdio, grace_period: Duration) -> Result<Result<Recorded, ExitCode>> {
         let name = Path::new(&self.command[0]);
         // An old trace is replaced only for a program that exists.
         let Ok(program) = which::which(name) else {
@@ -100,7 +100,7 @@ impl Record {
             Err(error) => return Ok(Err(cannot_run(name, error.to_string(), NOT_EXECUTABLE))),
         };
         let pid = running.pid();
-        let Over { ending, left_running, signals } = wait(running, patience, session.as_mut(), self.recording.log);
+        let Over { ending, left_running, signals } = wait(running, grace_period, session.as_mut(), self.recording.log);
         let launch = Launch {
             command: secrets::masked(&self.command),
             pid,
@@ -187,17 +187,17 @@ impl Record {
         let complete = |path: &PathBuf| {
             let progress = (!self.recording.quiet).then(|| Progress::new("packing"));
             let show = |share| progress.iter().for_each(|progress| progress.show(share));
-            finish::complete(path, output.run, &facts, checkpoints.take(), show)
+            finish::complete(path, output.run, &facts, &mut checkpoints, show)
         };
         let completed: Vec<_> = files.iter().map(complete).collect();
         let _ = anstream::stderr().write_all(&summary);
         // Without a supervisor, the process that stopped has said so itself.
-        let is_news = |notice: &&Notice| match notice {
+        let is_worth_telling = |notice: &&Notice| match notice {
             Notice::Stopped { .. } => is_supervised,
             Notice::Untraced(_) => !self.recording.quiet,
             _ => true,
         };
-        notices.iter().filter(is_news).for_each(warn);
+        notices.iter().filter(is_worth_telling).for_each(warn);
         for (path, completed) in files.iter().zip(completed) {
             match completed {
                 Ok(false) if !self.recording.quiet => warn(format!(
@@ -229,8 +229,10 @@ fn cannot_run(program: &Path, problem: String, status: u8) -> ExitCode {
 
 /// Waits for the program. Meanwhile it gathers what the run's processes say, stores the endings that it sees,
 /// and prints the calls if `logs` says so.
-fn wait(running: Running, patience: Duration, session: Option<&mut Session>, logs: bool) -> Over {
-    let Some(Session { output, listener, messages, .. }) = session else { return running.wait(patience, |_, _| {}) };
+fn wait(running: Running, grace_period: Duration, session: Option<&mut Session>, logs: bool) -> Over {
+    let Some(Session { output, listener, messages, .. }) = session else {
+        return running.wait(grace_period, |_, _| {});
+    };
     let (has_ended, output) = (&AtomicBool::new(false), &*output);
     std::thread::scope(|scope| {
         if let Some(listener) = &listener {
@@ -244,7 +246,7 @@ fn wait(running: Running, patience: Duration, session: Option<&mut Session>, log
             let log = || Log::new(false, AutoStream::choice(&io::stderr()) != ColorChoice::Never);
             scope.spawn(move || follow_calls(io::stderr(), log(), &mut Trace::default(), &Filter::default(), goes_on));
         }
-        let over = running.wait(patience, |pid, ending| output.store_ending(pid, ending));
+        let over = running.wait(grace_period, |pid, ending| output.store_ending(pid, ending));
         has_ended.store(true, SeqCst);
         listener.iter().for_each(Listener::close);
         over

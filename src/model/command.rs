@@ -47,7 +47,7 @@ pub struct Command {
     /// The call's second and third arguments, which name any memory objects of a transfer.
     operands: [u64; 2],
     pub waits: Vec<Dependency>,
-    /// The earliest time at which the program or the tracer knew that it was over.
+    /// The earliest time at which the program or the tracer knew that it was over. `None` while it is unfinished.
     pub deadline: Option<Nanos>,
     pub timing: Timing,
     /// Its call passed the filter. No call before a checkpoint does.
@@ -55,8 +55,8 @@ pub struct Command {
     pub is_admitted: bool,
 }
 
-/// A command is large, and moves several times before it is over.
-pub(crate) type Pending = Box<Command>;
+/// A command is large and is moved several times, so it is boxed.
+pub(crate) type BoxedCommand = Box<Command>;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Work {
@@ -71,7 +71,7 @@ pub struct Launch {
     pub range: NdRange,
 }
 
-/// A launch's work sizes. Unused dimensions are 0, and so is a local size that was left to the driver.
+/// A launch's work sizes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
 pub struct NdRange {
     pub global: Sizes,
@@ -79,7 +79,15 @@ pub struct NdRange {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Sizes(pub [u64; 3]);
+pub enum Sizes {
+    /// NULL, or all zeros.
+    #[default]
+    Auto,
+    /// Unused dimensions are 0.
+    Given([u64; 3]),
+    /// What an argument points to is stored when its call returns, and this call never did.
+    NotRecorded,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -123,7 +131,6 @@ pub struct Times {
 }
 
 impl Command {
-    #[inline(always)]
     pub(super) fn enqueued_by(call: &Call, enqueue: Enqueue, queue: Rc<Queue>, model: &Model) -> Command {
         let work = match enqueue.task {
             Task::Kernel => match model.objects.get(call.at(1)).and_then(|object| object.kernel()) {
@@ -191,27 +198,42 @@ impl Dependency {
 }
 
 impl NdRange {
-    #[inline]
     pub fn of(call: &Call) -> NdRange {
         match call.args.len() {
             // `clEnqueueTask` has no sizes.
-            ..=5 => NdRange { global: Sizes([1, 0, 0]), local: Sizes([1, 0, 0]) },
+            ..=5 => NdRange { global: Sizes::Given([1, 0, 0]), local: Sizes::Given([1, 0, 0]) },
             _ => NdRange { global: Sizes::at(call, 4), local: Sizes::at(call, 5) },
+        }
+    }
+
+    /// As a part of a sentence.
+    pub fn describe(&self) -> String {
+        match self.global {
+            Sizes::NotRecorded => "work sizes that were not recorded".to_owned(),
+            _ => format!("global size {} and local size {}", self.global, self.local),
         }
     }
 }
 
 impl Sizes {
     /// The first three in the array that an argument points to.
-    #[inline(always)]
     fn at(call: &Call, index: usize) -> Sizes {
-        let Some(Cell::Bytes(array)) = (call.at(index) != 0).then(|| call.cell(index)) else { return Sizes::default() };
-        Sizes(std::array::from_fn(|axis| array.as_chunks().0.get(axis).map_or(0, |size| u64::from_le_bytes(*size))))
+        match call.cell(index) {
+            _ if call.at(index) == 0 => Sizes::Auto,
+            Cell::Bytes(array) => {
+                let sizes =
+                    std::array::from_fn(|axis| array.as_chunks().0.get(axis).copied().map_or(0, u64::from_le_bytes));
+                if sizes == [0; 3] { Sizes::Auto } else { Sizes::Given(sizes) }
+            }
+            _ if call.end.is_none() => Sizes::NotRecorded,
+            _ => Sizes::Auto,
+        }
     }
 
-    #[inline]
+    /// One size for each dimension, or none if they are not known.
     pub fn used(&self) -> &[u64] {
-        &self.0[..self.0.iter().rposition(|size| *size != 0).map_or(0, |last| last + 1)]
+        let Sizes::Given(sizes) = self else { return &[] };
+        &sizes[..sizes.iter().rposition(|size| *size != 0).map_or(0, |last| last + 1)]
     }
 
     /// `None` when no size was given.
@@ -222,6 +244,9 @@ impl Sizes {
 
 impl Display for Sizes {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if *self == Sizes::NotRecorded {
+            return f.write_str("unknown");
+        }
         let Some((first, rest)) = self.used().split_first() else { return f.write_str("auto") };
         write!(f, "{first}")?;
         rest.iter().try_for_each(|size| write!(f, "x{size}"))
@@ -257,7 +282,6 @@ fn direction_between_pointers(call: &Call, model: &Model) -> Direction {
     }
 }
 
-#[inline]
 fn bytes_moved(call: &Call, amount: usize, model: &Model) -> u64 {
     let Cell::Bytes(region) = call.cell(amount) else {
         return if call.function().params[amount].pointee.is_some() { 0 } else { call.at(amount) };
@@ -265,4 +289,28 @@ fn bytes_moved(call: &Call, amount: usize, model: &Model) -> u64 {
     let pixel =
         [1, 2].into_iter().find_map(|at| model.objects.get(call.at(at))?.memory()?.image.as_ref()?.format.size());
     region.chunks_exact(8).map(word).fold(pixel.unwrap_or(1), u64::saturating_mul)
+}
+
+#[cfg(test)]
+impl Command {
+    /// A command of thread 0, whose enqueue took the nanoseconds in `call`. Only queue 1 is in order.
+    pub(super) fn example(queue: u64, serial: u64, call: std::ops::Range<u64>) -> Command {
+        Command {
+            id: CommandId { queue, serial },
+            process: 0,
+            queue: Rc::new(if queue == 1 { Queue { properties: 0, ..Queue::unknown() } } else { Queue::unknown() }),
+            function: &cltrace_schema::api::rows()[0].function,
+            origin: Origin { site: 0, stack: 0, time: Nanos(call.start) },
+            thread: 0,
+            returned: Nanos(call.end),
+            is_blocking: false,
+            has_event: false,
+            work: Work::Other,
+            operands: [0; 2],
+            waits: Vec::new(),
+            deadline: None,
+            timing: Timing::Skipped,
+            is_admitted: true,
+        }
+    }
 }

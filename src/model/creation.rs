@@ -15,8 +15,9 @@ use super::objects::{Object, ObjectId};
 use super::program::{Build, Code, Program};
 use crate::read::Call;
 
-/// Objects that are still arriving are searched one by one. So when one call makes more, the rest exist at once.
-const MAX_ARRIVING: usize = 16;
+/// The objects of calls in flight are searched linearly. So of those that one call makes, only this many wait for
+/// its return, and the rest exist at once.
+const MAX_BEING_CREATED: usize = 16;
 
 impl Model {
     pub(super) fn new_object(&mut self, call: &Call, kind: Kind) -> Object {
@@ -37,9 +38,9 @@ impl Model {
             let element =
                 if param.ty.element == Element::Info { self.answer_element(call) } else { Some(param.ty.element) };
             let Some(Element::Handle(kind)) = element else { continue };
-            for (place, address) in call.handles(index).enumerate() {
+            for (nth, address) in call.handles(index).enumerate() {
                 match param.effect {
-                    Some(Effect::New) => self.create(call, kind, address, place),
+                    Some(Effect::New) => self.create(call, kind, address, nth),
                     _ => _ = self.objects.find(address, kind),
                 }
             }
@@ -62,8 +63,8 @@ impl Model {
         self.last_query.1
     }
 
-    /// `place` counts the objects that one call makes.
-    fn create(&mut self, call: &Call, kind: Kind, address: u64, place: usize) {
+    /// `nth` counts the objects that one call makes.
+    fn create(&mut self, call: &Call, kind: Kind, address: u64, nth: usize) {
         let mut object = self.new_object(call, kind);
         let id = object.id;
         // The first argument is the context, or an object that lies in it.
@@ -98,14 +99,14 @@ impl Model {
                 Kernel::new(
                     call.text("kernel_name"),
                     source.and_then(Object::program).cloned(),
-                    call.evidence().get(place),
+                    call.evidence().get(nth),
                 )
             })),
             Kind::Event if call.function().name == "clCreateUserEvent" => Detail::Event(Event::User(None)),
             _ => Detail::None,
         };
-        match place {
-            ..MAX_ARRIVING => self.objects.create(call.end.unwrap_or(call.start), address, object),
+        match nth {
+            ..MAX_BEING_CREATED => self.objects.create(call.end.unwrap_or(call.start), address, object),
             _ => self.objects.insert(address, Rc::new(object)),
         }
     }
@@ -120,37 +121,40 @@ impl Model {
         Context { id, made: call.origin(), devices: call.evidence().iter().filter_map(describe).collect() }
     }
 
-    pub(super) fn build(&mut self, call: &Call) -> Option<()> {
+    pub(super) fn build(&mut self, call: &Call) {
         // A link that fails can still return a program, for its log.
         self.make(call);
         let evidence = call.evidence();
         // A call that was refused before the compiler ran leaves the earlier build as it was.
-        (call.succeeded() || !evidence.is_empty()).then_some(())?;
+        if call.failed() && evidence.is_empty() {
+            return;
+        }
         let mut build = Build::begun_by(call, &self.objects, &self.sources);
-        let replaced = self.program_mut(call.program()).and_then(|program| program.next_options.take());
-        build.options = replaced.unwrap_or(build.options);
         build.learn(call.trace, evidence, &self.objects, &self.sources);
-        self.set_build(call.program(), build)
+        if let Some(program) = self.program_mut(call.program()) {
+            build.options = program.next_options.take().unwrap_or(build.options);
+            program.build = Some(Rc::new(build));
+        }
     }
 
-    pub(super) fn end_build(&mut self, note: &Call) -> Option<()> {
-        let mut build = Build::clone(self.objects.get(note.at(0))?.program()?.build.as_ref()?);
+    pub(super) fn end_build(&mut self, note: &Call) {
+        let begun = self.objects.get(note.at(0)).and_then(|object| object.program()?.build.as_deref());
+        let Some(mut build) = begun.cloned() else { return };
         build.learn(note.trace, note.evidence(), &self.objects, &self.sources);
-        self.set_build(note.at(0), build)
+        if let Some(program) = self.program_mut(note.at(0)) {
+            program.build = Some(Rc::new(build));
+        }
     }
 
-    pub(super) fn replace_program(&mut self, note: &Call) -> Option<()> {
-        let [Evidence::Replaced { source, options }] = &*note.evidence() else { return None };
+    pub(super) fn replace_program(&mut self, note: &Call) {
+        let [Evidence::Replaced { source, options }] = &*note.evidence() else { return };
         let source = source.map(|key| self.sources.file(note.trace, None, &[key]));
-        let program = self.program_mut(note.at(0))?;
+        let Some(program) = self.program_mut(note.at(0)) else { return };
         program.next_options = options.as_ref().map(Into::into);
-        program.overridden = program.overridden.take().or(program.source().cloned().filter(|_| source.is_some()));
-        program.code = Code::Source(source?);
-        Some(())
-    }
-
-    fn set_build(&mut self, program: u64, build: Build) -> Option<()> {
-        self.program_mut(program).map(|program| program.build = Some(Rc::new(build)))
+        if let Some(source) = source {
+            program.overridden = program.overridden.take().or(program.source().cloned());
+            program.code = Code::Source(source);
+        }
     }
 
     fn program_mut(&mut self, address: u64) -> Option<&mut Program> {

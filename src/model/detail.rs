@@ -128,12 +128,10 @@ impl Object {
         if let Detail::Device(device) = &self.detail { Some(device) } else { None }
     }
 
-    #[inline]
     pub fn queue(&self) -> Option<&Rc<Queue>> {
         if let Detail::Queue(queue) = &self.detail { Some(queue) } else { None }
     }
 
-    #[inline]
     pub fn memory(&self) -> Option<&Memory> {
         if let Detail::Memory(memory) = &self.detail { Some(memory) } else { None }
     }
@@ -142,12 +140,10 @@ impl Object {
         if let Detail::Program(program) = &self.detail { Some(program) } else { None }
     }
 
-    #[inline]
     pub fn kernel(&self) -> Option<&Kernel> {
         if let Detail::Kernel(kernel) = &self.detail { Some(kernel) } else { None }
     }
 
-    #[inline]
     pub fn event(&self) -> Option<&Event> {
         if let Detail::Event(event) = &self.detail { Some(event) } else { None }
     }

@@ -16,8 +16,6 @@ use super::program::Program;
 use super::source::parameter;
 use super::source::parameter::Parameter;
 use super::source::token::Token;
-use super::spares::Spares;
-use crate::prefetch;
 use crate::read::Call;
 use crate::read::stored::Shared;
 use crate::units::Text;
@@ -39,7 +37,7 @@ pub struct Entry {
     /// Demangled.
     pub name: Text,
     pub symbol: Text,
-    /// Of the symbol.
+    /// A hash of the symbol.
     pub hash: u64,
     #[serde(with = "As::<Option<Shared>>")]
     pub program: Option<Rc<Program>>,
@@ -76,9 +74,7 @@ impl OnDevice {
     }
 }
 
-/// With a tag of its own, it is quick to compare and to copy.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[repr(u64)]
 pub enum Argument {
     Unset,
     /// A NULL `arg_value`: local memory of this size, or a null buffer.
@@ -104,7 +100,7 @@ impl Kernel {
             Some(Evidence::Kernel { answers, arguments, on_devices }) => {
                 (Some(answers), arguments.clone(), on_devices.iter().map(OnDevice::new).collect())
             }
-            _ => Default::default(),
+            _ => (None, Vec::new(), Vec::new()),
         };
         let symbol =
             symbol.or_else(|| Some(answers?.text(CL_KERNEL_FUNCTION_NAME)?.into())).unwrap_or_else(|| "unknown".into());
@@ -125,30 +121,22 @@ impl Kernel {
         Kernel { entry: Rc::new(entry), arguments: vec![Argument::Unset; count.unwrap_or(0)].into() }
     }
 
-    #[inline(always)]
-    pub(super) fn set(&mut self, index: u64, argument: Argument, spares: &mut Spares) {
-        match Rc::get_mut(&mut self.arguments).and_then(|own| own.get_mut(index as usize)) {
-            Some(own) => *own = argument,
-            None => match self.arguments.get(index as usize) {
-                Some(old) if *old == argument => {}
-                Some(_) => spares.unshare(&mut self.arguments)[index as usize] = argument,
-                None => self.add(index, argument),
-            },
-        }
-    }
-
-    #[cold]
-    fn add(&mut self, index: u64, argument: Argument) {
-        if index < MAX_ARGUMENTS {
-            let before = self.arguments.iter().cloned().chain(std::iter::repeat(Argument::Unset));
-            self.arguments = before.take(index as usize).chain([argument]).collect();
+    pub(super) fn set(&mut self, index: u64, argument: Argument) {
+        match self.arguments.get(index as usize) {
+            Some(old) if *old == argument => {}
+            Some(_) => Rc::make_mut(&mut self.arguments)[index as usize] = argument,
+            // The driver did not say how many arguments there are.
+            None if index < MAX_ARGUMENTS => {
+                let before = self.arguments.iter().cloned().chain(std::iter::repeat(Argument::Unset));
+                self.arguments = before.take(index as usize).chain([argument]).collect();
+            }
+            None => {}
         }
     }
 }
 
 impl Entry {
     /// From the driver or, where it has none, from the source.
-    #[inline]
     pub fn parameters(&self) -> Option<&[Parameter]> {
         let find = || {
             let count = self.count?;
@@ -162,21 +150,10 @@ impl Entry {
         self.program.as_ref()?.definition(&self.symbol)
     }
 
-    /// Fetches what it points to.
-    #[inline(always)]
-    pub(super) fn prefetch(&self) {
-        prefetch::bytes(self.on_devices.as_ptr(), size_of::<OnDevice>());
-        if let Some(Some(parameters)) = self.parameters.get() {
-            prefetch::bytes(parameters.as_ptr(), 2 * size_of::<Parameter>());
-        }
-    }
-
-    #[inline]
     pub fn parameter(&self, index: usize) -> Option<&Parameter> {
         self.parameters()?.get(index)
     }
 
-    #[inline]
     pub fn on(&self, device: &Device) -> Option<&OnDevice> {
         self.on_devices.iter().find(|on| on.address == device.address)
     }
@@ -192,7 +169,6 @@ impl Entry {
 
 impl Argument {
     /// What a call of `clSetKernelArg` passes. `None` when its bytes could not be read.
-    #[inline(always)]
     pub fn passed_by(call: &Call, objects: &Objects) -> Option<Argument> {
         Some(match call.cell(3) {
             _ if call.at(3) == 0 => Argument::Size(call.at(2)),

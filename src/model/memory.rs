@@ -27,7 +27,7 @@ pub struct Memory {
     pub image: Option<Rc<Image>>,
 }
 
-/// Memory from `clSVMAlloc` or one of its kin.
+/// Memory from `clSVMAlloc` or a similar function.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Allocation {
     pub size: u64,

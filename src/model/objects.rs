@@ -8,12 +8,12 @@ use std::fmt::{self, Display};
 use std::rc::Rc;
 
 use cltrace_schema::api::Kind;
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use serde_with::As;
 
 use super::detail::{Context, Detail};
 use super::kernel::Argument;
-use super::number_map::NumberMap;
 use crate::read::Origin;
 use crate::read::stored::Shared;
 use crate::units::Nanos;
@@ -29,7 +29,6 @@ pub struct ObjectId {
 }
 
 impl ObjectId {
-    #[inline]
     pub fn write(self, out: &mut impl fmt::Write) -> fmt::Result {
         out.write_str(self.kind.name())?;
         out.write_char('#')?;
@@ -61,7 +60,7 @@ pub struct Object {
     pub made: Option<Origin>,
     /// The release of the program's last reference.
     pub released: Option<Origin>,
-    /// Each place that retained it, and how often.
+    /// Each call site that retained it, and how often.
     pub retains: Vec<(Origin, u64)>,
     /// How many commands the process had enqueued before it.
     pub commands_before: u64,
@@ -80,12 +79,10 @@ impl Object {
 /// The objects of one process, by address. A clone shares them until they change.
 #[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Objects {
-    pub(super) known: NumberMap<Rc<Object>>,
+    known: FxHashMap<u64, Rc<Object>>,
     /// Those whose creating calls have not returned yet, with the time when they do, earliest first.
-    arriving: VecDeque<(Nanos, u64, Rc<Object>)>,
-    /// The latest object whose address was taken by another. The next one gets its memory.
-    #[serde(skip)]
-    spare: Option<Rc<Object>>,
+    being_created: VecDeque<(Nanos, u64, Rc<Object>)>,
+    /// How many objects of each kind have been named.
     counts: [u64; Kind::ALL.len()],
     /// The size at which the oldest released objects are forgotten.
     next_pruning: usize,
@@ -93,11 +90,10 @@ pub struct Objects {
 
 impl Objects {
     /// The object that an argument refers to.
-    #[inline(always)]
     pub fn get(&self, address: u64) -> Option<&Object> {
-        match self.known.get(address) {
+        match self.known.get(&address) {
             Some(live) if live.references > 0 => Some(live),
-            released if self.arriving.is_empty() => released.map(Rc::as_ref),
+            released if self.being_created.is_empty() => released.map(Rc::as_ref),
             // A callback can be given an object before its creation has returned.
             _ => self.created(address),
         }
@@ -105,26 +101,23 @@ impl Objects {
 
     /// The object whose handle is the value of a kernel argument. Without the kernel's signature, only that can be
     /// told from plain bytes.
-    #[inline(always)]
     pub fn passed_as(&self, value: &[u8]) -> Option<&Object> {
         let object = self.get(u64::from_le_bytes(value.try_into().ok()?))?;
         matches!(object.id.kind.family(), Kind::Mem | Kind::Sampler | Kind::Queue).then_some(object)
     }
 
     /// The object that the current call's output refers to.
-    #[inline(never)]
     pub fn created(&self, address: u64) -> Option<&Object> {
-        let arriving = self.arriving.iter().rfind(|(_, at, _)| *at == address);
-        arriving.map(|(_, _, object)| object).or_else(|| self.known.get(address)).map(Rc::as_ref)
+        let being_created = self.being_created.iter().rfind(|(_, at, _)| *at == address);
+        being_created.map(|(_, _, object)| object).or_else(|| self.known.get(&address)).map(Rc::as_ref)
     }
 
-    #[inline(always)]
     pub(super) fn get_mut(&mut self, address: u64) -> Option<&mut Object> {
-        match self.known.get_mut(address) {
+        match self.known.get_mut(&address) {
             Some(live) if live.references > 0 => Some(Rc::make_mut(live)),
             released => {
-                let arriving = self.arriving.iter_mut().rfind(|(_, at, _)| *at == address);
-                arriving.map(|(_, _, object)| object).or(released).map(Rc::make_mut)
+                let being_created = self.being_created.iter_mut().rfind(|(_, at, _)| *at == address);
+                being_created.map(|(_, _, object)| object).or(released).map(Rc::make_mut)
             }
         }
     }
@@ -138,54 +131,44 @@ impl Objects {
 
     /// Every object that is remembered, in no order.
     pub fn all(&self) -> impl Iterator<Item = &Object> {
-        self.known.values().chain(self.arriving.iter().map(|(_, _, object)| object)).map(Rc::as_ref)
+        self.known.values().chain(self.being_created.iter().map(|(_, _, object)| object)).map(Rc::as_ref)
     }
 
     pub fn count(&self) -> usize {
-        self.known.count()
+        self.known.len()
     }
 
     /// The memory that a clone takes.
     pub fn bytes(&self) -> usize {
-        self.known.bytes()
+        self.known.capacity() * size_of::<(u64, Rc<Object>)>()
     }
 
     /// Moves on to the time `now`.
-    #[inline]
     pub(super) fn advance(&mut self, now: Nanos) {
-        while self.arriving.front().is_some_and(|(end, ..)| *end <= now) {
-            self.arrive();
-        }
-    }
-
-    #[inline(never)]
-    fn arrive(&mut self) {
-        if let Some((_, address, object)) = self.arriving.pop_front() {
+        while let Some((_, address, object)) = self.being_created.pop_front_if(|(end, ..)| *end <= now) {
             self.insert(address, object);
         }
     }
 
-    #[inline(always)]
     pub(super) fn insert(&mut self, address: u64, object: Rc<Object>) {
-        self.spare = self.known.insert(address, object).or(self.spare.take());
-        if self.known.count() > self.next_pruning {
+        self.known.insert(address, object);
+        if self.known.len() > self.next_pruning {
             self.prune();
         }
     }
 
-    #[cold]
     fn prune(&mut self) {
         let mut times: Vec<_> = self.known.values().filter_map(|object| Some(object.released?.time)).collect();
         if let Some(excess) = times.len().checked_sub(REMEMBERED) {
             let oldest_kept = *times.select_nth_unstable(excess).1;
-            self.known.retain(|object| object.released.is_none_or(|release| release.time >= oldest_kept));
+            self.known.retain(|_, object| object.released.is_none_or(|release| release.time >= oldest_kept));
         }
-        self.next_pruning = 2 * self.known.count().max(REMEMBERED);
+        self.next_pruning = 2 * self.known.len().max(REMEMBERED);
     }
 
     /// Forgets what a pause in the recording may change unseen: events, and kernels' arguments.
     pub(super) fn forget_transient(&mut self) {
-        self.known.retain(|object| object.id.kind != Kind::Event);
+        self.known.retain(|_, object| object.id.kind != Kind::Event);
         for object in self.known.values_mut().filter(|object| object.kernel().is_some()) {
             if let Detail::Kernel(kernel) = &mut Rc::make_mut(object).detail {
                 kernel.arguments = vec![Argument::Unset; kernel.arguments.len()].into();
@@ -200,40 +183,20 @@ impl Objects {
     }
 
     /// Adds an object whose creating call returns at `end`.
-    #[inline(always)]
     pub(super) fn create(&mut self, end: Nanos, address: u64, object: Object) {
-        let object = match self.spare.as_mut().and_then(Rc::get_mut) {
-            Some(spare) => {
-                *spare = object;
-                self.spare.take().expect("it has just been filled")
-            }
-            None => Rc::new(object),
-        };
-        let arrival = (end, address, object);
-        match self.arriving.is_empty() {
-            true => self.arriving.push_back(arrival),
-            false => self.arriving.insert(self.arriving.partition_point(|(other, ..)| *other <= end), arrival),
-        }
+        let index = self.being_created.partition_point(|(other, ..)| *other <= end);
+        self.being_created.insert(index, (end, address, Rc::new(object)));
     }
 
     /// Names an object that a query has handed out, unless it has a name. The driver has shown that it
     /// is alive, even if the program has released it.
     pub(super) fn find(&mut self, address: u64, kind: Kind) -> ObjectId {
-        match self
-            .get(address)
-            .filter(|object| object.id.kind.family() == kind)
-            .map(|object| (object.id, object.released))
-        {
-            Some((id, None)) => id,
-            Some((id, Some(_))) => {
-                self.get_mut(address).into_iter().for_each(|object| object.released = None);
-                id
-            }
-            None => {
-                let id = self.next_id(kind);
-                self.known.insert(address, Rc::new(Object::new(id, None)));
-                id
-            }
+        if let Some(object) = self.get_mut(address).filter(|object| object.id.kind.family() == kind) {
+            object.released = None;
+            return object.id;
         }
+        let id = self.next_id(kind);
+        self.known.insert(address, Rc::new(Object::new(id, None)));
+        id
     }
 }

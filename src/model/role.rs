@@ -4,9 +4,7 @@ use cltrace_schema::api::{Effect, Element, Function, Kind, Returns};
 
 use super::command::Direction;
 
-/// It is one aligned word, since a copy in parts would stall the load that follows it at every call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[repr(u8, align(8))]
 pub enum Role {
     None,
     /// It makes objects, or may hand some out.
@@ -49,7 +47,7 @@ pub enum Note {
     Other,
 }
 
-/// A `u8` is the place of a parameter.
+/// A `u8` is the index of a parameter.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Enqueue {
     pub task: Task,
@@ -73,7 +71,6 @@ pub enum Task {
 impl Role {
     pub fn of(function: &Function) -> Role {
         let hands_out = |element| matches!(element, Element::Handle(_) | Element::Info);
-        let place = |place: Option<usize>| place.map(|place| place as u8);
         match (function.name, function.params.first().and_then(|param| param.effect), function.event()) {
             (name, ..) if function.is_note() => Role::Note(note(name)),
             ("clSetKernelArg", ..) => Role::SetsArgument,
@@ -99,8 +96,8 @@ impl Role {
             (_, _, Some(event)) => Role::Enqueues(Enqueue {
                 task: task(function),
                 event: event as u8,
-                wait_list: place(function.param("event_wait_list")),
-                blocking: place(function.blocking()),
+                wait_list: function.param("event_wait_list").map(|index| index as u8),
+                blocking: function.blocking().map(|index| index as u8),
             }),
             _ if function.returns == Returns::Allocation => Role::Allocates,
             _ if matches!(function.returns, Returns::New(_)) => Role::Makes,

@@ -1,11 +1,12 @@
 //! Finds sources and other long values by their keys. Nothing is read until one is asked for.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use cltrace_schema::format::bytes::{In, word};
 use cltrace_schema::format::evidence::Evidence;
 use cltrace_schema::format::record;
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::Trace;
@@ -18,16 +19,16 @@ const CACHED_EVIDENCE: usize = 1024;
 #[derive(Default)]
 pub struct Blobs {
     pub blocks: Vec<Block>,
-    state: Mutex<State>,
-    /// Programs make the same kernel or fail the same way again and again.
+    state: Mutex<BlobIndex>,
+    /// Decoded evidence is cached, since programs make the same kernel or fail the same way many times.
     evidence: Mutex<FxHashMap<u64, Arc<[Evidence]>>>,
 }
 
 #[derive(Default)]
-struct State {
-    /// Each key's block, and its place there.
-    places: FxHashMap<u64, (usize, Range<usize>)>,
-    /// How many committed bytes of each block `places` covers.
+struct BlobIndex {
+    /// Each key's block, and its bytes there.
+    locations: FxHashMap<u64, (usize, Range<usize>)>,
+    /// How many committed bytes of each block `locations` covers.
     indexed: Vec<u32>,
     cache: FxHashMap<usize, Arc<Vec<u8>>>,
     cached_bytes: usize,
@@ -35,19 +36,22 @@ struct State {
 
 pub struct Blob {
     block: Arc<Vec<u8>>,
-    place: Range<usize>,
+    range: Range<usize>,
 }
 
 impl std::ops::Deref for Blob {
     type Target = [u8];
     fn deref(&self) -> &[u8] {
-        self.block.get(self.place.clone()).unwrap_or_default()
+        self.block.get(self.range.clone()).unwrap_or_default()
     }
 }
 
 impl Blobs {
     pub fn evidence(&self, trace: &Trace, key: u64) -> Arc<[Evidence]> {
-        let (1.., Ok(mut known)) = (key, self.evidence.lock()) else { return Arc::default() };
+        if key == 0 {
+            return Arc::default();
+        }
+        let mut known = self.evidence.lock();
         if known.len() >= CACHED_EVIDENCE {
             known.clear();
         }
@@ -60,10 +64,10 @@ impl Blobs {
     }
 
     pub fn get(&self, trace: &Trace, key: u64) -> Option<Blob> {
-        let state = &mut *self.state.lock().ok()?;
+        let state = &mut *self.state.lock();
         state.indexed.resize(self.blocks.len(), 0);
         for (number, block) in self.blocks.iter().enumerate() {
-            if state.places.contains_key(&key) {
+            if state.locations.contains_key(&key) {
                 break;
             }
             if std::mem::replace(&mut state.indexed[number], block.header.committed) != block.header.committed {
@@ -72,15 +76,16 @@ impl Blobs {
                 state.index(number, &payload);
             }
         }
-        let (number, place) = state.places.get(&key)?.clone();
-        Some(Blob { block: state.load(trace, number, &self.blocks[number]), place })
+        let (number, range) = state.locations.get(&key)?.clone();
+        Some(Blob { block: state.load(trace, number, &self.blocks[number]), range })
     }
 }
 
-impl State {
+impl BlobIndex {
     fn load(&mut self, trace: &Trace, number: usize, block: &Block) -> Arc<Vec<u8>> {
         if self.cached_bytes > CACHE_SIZE && !self.cache.contains_key(&number) {
-            (self.cache, self.cached_bytes) = Default::default();
+            self.cache.clear();
+            self.cached_bytes = 0;
         }
         let payload = self.cache.entry(number).or_insert_with(|| {
             let mut payload = Vec::new();
@@ -95,7 +100,7 @@ impl State {
         let mut input = In(payload);
         while let (Ok(key), Ok(bytes)) = (input.bytes(8), input.counted()) {
             let end = payload.len() - input.0.len();
-            self.places.insert(word(key), (number, end - bytes.len()..end));
+            self.locations.insert(word(key), (number, end - bytes.len()..end));
         }
     }
 }

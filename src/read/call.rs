@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cltrace_schema::api::{Element, Function, Kind, Returns, Shape, Type};
 use cltrace_schema::format::bytes::word;
-use cltrace_schema::format::calls::{Cell, INJECTED, OUTCOME_FIELDS, Outcome};
+use cltrace_schema::format::calls::{Cell, INJECTED, Outcome};
 use cltrace_schema::format::evidence::Evidence;
 use cltrace_schema::names;
 use serde::{Deserialize, Serialize};
@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 use super::{Catalog, Process, Site, Thread, Trace};
 use crate::units::{Nanos, Text};
 
-/// Where and when a call was made, in little room.
+/// Where and when a call was made. It is small enough to keep with each object and command.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Origin {
-    /// Its place in [`Catalog::sites`].
+    /// Its index in [`Catalog::sites`].
     #[serde(deserialize_with = "super::stored::site")]
     pub site: u32,
     /// The id of its stack in its process, or 0.
@@ -38,49 +38,40 @@ pub struct Call<'a> {
     /// The fields of its exit or, in flight, of its inputs. All 0 when there is neither.
     pub(super) fields: &'a [u64],
     pub(super) tail: &'a [u8],
-    pub(super) outcome: &'a [u64; OUTCOME_FIELDS],
-    pub(super) has_failed: bool,
 }
 
 impl<'a> Call<'a> {
-    #[inline]
     pub fn function(&self) -> &'static Function {
         self.site.function
     }
 
-    #[inline]
     pub fn process(&self) -> &'a Process {
         &self.trace.processes[self.site.process]
     }
 
-    #[inline]
     pub fn duration(&self) -> Option<Nanos> {
         self.end.map(|end| end - self.start)
     }
 
-    #[inline]
     pub fn outcome(&self) -> Outcome {
-        Outcome::from_fields(self.outcome)
+        Outcome::from_fields(self.fields.first_chunk().expect("an exit's fields begin with its outcome"))
     }
 
     /// `None` for a call in flight. A function that has no status gives 0.
-    #[inline]
     pub fn status(&self) -> Option<i32> {
         self.end.map(|_| self.outcome().status)
     }
 
-    #[inline]
     pub fn failed(&self) -> bool {
-        self.has_failed
+        let Outcome { status, result, .. } = self.outcome();
+        self.end.is_some() && (status != 0 || result == 0 && self.function().returns == Returns::Allocation)
     }
 
-    #[inline]
     pub fn succeeded(&self) -> bool {
         self.end.is_some() && !self.failed()
     }
 
     /// What the parameter at `index` pointed to.
-    #[inline(always)]
     pub fn cell(&self, index: usize) -> Cell<'a> {
         let function = self.function();
         let pointee = function.params.get(index).and_then(|param| param.pointee);
@@ -89,13 +80,11 @@ impl<'a> Call<'a> {
     }
 
     /// The argument with this name, if the function has one.
-    #[inline]
     pub fn arg(&self, name: &str) -> Option<u64> {
         self.function().param(name).map(|index| self.args[index])
     }
 
-    /// The argument at a place, or 0. A trace brings its own signatures, which may have fewer parameters.
-    #[inline]
+    /// The argument at `index`, or 0. A trace stores its own signatures, which may have fewer parameters than expected.
     pub fn at(&self, index: usize) -> u64 {
         self.args.get(index).copied().unwrap_or(0)
     }
@@ -123,7 +112,6 @@ impl<'a> Call<'a> {
     }
 
     /// The handles that a pointer parameter leads to, without NULLs.
-    #[inline]
     pub fn handles(&self, index: usize) -> impl Iterator<Item = u64> + use<'a> {
         let bytes = if let Cell::Bytes(bytes) = self.cell(index) { bytes } else { &[] };
         bytes.chunks_exact(8).map(word).filter(|address| *address != 0)
@@ -163,12 +151,11 @@ impl<'a> Call<'a> {
         self.tail
     }
 
-    /// `--fail` answered in the driver's place.
+    /// Whether `--fail` made it fail, without calling the driver.
     pub fn is_injected(&self) -> bool {
         self.failed() && self.outcome().attachment == INJECTED
     }
 
-    #[inline]
     pub fn origin(&self) -> Origin {
         Origin { site: self.site.number as u32, stack: self.outcome().stack, time: self.start }
     }

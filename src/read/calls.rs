@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::batch::{Batch, Spent, Stretch};
+use super::batch::{Batch, Stretch};
 use super::cursor::Cursor;
 use super::{Catalog, Trace};
 use crate::units::Nanos;
@@ -16,61 +16,65 @@ use crate::units::Nanos;
 pub struct Calls {
     pub catalog: Catalog,
     cursors: Vec<Cursor>,
-    spent: Spent,
     /// The stream that gave the latest call.
     current: Option<usize>,
     /// The others that have more to give, each with a time no later than its next call.
     waiting: BinaryHeap<Reverse<(Nanos, usize)>>,
     /// The latest start of a call that was handed out.
-    reached: Nanos,
+    latest_start: Nanos,
 }
 
-/// A moment that parts the calls that have been handed out from the rest.
+/// A time before which every call has been handed out, and from which none has. A checkpoint can start there.
 #[derive(Serialize, Deserialize)]
-pub struct Moment {
+pub struct SplitPoint {
     pub time: Nanos,
     /// Each stream that has more to give, with a time no later than its next call.
-    dues: Vec<(Nanos, usize)>,
+    next_starts: Vec<(Nanos, usize)>,
 }
 
-/// Where each stream stands.
-pub struct Place(Vec<Cursor>);
+/// How far each stream has been read.
+pub struct StreamPositions(Vec<Cursor>);
 
-impl Place {
+impl StreamPositions {
     pub fn bytes(&self) -> usize {
         self.0.iter().map(Cursor::bytes).sum()
     }
 }
 
 impl Calls {
-    pub fn place(&self) -> Place {
-        Place(self.cursors.iter().map(Cursor::without_payload).collect())
+    pub fn positions(&self) -> StreamPositions {
+        StreamPositions(self.cursors.iter().map(Cursor::without_payload).collect())
     }
 
-    pub fn go_to(&mut self, trace: &Trace, place: &Place) {
-        self.cursors = place.0.iter().map(|cursor| cursor.without_payload().reloaded(trace)).collect();
+    pub fn go_to(&mut self, trace: &Trace, positions: &StreamPositions) {
+        self.cursors = positions.0.iter().map(|cursor| cursor.without_payload().reloaded(trace)).collect();
         self.current = None;
         self.waiting.clear();
     }
 
-    /// `None` where no time parts the calls, or none is left.
-    pub(super) fn moment(&mut self, trace: &Trace) -> Option<Moment> {
+    /// `None` if no calls are left, or if an open call or equal start times leave no clean split here.
+    pub(super) fn split_point(&mut self, trace: &Trace) -> Option<SplitPoint> {
         let current = self.current?;
-        let next =
-            self.cursors[current].peek(trace, &mut self.catalog, &mut self.spent, false).map(|start| (start, current));
-        let dues: Vec<_> = self.waiting.iter().map(|due| due.0).chain(next).collect();
-        let time = dues.iter().min()?.0;
-        (time > self.reached && !self.cursors.iter().any(Cursor::holds_back)).then_some(Moment { time, dues })
+        let next = self.cursors[current].peek(trace, &mut self.catalog, false).map(|start| (start, current));
+        let next_starts: Vec<_> = self.waiting.iter().map(|waiting| waiting.0).chain(next).collect();
+        let time = next_starts.iter().min()?.0;
+        (time > self.latest_start && !self.cursors.iter().any(Cursor::has_open_calls))
+            .then_some(SplitPoint { time, next_starts })
     }
 
-    /// The calls after a moment of this trace, with the catalog as it was then.
-    pub fn after(trace: &Trace, moment: Moment, catalog: Catalog) -> Option<Calls> {
+    /// The calls after a split point of this trace, with the catalog as it was then.
+    pub fn after(trace: &Trace, split: SplitPoint, catalog: Catalog) -> Option<Calls> {
         let mut cursors: Vec<_> = trace.streams.iter().map(|_| Cursor::finished()).collect();
-        for &(due, stream) in &moment.dues {
+        for &(next_start, stream) in &split.next_starts {
             let cursor = cursors.get_mut(stream)?;
-            *cursor = Cursor::starting(trace, stream, moment.time, due);
+            *cursor = Cursor::starting(trace, stream, split.time, next_start);
         }
-        Some(Calls { catalog, cursors, waiting: moment.dues.into_iter().map(Reverse).collect(), ..Calls::default() })
+        Some(Calls {
+            catalog,
+            cursors,
+            waiting: split.next_starts.into_iter().map(Reverse).collect(),
+            ..Calls::default()
+        })
     }
 
     /// The share of the trace's blocks that has been read.
@@ -81,8 +85,8 @@ impl Calls {
         done as f64 / blocks.sum::<usize>().max(1) as f64
     }
 
-    /// Visits the calls that have not been visited yet. What a visit that breaks has left of its stretch
-    /// comes next time. While the trace `is_growing`, calls in flight are left out, and the caller comes
+    /// Visits the calls that have not been visited yet. If `visit` breaks, the rest of its stretch
+    /// comes first next time. While the trace `is_growing`, calls in flight are left out, and the caller comes
     /// back after [`Trace::refresh`].
     pub fn visit<E>(
         &mut self,
@@ -90,11 +94,11 @@ impl Calls {
         is_growing: bool,
         mut visit: impl FnMut(&mut Stretch) -> Result<ControlFlow<()>, E>,
     ) -> Result<(), E> {
-        self.begin(trace);
-        while let Some((stream, places)) = self.next(trace, is_growing) {
-            let mut stretch = Stretch { trace, catalog: &self.catalog, batch: self.batch(stream), places };
+        self.start_merging(trace);
+        while let Some((stream, indices)) = self.next(trace, is_growing) {
+            let mut stretch = Stretch { trace, catalog: &self.catalog, batch: self.batch(stream), indices };
             if visit(&mut stretch)?.is_break() {
-                self.cursors[stream].next = stretch.places.start;
+                self.cursors[stream].next = stretch.indices.start;
                 break;
             }
         }
@@ -106,23 +110,25 @@ impl Calls {
         Ok(())
     }
 
-    /// Lines the streams up, unless they are.
-    pub(super) fn begin(&mut self, trace: &Trace) {
+    /// Puts every stream in the heap, unless a merge is under way.
+    pub(super) fn start_merging(&mut self, trace: &Trace) {
         if self.current.is_none() && self.waiting.is_empty() {
             self.cursors.extend((self.cursors.len()..trace.streams.len()).map(Cursor::new));
-            // A stream is not decoded before its time has come, so only those that overlap take memory.
+            // A stream is decoded only when its first call is next, so only streams that overlap in time take memory.
             let times = self.cursors.iter().map(|cursor| cursor.earliest(trace));
             self.waiting.extend(times.zip(0..).map(Reverse));
         }
     }
 
-    /// The stream of the next stretch, and the places of its calls in that stream's batch.
-    #[inline]
+    /// The stream of the next stretch, and the indices of its calls in that stream's batch.
     pub(super) fn next(&mut self, trace: &Trace, is_growing: bool) -> Option<(usize, Range<usize>)> {
         loop {
-            let stream = *self.current.insert(self.current.or_else(|| Some(self.waiting.pop()?.0.1))?);
+            if self.current.is_none() {
+                self.current = self.waiting.pop().map(|Reverse((_, stream))| stream);
+            }
+            let stream = self.current?;
             let cursor = &mut self.cursors[stream];
-            let Some(start) = cursor.peek(trace, &mut self.catalog, &mut self.spent, is_growing) else {
+            let Some(start) = cursor.peek(trace, &mut self.catalog, is_growing) else {
                 self.current = None;
                 if !is_growing {
                     *cursor = Cursor::finished();
@@ -130,14 +136,16 @@ impl Calls {
                 continue;
             };
             match self.waiting.peek_mut() {
-                Some(mut rival) if rival.0 < (start, stream) => {
-                    self.current = Some(std::mem::replace(&mut rival.0, (start, stream)).1)
+                Some(mut other) if other.0 < (start, stream) => {
+                    self.current = Some(std::mem::replace(&mut other.0, (start, stream)).1)
                 }
-                rival => {
-                    let until = rival.map_or((Nanos::MAX, 0), |rival| rival.0);
+                other => {
+                    let until = other.map_or((Nanos::MAX, 0), |other| other.0);
                     let is_due = |start| {
                         let is_due = (start, stream) <= until;
-                        self.reached = if is_due { self.reached.max(start) } else { self.reached };
+                        if is_due {
+                            self.latest_start = self.latest_start.max(start);
+                        }
                         is_due
                     };
                     return Some((stream, cursor.take(is_due)));
@@ -146,7 +154,6 @@ impl Calls {
         }
     }
 
-    #[inline]
     pub(super) fn batch(&self, stream: usize) -> &Arc<Batch> {
         &self.cursors[stream].ready
     }

@@ -1,9 +1,10 @@
 //! The functions, call sites and threads that the calls read so far have named.
 
-use std::sync::{LazyLock, Mutex};
+use std::sync::LazyLock;
 
 use cltrace_schema::api::{Function, Kind};
 use cltrace_schema::format::{Frame, Malformed, decode};
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::Origin;
@@ -12,23 +13,21 @@ use crate::units::Text;
 /// The most distinct signatures in the traces that one command reads.
 const MAX_FUNCTIONS: usize = 4096;
 
-/// One function, called from one place in one process.
+/// One function, called from one address in one process.
 #[derive(Clone)]
 pub struct Site {
-    /// Its place in [`Catalog::sites`].
+    /// Its index in [`Catalog::sites`].
     pub number: usize,
     pub function: &'static Function,
-    /// The place of the function's kernel parameter.
+    /// The index of the function's kernel parameter.
     pub kernel: Option<usize>,
-    /// That, or else the place of an object that it retains or releases.
-    pub(super) subject: Option<usize>,
     pub process: usize,
     pub frame: Frame,
 }
 
 #[derive(Clone)]
 pub struct Thread {
-    /// Its place in [`Catalog::threads`].
+    /// Its index in [`Catalog::threads`].
     pub number: usize,
     pub process: usize,
     pub tid: u32,
@@ -48,7 +47,7 @@ impl Catalog {
         &self.sites[origin.site as usize]
     }
 
-    /// A thread goes by the last name that it had.
+    /// Returns the thread's number. A thread that is renamed keeps its latest name.
     pub(super) fn thread(&mut self, process: usize, tid: u32, name: &[u8]) -> u32 {
         let number = *self.thread_numbers.entry((process, tid)).or_insert_with(|| {
             self.threads.push(Thread { number: self.threads.len(), process, tid, name: Text::default() });
@@ -65,7 +64,7 @@ pub(super) struct ForProcess<'a>(pub &'a mut Catalog, pub usize);
 impl decode::Catalog for ForProcess<'_> {
     fn function(&mut self, signature: &str) -> Result<&'static Function, Malformed> {
         static KNOWN: LazyLock<Mutex<FxHashMap<&str, Option<&Function>>>> = LazyLock::new(Mutex::default);
-        let mut known = KNOWN.lock().map_err(|_| Malformed)?;
+        let mut known = KNOWN.lock();
         if !known.contains_key(signature) && known.len() < MAX_FUNCTIONS {
             let signature = &*signature.to_owned().leak();
             known.insert(signature, Function::parse(signature).ok().map(|function| &*Box::leak(Box::new(function))));
@@ -77,8 +76,7 @@ impl decode::Catalog for ForProcess<'_> {
         let ForProcess(Catalog { sites, site_numbers, .. }, process) = self;
         *site_numbers.entry((*process, std::ptr::from_ref(function).addr(), frame)).or_insert_with(|| {
             let kernel = function.handle(Kind::Kernel);
-            let subject = kernel.or(function.params.first().and_then(|first| first.effect).map(|_| 0));
-            sites.push(Site { number: sites.len(), function, kernel, subject, process: *process, frame });
+            sites.push(Site { number: sites.len(), function, kernel, process: *process, frame });
             sites.len() as u32 - 1
         })
     }

@@ -1,22 +1,23 @@
-//! Checkpoints let a reader start in the middle of a long trace. Each holds a moment, the catalog, and the
-//! reader's own state. They only save time: one that does not fit the trace or this build is passed over.
+//! Checkpoints let a reader start in the middle of a long trace. Each holds a split point, the catalog, and the
+//! reader's own state. They are only a cache: one that was made for other calls or by another build is ignored.
 
 use std::hash::{Hash, Hasher};
+use std::sync::LazyLock;
 
 use cltrace_schema::format::block::{BlockHeader, Content, Position};
 use cltrace_schema::format::decode::Catalog as _;
 use cltrace_schema::format::{ClockPair, Frame};
-use rustc_hash::FxHashMap;
+use indexmap::IndexSet;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::catalog::ForProcess;
-use super::{Calls, Catalog, Moment, Trace, stored};
+use super::{Calls, Catalog, SplitPoint, Trace, stored};
 use crate::units::{Nanos, Text};
 
 /// A [`Catalog`], with each signature once.
 #[derive(Serialize, Deserialize)]
-struct Listing<'a> {
+struct StoredCatalog<'a> {
     #[serde(borrow)]
     signatures: Vec<&'a str>,
     /// Each one's process, signature and frame.
@@ -24,10 +25,13 @@ struct Listing<'a> {
     threads: Vec<(usize, u32, Text)>,
 }
 
-/// Tells apart the traces, and the builds, for which a checkpoint holds. Compaction does not change it.
-pub fn stamp(trace: &Trace) -> u64 {
+/// A hash of this executable's GNU build ID and of the trace's blocks of calls. Compaction does not change it.
+/// `None` for an executable without a build ID, which neither writes nor uses checkpoints.
+pub fn key(trace: &Trace) -> Option<u64> {
+    static BUILD_ID: LazyLock<Option<Vec<u8>>> =
+        LazyLock::new(|| Some(blazesym::helper::read_elf_build_id("/proc/self/exe").ok()??.to_vec()));
     let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
-    (env!("CARGO_PKG_VERSION"), env!("MODEL_HASH")).hash(&mut hasher);
+    BUILD_ID.as_ref()?.hash(&mut hasher);
     trace.processes.iter().for_each(|process| process.id.hash(&mut hasher));
     for stream in &trace.streams {
         for block @ super::file::Block { header, .. } in &stream.blocks {
@@ -35,38 +39,36 @@ pub fn stamp(trace: &Trace) -> u64 {
             (stream.process, header.stream, length, trace.start_of(stream, block)).hash(&mut hasher);
         }
     }
-    hasher.finish()
+    Some(hasher.finish())
 }
 
 /// A block's header and payload.
-pub fn encode(stamp: u64, moment: &Moment, catalog: &Catalog, state: &impl Serialize) -> (BlockHeader, Vec<u8>) {
-    let (mut signatures, mut numbers) = (Vec::new(), FxHashMap::default());
-    let mut number = |signature| {
-        *numbers.entry(signature).or_insert_with(|| {
-            signatures.push(signature);
-            signatures.len() - 1
-        })
-    };
+pub fn encode(key: u64, split: &SplitPoint, catalog: &Catalog, state: &impl Serialize) -> (BlockHeader, Vec<u8>) {
+    let mut signatures = IndexSet::new();
+    let mut number = |signature| signatures.insert_full(signature).0;
     let sites = catalog.sites.iter().map(|site| (site.process, number(site.function.signature), site.frame)).collect();
     let threads = catalog.threads.iter().map(|thread| (thread.process, thread.tid, thread.name.clone())).collect();
-    let payload = stored::encode(catalog, &(moment, Listing { signatures, sites, threads }, state));
+    let signatures = signatures.into_iter().collect();
+    let payload = stored::encode(catalog, &(split, StoredCatalog { signatures, sites, threads }, state));
     let position = Position { content: Content::Checkpoint, process: 0, stream: 0, sequence: 0 };
-    (BlockHeader::new(position, 0, moment.time.0, ClockPair { ticks: stamp, nanos: 0 }), payload)
+    (BlockHeader::new(position, 0, split.time.0, ClockPair { ticks: key, nanos: 0 }), payload)
 }
 
 /// The calls after the latest checkpoint that is no later than `time`, and its time and state, if it can be used.
 pub fn before<T: DeserializeOwned>(trace: &Trace, time: Nanos) -> Option<(Calls, Nanos, T)> {
     let block = trace.checkpoints.iter().rfind(|block| block.header.first_ticks <= time.0)?;
-    (block.header.pair_ticks == stamp(trace)).then_some(())?;
+    if block.header.pair_ticks != key(trace)? {
+        return None;
+    }
     let mut payload = Vec::new();
     trace.files[block.file].load(block, &mut payload).ok()?;
-    let ((moment, listing), rest) = postcard::take_from_bytes::<(Moment, Listing)>(&payload).ok()?;
-    let catalog = listing.into_catalog(trace)?;
+    let ((split, stored_catalog), rest) = postcard::take_from_bytes::<(SplitPoint, StoredCatalog)>(&payload).ok()?;
+    let catalog = stored_catalog.into_catalog(trace)?;
     let state = stored::decode(trace, &catalog, rest)?;
-    Some((Calls::after(trace, moment, catalog)?, Nanos(block.header.first_ticks), state))
+    Some((Calls::after(trace, split, catalog)?, Nanos(block.header.first_ticks), state))
 }
 
-impl Listing<'_> {
+impl StoredCatalog<'_> {
     fn into_catalog(self, trace: &Trace) -> Option<Catalog> {
         let mut catalog = Catalog::default();
         let function = |signature: &&str| ForProcess(&mut catalog, 0).function(signature).ok();

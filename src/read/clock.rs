@@ -9,13 +9,13 @@ const MIN_SPACING_NANOS: u64 = 200_000;
 
 #[derive(Default)]
 pub struct Clock {
-    /// Rising on both clocks, once [`Clock::settle`] has run.
+    /// Rising on both clocks, once [`Clock::finish`] has run.
     pairs: Vec<ClockPair>,
     /// Added to `CLOCK_MONOTONIC` to give the run's time.
     shift: i128,
 }
 
-/// A stretch over which the conversion is one multiplication.
+/// A range of ticks over which the conversion is one multiplication.
 #[derive(Clone, Copy, Default)]
 pub struct Segment {
     from: Ticks,
@@ -35,7 +35,7 @@ impl Clock {
         self.pairs.iter().map(|pair| pair.nanos).min()
     }
 
-    pub fn settle(&mut self, shift: i128) {
+    pub fn finish(&mut self, shift: i128) {
         self.shift = shift;
         self.pairs.sort_unstable();
         self.pairs.dedup_by(|pair, kept| {
@@ -49,7 +49,7 @@ impl Clock {
     }
 
     /// Converts `ticks`. `segment` remembers where the last conversion was.
-    #[inline(always)]
+    #[inline]
     pub fn convert(&self, segment: &mut Segment, ticks: Ticks) -> Nanos {
         if !(segment.from..segment.until).contains(&ticks) {
             self.move_to(segment, ticks);
@@ -59,8 +59,6 @@ impl Clock {
         Nanos(segment.base.wrapping_add(elapsed).max(0) as u64)
     }
 
-    #[cold]
-    #[inline(never)]
     fn move_to(&self, segment: &mut Segment, ticks: Ticks) {
         let next = self.pairs.partition_point(|pair| pair.ticks <= ticks);
         let anchor = self.pairs.get(next.saturating_sub(1)).copied().unwrap_or_default();
@@ -86,14 +84,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_stretch_has_its_own_rate() {
+    fn each_segment_has_its_own_rate() {
         let mut clock = Clock::default();
         for (ticks, nanos) in
             [(6_000_000, 3_000_000), (2_000_000, 1_000_000), (10_000_000, 4_000_000), (6_000_001, 3_000_090)]
         {
             clock.add(ClockPair { ticks, nanos });
         }
-        clock.settle(-500_000);
+        clock.finish(-500_000);
         let mut segment = Segment::default();
         let times = [4_000_000, 8_000_000, 18_000_000, 1_000_000].map(|ticks| clock.convert(&mut segment, ticks).0);
         assert_eq!(times, [1_500_000, 3_000_000, 6_500_000, 125_000]);

@@ -9,27 +9,28 @@ use cltrace_schema::format::block::MAX_PAYLOAD;
 use cltrace_schema::format::calls::{MAX_EXIT_FIELDS, exit_fields};
 use cltrace_schema::format::decode::{Decoder, Record, Whole};
 
-use super::batch::{Batch, Spent};
+use super::batch::Batch;
 use super::catalog::ForProcess;
 use super::clock::Segment;
 use super::file::Block;
 use super::{Catalog, Trace};
 use crate::units::Nanos;
 
-/// The batches of all streams together have about this many calls, and each has a number in the range.
-const BATCHES: usize = 8192;
-const BATCH: Range<usize> = 256..1024;
-/// A call stays ahead of the calls made inside it, unless there are more than this many.
+/// The streams share this many calls between their batches, within the limits of [`BATCH_SIZES`].
+const CALLS_IN_ALL_BATCHES: usize = 8192;
+const BATCH_SIZES: Range<usize> = 256..1024;
+/// A call is handed out before the calls nested in it, unless they would make its batch longer than this.
 const MAX_NESTED: usize = 4096;
 /// A batch ends once its pointees take this many bytes.
 const MAX_BYTES: usize = 1 << 20;
-/// Of more calls in flight than this, the oldest were left by `longjmp` or an exception.
+/// Past this many open calls, the oldest are taken to have been left by `longjmp` or an exception.
 const MAX_OPEN: usize = 256;
 
 /// A call whose exit may still come.
 #[derive(Clone, Copy)]
-struct Open {
-    place: usize,
+struct OpenCall {
+    /// In [`Cursor::filling`].
+    index: usize,
     start: Ticks,
     has_inputs: bool,
 }
@@ -37,10 +38,10 @@ struct Open {
 #[derive(Default)]
 pub struct Cursor {
     stream: usize,
-    /// The place in the stream of the block that is being decoded.
+    /// The index in the stream of the block that is being decoded.
     block: usize,
     payload: Vec<u8>,
-    /// The block's decoder, and the committed length that `payload` holds.
+    /// The block's decoder, and the committed length that `payload` holds: `u32::MAX` once the block proves damaged.
     decoder: Option<(Decoder, u32)>,
     thread: Option<u32>,
     /// The calls that began before this are left out.
@@ -50,7 +51,7 @@ pub struct Cursor {
     pub next: usize,
     /// The next batch. Between two refills it holds only the open calls, which are listed oldest first.
     filling: Batch,
-    open: Vec<Open>,
+    open: Vec<OpenCall>,
 }
 
 impl Cursor {
@@ -58,9 +59,9 @@ impl Cursor {
         Cursor { stream, ..Cursor::default() }
     }
 
-    /// A cursor for the calls that began at `from` or later, given that none began between then and `due`.
-    pub fn starting(trace: &Trace, stream: usize, from: Nanos, due: Nanos) -> Cursor {
-        Cursor { block: trace.first_block(&trace.streams[stream], due), from, ..Cursor::new(stream) }
+    /// A cursor for the calls that began at `from` or later, given that none began between then and `first_start`.
+    pub fn starting(trace: &Trace, stream: usize, from: Nanos, first_start: Nanos) -> Cursor {
+        Cursor { block: trace.first_block(&trace.streams[stream], first_start), from, ..Cursor::new(stream) }
     }
 
     /// A cursor that holds no memory and gives no call.
@@ -97,8 +98,8 @@ impl Cursor {
         self.block
     }
 
-    /// Whether it holds back a call that began before some that it has handed out.
-    pub fn holds_back(&self) -> bool {
+    /// An open call is held back, so it may have begun before calls that have been handed out.
+    pub fn has_open_calls(&self) -> bool {
         !self.open.is_empty()
     }
 
@@ -110,18 +111,16 @@ impl Cursor {
     }
 
     /// The start of the next call. While the trace `is_growing`, a call in flight is held back.
-    #[inline(always)]
-    pub fn peek(&mut self, trace: &Trace, catalog: &mut Catalog, spent: &mut Spent, is_growing: bool) -> Option<Nanos> {
-        loop {
-            match self.ready.calls.get(self.next) {
-                Some(call) => return Some(call.start),
-                None => self.refill(trace, catalog, spent, is_growing).then_some(())?,
+    pub fn peek(&mut self, trace: &Trace, catalog: &mut Catalog, is_growing: bool) -> Option<Nanos> {
+        while self.next >= self.ready.calls.len() {
+            if !self.refill(trace, catalog, is_growing) {
+                return None;
             }
         }
+        Some(self.ready.calls[self.next].start)
     }
 
-    /// The places of the next calls, for as long as `is_due` holds of their starts.
-    #[inline(always)]
+    /// The indices of the next calls, for as long as `is_due` holds of their starts.
     pub fn take(&mut self, mut is_due: impl FnMut(Nanos) -> bool) -> Range<usize> {
         let first = self.next;
         self.next += self.ready.calls[first..].iter().take_while(|call| is_due(call.start)).count();
@@ -129,10 +128,9 @@ impl Cursor {
     }
 
     /// Makes a new batch ready. False when the stream has no more calls to give for now.
-    #[inline(never)]
-    fn refill(&mut self, trace: &Trace, catalog: &mut Catalog, spent: &mut Spent, is_growing: bool) -> bool {
-        let held = std::mem::replace(&mut self.filling, spent.exchange(std::mem::take(&mut self.ready)));
-        held.calls.iter().for_each(|open| self.filling.copy(open, &held));
+    fn refill(&mut self, trace: &Trace, catalog: &mut Catalog, is_growing: bool) -> bool {
+        let open_calls = std::mem::replace(&mut self.filling, Batch::sized_like(&self.ready));
+        open_calls.calls.iter().for_each(|call| self.filling.copy(call, &open_calls));
         while !self.decode(trace, catalog) {
             if !self.next_block(trace, is_growing) {
                 if !is_growing {
@@ -141,14 +139,15 @@ impl Cursor {
                 break;
             }
         }
+        // The calls that are still open move on to the next batch.
         let (mut full, mut carried) = (std::mem::take(&mut self.filling), Vec::new());
         for open in &mut self.open {
-            let place = std::mem::replace(&mut open.place, carried.len());
-            self.filling.copy(&full.calls[place], &full);
-            carried.push(place);
+            let index = std::mem::replace(&mut open.index, carried.len());
+            self.filling.copy(&full.calls[index], &full);
+            carried.push(index);
         }
         carried.sort_unstable();
-        carried.into_iter().rev().for_each(|place| _ = full.calls.remove(place));
+        carried.into_iter().rev().for_each(|index| _ = full.calls.remove(index));
         let has_more = !full.calls.is_empty();
         if self.from > Nanos(0) {
             full.calls.retain(|call| call.start >= self.from);
@@ -184,12 +183,11 @@ impl Cursor {
     }
 
     /// Decodes records into the batch. True when it is full, and false at the end of the payload.
-    #[inline(never)]
     fn decode(&mut self, trace: &Trace, catalog: &mut Catalog) -> bool {
         let Cursor { filling: batch, open, payload, decoder: Some((decoder, loaded)), .. } = self else { return false };
         let stream = &trace.streams[self.stream];
         let (clock, mut segment) = (&trace.processes[stream.process].clock, Segment::default());
-        let size = (BATCHES / trace.streams.len()).clamp(BATCH.start, BATCH.end);
+        let size = (CALLS_IN_ALL_BATCHES / trace.streams.len()).clamp(BATCH_SIZES.start, BATCH_SIZES.end);
         let is_full = |batch: &Batch| batch.calls.len() >= size || batch.bytes.len() >= MAX_BYTES;
         loop {
             if is_full(batch) {
@@ -204,39 +202,40 @@ impl Cursor {
                 }
             }
             let thread = self.thread;
-            let take = |ForProcess(catalog, _): &ForProcess, Whole { site, start, end, words, tail }: Whole| {
+            let take = |_: &ForProcess, Whole { site, start, end, words, tail }: Whole| {
                 let Some(thread) = thread else { return false };
                 let start = clock.convert(&mut segment, start);
                 let end = clock.convert(&mut segment, end).max(start);
-                batch.push(&catalog.sites[site as usize], thread, start, end, words, tail);
+                batch.push(site, thread, start, end, words, tail);
                 !is_full(batch)
             };
             match (decoder.next(payload, &mut ForProcess(catalog, stream.process), take), thread) {
                 (Ok(Some(Record::Enough)), Some(_)) => {}
                 (Ok(None), _) => return false,
                 (Ok(Some(Record::Entry { site, start, resumed, args })), Some(thread)) => {
-                    let is_same = |open: &Open| (batch.calls[open.place].site, open.start) == (site, start);
-                    if let Some(earlier) = if resumed { open.iter().rposition(is_same) } else { None } {
+                    let is_same = |open: &OpenCall| (batch.calls[open.index].site, open.start) == (site, start);
+                    // The next exit belongs to the last open call.
+                    if resumed && let Some(earlier) = open.iter().rposition(is_same) {
                         open[earlier..].rotate_left(1);
                         continue;
                     }
-                    open.push(Open { place: batch.calls.len(), start, has_inputs: false });
+                    open.push(OpenCall { index: batch.calls.len(), start, has_inputs: false });
                     let mut words = [0; MAX_PARAMS + MAX_EXIT_FIELDS];
                     words[..args.len()].copy_from_slice(args);
-                    let site = &catalog.sites[site as usize];
-                    let words = &words[..args.len() + exit_fields(&site.function.pointees)];
+                    let function = catalog.sites[site as usize].function;
+                    let words = &words[..args.len() + exit_fields(&function.pointees)];
                     batch.push(site, thread, clock.convert(&mut segment, start), Nanos::MAX, words, &[]);
                     open.drain(..open.len().saturating_sub(MAX_OPEN));
                 }
                 (Ok(Some(Record::Exit { end, fields, tail })), _) if !open.is_empty() => {
                     let last = open.len() - 1;
-                    let Open { place, has_inputs, .. } = open[last];
+                    let OpenCall { index, has_inputs, .. } = open[last];
                     if end.is_some() || !has_inputs {
-                        batch.set_exit(place, fields, tail);
+                        batch.set_exit(index, fields, tail);
                         open[last].has_inputs = true;
                     }
                     if let Some(end) = end {
-                        let call = &mut batch.calls[place];
+                        let call = &mut batch.calls[index];
                         call.end = clock.convert(&mut segment, end).max(call.start);
                         open.pop();
                     }
@@ -248,6 +247,7 @@ impl Cursor {
                         open.clear();
                     }
                 }
+                // The record is malformed or out of order, so the rest of the block is dropped.
                 _ => {
                     trace.note_damage(&stream.blocks[self.block]);
                     (*decoder, *loaded) = (Decoder::new(0), u32::MAX);
@@ -257,3 +257,6 @@ impl Cursor {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -79,9 +79,9 @@ fn signal_name(signal: i32) -> String {
     format!("signal {signal} ({})", unsafe { CStr::from_ptr(libc::strsignal(signal)) }.to_string_lossy())
 }
 
-/// What was seen of a pid, from outside the program that recorded.
+/// What is known of a pid's ending from outside its own records.
 #[derive(Clone, Copy)]
-pub(super) enum Sighting {
+pub(super) enum EndReport {
     Ended(Ended),
     Executed { started: u64 },
 }
@@ -89,8 +89,8 @@ pub(super) enum Sighting {
 /// A pid, with the run and the machine in which it means one process at a time.
 pub(super) type Pid = (u64, u64, u32);
 
-/// The sightings of each pid, each with its time.
-pub(super) type Sightings = FxHashMap<Pid, Vec<(u64, Sighting)>>;
+/// The reports on each pid, each with its time.
+pub(super) type EndReports = FxHashMap<Pid, Vec<(u64, EndReport)>>;
 
 impl Trace {
     pub(super) fn pid_in(&self, file: usize, pid: u32) -> Pid {
@@ -103,8 +103,8 @@ impl Trace {
         self.launches.get(&self.files[file].header.run)
     }
 
-    pub(super) fn settle_endings(&mut self) {
-        self.sightings.values_mut().for_each(|seen| seen.sort_by_key(|(time, _)| *time));
+    pub(super) fn resolve_endings(&mut self) {
+        self.end_reports.values_mut().for_each(|seen| seen.sort_by_key(|(time, _)| *time));
         let mut by_pid: FxHashMap<Pid, Vec<&Process>> = FxHashMap::default();
         for process in &self.processes {
             by_pid.entry(self.pid_in(process.file, process.info.pid)).or_default().push(process);
@@ -135,9 +135,9 @@ impl Trace {
         let started = |process: &Process| process.lifetime.map(|lifetime| lifetime.started);
         let launch = self.launch_of(process.file).map(End::of_launch);
         let timed_out = launch.filter(|end| matches!(end, End::TimedOut(_)));
-        let is_its_own = |sighting: &&Sighting| match sighting {
-            Sighting::Executed { started: own } => started(process) == Some(*own),
-            Sighting::Ended(_) => true,
+        let is_its_own = |report: &&EndReport| match report {
+            EndReport::Executed { started: own } => started(process) == Some(*own),
+            EndReport::Ended(_) => true,
         };
         let until = next.map_or(u64::MAX, began);
         let seen =
@@ -147,19 +147,21 @@ impl Trace {
             None => next.info.parent_pid == process.info.parent_pid,
         };
         let exited = process.exited.map(|status| End::Exited(status & 0xff));
-        match (seen.map(|(_, sighting)| sighting).find(is_its_own), own) {
-            (Some(Sighting::Executed { .. }), _) => End::Replaced,
+        match (seen.map(|(_, report)| report).find(is_its_own), own) {
+            (Some(EndReport::Executed { .. }), _) => End::Replaced,
             (None, _) if exited.is_none() && next.is_some_and(is_continued_by) => End::Replaced,
             (_, Some(own)) if next.is_none() => End::of_launch(own),
-            (Some(Sighting::Ended(ended)), _) => match ended.ending {
+            (Some(EndReport::Ended(ended)), _) => match ended.ending {
                 Ending::Exited(status) => End::Exited(status),
                 Ending::TimedOut => timed_out.unwrap_or(End::TimedOut(None)),
                 Ending::Signalled(signal) if FAULTS.contains(&signal) => End::Crashed(signal),
                 // The signal may come while `exit` flushes the last output.
-                Ending::Signalled(signal) => exited.unwrap_or(match self.is_dismissal(process.file, ended, by_pid) {
-                    true => End::Dismissed(signal),
-                    false => End::Killed(signal),
-                }),
+                Ending::Signalled(signal) => {
+                    exited.unwrap_or(match self.is_ended_by_parent(process.file, ended, by_pid) {
+                        true => End::Dismissed(signal),
+                        false => End::Killed(signal),
+                    })
+                }
             },
             (None, _) => exited.unwrap_or(match process.lifetime {
                 _ if self.files[process.file].is_live || is_alive(process) => End::Running,
@@ -170,19 +172,19 @@ impl Trace {
         }
     }
 
-    fn seen_after(&self, file: usize, pid: u32, time: u64) -> impl Iterator<Item = &(u64, Sighting)> {
-        let all = self.sightings.get(&self.pid_in(file, pid)).map_or(&[][..], Vec::as_slice);
+    fn seen_after(&self, file: usize, pid: u32, time: u64) -> impl Iterator<Item = &(u64, EndReport)> {
+        let all = self.end_reports.get(&self.pid_in(file, pid)).map_or(&[][..], Vec::as_slice);
         all[all.partition_point(|(seen, _)| *seen < time)..].iter()
     }
 
     /// A program ends a process that it no longer needs with SIGTERM, or with any signal if it is its own child. A
     /// time limit does the same, but then says so: it exits as `timeout` does, or passes the signal on.
-    fn is_dismissal(&self, file: usize, ended: &Ended, by_pid: &FxHashMap<Pid, Vec<&Process>>) -> bool {
+    fn is_ended_by_parent(&self, file: usize, ended: &Ended, by_pid: &FxHashMap<Pid, Vec<&Process>>) -> bool {
         let Ending::Signalled(signal) = ended.ending else { return false };
         let launch = self.launch_of(file);
-        let seen = self.seen_after(file, ended.witness, ended.time).find_map(|(_, sighting)| match sighting {
-            Sighting::Ended(ended) => Some(ended.ending),
-            Sighting::Executed { .. } => None,
+        let seen = self.seen_after(file, ended.witness, ended.time).find_map(|(_, report)| match report {
+            EndReport::Ended(ended) => Some(ended.ending),
+            EndReport::Executed { .. } => None,
         });
         let told = || by_pid.get(&self.pid_in(file, ended.witness))?.last()?.exited.map(Ending::Exited);
         let gave_up = |ending| match ending {

@@ -21,7 +21,7 @@ pub struct TraceFile {
     pub path: PathBuf,
     pub header: FileHeader,
     pub len: u64,
-    /// Stretches that hold something, but no block.
+    /// Byte ranges that hold something, but no block.
     pub damage: Vec<Range<u64>>,
     /// It had a writer when it was last scanned, so the scan may not have found all.
     pub is_live: bool,

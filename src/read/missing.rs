@@ -10,9 +10,9 @@ use super::file::is_trace;
 use super::{Notice, Trace};
 use crate::units::{Text, listed};
 
-/// What the files say of the rest of their runs. A number is the place of a file.
+/// What the files say of the rest of their runs. A `usize` is the index of a file.
 #[derive(Default)]
-pub(super) struct Expected {
+pub(super) struct ExpectedParts {
     pub unrecorded: BTreeSet<Text>,
     /// By run.
     pub files: BTreeMap<u64, Vec<String>>,

@@ -3,7 +3,6 @@
 //! [`file`] finds the blocks, [`Trace`] gathers the facts, and [`Calls`] merges the streams. A trace
 //! may come from a bug report, so nothing here trusts it.
 
-pub mod ahead;
 mod batch;
 mod blobs;
 mod call;
@@ -16,6 +15,7 @@ pub mod endings;
 pub mod file;
 mod missing;
 mod notice;
+pub mod pipeline;
 mod process;
 pub mod stored;
 pub mod symbols;
@@ -23,7 +23,7 @@ mod trace;
 
 pub use batch::Stretch;
 pub use call::{Call, Origin};
-pub use calls::{Calls, Moment, Place};
+pub use calls::{Calls, SplitPoint, StreamPositions};
 pub use catalog::{Catalog, Site, Thread};
 pub use endings::End;
 pub use notice::Notice;

@@ -1,5 +1,5 @@
-//! How a checkpoint stores what serde alone cannot: values that are shared, and places in the catalog.
-//! What is read back is checked here, so that the rest of the reader can index and recurse as it does.
+//! How a checkpoint stores what serde alone cannot: values that are shared, and indices into the catalog.
+//! What is read back is checked here, so that a changed checkpoint cannot cause a bad index or endless recursion.
 
 use std::any::Any;
 use std::cell::RefCell;
@@ -16,9 +16,9 @@ use super::{Catalog, Trace};
 /// No real chain of shared values is this long.
 const MAX_DEPTH: u32 = 12;
 
-/// Serde passes no context to a field.
+/// Serde passes no context to a field, so this lies in a thread-local.
 #[derive(Default)]
-struct Context {
+struct SerdeContext {
     /// The function of each site, and a site of each function by its address.
     functions: Vec<&'static Function>,
     sites: FxHashMap<usize, u32>,
@@ -33,39 +33,39 @@ struct Context {
 }
 
 thread_local! {
-    static CONTEXT: RefCell<Context> = RefCell::default();
+    static CONTEXT: RefCell<SerdeContext> = RefCell::default();
 }
 
 pub(super) fn encode(catalog: &Catalog, value: &impl Serialize) -> Vec<u8> {
     let sites = catalog.sites.iter().map(|site| (std::ptr::from_ref(site.function).addr(), site.number as u32));
-    CONTEXT.set(Context { sites: sites.collect(), ..Context::default() });
+    CONTEXT.set(SerdeContext { sites: sites.collect(), ..SerdeContext::default() });
     postcard::to_stdvec(value).expect("postcard encodes every state")
 }
 
 pub(super) fn decode<T: DeserializeOwned>(trace: &Trace, catalog: &Catalog, bytes: &[u8]) -> Option<T> {
     let functions = catalog.sites.iter().map(|site| site.function).collect();
     let (threads, processes) = (catalog.threads.len(), trace.processes.len());
-    CONTEXT.set(Context { functions, threads, processes, ..Context::default() });
+    CONTEXT.set(SerdeContext { functions, threads, processes, ..SerdeContext::default() });
     let value = postcard::from_bytes(bytes).ok();
     CONTEXT.take();
     value
 }
 
-fn place<'de, D: Deserializer<'de>>(from: D, count: fn(&Context) -> usize) -> Result<usize, D::Error> {
-    let place = usize::deserialize(from)?;
-    if place < CONTEXT.with_borrow(count) { Ok(place) } else { Err(Error::custom("out of range")) }
+fn checked_index<'de, D: Deserializer<'de>>(from: D, count: fn(&SerdeContext) -> usize) -> Result<usize, D::Error> {
+    let index = usize::deserialize(from)?;
+    if index < CONTEXT.with_borrow(count) { Ok(index) } else { Err(Error::custom("out of range")) }
 }
 
 pub fn site<'de, D: Deserializer<'de>>(from: D) -> Result<u32, D::Error> {
-    place(from, |context| context.functions.len()).map(|site| site as u32)
+    checked_index(from, |context| context.functions.len()).map(|site| site as u32)
 }
 
 pub fn thread<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {
-    place(from, |context| context.threads)
+    checked_index(from, |context| context.threads)
 }
 
 pub fn process<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {
-    place(from, |context| context.processes)
+    checked_index(from, |context| context.processes)
 }
 
 /// Stores a function as one of its sites.
@@ -119,12 +119,12 @@ impl<'de, T: Deserialize<'de> + 'static> DeserializeAs<'de, Rc<T>> for Shared {
             return Err(Error::custom("too deep"));
         }
         let occurrence = Occurrence::<T>::deserialize(from)?;
-        CONTEXT.with_borrow_mut(|context| context.take_in(occurrence)).ok_or_else(|| Error::custom("badly shared"))
+        CONTEXT.with_borrow_mut(|context| context.resolve(occurrence)).ok_or_else(|| Error::custom("badly shared"))
     }
 }
 
-impl Context {
-    fn take_in<T: 'static>(&mut self, occurrence: Occurrence<T>) -> Option<Rc<T>> {
+impl SerdeContext {
+    fn resolve<T: 'static>(&mut self, occurrence: Occurrence<T>) -> Option<Rc<T>> {
         let below = self.reading.pop()?;
         let (value, below) = match occurrence {
             Occurrence::Only(value) => (Rc::new(value), below),
@@ -138,7 +138,9 @@ impl Context {
                 (value.downcast().ok()?, below)
             }
         };
-        self.reading.last_mut().into_iter().for_each(|outer| *outer = (below + 1).max(*outer));
+        if let Some(outer) = self.reading.last_mut() {
+            *outer = (below + 1).max(*outer);
+        }
         (below < MAX_DEPTH).then_some(value)
     }
 }

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::Mutex;
 
 use blazesym::symbolize::source::{Elf, Source};
 use blazesym::symbolize::{CodeInfo, Input, Symbolized, Symbolizer};
 use cltrace_schema::format::Frame;
 use cltrace_schema::format::facts::{Build, Fact, Module, Symbol};
+use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::Process;
@@ -47,17 +47,13 @@ type Offsets = BTreeMap<u64, Option<Vec<Symbol>>>;
 
 impl Symbols {
     pub(super) fn store(&mut self, module: Module, offsets: Vec<(u64, Vec<Symbol>)>) {
-        if let Ok(known) = self.known.get_mut() {
-            known
-                .entry(module)
-                .or_default()
-                .extend(offsets.into_iter().map(|(offset, symbols)| (offset, Some(symbols))));
-        }
+        let known = self.known.get_mut().entry(module).or_default();
+        known.extend(offsets.into_iter().map(|(offset, symbols)| (offset, Some(symbols))));
     }
 
     /// Everything that has been looked up, for storing in the trace.
     pub fn facts(&self) -> Vec<Fact> {
-        let known = self.known.lock().map(|known| known.clone()).unwrap_or_default();
+        let known = self.known.lock().clone();
         let found = |offsets: BTreeMap<_, Option<_>>| {
             offsets.into_iter().filter_map(|(offset, symbols)| Some((offset, symbols?))).collect()
         };
@@ -88,15 +84,10 @@ impl Symbols {
 
     fn locate(&self, process: &Process, frame: Frame) -> Vec<Location> {
         let bare = Location { offset: frame.offset, ..Location::default() };
-        let (Some(module), Ok(mut known)) = (process.modules.get(&frame.module), self.known.lock()) else {
-            return vec![bare];
-        };
-        if !known.contains_key(module) {
-            known.insert(module.clone(), BTreeMap::new());
-        }
-        let symbols = known
-            .get_mut(module)
-            .and_then(|offsets| offsets.entry(frame.offset).or_insert_with(|| look_up(module, frame.offset)).as_ref());
+        let Some(module) = process.modules.get(&frame.module) else { return vec![bare] };
+        let mut known = self.known.lock();
+        let offsets = known.entry(module.clone()).or_default();
+        let symbols = offsets.entry(frame.offset).or_insert_with(|| look_up(module, frame.offset)).as_ref();
         let bare = Location { module: Some(Text::from_bytes(&module.path)), stale: symbols.is_none(), ..bare };
         let Some(symbols) = symbols.filter(|symbols| !symbols.is_empty()) else { return vec![bare] };
         let located = |(index, symbol): (usize, &Symbol)| Location {
@@ -110,7 +101,7 @@ impl Symbols {
     }
 }
 
-/// A script's frames take the place of the interpreter's, and of those of its bindings that have no lines.
+/// A script's frames replace the interpreter's, and the native frames above them that have no line numbers.
 pub(super) fn below_script(native: Vec<Location>, script: &[Symbol]) -> Vec<Location> {
     if script.is_empty() {
         return native;

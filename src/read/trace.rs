@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use cltrace_schema::format::block::Content;
@@ -10,13 +10,14 @@ use cltrace_schema::format::bytes::In;
 use cltrace_schema::format::evidence::Evidence;
 use cltrace_schema::format::facts::{Fact, Launch};
 use cltrace_schema::format::{ProcessId, record};
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::blobs::{Blob, Blobs};
 use super::clock::Segment;
-use super::endings::{Sighting, Sightings};
+use super::endings::{EndReport, EndReports};
 use super::file::{Block, TraceFile};
-use super::missing::Expected;
+use super::missing::ExpectedParts;
 use super::symbols::{Location, Symbols};
 use super::{Notice, Process, Site};
 use crate::units::{Bytes, Nanos, Text};
@@ -29,8 +30,8 @@ pub struct Trace {
     pub launches: BTreeMap<u64, Launch>,
     /// The reader has just recorded these files, and answers only for its own rank of a parallel job.
     pub is_own_recording: bool,
-    pub(super) sightings: Sightings,
-    pub(super) expected: Expected,
+    pub(super) end_reports: EndReports,
+    pub(super) expected: ExpectedParts,
     /// The files that repeat the processes of another.
     pub(super) copies: BTreeSet<usize>,
     pub symbols: Symbols,
@@ -45,13 +46,15 @@ pub struct Trace {
     origin: Option<i128>,
     /// The file and offset of each block that failed to load or decode.
     damaged: Mutex<BTreeSet<(usize, u64)>>,
-    /// For each file, in how many places blocks are missing without a sign.
-    blank_places: Vec<usize>,
+    /// The times between which [`Trace::verify`] has tried the checksums since the last refresh.
+    verified: Mutex<Option<(Nanos, Nanos)>>,
+    /// For each file, how many of its streams lack a block, or 1 if only the header's count says that one is missing.
+    missing_blocks: Vec<usize>,
     newer: BTreeSet<usize>,
     /// By file.
     stop_reasons: BTreeMap<usize, Text>,
     /// For each file, process, content and stream: how many blocks it has, and its highest sequence number.
-    extents: FxHashMap<(usize, ProcessId, u32, u32), (u64, u64)>,
+    block_counts: FxHashMap<(usize, ProcessId, u32, u32), (u64, u64)>,
 }
 
 /// The blocks that one writer filled with calls, in order.
@@ -72,13 +75,14 @@ impl Trace {
     pub fn add_file(&mut self, path: &Path) -> Result<()> {
         if !self.files.iter().any(|file| file.path == path) {
             self.files.push(TraceFile::open(path)?);
-            self.blank_places.push(0);
+            self.missing_blocks.push(0);
         }
         Ok(())
     }
 
     /// Takes in what has been written since the last refresh.
     pub fn refresh(&mut self) -> Result<()> {
+        *self.verified.get_mut() = None;
         for stream in &mut self.streams {
             stream.blocks.iter_mut().for_each(|block| reread(&self.files, block));
         }
@@ -95,8 +99,8 @@ impl Trace {
             stream.blocks.sort_by_key(|block| block.header.sequence);
         }
         self.align_clocks();
-        self.count_blank_places();
-        self.settle_endings();
+        self.count_missing_blocks();
+        self.resolve_endings();
         Ok(())
     }
 
@@ -111,7 +115,7 @@ impl Trace {
             }
             process.clock.add(header.pair());
             let key = (block.file, header.process, header.content, header.stream);
-            let (count, highest) = self.extents.entry(key).or_default();
+            let (count, highest) = self.block_counts.entry(key).or_default();
             (*count, *highest) = (*count + 1, u64::from(header.sequence).max(*highest));
         }
         match (header.content(), process) {
@@ -136,7 +140,7 @@ impl Trace {
         })
     }
 
-    /// The place of a process in [`Trace::processes`].
+    /// The index of a process in [`Trace::processes`].
     pub fn find_process(&self, id: ProcessId) -> Option<usize> {
         self.process_numbers.get(&id).copied()
     }
@@ -167,7 +171,7 @@ impl Trace {
     pub fn assume(&mut self, facts: &[Fact]) {
         if !self.files.is_empty() {
             facts.iter().for_each(|fact| self.add_fact(0, 0, fact.clone()));
-            self.settle_endings();
+            self.resolve_endings();
         }
     }
 
@@ -177,8 +181,8 @@ impl Trace {
         self.processes.iter_mut().for_each(|process| process.info.command.truncate(1));
     }
 
-    fn add_sighting(&mut self, file: usize, pid: u32, time: u64, sighting: Sighting) {
-        self.sightings.entry(self.pid_in(file, pid)).or_default().push((time, sighting));
+    fn add_end_report(&mut self, file: usize, pid: u32, time: u64, report: EndReport) {
+        self.end_reports.entry(self.pid_in(file, pid)).or_default().push((time, report));
     }
 
     fn add_fact(&mut self, file: usize, process: ProcessId, fact: Fact) {
@@ -186,9 +190,9 @@ impl Trace {
         match (fact, self.find_process(process).map(|number| &mut self.processes[number])) {
             (Fact::Launch(launch), _) => _ = self.launches.insert(run, launch),
             (Fact::Symbols { module, offsets }, _) => self.symbols.store(module, offsets),
-            (Fact::Ended(ended), _) => self.add_sighting(file, ended.pid, ended.time, Sighting::Ended(ended)),
+            (Fact::Ended(ended), _) => self.add_end_report(file, ended.pid, ended.time, EndReport::Ended(ended)),
             (Fact::Executed { pid, started, time }, _) => {
-                self.add_sighting(file, pid, time, Sighting::Executed { started })
+                self.add_end_report(file, pid, time, EndReport::Executed { started })
             }
             (Fact::Unrecorded { reason }, _) => _ = self.expected.unrecorded.insert(reason.into()),
             (Fact::Files { names }, _) => _ = self.expected.files.insert(run, names),
@@ -228,7 +232,7 @@ impl Trace {
             .filter_map(|(process, offset)| Some(i128::from(process.clock.first_nanos()?) + offset));
         self.origin = self.origin.or(starts.min());
         for (process, offset) in self.processes.iter_mut().zip(offsets) {
-            process.clock.settle(offset - self.origin.unwrap_or(0));
+            process.clock.finish(offset - self.origin.unwrap_or(0));
         }
     }
 
@@ -237,12 +241,12 @@ impl Trace {
         self.processes[stream.process].clock.convert(&mut Segment::default(), block.header.first_ticks)
     }
 
-    /// The place in the stream of the first block that may hold a call from `time` on.
+    /// The index in the stream of the first block that may hold a call from `time` on.
     pub(super) fn first_block(&self, stream: &Stream, time: Nanos) -> usize {
         stream.blocks.partition_point(|block| self.start_of(stream, block) < time).saturating_sub(1)
     }
 
-    /// Loads a block's records. A damaged block has none, and earns a notice.
+    /// Loads a block's records. A damaged block has none, and is reported by [`Trace::notices`].
     pub fn load(&self, block: &Block, payload: &mut Vec<u8>) {
         if self.files[block.file].load(block, payload).is_err() {
             payload.clear();
@@ -253,6 +257,11 @@ impl Trace {
     /// Tries the checksums of the calls between two times, so that [`Trace::notices`] knows of damage that a
     /// walk has yet to reach, or will skip. A blob has no time, and is tried along with the whole trace.
     pub fn verify(&self, from: Nanos, to: Nanos) {
+        let mut verified = self.verified.lock();
+        if verified.is_some_and(|(first, last)| first <= from && to <= last) {
+            return;
+        }
+        *verified = Some((from, to));
         let mut stored = Vec::new();
         let between = self.streams.iter().flat_map(|stream| {
             stream.blocks[self.first_block(stream, from)..]
@@ -270,8 +279,8 @@ impl Trace {
 
     pub(super) fn note_damage(&self, block: &Block) {
         let is_the_cut = block.offset + u64::from(block.header.span) > self.files[block.file].len;
-        if let (Ok(mut damaged), false) = (self.damaged.lock(), is_the_cut && self.files[block.file].is_cut()) {
-            damaged.insert((block.file, block.offset));
+        if !(is_the_cut && self.files[block.file].is_cut()) {
+            self.damaged.lock().insert((block.file, block.offset));
         }
     }
 
@@ -314,7 +323,7 @@ impl Trace {
                 let reason = self.stop_reasons.get(&index).map_or_else(of_errno, Text::to_string);
                 notices.push(Notice::Stopped { path: path(), reason });
             }
-            let places = self.damaged_places(index);
+            let places = self.damage_count(index);
             if places > 0 {
                 notices.push(Notice::Damaged { path: path(), places });
             }
@@ -335,24 +344,24 @@ impl Trace {
 
     pub fn has_loss_in(&self, index: usize) -> bool {
         let file = &self.files[index];
-        file.is_cut() || file.header.stopped != 0 || self.damaged_places(index) > 0
+        file.is_cut() || file.header.stopped != 0 || self.damage_count(index) > 0
     }
 
-    fn damaged_places(&self, index: usize) -> usize {
+    fn damage_count(&self, index: usize) -> usize {
         let file = &self.files[index];
         let between = file.damage.iter().filter(|range| range.end < file.len || !file.is_cut()).count();
-        let within = self.damaged.lock().map_or(0, |damaged| damaged.range((index, 0)..(index + 1, 0)).count());
-        (between + within).max(if file.is_cut() { 0 } else { self.blank_places[index] })
+        let within = self.damaged.lock().range((index, 0)..(index + 1, 0)).count();
+        (between + within).max(if file.is_cut() { 0 } else { self.missing_blocks[index] })
     }
 
     /// Zeroed blocks look like unused space. But the header counts the blocks, and they leave a gap in their stream.
-    fn count_blank_places(&mut self) {
-        self.blank_places = vec![0; self.files.len()];
-        for ((file, ..), (count, highest)) in &self.extents {
-            self.blank_places[*file] += usize::from(*count != highest + 1 && !self.files[*file].is_live);
+    fn count_missing_blocks(&mut self) {
+        self.missing_blocks = vec![0; self.files.len()];
+        for ((file, ..), (count, highest)) in &self.block_counts {
+            self.missing_blocks[*file] += usize::from(*count != highest + 1 && !self.files[*file].is_live);
         }
-        for (places, file) in self.blank_places.iter_mut().zip(&self.files) {
-            *places = usize::from(file.lost_blocks() > 0).max(*places);
+        for (missing, file) in self.missing_blocks.iter_mut().zip(&self.files) {
+            *missing = usize::from(file.lost_blocks() > 0).max(*missing);
         }
     }
 }

@@ -1,8 +1,7 @@
 //! Rewrites a trace with its blocks compressed and no space between them. The new file takes the
 //! old one's place in one step, and a process that starts later can still add to it.
 
-use std::fs::File;
-use std::io::{self, BufWriter, Seek, Write};
+use std::io::{BufWriter, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -12,6 +11,7 @@ use cltrace_schema::format::header::{FileHeader, HEADER_SIZE};
 use rayon::prelude::*;
 use zerocopy::IntoBytes;
 
+use super::spool::Spool;
 use crate::output::Staged;
 use crate::read::file::{Block, TraceFile};
 
@@ -21,12 +21,12 @@ const SKIPPABLE_FRAME: u32 = 0x184d_2a50;
 /// How many blocks are in memory at once.
 const BATCH: usize = 32;
 
-/// On the way, the `spooled` checkpoints replace any old ones, and the block `last` is added. Returns false, and
+/// On the way, old checkpoints are dropped, and the block `last` and those of `checkpoints` are added. Returns false, and
 /// does nothing, while the trace has a writer. `show` is given the share that is done.
 pub fn compact(
     path: &Path,
     run: u64,
-    spooled: Option<File>,
+    checkpoints: &mut Spool,
     last: (BlockHeader, &[u8]),
     show: impl Fn(f64),
 ) -> Result<bool> {
@@ -40,6 +40,11 @@ pub fn compact(
     blocks.retain(|block| block.header.content() != Some(Content::Checkpoint));
     ensure!(!old.is_cut(), "it is cut");
     ensure!(old.damage.is_empty() && old.lost_blocks() == 0, "it is damaged");
+    // An earlier compaction may have stored the same symbols.
+    blocks.retain(|block| {
+        let mut payload = Vec::new();
+        !(block.header.process == 0 && old.load(block, &mut payload).is_ok() && payload == last.1)
+    });
 
     let new = Staged::beside(&path, 0o600)?;
     let mut out = BufWriter::new(&new.file);
@@ -65,10 +70,7 @@ pub fn compact(
         packed?.into_iter().try_for_each(&mut write)?;
     }
     write(pack(last.0, last.1)?)?;
-    if let Some(mut spooled) = spooled {
-        spooled.rewind()?;
-        length += io::copy(&mut spooled, &mut out)?;
-    }
+    length += checkpoints.append_to(&mut out, length)?;
     out.into_inner().map_err(|error| error.into_error())?;
     let header = FileHeader { next: length, length, supervised: 0, blocks: blocks.len() as u32 + 1, ..old.header };
     new.file.write_all_at(header.as_bytes(), 0)?;

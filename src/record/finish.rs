@@ -1,6 +1,5 @@
 //! Completes a trace once its program has ended: adds the last facts, and compacts it.
 
-use std::fs::File;
 use std::path::Path;
 
 use anyhow::Result;
@@ -10,6 +9,7 @@ use cltrace_schema::format::facts::Fact;
 use cltrace_schema::format::record;
 
 use super::compact::compact;
+use super::spool::Spool;
 use crate::read::{Catalog, Trace};
 
 /// Looks all symbols up now, while the modules are as they were.
@@ -23,11 +23,11 @@ pub fn symbols(trace: &Trace, catalog: &Catalog) -> Vec<Fact> {
     trace.symbols.facts()
 }
 
-/// Returns false if the file was left uncompacted, because a process is still writing to it. The `spooled`
-/// checkpoints are then left out.
-pub fn complete(path: &Path, run: u64, facts: &[Fact], spooled: Option<File>, show: impl Fn(f64)) -> Result<bool> {
+/// Returns false if the file was left uncompacted, because a process is still writing to it. The trace then
+/// gets no checkpoints.
+pub fn complete(path: &Path, run: u64, facts: &[Fact], checkpoints: &mut Spool, show: impl Fn(f64)) -> Result<bool> {
     let (header, payload) = block_of(facts);
-    if compact(path, run, spooled, (header, &payload), show)? {
+    if compact(path, run, checkpoints, (header, &payload), show)? {
         return Ok(true);
     }
     append(path, run, facts, None).map(|()| false)

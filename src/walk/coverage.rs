@@ -1,5 +1,5 @@
-//! What a reading of a trace may lack. An all-clear is a claim, so every verdict is worded here, and `check`
-//! asks here whether it may pass.
+//! What a reading of a trace may lack. "No errors" is true only of what was seen, so every verdict is worded here,
+//! and `check` asks here whether it may pass.
 
 use std::collections::BTreeSet;
 
@@ -42,7 +42,7 @@ pub enum GapKind {
     /// Only the start of the trace is read so far.
     #[value(skip)]
     Preview,
-    /// There were more unlike failures than cltrace examines
+    /// There were more distinct failures than cltrace examines
     Limit,
     #[value(skip)]
     NotCompared,
@@ -70,7 +70,7 @@ impl GapKind {
 }
 
 impl Gap {
-    /// For a gate that it keeps shut.
+    /// Its text, and the flag with which `check` would accept it.
     pub fn with_remedy(&self) -> String {
         match clap::ValueEnum::to_possible_value(&self.kind) {
             Some(kind) => format!("{}; to accept that, pass --allow {}", &*self.text, kind.get_name()),
@@ -133,7 +133,7 @@ impl Coverage {
         self.gaps.iter().any(|gap| gap.kind == kind)
     }
 
-    /// The gaps that keep a gate shut, but for those of the `allowed` kinds. A pause is the program's own choice of
+    /// The gaps that make a check fail, except those of the `allowed` kinds. A pause is the program's own choice of
     /// what to measure.
     pub fn obstacles(&self, allowed: &[GapKind]) -> Vec<&Gap> {
         let is_harmless = |kind| matches!(kind, GapKind::Paused | GapKind::NotCompared) || allowed.contains(&kind);

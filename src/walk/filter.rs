@@ -5,7 +5,7 @@ use cltrace_schema::settings::{Patterns, steering};
 use super::Step;
 use super::coverage::{Coverage, GapKind};
 use crate::read::{Call, Process, Site, Trace};
-use crate::units::{Nanos, listed};
+use crate::units::{Nanos, Text, listed};
 
 #[derive(clap::Args, Default, Clone)]
 #[command(next_help_heading = "Filters")]
@@ -72,34 +72,53 @@ impl Filter {
         self.process.is_empty() || self.process.contains(&process.info.pid)
     }
 
+    pub fn admits_function(&self, name: &str) -> bool {
+        self.function.as_ref().is_none_or(|patterns| patterns.matches(name))
+    }
+
+    /// `names` are from [`kernel_names`].
+    pub fn admits_kernel(&self, names: &[Text]) -> bool {
+        self.kernel.as_ref().is_none_or(|patterns| names.iter().any(|name| patterns.matches(name)))
+    }
+
+    pub fn admits_outcome(&self, has_succeeded: bool) -> bool {
+        !(self.failed && has_succeeded)
+    }
+
+    pub fn admits_thread(&self, tid: u32) -> bool {
+        self.thread.is_empty() || self.thread.contains(&tid)
+    }
+
     /// The part of the filter that is the same for all calls from one site.
     pub fn admits_site(&self, trace: &Trace, site: &Site) -> bool {
-        self.function.as_ref().is_none_or(|patterns| patterns.matches(site.function.name))
-            && self.admits_process(&trace.processes[site.process])
+        self.admits_function(site.function.name) && self.admits_process(&trace.processes[site.process])
     }
 
     /// A note has a time and a process, and is about no function, kernel or thread.
     pub fn admits_note(&self, note: &Call) -> bool {
         self.function.is_none()
             && self.kernel.is_none()
-            && self.admits_site(note.trace, note.site)
+            && self.admits_process(note.process())
             && self.admits_time(note.start)
     }
 
-    #[inline]
     pub fn admits_time(&self, start: Nanos) -> bool {
         self.from.is_none_or(|from| start >= from) && self.to.is_none_or(|to| start < to)
     }
 
-    #[inline]
+    /// The part of the filter that [`Filter::admits_site`] leaves open.
     pub fn admits(&self, step: &Step) -> bool {
-        let admits_kernel = |patterns: &Patterns| match step.model.kernel_of(step) {
-            Some(kernel) => patterns.matches(&kernel.entry.name) || patterns.matches(&kernel.entry.symbol),
-            None => step.text("kernel_name").is_some_and(|name| patterns.matches(&name)),
-        };
-        (self.thread.is_empty() || self.thread.contains(&step.thread.tid))
+        self.admits_thread(step.thread.tid)
             && self.admits_time(step.start)
-            && !(self.failed && step.succeeded())
-            && self.kernel.as_ref().is_none_or(admits_kernel)
+            && self.admits_outcome(step.succeeded())
+            && (self.kernel.is_none() || self.admits_kernel(&kernel_names(step)))
+    }
+}
+
+/// The names by which `--kernel` finds a call: its kernel's name and symbol, or the name that it asked for.
+pub fn kernel_names(step: &Step) -> Vec<Text> {
+    match step.model.kernel_of(step) {
+        Some(kernel) => vec![kernel.entry.name.clone(), kernel.entry.symbol.clone()],
+        None => step.text("kernel_name").into_iter().collect(),
     }
 }

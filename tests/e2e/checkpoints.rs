@@ -67,6 +67,36 @@ fn a_late_range_needs_no_early_block_unless_the_checkpoint_is_stale() {
     assert_has(&lab.cltrace(&[&late[..], &[Lab::TRACE]].concat()).ok().err, &["is damaged"]);
 }
 
+/// The checkpoints of another build, such as release 0.1.0, have another key.
+#[test]
+fn the_checkpoints_of_another_build_are_ignored() {
+    let lab = Lab::new();
+    let (mut blocks, times) = long_run(&lab);
+    let expected = readings(&lab, &blocks, times[0]);
+    for (header, _) in blocks.iter_mut().filter(|(header, _)| header.content() == Some(Content::Checkpoint)) {
+        header.pair_ticks ^= 1;
+    }
+    assert!(readings(&lab, &blocks, times[0]) == expected);
+
+    // Only a reader that starts from the beginning meets this damage.
+    blocks.iter_mut().find(|(header, _)| header.content() == Some(Content::Calls)).unwrap().1.fill(0);
+    fs::write(lab.file(Lab::TRACE), blocks::join(&blocks)).unwrap();
+    assert_has(&lab.cltrace(&["report", "--from", &format!("{}ns", times[0]), Lab::TRACE]).ok().err, &["is damaged"]);
+}
+
+#[test]
+fn checkpoints_add_at_most_five_percent_to_a_trace() {
+    for name in ["phases", "many_buffers"] {
+        let lab = Lab::new();
+        lab.record(&[&program(name)]).ok();
+        let trace = fs::read(lab.file(Lab::TRACE)).unwrap();
+        let headers = blocks::split(&trace).into_iter().map(|(header, _)| header);
+        let checkpoints = headers.filter(|header| header.content() == Some(Content::Checkpoint));
+        let bytes: usize = checkpoints.map(|header| header.span as usize).sum();
+        assert!(20 * bytes <= trace.len() - bytes, "{name}: {bytes} of {} bytes", trace.len());
+    }
+}
+
 #[test]
 fn no_change_of_a_checkpoint_upsets_a_reader() {
     let lab = Lab::new();
@@ -79,9 +109,9 @@ fn no_change_of_a_checkpoint_upsets_a_reader() {
     let config = Config { cases: 150, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
     let outcome = TestRunner::new(config).run(&(changes, 0..readers.len()), |(changes, reader)| {
         let mut blocks = whole.clone();
-        for (place, byte) in changes {
+        for (index, byte) in changes {
             // A number that keeps its length leaves the rest readable.
-            let old = place.get_mut(&mut blocks[last].1);
+            let old = index.get_mut(&mut blocks[last].1);
             *old = *old & 0x80 | byte & 0x7f;
         }
         hostile::read(&lab, &readers[reader], &blocks::join(&blocks));

@@ -28,7 +28,9 @@ fn a_compacted_trace_gives_the_same_answers_without_its_program() {
     assert!(checkpoints(&before) == 0 && checkpoints(&once) > 0);
 
     lab.read(&["compact"]);
-    assert!(answers() == expected && checkpoints(&fs::read(lab.file(Lab::TRACE)).unwrap()) == checkpoints(&once));
+    assert!(answers() == expected);
+    let twice = fs::read(lab.file(Lab::TRACE)).unwrap();
+    assert_eq!((checkpoints(&twice), blocks::split(&twice).len()), (checkpoints(&once), blocks::split(&once).len()));
     assert_eq!(fs::metadata(lab.file(Lab::TRACE)).unwrap().permissions().mode() & 0o777, 0o640);
     assert_eq!(lab.files(), [Lab::TRACE]);
 }

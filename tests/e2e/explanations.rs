@@ -11,11 +11,11 @@ fn messages(lab: &Lab, reader: &str) -> Vec<String> {
     lab.read(&[reader]).out.split("\n\n").map(str::to_owned).collect()
 }
 
-/// Whether a message's backtrace has this place.
-fn is_at(message: &str, place: &str) -> bool {
+/// Whether a message's backtrace has this file and line.
+fn is_at(message: &str, location: &str) -> bool {
     message.lines().any(|line| {
-        line.ends_with(place) && (line.starts_with("  at ") || line.starts_with("     "))
-            || line.contains(&format!("{place} (inlined)"))
+        line.ends_with(location) && (line.starts_with("  at ") || line.starts_with("     "))
+            || line.contains(&format!("{location} (inlined)"))
     })
 }
 
@@ -35,15 +35,15 @@ fn every_reported_case_is_explained_at_its_line() {
             status => ("errors", "60", status),
         };
         let summary = lab.cltrace(&["record", "-o", Lab::TRACE, "--timeout", timeout, &case]).err;
-        let place = format!("{name}.c:{}", marked_line(&format!("cases/{name}.c"), "/* FAILS */"));
+        let location = format!("{name}.c:{}", marked_line(&format!("cases/{name}.c"), "/* FAILS */"));
         let all = messages(&lab, reader);
         // A kernel can crash the process before the program has reached its wait.
         let is_early_crash = |message: &&String| {
             message.contains("crash between") || message.contains("clEnqueueNDRangeKernel did not return")
         };
-        let message = match all.iter().find(|message| is_at(message, &place)) {
+        let message = match all.iter().find(|message| is_at(message, &location)) {
             Some(message) if message.contains(header("call")) => message,
-            _ => all.iter().find(is_early_crash).unwrap_or_else(|| panic!("nothing at {place} in {all:#?}")),
+            _ => all.iter().find(is_early_crash).unwrap_or_else(|| panic!("nothing at {location} in {all:#?}")),
         };
         let explanation: String =
             message.lines().filter(|line| !line.starts_with("  with ") && !line.starts_with("       ")).collect();
@@ -66,9 +66,10 @@ fn so_are_other_mistakes_of_each_kind() {
     lab.record(&[&compile("programs/mistakes.c", "mistakes", &["-O0", "-lOpenCL"])]).ok();
     fs::remove_dir_all(lab.file("include")).unwrap();
     let (all, source) = (messages(&lab, "errors"), fs::read_to_string(in_tests("programs/mistakes.c")).unwrap());
-    let mut wrong = Vec::new();
+    let (mut checked, mut wrong) = (0, Vec::new());
     for (line, number) in source.lines().zip(1..).skip(1) {
         let Some((_, facts)) = line.trim_end_matches(" */").split_once("; /* ") else { continue };
+        checked += 1;
         let found: Vec<_> = all.iter().filter(|message| is_at(message, &format!("mistakes.c:{number}"))).collect();
         if !found
             .iter()
@@ -78,6 +79,15 @@ fn so_are_other_mistakes_of_each_kind() {
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    assert!(checked >= 43, "only {checked} lines of mistakes.c say what they expect");
+}
+
+#[test]
+fn a_launch_that_never_returned_has_no_recorded_sizes() {
+    let lab = Lab::new();
+    lab.record(&[&program("crash_in_launch")]);
+    let launch = "it launches kernel \"idle\" with work sizes that were not recorded, given n=7";
+    assert_has(&lab.read(&["errors"]).out, &["clEnqueueNDRangeKernel did not return: crash", launch]);
 }
 
 #[test]
@@ -121,8 +131,11 @@ fn python_failures_show_the_scripts_lines() {
             ("# reads", "past the 4000 bytes"),
             ("# builds", "undeclared identifier 'oops'"),
         ] {
-            let place = format!("mistakes.py:{}", marked_line("programs/mistakes.py", mark));
-            assert!(all.iter().any(|message| is_at(message, &place) && message.contains(fact)), "{place}: {all:#?}");
+            let location = format!("mistakes.py:{}", marked_line("programs/mistakes.py", mark));
+            assert!(
+                all.iter().any(|message| is_at(message, &location) && message.contains(fact)),
+                "{location}: {all:#?}"
+            );
         }
     }
 }
@@ -181,7 +194,7 @@ fn failures_that_look_alike_are_each_examined() {
 
 /// Each version of CPython gives such a stack in its own way, so `.ci/run` names several.
 #[test]
-fn a_script_that_has_let_go_of_the_gil_shows_its_lines() {
+fn a_script_that_has_released_the_gil_shows_its_lines() {
     let others = std::env::var("CLTRACE_TEST_PYTHONS").unwrap_or_default();
     for python in others.split_whitespace().chain(["/usr/bin/python3"]) {
         let lab = Lab::new();

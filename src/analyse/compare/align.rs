@@ -1,4 +1,4 @@
-//! Finds where two threads' calls part, with their loops folded.
+//! Finds where two threads' calls differ, with their loops folded.
 
 use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
@@ -12,12 +12,12 @@ use super::explain::{Fields, ValueChange};
 use super::sequence::{Sequence, VALUES};
 use crate::units::{Nanos, Text, counted};
 
-/// The most calls in one turn of a loop.
+/// The most calls in one iteration of a loop.
 const MAX_PERIOD: usize = 64;
 /// No more is aligned after the first difference, and no more is shown.
 const MAX_ITEMS: usize = 20_000;
 const MAX_ROWS: usize = 40;
-const PATIENCE: Duration = Duration::from_millis(300);
+const TIME_LIMIT: Duration = Duration::from_millis(300);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -54,44 +54,47 @@ impl Row {
     }
 }
 
-/// One call, or the turns of a loop.
+/// One call, or the iterations of a loop.
 #[derive(Debug, Clone, Copy, PartialEq)]
-struct Item {
+struct CallRun {
     start: usize,
     period: usize,
-    turns: usize,
+    iterations: usize,
 }
 
-impl Item {
+impl CallRun {
     fn body(self) -> Range<usize> {
         self.start..self.start + self.period
     }
 
     fn end(self) -> usize {
-        self.start + self.period * self.turns
+        self.start + self.period * self.iterations
     }
 }
 
-fn fold(shapes: &[u32]) -> impl Iterator<Item = Item> {
+fn fold(shapes: &[u32]) -> impl Iterator<Item = CallRun> {
     let longest_at = move |start: usize| {
         let rest = shapes.get(start..).filter(|rest| !rest.is_empty())?;
-        Some((1..=MAX_PERIOD.min(rest.len() / 2)).fold(Item { start, period: 1, turns: 1 }, |best, period| {
+        Some((1..=MAX_PERIOD.min(rest.len() / 2)).fold(CallRun { start, period: 1, iterations: 1 }, |best, period| {
             // A multiple of a period that fits covers no more than it does.
             if period % best.period == 0 && 2 * period <= best.end() - start {
                 return best;
             }
-            let turns = 1 + rest.iter().zip(&rest[period..]).take_while(|(early, late)| early == late).count() / period;
-            Some(Item { start, period, turns }).filter(|item| turns > 1 && item.end() > best.end()).unwrap_or(best)
+            let iterations =
+                1 + rest.iter().zip(&rest[period..]).take_while(|(early, late)| early == late).count() / period;
+            Some(CallRun { start, period, iterations })
+                .filter(|item| iterations > 1 && item.end() > best.end())
+                .unwrap_or(best)
         }))
     };
     std::iter::successors(longest_at(0), move |item| longest_at(item.end()))
 }
 
 fn operations<T: Hash + Ord>(old: &[T], new: &[T]) -> Vec<DiffOp> {
-    similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, Some(Instant::now() + PATIENCE))
+    similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, Some(Instant::now() + TIME_LIMIT))
 }
 
-struct Writer<'a> {
+struct DiffWriter<'a> {
     a: &'a Sequence,
     b: &'a Sequence,
     mask: u64,
@@ -104,11 +107,11 @@ pub fn align(a: &Sequence, b: &Sequence, mask: u64) -> Vec<Row> {
     let [old, new] = [a, b].map(|side| {
         fold(&side.shapes).skip_while(|item| item.end() + MAX_PERIOD < common).take(MAX_ITEMS).collect::<Vec<_>>()
     });
-    let keys = |side: &Sequence, items: &[Item]| {
+    let keys = |side: &Sequence, items: &[CallRun]| {
         items.iter().map(|item| FxBuildHasher.hash_one(&side.shapes[item.body()])).collect::<Vec<_>>()
     };
-    let mut writer = Writer { a, b, mask, rows: Vec::new() };
-    let mut told = std::collections::BTreeSet::new();
+    let mut writer = DiffWriter { a, b, mask, rows: Vec::new() };
+    let mut shown = std::collections::BTreeSet::new();
     let (old_keys, new_keys) = (keys(a, &old), keys(b, &new));
     let mut all = operations(&old_keys, &new_keys);
     // Where the lists were cut short, their ends differ only for that reason.
@@ -119,12 +122,12 @@ pub fn align(a: &Sequence, b: &Sequence, mask: u64) -> Vec<Row> {
         let (olds, news) = (&old[operation.old_range()], &new[operation.new_range()]);
         if let DiffOp::Equal { old_index, .. } = operation {
             for ((old, new), key) in olds.iter().zip(news).zip(&old_keys[old_index..]) {
-                // The same difference in each turn of an outer loop is shown once.
-                if writer.differ(*old, *new) && told.insert(vec![*key, writer.fingerprint(*old, *new)]) {
+                // The same difference in each iteration of an outer loop is shown once.
+                if writer.differ(*old, *new) && shown.insert(vec![*key, writer.fingerprint(*old, *new)]) {
                     writer.changed(*old, *new);
                 }
             }
-        } else if told.insert([&old_keys[operation.old_range()], &[0], &new_keys[operation.new_range()]].concat()) {
+        } else if shown.insert([&old_keys[operation.old_range()], &[0], &new_keys[operation.new_range()]].concat()) {
             writer.replaced(olds, news);
         }
     }
@@ -177,39 +180,42 @@ pub fn surplus(a: &[&Sequence], b: &[&Sequence]) -> Vec<Row> {
     rows
 }
 
-impl Writer<'_> {
+impl DiffWriter<'_> {
     fn remark(&mut self, side: Side, text: String) {
         self.rows.push(Row::remark(side, text));
     }
 
-    fn calls(&mut self, side: Side, places: Range<usize>, is_in_loop: bool) {
+    fn calls(&mut self, side: Side, indices: Range<usize>, is_in_loop: bool) {
         let sequence = if side == Side::B { self.b } else { self.a };
-        let rows = places.map(|place| Row { is_in_loop, ..Row::call(side, sequence, place) });
+        let rows = indices.map(|index| Row { is_in_loop, ..Row::call(side, sequence, index) });
         self.rows.extend(rows.take((MAX_ROWS + 1).saturating_sub(self.rows.len())));
     }
 
-    fn unequal(&self, old: Item, new: Item) -> impl Iterator<Item = usize> + use<'_> {
+    fn unequal(&self, old: CallRun, new: CallRun) -> impl Iterator<Item = usize> + use<'_> {
         let pairs = self.a.hashes[old.start..old.end()].iter().zip(&self.b.hashes[new.start..new.end()]);
         pairs.enumerate().filter(|(_, (a, b))| (*a ^ *b) & self.mask != 0).map(|(offset, _)| offset)
     }
 
-    fn differ(&self, old: Item, new: Item) -> bool {
-        self.rows.len() <= MAX_ROWS && (old.turns != new.turns || self.unequal(old, new).next().is_some())
+    fn differ(&self, old: CallRun, new: CallRun) -> bool {
+        self.rows.len() <= MAX_ROWS && (old.iterations != new.iterations || self.unequal(old, new).next().is_some())
     }
 
     /// Tells the first difference between two items from others.
-    fn fingerprint(&self, old: Item, new: Item) -> u64 {
+    fn fingerprint(&self, old: CallRun, new: CallRun) -> u64 {
         let first = self.unequal(old, new).next();
         first.map_or(0, |offset| (self.a.hashes[old.start + offset] ^ self.b.hashes[new.start + offset]) & VALUES)
     }
 
     /// The same functions, with other values or more often.
-    fn changed(&mut self, old: Item, new: Item) {
-        if old.turns != new.turns {
-            self.remark(Side::Both, format!("this runs {} in A and {} in B:", times(old.turns), times(new.turns)));
+    fn changed(&mut self, old: CallRun, new: CallRun) {
+        if old.iterations != new.iterations {
+            self.remark(
+                Side::Both,
+                format!("this runs {} in A and {} in B:", times(old.iterations), times(new.iterations)),
+            );
             self.calls(Side::Both, old.body(), true);
         }
-        let is_in_loop = old.turns.min(new.turns) > 1;
+        let is_in_loop = old.iterations.min(new.iterations) > 1;
         let (mut count, mut positions, mut firsts) = (0u64, FxHashSet::default(), Vec::new());
         for offset in self.unequal(old, new) {
             count += 1;
@@ -218,8 +224,11 @@ impl Writer<'_> {
             }
         }
         if let Some(first) = firsts.first().filter(|_| is_in_loop) {
-            let (calls, turn) = (if count == 1 { "call differs" } else { "calls differ" }, first / old.period + 1);
-            let text = format!("in a loop that runs {}, {count} {calls}, from iteration {turn} on:", times(old.turns));
+            let (calls, iteration) = (if count == 1 { "call differs" } else { "calls differ" }, first / old.period + 1);
+            let text = format!(
+                "in a loop that runs {}, {count} {calls}, from iteration {iteration} on:",
+                times(old.iterations)
+            );
             self.remark(Side::Both, text);
         }
         for offset in firsts {
@@ -229,11 +238,11 @@ impl Writer<'_> {
         }
     }
 
-    fn replaced(&mut self, olds: &[Item], news: &[Item]) {
-        let longest = |items: &[Item]| {
-            items.iter().copied().filter(|item| item.turns > 1).max_by_key(|item| item.end() - item.start)
+    fn replaced(&mut self, olds: &[CallRun], news: &[CallRun]) {
+        let longest = |items: &[CallRun]| {
+            items.iter().copied().filter(|item| item.iterations > 1).max_by_key(|item| item.end() - item.start)
         };
-        let shares_calls = |(old, new): &(Item, Item)| {
+        let shares_calls = |(old, new): &(CallRun, CallRun)| {
             self.a.shapes[old.body()].iter().any(|shape| self.b.shapes[new.body()].contains(shape))
         };
         let pair = longest(olds).zip(longest(news)).filter(shares_calls);
@@ -245,17 +254,18 @@ impl Writer<'_> {
                 .iter()
                 .filter(|item| pair.is_none_or(|(old, new)| **item != if side == Side::A { old } else { new }));
             for item in unpaired.take(MAX_ROWS / 4) {
-                if item.turns > 1 {
-                    self.remark(side, format!("a loop that runs {}:", times(item.turns)));
+                if item.iterations > 1 {
+                    self.remark(side, format!("a loop that runs {}:", times(item.iterations)));
                 }
-                self.calls(side, item.body(), item.turns > 1);
+                self.calls(side, item.body(), item.iterations > 1);
             }
         }
         let Some((old, new)) = pair else { return };
-        let turns = if old.turns == new.turns { String::new() } else { format!(" ({} in B)", new.turns) };
-        self.remark(Side::Both, format!("a loop that runs {}{turns} has another body:", times(old.turns)));
+        let iterations =
+            if old.iterations == new.iterations { String::new() } else { format!(" ({} in B)", new.iterations) };
+        self.remark(Side::Both, format!("a loop that runs {}{iterations} has another body:", times(old.iterations)));
         for operation in operations(&self.a.shapes[old.body()], &self.b.shapes[new.body()]) {
-            let shifted = |range: Range<usize>, item: Item| item.start + range.start..item.start + range.end;
+            let shifted = |range: Range<usize>, item: CallRun| item.start + range.start..item.start + range.end;
             let is_equal = matches!(operation, DiffOp::Equal { .. });
             self.calls(if is_equal { Side::Both } else { Side::A }, shifted(operation.old_range(), old), true);
             self.calls(Side::B, if is_equal { 0..0 } else { shifted(operation.new_range(), new) }, true);
@@ -270,7 +280,7 @@ mod tests {
     #[test]
     fn the_loop_that_covers_most_is_folded() {
         let shapes = [&[9][..], &[1, 1, 2].repeat(4), &[1, 7, 7]].concat();
-        let items: Vec<_> = fold(&shapes).map(|item| (item.period, item.turns)).collect();
+        let items: Vec<_> = fold(&shapes).map(|item| (item.period, item.iterations)).collect();
         assert_eq!(items, [(1, 1), (3, 4), (1, 1), (1, 2)]);
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use super::results::Outputs;
+use super::results::KernelHashes;
 use super::sequence::Sequences;
 use crate::analyse::findings::{Finding, Kind};
 use crate::analyse::histogram::Histogram;
@@ -26,7 +26,7 @@ pub struct Behaviour {
     pub endings: Vec<(Option<u32>, End)>,
     pub devices: BTreeSet<Text>,
     pub calls: BTreeMap<&'static str, Tally>,
-    pub kernels: BTreeMap<Text, Kernel>,
+    pub kernels: BTreeMap<Text, KernelBehaviour>,
     pub bytes: BTreeMap<Direction, Tally>,
     /// The reads, writes and maps that wait for their command.
     pub blocking: Tally,
@@ -63,12 +63,12 @@ pub struct Tally {
 }
 
 #[derive(Default)]
-pub struct Kernel {
+pub struct KernelBehaviour {
     pub launches: Tally,
     /// The first [`MAX_SIZES`] of its work sizes.
     pub sizes: BTreeMap<NdRange, Tally>,
     pub times: Histogram,
-    pub outputs: Outputs,
+    pub outputs: KernelHashes,
 }
 
 /// An amount for each call site.
@@ -76,7 +76,6 @@ pub struct Kernel {
 pub(super) struct Amounts(pub FxHashMap<u32, (Origin, u64)>);
 
 impl Amounts {
-    #[inline]
     pub fn add(&mut self, origin: Origin, amount: u64) {
         let (_, sum) = self.0.entry(origin.site).or_insert((origin, 0));
         *sum = sum.saturating_add(amount);
@@ -86,7 +85,7 @@ impl Amounts {
 pub(super) fn tally<'a>(amounts: impl IntoIterator<Item = &'a (Origin, u64)>, walked: &Walked) -> Tally {
     let mut lines = BTreeMap::new();
     for (origin, amount) in amounts {
-        let site = walked.backtrace(*origin).swap_remove(0);
+        let site = walked.call_site(*origin);
         let (_, sum) = lines.entry(site.source_line()).or_insert((site, 0u64));
         *sum = sum.saturating_add(*amount);
     }
@@ -100,7 +99,7 @@ impl Behaviour {
         self.devices.iter().map(|name| &**name).collect::<Vec<_>>().join(", ")
     }
 
-    /// The findings by what they are, without their places. Crashes and hangs are left to the run's ending.
+    /// The findings by what they are, without their source lines. Crashes and hangs are left to the run's ending.
     pub fn failures(&self) -> BTreeMap<String, Vec<&Finding>> {
         let mut failures: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for finding in self.findings.iter().filter(|finding| finding.fate.is_none()) {
@@ -118,14 +117,14 @@ impl Behaviour {
     pub fn leaks_by_kind(&self) -> BTreeMap<String, Vec<&Leak>> {
         let mut kinds: BTreeMap<_, Vec<_>> = BTreeMap::new();
         self.leaks.iter().for_each(|leak| {
-            kinds.entry(format!("{} from {}", leak.kind, cache_blind(leak.name))).or_default().push(leak)
+            kinds.entry(format!("{} from {}", leak.kind, cache_neutral_name(leak.name))).or_default().push(leak)
         });
         kinds
     }
 }
 
 /// One name for the functions that a program with a binary cache uses when it is cold and when it is warm.
-pub fn cache_blind(function: &str) -> &str {
+pub fn cache_neutral_name(function: &str) -> &str {
     match function {
         "clCreateProgramWithSource" | "clCreateProgramWithBinary" | "clCreateProgramWithIL" => "clCreateProgram",
         "clLinkProgram" => "clBuildProgram",

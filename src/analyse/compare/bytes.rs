@@ -12,24 +12,25 @@ use crate::model::source::types::{Layout, Numeric};
 
 /// What an argument's type says of its bytes.
 #[derive(Clone)]
-pub struct Format {
+pub struct ArgumentFormat {
     /// These hold whatever was in memory.
     pub padding: Vec<Range<usize>>,
     pub may_hold_pointers: bool,
 }
 
 /// By the hash of the kernel's name, the argument's index and its size.
-pub type Formats = FxHashMap<(u64, usize, usize), Format>;
+pub type ArgumentFormats = FxHashMap<(u64, usize, usize), ArgumentFormat>;
 
 /// `None` unless the parameter's layout is known, and has `size` bytes.
-#[inline]
-pub fn format(kernel: &Entry, index: usize, size: usize) -> Option<Format> {
+pub fn format(kernel: &Entry, index: usize, size: usize) -> Option<ArgumentFormat> {
     let parameter = kernel.parameter(index).filter(|parameter| parameter.takes == Takes::Value)?;
     let layout = parameter.layout.filter(|layout| layout.size() == size as u64)?;
     Some(match layout {
-        Layout::Numeric(Numeric { lanes: 1, .. }) => Format { padding: Vec::new(), may_hold_pointers: false },
-        Layout::Numeric(_) => Format { padding: layout.padding()?, may_hold_pointers: false },
-        Layout::Compound { alignment, .. } => Format { padding: layout.padding()?, may_hold_pointers: alignment >= 8 },
+        Layout::Numeric(Numeric { lanes: 1, .. }) => ArgumentFormat { padding: Vec::new(), may_hold_pointers: false },
+        Layout::Numeric(_) => ArgumentFormat { padding: layout.padding()?, may_hold_pointers: false },
+        Layout::Compound { alignment, .. } => {
+            ArgumentFormat { padding: layout.padding()?, may_hold_pointers: alignment >= 8 }
+        }
     })
 }
 
@@ -40,8 +41,7 @@ pub fn looks_like_address(number: u64) -> bool {
 
 /// Sets the padding and the addresses in `bytes` to zero, and gives each address to `found`. In a type that cannot
 /// hold a pointer, only a handle or a number that leads into an allocation is an address.
-#[inline]
-pub fn clear_incidental(bytes: &mut [u8], format: Option<&Format>, model: &Model, mut found: impl FnMut(u64)) {
+pub fn clear_incidental(bytes: &mut [u8], format: Option<&ArgumentFormat>, model: &Model, mut found: impl FnMut(u64)) {
     for range in format.into_iter().flat_map(|format| &format.padding) {
         bytes.get_mut(range.clone()).unwrap_or_default().fill(0);
     }

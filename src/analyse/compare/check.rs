@@ -1,11 +1,11 @@
-//! Holds a run against a baseline.
+//! Checks a run against a baseline.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 use super::baseline::{BUDGETS, Baseline, KernelLimits, Limit, budgeted_calls, budgets};
-use super::behaviour::{Behaviour, Kernel, Tally};
+use super::behaviour::{Behaviour, KernelBehaviour, Tally};
 use crate::analyse::findings::Finding;
 use crate::analyse::leaks::Leak;
 use crate::read::symbols::Location;
@@ -119,7 +119,7 @@ impl<'a> Measured<'a> {
             };
             checks.push(Check { findings: if check.outcome == Outcome::Failed { found } else { Vec::new() }, ..check });
         }
-        // What a run leaves undone when it dies is no news beside that.
+        // If a run died, its leaks and missing launches are only consequences of that.
         let has_died = run.run.is_abrupt || run.run.other_deaths().next().is_some();
         if let Some(baseline) = baseline.filter(|_| !has_died && !run.calls.is_empty()) {
             self.amounts(baseline, &mut checks);
@@ -222,7 +222,7 @@ impl<'a> Measured<'a> {
     fn kernel(
         &self,
         name: &str,
-        kernel: Option<&'a Kernel>,
+        kernel: Option<&'a KernelBehaviour>,
         limits: &KernelLimits,
         baseline: &Baseline,
         checks: &mut Vec<Check<'a>>,

@@ -27,15 +27,15 @@ pub fn portable_options(options: &str) -> String {
 
 /// The lines that count, each with its number. pyopencl appends a line with a random name, and a checkout may have
 /// other line ends.
-pub fn steady_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+pub fn stable_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     (1..).zip(text.lines()).filter(|(_, line)| !line.is_empty() && !line.contains("pyopencl_defeat_cache"))
 }
 
-/// A hash of each file's steady lines, by the hash of its exact bytes.
+/// A hash of each file's stable lines, by the hash of its exact bytes.
 #[derive(Default)]
-pub struct Codes(FxHashMap<u64, u64>);
+pub struct CodeHashes(FxHashMap<u64, u64>);
 
-impl Codes {
+impl CodeHashes {
     /// Of its source or IL, or of those that it was linked from. 0 where the trace does not hold the code.
     pub fn of(&mut self, program: &Program) -> u64 {
         match &program.code {
@@ -55,8 +55,8 @@ impl Codes {
     }
 
     fn of_file(&mut self, file: &SourceFile) -> u64 {
-        let steady = || steady_lines(&file.text()).map(|(_, line)| line).collect::<Vec<_>>().join("\n");
-        *self.0.entry(file.hash).or_insert_with(|| hash_of(&steady()))
+        let stable = || stable_lines(&file.text()).map(|(_, line)| line).collect::<Vec<_>>().join("\n");
+        *self.0.entry(file.hash).or_insert_with(|| hash_of(&stable()))
     }
 }
 

@@ -5,7 +5,7 @@ use serde::Serialize;
 pub use super::align::{Row, Side};
 use super::behaviour::Behaviour;
 use super::results::Launches;
-use super::sequence::{Class, Sequence};
+use super::sequence::{CallClass, Sequence};
 pub use super::totals::Change;
 use super::{Adjustments, Ignored, omissions, results, threads, totals};
 use crate::units::{Nanos, Text, listed};
@@ -109,19 +109,19 @@ pub fn adjustments(a: &Behaviour, b: &Behaviour) -> Option<Adjustments> {
     for (own, other) in [(&a.sequences, &b.sequences), (&b.sequences, &a.sequences)] {
         // A cache that was missed for another reason, such as an edit, holds other binaries.
         let mut new = other.loaded_binaries.difference(&own.loaded_binaries).peekable();
-        adjustments.spans_cache |= new.peek().is_some() && new.all(|size| own.saved_binaries.contains(size));
+        adjustments.caches_differ |= new.peek().is_some() && new.all(|size| own.saved_binaries.contains(size));
         let known_here = own.formats.iter().filter(|(key, _)| !other.formats.contains_key(key));
         adjustments.formats.extend(known_here.map(|(key, format)| (*key, format.clone())));
     }
-    ((loads(a) || loads(b)) && (adjustments.spans_cache || !adjustments.formats.is_empty())).then_some(adjustments)
+    ((loads(a) || loads(b)) && (adjustments.caches_differ || !adjustments.formats.is_empty())).then_some(adjustments)
 }
 
-/// Takes the calls whose places are chance out of the run's threads, and returns those that still count.
+/// Takes the calls whose order depends on scheduling out of the run's threads, and returns those that still count.
 fn take_unordered(run: &mut Behaviour, counts_releases: bool) -> Vec<Sequence> {
     let take = |thread: &mut Sequence| {
         let mut unordered = thread.extract(|class| !class.is_work());
         if !counts_releases {
-            unordered.extract(|class| class == Class::Release);
+            unordered.extract(|class| class == CallClass::Release);
         }
         unordered
     };

@@ -3,9 +3,9 @@
 use cltrace_schema::format::bytes::word;
 use serde::Serialize;
 
-use super::bytes::{Formats, clear_incidental, looks_like_address};
-use super::code::{portable_options, steady_lines};
-use super::signature::{Part, Recipe, used_color};
+use super::bytes::{ArgumentFormats, clear_incidental, looks_like_address};
+use super::code::{portable_options, stable_lines};
+use super::signature::{ComparedParams, Part, used_color};
 use super::{Ignored, bytes};
 use crate::model::arguments;
 use crate::model::command::Work;
@@ -13,7 +13,7 @@ use crate::model::kernel::{Argument, Entry};
 use crate::model::objects::Object;
 use crate::model::program::Code;
 use crate::model::role::Role;
-use crate::model::value::{Decoder, Value};
+use crate::model::value::{Value, ValueDecoder};
 use crate::units::{Nanos, Status, Text};
 use crate::walk::Step;
 
@@ -42,7 +42,7 @@ pub struct ValueChange {
 /// What is needed to describe the calls of one run.
 pub struct Describer<'a> {
     pub ignored: Ignored,
-    pub formats: &'a Formats,
+    pub formats: &'a ArgumentFormats,
     /// When each of the run's allocations was made.
     pub allocations: &'a [Nanos],
 }
@@ -50,7 +50,7 @@ pub struct Describer<'a> {
 impl Describer<'_> {
     pub fn fields(&self, step: &Step) -> Fields {
         let mut fields = Fields::new();
-        for (index, part) in Recipe::new(step.function(), &self.ignored).parts {
+        for (index, part) in ComparedParams::new(step.function(), &self.ignored).parts {
             self.add_parameter(&mut fields, step, index, part);
         }
         let program = step.model.objects.created(step.program()).and_then(Object::program);
@@ -73,7 +73,7 @@ impl Describer<'_> {
 
     fn add_parameter(&self, fields: &mut Fields, step: &Step, index: usize, part: Part) {
         let (name, raw) = (step.function().params[index].name, step.args[index]);
-        let decoded = || Decoder { call: step.call, objects: &step.model.objects, limit: 1 << 16 }.argument(index);
+        let decoded = || ValueDecoder { call: step.call, objects: &step.model.objects, limit: 1 << 16 }.argument(index);
         let pointee = || step.bytes(name).unwrap_or_default();
         let program = || step.model.objects.created(step.program()).and_then(Object::program);
         let exactly = |bytes: &[u8]| Field::Bytes { bytes: bytes.to_vec(), may_have_padding: false };
@@ -137,7 +137,14 @@ impl Describer<'_> {
         }
     }
 
-    fn add_bytes(&self, fields: &mut Fields, step: &Step, name: String, bytes: &[u8], format: Option<bytes::Format>) {
+    fn add_bytes(
+        &self,
+        fields: &mut Fields,
+        step: &Step,
+        name: String,
+        bytes: &[u8],
+        format: Option<bytes::ArgumentFormat>,
+    ) {
         let (mut bytes, mut addresses) = (bytes.to_vec(), Vec::new());
         clear_incidental(&mut bytes, format.as_ref(), step.model, |address| {
             addresses.push(self.pointer(step, address))
@@ -193,7 +200,7 @@ pub fn changes(a: &Fields, b: &Fields) -> Vec<ValueChange> {
 fn change(name: &str, old: &Field, new: &Field) -> Option<ValueChange> {
     let (what, [a, b]) = match (old, new) {
         (Field::Source(old), Field::Source(new)) => {
-            let (mut old, mut new) = (steady_lines(old), steady_lines(new));
+            let (mut old, mut new) = (stable_lines(old), stable_lines(new));
             let pairs = std::iter::repeat_with(|| (old.next(), new.next())).take_while(|pair| *pair != (None, None));
             let (old, new) = { pairs }.find(|(old, new)| old.map(|line| line.1) != new.map(|line| line.1))?;
             let lines = [old, new].map(|line| line.map_or("absent", |(_, text)| text.trim()));

@@ -1,13 +1,13 @@
 //! Tells which object is which, in a way that holds from one run to the next.
 //!
-//! An address is chance, and a number such as `buffer#3` shifts with each object that another thread or an ignored
+//! An address changes between runs, and a number such as `buffer#3` shifts with each object that another thread or an ignored
 //! call makes. So an object is known by its class, and by how many of that class its thread had made before it.
 
 use cltrace_schema::api::{Effect, Kind, Returns};
+use rustc_hash::FxHashMap;
 
-use super::signature::mixed;
+use super::signature::mix;
 use crate::model::detail::Detail;
-use crate::model::number_map::NumberMap;
 use crate::model::objects::{Object, ObjectId};
 use crate::model::role::Role;
 use crate::walk::Step;
@@ -47,13 +47,12 @@ fn tag(id: ObjectId) -> u32 {
 
 /// The hashes of a kernel's present arguments.
 #[derive(Default)]
-pub struct Arguments {
+pub struct ArgumentHashes {
     each: Vec<u64>,
     pub sum: u64,
 }
 
-impl Arguments {
-    #[inline]
+impl ArgumentHashes {
     pub fn set(&mut self, index: usize, hash: u64) {
         if self.each.len() <= index {
             self.each.resize(index + 1, 0);
@@ -62,22 +61,21 @@ impl Arguments {
     }
 }
 
-/// Those of one process.
+/// The identities of one process's objects.
 #[derive(Default)]
 pub struct Identities {
-    slots: NumberMap<Slot>,
+    slots: FxHashMap<u64, Slot>,
     /// How many objects of each class each thread has made.
-    counts: NumberMap<u32>,
+    counts: FxHashMap<(u32, u32), u32>,
     /// By the kernel's address.
-    arguments: NumberMap<Arguments>,
-    /// A sum that two runs share if they make as many objects of each class.
-    pub census: u64,
+    arguments: FxHashMap<u64, ArgumentHashes>,
+    /// A hash that is equal for two runs that make the same number of objects of each class.
+    pub objects_hash: u64,
 }
 
 impl Identities {
-    #[inline]
     pub fn of_object(&self, address: u64, object: &Object) -> Identity {
-        match self.slots.get(address) {
+        match self.slots.get(&address) {
             Some(slot) if slot.latest.0 == tag(object.id) => slot.latest.1,
             Some(slot) if slot.earlier.0 == tag(object.id) => slot.earlier.1,
             _ => Identity::foreign(object.id.kind as u32, object.id.number as u32),
@@ -86,17 +84,15 @@ impl Identities {
 
     /// Of the latest allocation or mapping that began at this address.
     pub fn of_memory_at(&self, address: u64) -> Identity {
-        self.slots.get(address).filter(|slot| slot.latest.0 == 0).map(|slot| slot.latest.1).unwrap_or_default()
+        self.slots.get(&address).filter(|slot| slot.latest.0 == 0).map(|slot| slot.latest.1).unwrap_or_default()
     }
 
-    #[inline]
-    pub fn arguments(&mut self, kernel: u64) -> &mut Arguments {
-        self.arguments.get_or_default(kernel)
+    pub fn arguments(&mut self, kernel: u64) -> &mut ArgumentHashes {
+        self.arguments.entry(kernel).or_default()
     }
 
     /// Takes in what a call has made. `shape` is `None` for an ignored call, whose objects all look alike.
-    #[inline]
-    pub fn add_results(&mut self, step: &Step, shape: Option<u32>, minds_sizes: bool) {
+    pub fn add_results(&mut self, step: &Step, shape: Option<u32>, compares_sizes: bool) {
         if !matches!(step.role, Role::Makes | Role::Builds | Role::Allocates | Role::Enqueues(_)) || step.end.is_none()
         {
             return;
@@ -104,7 +100,7 @@ impl Identities {
         let (function, result) = (step.function(), step.outcome().result);
         let mut add = |address: u64, object: Option<&Object>| {
             let class = match object.map(|object| &object.detail) {
-                Some(Detail::Memory(memory)) => Some(if minds_sizes { memory.size } else { 0 }),
+                Some(Detail::Memory(memory)) => Some(if compares_sizes { memory.size } else { 0 }),
                 Some(Detail::Kernel(kernel)) => Some(kernel.entry.hash),
                 _ => None,
             };
@@ -127,17 +123,17 @@ impl Identities {
     }
 
     fn add(&mut self, address: u64, id: Option<ObjectId>, class: Option<u64>, thread: u32) {
-        let identity = class.map(mixed).map_or_else(Identity::default, |hash| {
+        let identity = class.map(mix).map_or_else(Identity::default, |hash| {
             let class = (hash >> 32) as u32;
-            let count = self.counts.get_or_default(u64::from(thread) << 32 | u64::from(class));
+            let count = self.counts.entry((thread, class)).or_default();
             *count = count.wrapping_add(1);
-            self.census = self.census.wrapping_add(hash);
+            self.objects_hash = self.objects_hash.wrapping_add(hash);
             Identity { class, ordinal: *count, maker: thread.wrapping_add(1) }
         });
-        let slot = self.slots.get_or_default(address);
+        let slot = self.slots.entry(address).or_default();
         slot.earlier = std::mem::replace(&mut slot.latest, (id.map_or(0, tag), identity));
         if id.is_some_and(|id| id.kind == Kind::Kernel) {
-            self.arguments.insert(address, Arguments::default());
+            self.arguments.insert(address, ArgumentHashes::default());
         }
     }
 }

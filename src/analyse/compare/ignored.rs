@@ -19,13 +19,13 @@ pub struct Ignored {
     matched: RefCell<BTreeSet<Text>>,
 }
 
-/// The name that stands for `name` and its kin.
+/// The name that stands for `name` and related names.
 fn group(name: &str) -> &str {
     match name {
         "global_work_size" | "local_work_size" | "global_work_offset" => "work_size",
         "strings" | "il" => "source",
         "devices" | "device_list" | "in_device" | "platform" => "device",
-        _ if name.starts_with("clCreateProgramWith") => super::behaviour::cache_blind(name),
+        _ if name.starts_with("clCreateProgramWith") => super::behaviour::cache_neutral_name(name),
         _ => name,
     }
 }
@@ -51,7 +51,7 @@ impl Ignored {
     }
 
     /// Refuses an entry that cannot match. A kernel may have any name, so one that is no function or field is refused
-    /// only if no kernel can have it, or if it is plainly a slip for a function or a field.
+    /// only if no kernel can have it, or if it is plainly a typo for a function or a field.
     pub fn validate(entry: &str) -> Result<(), String> {
         // A demangled name can hold any character, and may have been split at its commas.
         if entry.contains(['(', '<', '>']) || entry.contains("::") {
@@ -81,7 +81,7 @@ fn validate_pattern(pattern: &str) -> Result<(), String> {
     let stem = pattern.trim_end_matches(is_wildcard);
     let nearest = names::nearest(stem.rsplit('.').next().unwrap_or(stem), known());
     // Names such as "clFFT" or "sizes" are left to kernels.
-    let is_slip = nearest.is_some_and(|name| {
+    let is_typo = nearest.is_some_and(|name| {
         let (own, other) = (stem.as_bytes(), name.as_bytes());
         let is_close = own.len().abs_diff(other.len()) <= 1 && own.get(..4) == other.get(..4);
         (name.starts_with("cl") || name.contains('_') && FIELDS.contains(&name))
@@ -90,7 +90,7 @@ fn validate_pattern(pattern: &str) -> Result<(), String> {
     let is_possible = |character: char| character.is_alphanumeric() || "_$*?".contains(character);
     if BUDGETS.contains(&pattern) {
         refuse(pattern.starts_with("bytes").then_some("bytes"))
-    } else if is_slip
+    } else if is_typo
         || !pattern.chars().all(is_possible)
         || VERBS.iter().any(|verb| pattern.to_lowercase().starts_with(verb))
     {
@@ -105,11 +105,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_slip_is_refused_and_any_name_of_a_kernel_is_not() {
+    fn a_typo_is_refused_and_any_name_of_a_kernel_is_not() {
         for name in ["clGet*", "tune_*,work_size", "clFFT", "clamp", "sizes", "main::Add<float, 2>", "*", "options"] {
             assert_eq!(Ignored::validate(name), Ok(()));
         }
-        for (slip, nearest) in [
+        for (typo, nearest) in [
             ("clFinnish", "clFinish"),
             ("clfinish", "clFinish"),
             ("clEnqueueMapBufer*", "clEnqueueMapBuffer"),
@@ -118,7 +118,7 @@ mod tests {
             ("peak_memroy", "peak_memory"),
             ("bytes_read", "bytes"),
         ] {
-            let refusal = Ignored::validate(slip).unwrap_err();
+            let refusal = Ignored::validate(typo).unwrap_err();
             assert!(refusal.ends_with(&format!("the nearest is {nearest}")), "{refusal}");
         }
         assert!(Ignored::validate("tune_.*").is_err());

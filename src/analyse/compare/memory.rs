@@ -22,14 +22,14 @@ const MAX_PENDING_CALLBACKS: u64 = 64;
 
 /// The bytes that one thread has allocated and not freed.
 #[derive(Default, Clone)]
-struct Level {
+struct MemoryLevel {
     bytes: u64,
     peak: u64,
     /// The calls that raised its peak.
     growth: Amounts,
 }
 
-impl Level {
+impl MemoryLevel {
     fn rise(&mut self, origin: Origin, bytes: u64) {
         self.bytes = self.bytes.saturating_add(bytes);
         if self.bytes > self.peak {
@@ -45,10 +45,10 @@ impl Level {
 
 #[derive(Default)]
 struct ThreadMemory {
-    level: Level,
+    level: MemoryLevel,
     /// Its level when the process set its first callback, and each allocation since, with the bytes whose last use
     /// came between it and the one before.
-    before_callbacks: Level,
+    before_callbacks: MemoryLevel,
     allocations: Vec<(Origin, u64, u64)>,
     /// The bytes whose last use came after its latest allocation.
     unused: u64,
@@ -58,7 +58,7 @@ struct ThreadMemory {
 
 impl ThreadMemory {
     /// Its level if each buffer were freed after its last use.
-    fn level_by_use(&self) -> Level {
+    fn level_by_use(&self) -> MemoryLevel {
         let mut level = self.before_callbacks.clone();
         for &(origin, bytes, unused) in &self.allocations {
             level.fall(unused);
@@ -67,14 +67,14 @@ impl ThreadMemory {
         level
     }
 
-    fn end_use(&mut self, held: &Held) {
+    fn end_use(&mut self, held: &HeldObject) {
         let unused = self.allocations.get_mut(held.allocations).map_or(&mut self.unused, |(.., unused)| unused);
         *unused = unused.saturating_add(held.bytes);
     }
 }
 
 /// A live buffer, image, allocation or kernel, or an event that has a callback.
-struct Held {
+struct HeldObject {
     bytes: u64,
     thread: usize,
     site: u32,
@@ -84,11 +84,11 @@ struct Held {
     callbacks: u64,
 }
 
-/// That of one process.
+/// Follows the memory of one process.
 #[derive(Default)]
-pub struct Memory {
+pub struct PeakTracker {
     threads: FxHashMap<usize, ThreadMemory>,
-    held: FxHashMap<u64, Held>,
+    held: FxHashMap<u64, HeldObject>,
     /// The sites that have made an object which was released later.
     releasing_sites: FxHashSet<u32>,
     waits: u64,
@@ -97,13 +97,12 @@ pub struct Memory {
     pub releases_in_callbacks: bool,
 }
 
-impl Memory {
+impl PeakTracker {
     pub fn has_callbacks(&self) -> bool {
         self.callbacks > 0
     }
 
     /// `is_nested` says that the call was made from inside another.
-    #[inline]
     pub fn observe(&mut self, step: &Step, is_nested: bool) {
         match step.role {
             Role::None | Role::SetsArgument => {}
@@ -158,16 +157,16 @@ impl Memory {
         }
     }
 
-    fn held_now(&self, thread: usize, site: u32, bytes: u64) -> Held {
+    fn held_now(&self, thread: usize, site: u32, bytes: u64) -> HeldObject {
         let allocations = self.threads.get(&thread).map_or(0, |thread| thread.allocations.len());
-        Held { bytes, thread, site, allocations, waits: self.waits, callbacks: self.callbacks }
+        HeldObject { bytes, thread, site, allocations, waits: self.waits, callbacks: self.callbacks }
     }
 
     fn hold(&mut self, step: &Step, address: u64, bytes: u64) {
         self.threads.entry(step.thread.number).or_default().has_worked = true;
         // Another thread's release of what lay here can begin after this call, and still end before it.
         if let Some(old) = self.held.insert(address, self.held_now(step.thread.number, step.origin().site, bytes)) {
-            self.give_back(old.thread, &old);
+            self.account_free(old.thread, &old);
         }
     }
 
@@ -183,11 +182,11 @@ impl Memory {
 
     fn free(&mut self, step: &Step, address: u64) {
         if let Some(held) = self.held.remove(&address) {
-            self.give_back(step.thread.number, &held);
+            self.account_free(step.thread.number, &held);
         }
     }
 
-    fn give_back(&mut self, thread: usize, held: &Held) {
+    fn account_free(&mut self, thread: usize, held: &HeldObject) {
         self.releasing_sites.insert(held.site);
         self.threads.entry(thread).or_default().level.fall(held.bytes);
         if self.has_callbacks() {
@@ -212,15 +211,15 @@ impl Memory {
         });
         for &address in direct.map(|(_, address)| address).chain(passed) {
             let start = step.model.allocation_at(address).map_or(address, |(start, _)| start);
-            if let Some(&Held { thread, site, bytes, .. }) = self.held.get(&start) {
+            if let Some(&HeldObject { thread, site, bytes, .. }) = self.held.get(&start) {
                 self.held.insert(start, self.held_now(thread, site, bytes));
             }
         }
     }
 
     /// Takes the objects that were left to callbacks out of the model, and returns how many there were.
-    pub fn excuse_pending(&mut self, model: &mut Model) -> u64 {
-        let is_pending = |held: &Held| {
+    pub fn remove_left_to_callbacks(&mut self, model: &mut Model) -> u64 {
+        let is_pending = |held: &HeldObject| {
             self.releases_in_callbacks
                 && (1..=MAX_PENDING_CALLBACKS).contains(&(self.callbacks - held.callbacks))
                 && held.waits >= self.waits_before_last_allocation

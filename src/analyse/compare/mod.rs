@@ -1,4 +1,4 @@
-//! Compares what runs did: two runs with each other, or one with a baseline. A gate that cries wolf
+//! Compares what runs did: two runs with each other, or one with a baseline. A check that raises false alarms
 //! gets switched off, so what differs between two runs of one program is left out, and `diff` says so.
 
 mod align;

@@ -6,12 +6,12 @@ use anyhow::Result;
 use cltrace_schema::settings::steering;
 use rustc_hash::FxHashMap;
 
-use super::behaviour::{Amounts, Behaviour, Kernel, MAX_SIZES, Tally, cache_blind, tally};
-use super::code::{Codes, portable_options};
-use super::memory::Memory;
-use super::polling::Poller;
-use super::results::Outputs;
-use super::sequence::Recorder;
+use super::behaviour::{Amounts, Behaviour, KernelBehaviour, MAX_SIZES, Tally, cache_neutral_name, tally};
+use super::code::{CodeHashes, portable_options};
+use super::memory::PeakTracker;
+use super::polling::PollDetector;
+use super::results::KernelHashes;
+use super::sequence::SequenceRecorder;
 use super::{Adjustments, Ignored};
 use crate::analyse::findings::{Finding, Inspector, Kind};
 use crate::analyse::histogram::Histogram;
@@ -20,18 +20,17 @@ use crate::analyse::run::Run;
 use crate::model::command::{Command, Direction, NdRange, Sizes, Work};
 use crate::model::objects::Object;
 use crate::model::role::{Note, Role};
-use crate::model::routine::Routine;
 use crate::read::Origin;
 use crate::units::{Nanos, Text};
 use crate::walk::{Analysis, Step, Walked};
 
 #[derive(Default)]
 struct ThreadState {
-    poller: Poller,
+    poll_detector: PollDetector,
     /// The latest end of its calls. One that begins earlier is made from inside another.
     busy_until: Nanos,
-    /// Its latest call, if that was a launch: the kernel's index, the launch's number, and where it was made.
-    launch: Option<(usize, u64, Origin)>,
+    /// Its latest call, if that was a launch: the kernel's hash, the launch's number, and where it was made.
+    launch: Option<(u64, u64, Origin)>,
 }
 
 #[derive(Default)]
@@ -39,10 +38,10 @@ struct KernelState {
     name: Text,
     launches: u64,
     sizes: FxHashMap<NdRange, Amounts>,
-    /// The launches whose sizes there was no room for.
+    /// The launches whose sizes did not fit in `sizes`.
     other_sizes: Amounts,
     times: Histogram,
-    outputs: Outputs,
+    outputs: KernelHashes,
 }
 
 #[derive(Default)]
@@ -50,19 +49,19 @@ pub struct Observer {
     ignored: Ignored,
     /// Whether the global and the local work size are ignored.
     ignores_sizes: [bool; 2],
-    spans_cache: bool,
+    caches_differ: bool,
     /// Only `diff` has one.
-    recorder: Option<Recorder>,
+    recorder: Option<SequenceRecorder>,
     ignored_sites: Vec<Option<bool>>,
-    ignored_kernels: Routine<u64, bool>,
-    codes: Codes,
+    ignored_kernels: FxHashMap<u64, bool>,
+    code_hashes: CodeHashes,
     threads: Vec<ThreadState>,
     /// By process.
-    memories: Vec<Memory>,
+    peak_trackers: Vec<PeakTracker>,
     /// By site.
     calls: Vec<Option<(Origin, u64)>>,
     polls: u64,
-    kernels: Routine<u64, KernelState>,
+    kernels: FxHashMap<u64, KernelState>,
     bytes: BTreeMap<Direction, Amounts>,
     blocking: Amounts,
     builds: BTreeMap<(Text, u64, Text), Amounts>,
@@ -73,25 +72,26 @@ pub struct Observer {
 }
 
 impl Analysis for Observer {
-    #[inline]
     fn call(&mut self, step: &Step) -> Result<()> {
         let (site, end) = (step.site.number, step.end.unwrap_or(step.start));
         if self.calls.len() <= site || self.threads.len() <= step.thread.number {
             self.grow(step);
         }
         self.span = Some((self.span.map_or(step.start, |(first, _)| first), end));
-        let (thread, memory) = (&mut self.threads[step.thread.number], &mut self.memories[step.site.process]);
+        let (thread, memory) = (&mut self.threads[step.thread.number], &mut self.peak_trackers[step.site.process]);
         let is_nested = step.start < thread.busy_until;
         thread.busy_until = thread.busy_until.max(end);
         memory.observe(step, is_nested);
 
         // An ignored poll still marks the calls around it as polling.
-        let is_polling = thread.poller.is_polling(step);
+        let is_polling = thread.poll_detector.is_polling(step);
         let (kernel, ignored) = (step.model.kernel_of(step).map(|kernel| &kernel.entry), &self.ignored);
         let is_ignored = *self.ignored_sites[site].get_or_insert_with(|| {
-            ignored.has(step.function().name) || self.spans_cache && step.function().name.starts_with("clGet")
-        }) || kernel
-            .is_some_and(|entry| *self.ignored_kernels.get_or_add(entry.hash, || ignored.has(&entry.name)));
+            ignored.has(step.function().name) || self.caches_differ && step.function().name.starts_with("clGet")
+        }) || !ignored.is_empty()
+            && kernel.is_some_and(|entry| {
+                *self.ignored_kernels.entry(entry.hash).or_insert_with(|| ignored.has(&entry.name))
+            });
         if is_ignored || is_polling {
             self.polls += u64::from(!is_ignored);
             self.recorder.iter_mut().for_each(|recorder| recorder.skip(step));
@@ -109,7 +109,6 @@ impl Analysis for Observer {
         Ok(())
     }
 
-    #[inline]
     fn note(&mut self, step: &Step) -> Result<()> {
         if step.role == Role::Note(Note::OutputsHashed) && self.recorder.is_some() {
             self.add_output(step);
@@ -117,12 +116,11 @@ impl Analysis for Observer {
         Ok(())
     }
 
-    #[inline]
     fn command(&mut self, command: &Command) -> Result<()> {
         if let (Work::Launch(launch), Some(times)) = (&command.work, command.times())
-            && let Some(index) = self.kernels.find(launch.kernel.entry.hash)
+            && let Some(kernel) = self.kernels.get_mut(&launch.kernel.entry.hash)
         {
-            self.kernels[index].times.add(times.duration);
+            kernel.times.add(times.duration);
         }
         Ok(())
     }
@@ -133,19 +131,18 @@ impl Observer {
     pub fn new(ignored: Ignored, adjustments: Option<Adjustments>) -> Observer {
         Observer {
             ignores_sizes: ["global_work_size", "local_work_size"].map(|field| ignored.has(field)),
-            spans_cache: adjustments.as_ref().is_some_and(|adjustments| adjustments.spans_cache),
-            recorder: adjustments.map(|adjustments| Recorder::new(ignored.clone(), adjustments)),
+            caches_differ: adjustments.as_ref().is_some_and(|adjustments| adjustments.caches_differ),
+            recorder: adjustments.map(|adjustments| SequenceRecorder::new(ignored.clone(), adjustments)),
             ignored,
             ..Observer::default()
         }
     }
 
-    #[cold]
     fn grow(&mut self, step: &Step) {
         self.ignored_sites.resize(step.catalog.sites.len(), None);
         self.calls.resize(step.catalog.sites.len(), None);
         self.threads.resize_with(step.catalog.threads.len(), ThreadState::default);
-        self.memories.resize_with(step.trace.processes.len(), Memory::default);
+        self.peak_trackers.resize_with(step.trace.processes.len(), PeakTracker::default);
         self.recorder.iter_mut().for_each(|recorder| recorder.grow(step));
     }
 
@@ -153,9 +150,9 @@ impl Observer {
         let Some(program) = step.model.objects.created(step.program()).and_then(Object::program) else { return };
         let (Some(build), Some(duration)) = (&program.build, step.duration()) else { return };
         let label = build.kernel_names.iter().flatten().min().cloned().unwrap_or_else(|| "a program".into());
-        let code = match self.spans_cache || self.ignored.has("source") {
+        let code = match self.caches_differ || self.ignored.has("source") {
             true => 0,
-            false => self.codes.of(program) ^ self.codes.of_includes(program),
+            false => self.code_hashes.of(program) ^ self.code_hashes.of_includes(program),
         };
         let options = if self.ignored.has("options") { String::new() } else { portable_options(&build.options) };
         if options.contains("<path>") {
@@ -165,7 +162,6 @@ impl Observer {
         self.builds.entry((label, code, options.into())).or_default().add(step.origin(), 1);
     }
 
-    #[inline]
     fn add_command(&mut self, command: &Command) {
         if let Some(device) = command.queue.device.as_ref().filter(|device| !self.devices.contains(&device.name)) {
             self.devices.insert(device.name.clone());
@@ -177,8 +173,7 @@ impl Observer {
             Work::Launch(launch) => {
                 let entry = &launch.kernel.entry;
                 let new = || KernelState { name: entry.name.clone(), ..KernelState::default() };
-                let index = self.kernels.find_or_add(entry.hash, new);
-                let kernel = &mut self.kernels[index];
+                let kernel = self.kernels.entry(entry.hash).or_insert_with(new);
                 let counted = |sizes, is_ignored| if is_ignored { Sizes::default() } else { sizes };
                 let range = NdRange {
                     global: counted(launch.range.global, self.ignores_sizes[0]),
@@ -189,7 +184,7 @@ impl Observer {
                     false => kernel.other_sizes.add(command.origin, 1),
                 }
                 kernel.launches += 1;
-                self.threads[command.thread].launch = Some((index, kernel.launches, command.origin));
+                self.threads[command.thread].launch = Some((entry.hash, kernel.launches, command.origin));
             }
             Work::Transfer { direction, bytes } => {
                 self.bytes.entry(*direction).or_default().add(command.origin, *bytes)
@@ -200,26 +195,29 @@ impl Observer {
 
     fn add_output(&mut self, note: &Step) {
         let launch = self.threads.get_mut(note.thread.number).and_then(|thread| thread.launch.take());
-        let hashed = note.model.kernel_of(note).and_then(|kernel| self.kernels.find(kernel.entry.hash));
-        if let Some((index, nth, origin)) = launch.filter(|(index, ..)| Some(*index) == hashed) {
-            self.kernels[index].outputs.add(note, nth, origin);
+        let hashed = note.model.kernel_of(note).map(|kernel| kernel.entry.hash);
+        if let Some((hash, nth, origin)) = launch
+            && hashed == Some(hash)
+            && let Some(kernel) = self.kernels.get_mut(&hash)
+        {
+            kernel.outputs.add(note, nth, origin);
         }
     }
 
     /// The objects that were left to callbacks are taken out of the models.
     pub fn finish(mut self, inspector: Inspector, walked: &mut Walked) -> Behaviour {
         let findings = counted_findings(inspector.finish(walked).errors, &self.ignored);
-        let processes = self.memories.iter_mut().zip(&mut walked.models);
-        let left_to_callbacks = processes.map(|(memory, model)| memory.excuse_pending(model)).sum();
+        let processes = self.peak_trackers.iter_mut().zip(&mut walked.models);
+        let left_to_callbacks = processes.map(|(memory, model)| memory.remove_left_to_callbacks(model)).sum();
         let (walked, ignored) = (&*walked, &self.ignored);
         let sum = |amounts: &Amounts| tally(amounts.0.values(), walked);
         let mut calls: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for call in self.calls.iter().flatten() {
             let name = walked.catalog.site(call.0).function.name;
-            calls.entry(if self.spans_cache { cache_blind(name) } else { name }).or_default().push(call);
+            calls.entry(if self.caches_differ { cache_neutral_name(name) } else { name }).or_default().push(call);
         }
-        let peaks: Vec<_> = self.memories.iter().map(Memory::peak).collect();
-        let (sequences, ignored_fields) = self.recorder.map(Recorder::finish).unwrap_or_default();
+        let peaks: Vec<_> = self.peak_trackers.iter().map(PeakTracker::peak).collect();
+        let (sequences, ignored_fields) = self.recorder.map(SequenceRecorder::finish).unwrap_or_default();
         let counts_bytes = !ignored.has("bytes") && !ignored.has("size");
         let bytes = self.bytes.iter().filter(|_| counts_bytes).map(|(direction, amounts)| (*direction, sum(amounts)));
         let mut leaks = leaks::find(walked, &Default::default());
@@ -240,12 +238,12 @@ impl Observer {
             findings,
             leaks,
             left_to_callbacks,
-            has_callbacks: self.memories.iter().any(Memory::has_callbacks),
-            releases_in_callbacks: self.memories.iter().any(|memory| memory.releases_in_callbacks),
+            has_callbacks: self.peak_trackers.iter().any(PeakTracker::has_callbacks),
+            releases_in_callbacks: self.peak_trackers.iter().any(|memory| memory.releases_in_callbacks),
             polls: self.polls,
-            polls_events: self.threads.iter().any(|thread| thread.poller.has_asked_for_events)
+            polls_events: self.threads.iter().any(|thread| thread.poll_detector.has_asked_for_events)
                 && !ignored.has("clGetEventInfo"),
-            kernels: self.kernels.into_values().into_iter().map(|kernel| kernel.finish(walked)).collect(),
+            kernels: self.kernels.into_values().map(|kernel| kernel.finish(walked)).collect(),
             devices: self.devices,
             ignored: &ignored.matched() | &ignored_fields.matched(),
             options_with_paths: self.options_with_paths,
@@ -256,19 +254,19 @@ impl Observer {
 }
 
 impl KernelState {
-    fn finish(mut self, walked: &Walked) -> (Text, Kernel) {
+    fn finish(mut self, walked: &Walked) -> (Text, KernelBehaviour) {
         let all = self.sizes.values().chain([&self.other_sizes]).flat_map(|amounts| amounts.0.values());
         let launches = tally(all, walked);
         let sizes = self.sizes.iter().map(|(range, amounts)| (*range, tally(amounts.0.values(), walked))).collect();
         for origin in self.outputs.launches.iter().map(|output| output.origin) {
-            let location = || walked.backtrace(origin).swap_remove(0);
+            let location = || walked.call_site(origin);
             self.outputs.locations.entry((origin.site, origin.stack)).or_insert_with(location);
         }
-        (self.name, Kernel { launches, sizes, times: self.times, outputs: self.outputs })
+        (self.name, KernelBehaviour { launches, sizes, times: self.times, outputs: self.outputs })
     }
 }
 
-/// Which thread is caught inside a call by `exit`, and what a driver says, is chance.
+/// Leaves out what varies between runs: which thread `exit` catches inside a call, and the messages of a driver.
 fn counted_findings(mut findings: Vec<Finding>, ignored: &Ignored) -> Vec<Finding> {
     let counts = |finding: &Finding| {
         (finding.is_error() || finding.kind == Kind::Misuse)

@@ -33,7 +33,7 @@ pub fn list(
         let sizes = if is_unlike { ", whose sizes differ" } else { "" };
         add(true, &format!("the code of the programs that {runs} loaded as binaries{sizes}"));
     }
-    add(old.spans_cache, "queries, and how programs were made: they depend on the state of the kernel cache");
+    add(old.caches_differ, "queries, and how programs were made: they depend on the state of the kernel cache");
     add(
         old.addresses != new.addresses,
         "numbers that differ but look like addresses, in arguments that may hold pointers",

@@ -9,7 +9,7 @@ use crate::model::role::Role;
 use crate::walk::Step;
 
 #[derive(Default, Clone, Copy, PartialEq)]
-enum State {
+enum PollState {
     #[default]
     Working,
     /// It has asked for an event's status, and done no work since. The answer does not matter: a loop over several
@@ -20,32 +20,30 @@ enum State {
 }
 
 #[derive(Default)]
-pub struct Poller {
-    state: State,
+pub struct PollDetector {
+    state: PollState,
     /// How often each object has been retained while polling, and not yet released.
     retained: FxHashMap<u64, u64>,
     pub has_asked_for_events: bool,
 }
 
-impl Poller {
-    /// Whether the call is a poll, or one of the queries, flushes and passing references around it.
-    #[inline]
+impl PollDetector {
+    /// Whether the call is a poll, or one of the queries, flushes and temporary references around it.
     pub fn is_polling(&mut self, step: &Step) -> bool {
         if step.role == Role::QueriesEvent && step.at(1) == u64::from(CL_EVENT_COMMAND_EXECUTION_STATUS) {
-            (self.state, self.has_asked_for_events) = (State::AskingForEvents, true);
+            (self.state, self.has_asked_for_events) = (PollState::AskingForEvents, true);
             return true;
         }
         if step.role == Role::Makes && is_too_early(step) {
-            if self.state == State::Working {
-                self.state = State::Retrying(step.site.number);
+            if self.state == PollState::Working {
+                self.state = PollState::Retrying(step.site.number);
             }
             return true;
         }
-        self.state != State::Working && self.goes_on(step)
+        self.state != PollState::Working && self.continues_polling(step)
     }
 
-    #[inline(never)]
-    fn goes_on(&mut self, step: &Step) -> bool {
+    fn continues_polling(&mut self, step: &Step) -> bool {
         let name = step.function().name;
         match step.role {
             Role::Retains => {
@@ -56,13 +54,14 @@ impl Poller {
                 let count = self.retained.get_mut(&step.at(0)).filter(|count| **count > 0);
                 count.map(|count| *count -= 1).is_some()
             }
-            _ if self.state != State::Retrying(step.site.number)
+            _ if self.state != PollState::Retrying(step.site.number)
                 && (name == "clFlush" || name.starts_with("clGet")) =>
             {
                 true
             }
             _ => {
-                (self.state, self.retained) = Default::default();
+                self.state = PollState::Working;
+                self.retained.clear();
                 false
             }
         }
@@ -70,7 +69,6 @@ impl Poller {
 }
 
 /// Whether the call asks for a command's times or a build's status before these are there.
-#[inline]
 fn is_too_early(step: &Step) -> bool {
     step.outcome().status == CL_PROFILING_INFO_NOT_AVAILABLE
         || step.at(2) == u64::from(CL_PROGRAM_BUILD_STATUS)

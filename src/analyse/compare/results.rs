@@ -14,7 +14,7 @@ use crate::units::{Text, listed};
 use crate::walk::Step;
 
 /// What `--hash-buffers` found after one launch.
-pub struct Output {
+pub struct LaunchHashes {
     /// Counts its kernel's launches from 1, hashed or not.
     pub nth: u64,
     pub thread: usize,
@@ -25,15 +25,15 @@ pub struct Output {
 
 /// Those of one kernel.
 #[derive(Default)]
-pub struct Outputs {
-    pub launches: Vec<Output>,
+pub struct KernelHashes {
+    pub launches: Vec<LaunchHashes>,
     /// The names of its parameters, if the run knows them.
     pub names: Vec<Text>,
-    /// The places of its launches, by site and stack.
+    /// The source lines of its launches, by site and stack.
     pub locations: FxHashMap<(u32, u32), Location>,
 }
 
-impl Outputs {
+impl KernelHashes {
     /// Takes in the note that follows a launch.
     pub fn add(&mut self, note: &Step, nth: u64, origin: Origin) {
         if self.names.is_empty() {
@@ -41,7 +41,7 @@ impl Outputs {
             self.names = parameters.into_iter().flatten().map(|parameter| parameter.name.clone()).collect();
         }
         let hashes = note.bytes("hashes").unwrap_or_default().chunks_exact(8).map(word).collect();
-        self.launches.push(Output { nth, thread: note.thread.number, origin, hashes });
+        self.launches.push(LaunchHashes { nth, thread: note.thread.number, origin, hashes });
     }
 
     fn has_one_thread(&self) -> bool {
@@ -64,7 +64,7 @@ pub struct Launches {
 
 /// The counts, and a sentence on the first launch of B whose results differ.
 pub fn compare(a: &Behaviour, b: &Behaviour, ignored: &Ignored) -> (Launches, Option<Text>) {
-    let (mut counts, mut first, nothing) = (Launches::default(), None, Outputs::default());
+    let (mut counts, mut first, nothing) = (Launches::default(), None, KernelHashes::default());
     let kernels: BTreeMap<_, _> = a.kernels.iter().chain(&b.kernels).collect();
     for name in kernels.into_keys() {
         let [old, new] = [a, b].map(|run| run.kernels.get(name));
@@ -108,19 +108,19 @@ pub fn compare(a: &Behaviour, b: &Behaviour, ignored: &Ignored) -> (Launches, Op
     (counts, first.map(|(_, text)| text.into()))
 }
 
-/// Pairs the launches of one kernel by their numbers. Where several threads launch it, the numbers are chance, so
+/// Pairs the launches of one kernel by their numbers. Where several threads launch it, scheduling decides the numbers, so
 /// launches with equal results are paired first. The rest are paired only if no launch lacks its hashes.
 fn pair<'a>(
-    old: &'a Outputs,
-    new: &'a Outputs,
+    old: &'a KernelHashes,
+    new: &'a KernelHashes,
     is_complete: bool,
     counts_in: impl Fn(usize) -> bool,
-) -> Vec<(&'a Output, &'a Output)> {
+) -> Vec<(&'a LaunchHashes, &'a LaunchHashes)> {
     if old.has_one_thread() && new.has_one_thread() {
         let by_number: FxHashMap<_, _> = old.launches.iter().map(|output| (output.nth, output)).collect();
         return new.launches.iter().filter_map(|output| Some((*by_number.get(&output.nth)?, output))).collect();
     }
-    let key = |output: &Output| -> Vec<u64> {
+    let key = |output: &LaunchHashes| -> Vec<u64> {
         output.hashes.iter().enumerate().filter(|(index, _)| counts_in(*index)).map(|(_, hash)| *hash).collect()
     };
     let mut waiting: FxHashMap<_, Vec<_>> = FxHashMap::default();

@@ -9,8 +9,8 @@ use cltrace_schema::format::calls::Cell;
 use cltrace_schema::{names, properties};
 use rustc_hash::{FxHashMap, FxHasher};
 
-use super::bytes::{Format, Formats, clear_incidental, looks_like_address};
-use super::code::{Codes, portable_options};
+use super::bytes::{ArgumentFormat, ArgumentFormats, clear_incidental, looks_like_address};
+use super::code::{CodeHashes, portable_options};
 use super::identity::{Identities, Identity};
 use super::{Ignored, bytes};
 use crate::model::memory::Image;
@@ -18,8 +18,8 @@ use crate::model::objects::Object;
 use crate::model::role::Role;
 use crate::walk::Step;
 
-/// The room for an answer and the pieces of a source follow from the lengths of paths and names. A file descriptor's
-/// number is chance.
+/// Parameters that are not compared. The space for an answer and the pieces of a source depend on the lengths of paths
+/// and names, and a file descriptor's number varies between runs.
 const INCIDENTAL: [&str; 6] = ["param_value_size", "num_entries", "count", "lengths", "length", "fd"];
 
 /// How a parameter is compared.
@@ -76,20 +76,19 @@ impl Part {
 
 /// The parameters of one function that count, each with its index.
 #[derive(Default)]
-pub struct Recipe {
+pub struct ComparedParams {
     pub parts: Vec<(usize, Part)>,
 }
 
-impl Recipe {
-    pub fn new(function: &Function, ignored: &Ignored) -> Recipe {
+impl ComparedParams {
+    pub fn new(function: &Function, ignored: &Ignored) -> ComparedParams {
         let parts = function.params.iter().enumerate().filter_map(|(index, param)| Some((index, Part::of(param)?)));
-        Recipe { parts: parts.filter(|(index, _)| !ignored.has(function.params[*index].name)).collect() }
+        ComparedParams { parts: parts.filter(|(index, _)| !ignored.has(function.params[*index].name)).collect() }
     }
 }
 
 /// Spreads a hash over all its bits, so that sums and halves of it are good hashes too.
-#[inline]
-pub fn mixed(hash: u64) -> u64 {
+pub fn mix(hash: u64) -> u64 {
     let spread = (hash ^ hash >> 32).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     (spread ^ spread >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9)
 }
@@ -108,84 +107,80 @@ pub struct Signature {
 
 /// What the signatures of one run share.
 #[derive(Default)]
-pub struct Signer {
+pub struct SignatureContext {
     pub ignored: Ignored,
-    pub minds_sources: bool,
-    pub minds_devices: bool,
+    pub compares_sources: bool,
+    pub compares_devices: bool,
     /// The other run's, for kernels that this run loads from binaries.
-    pub borrowed_formats: Formats,
+    pub borrowed_formats: ArgumentFormats,
     /// Of the arguments that would be read differently without their layout.
-    pub formats: Formats,
+    pub formats: ArgumentFormats,
     /// A sum of the numbers that were taken for addresses of host memory.
     pub addresses: u64,
-    pub codes: Codes,
+    pub code_hashes: CodeHashes,
     /// By the hash of the kernel's name and the argument's index.
     pub ignored_arguments: FxHashMap<(u64, usize), bool>,
     pub scratch: Vec<u8>,
 }
 
-/// One call on its way to a [`Signature`].
-struct Signing<'a> {
+/// Makes the [`Signature`] of one call.
+struct SignatureBuilder<'a> {
     step: &'a Step<'a>,
     identities: &'a Identities,
-    signer: &'a mut Signer,
+    context: &'a mut SignatureContext,
     signature: Signature,
     /// The objects that have been added so far.
     position: u64,
 }
 
-impl Signer {
-    #[inline]
-    pub fn sign(&mut self, step: &Step, shape: u32, recipe: &Recipe, identities: &Identities) -> Signature {
-        let mut signing = Signing { step, identities, signer: self, signature: Signature::default(), position: 0 };
-        signing.number(u64::from(shape) << 32 | u64::from(step.status().unwrap_or(i32::MAX) as u32));
-        for &(index, part) in &recipe.parts {
+impl SignatureContext {
+    pub fn sign(&mut self, step: &Step, shape: u32, params: &ComparedParams, identities: &Identities) -> Signature {
+        let mut builder =
+            SignatureBuilder { step, identities, context: self, signature: Signature::default(), position: 0 };
+        builder.number(u64::from(shape) << 32 | u64::from(step.status().unwrap_or(i32::MAX) as u32));
+        for &(index, part) in &params.parts {
             match (part, step.args[index]) {
-                (Part::Number, number) | (_, number @ 0) if part != Part::Options => signing.number(number),
-                (Part::Handle, address) => signing.handle(address),
-                (Part::Presence, _) => signing.number(1),
-                (Part::KernelArgument, _) => signing.kernel_argument(index),
-                _ => signing.pointer_part(index, part),
+                (Part::Number, number) | (_, number @ 0) if part != Part::Options => builder.number(number),
+                (Part::Handle, address) => builder.handle(address),
+                (Part::Presence, _) => builder.number(1),
+                (Part::KernelArgument, _) => builder.kernel_argument(index),
+                _ => builder.pointer_part(index, part),
             }
         }
         if step.role == Role::Builds {
-            signing.included_files();
+            builder.included_files();
         }
-        signing.signature
+        builder.signature
     }
 }
 
-impl<'a> Signing<'a> {
-    #[inline]
+impl<'a> SignatureBuilder<'a> {
     fn number(&mut self, number: u64) {
         self.signature.values.write_u64(number);
     }
 
     /// The objects at one position count in any order.
-    #[inline]
     fn ordinal(&mut self, identity: Identity) {
-        let hash = mixed(mixed(self.position << 32 | u64::from(identity.ordinal)) ^ u64::from(identity.class));
+        let hash = mix(mix(self.position << 32 | u64::from(identity.ordinal)) ^ u64::from(identity.class));
         self.signature.objects = self.signature.objects.wrapping_add(hash);
         if identity.maker() == Some(self.step.thread.number as u32) {
             self.signature.own_objects = self.signature.own_objects.wrapping_add(hash);
         }
     }
 
-    #[inline]
     fn add(&mut self, identity: Identity) {
         self.position += 1;
         self.number(identity.class.into());
         self.ordinal(identity);
     }
 
-    #[inline]
     fn identity(&mut self, address: u64) -> Identity {
         let Some(object) = self.step.model.objects.get(address) else {
             return Identity::foreign((address != 0).into(), 0);
         };
         let identity = self.identities.of_object(address, object);
         match object.id.kind.family() {
-            Kind::Device | Kind::Platform if !self.signer.minds_devices => return Identity::default(),
+            Kind::Device | Kind::Platform if !self.context.compares_devices => return Identity::default(),
             Kind::Mem | Kind::Event if identity.maker() != Some(self.step.thread.number as u32) => {
                 self.signature.supplier = identity.maker()
             }
@@ -194,7 +189,6 @@ impl<'a> Signing<'a> {
         identity
     }
 
-    #[inline]
     fn handle(&mut self, address: u64) {
         let identity = self.identity(address);
         self.add(identity);
@@ -212,7 +206,6 @@ impl<'a> Signing<'a> {
         }
     }
 
-    #[inline]
     fn bytes(&self, index: usize) -> &'a [u8] {
         if let Cell::Bytes(bytes) = self.step.call.cell(index) { bytes } else { &[] }
     }
@@ -229,7 +222,7 @@ impl<'a> Signing<'a> {
                 let mut classes = 0u64;
                 for address in words {
                     let identity = self.identity(address);
-                    classes = classes.wrapping_add(mixed(identity.class.into()));
+                    classes = classes.wrapping_add(mix(identity.class.into()));
                     self.ordinal(identity);
                 }
                 self.number(classes);
@@ -256,7 +249,7 @@ impl<'a> Signing<'a> {
             Part::Properties => self.properties(param),
             Part::Code => {
                 let program = step.model.objects.created(step.program()).and_then(Object::program);
-                program.map(|program| self.signer.codes.of(program)).hash(&mut self.signature.values);
+                program.map(|program| self.context.code_hashes.of(program)).hash(&mut self.signature.values);
             }
             _ => match step.cell(index) {
                 Cell::Blob { key, .. } => self.number(key),
@@ -287,19 +280,18 @@ impl<'a> Signing<'a> {
 
     fn included_files(&mut self) {
         let program = self.step.model.objects.created(self.step.program()).and_then(Object::program);
-        if let Some(program) = program.filter(|_| self.signer.minds_sources) {
-            let hash = self.signer.codes.of_includes(program);
+        if let Some(program) = program.filter(|_| self.context.compares_sources) {
+            let hash = self.context.code_hashes.of_includes(program);
             self.number(hash);
         }
     }
 
-    #[inline]
     fn kernel_argument(&mut self, index: usize) {
         let (step, bytes, argument) = (self.step, self.bytes(index), self.step.at(1) as usize);
         let Some(kernel) = step.model.kernel_of(step).map(|kernel| &kernel.entry) else {
             return self.value(bytes, None);
         };
-        let Signer { ignored, ignored_arguments, borrowed_formats, formats, .. } = &mut *self.signer;
+        let SignatureContext { ignored, ignored_arguments, borrowed_formats, formats, .. } = &mut *self.context;
         let is_named = || kernel.parameter(argument).is_some_and(|parameter| ignored.has(&parameter.name));
         if !ignored.is_empty() && *ignored_arguments.entry((kernel.hash, argument)).or_insert_with(is_named) {
             return;
@@ -317,26 +309,25 @@ impl<'a> Signing<'a> {
         self.value(bytes, format.as_ref());
     }
 
-    #[inline]
-    fn value(&mut self, bytes: &[u8], format: Option<&Format>) {
+    fn value(&mut self, bytes: &[u8], format: Option<&ArgumentFormat>) {
         if bytes.len() < 8 && format.is_none_or(|format| format.padding.is_empty()) {
             return self.signature.values.write(bytes);
         }
-        let (model, mut steady) = (self.step.model, std::mem::take(&mut self.signer.scratch));
-        steady.clear();
-        steady.extend(bytes);
-        clear_incidental(&mut steady, format, model, |address| {
+        let (model, mut stable) = (self.step.model, std::mem::take(&mut self.context.scratch));
+        stable.clear();
+        stable.extend(bytes);
+        clear_incidental(&mut stable, format, model, |address| {
             if model.allocation_at(address).is_some() {
                 self.pointer(address, false);
             } else if model.objects.get(address).is_some() {
                 self.handle(address);
             } else {
                 self.number(1);
-                self.signer.addresses = self.signer.addresses.wrapping_add(mixed(address));
+                self.context.addresses = self.context.addresses.wrapping_add(mix(address));
             }
         });
-        self.signature.values.write(&steady);
-        self.signer.scratch = steady;
+        self.signature.values.write(&stable);
+        self.context.scratch = stable;
     }
 }
 

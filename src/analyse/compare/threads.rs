@@ -1,36 +1,36 @@
-//! Decides whether two runs made the same calls, when which thread makes a call can be chance.
+//! Decides whether two runs made the same calls, given that scheduling can decide which thread makes a call.
 //!
-//! Every call counts, with its values. Its place in its thread, and which of several like objects it is given, count
-//! unless the thread takes its work from others as it comes.
+//! Every call counts, with its values. Its position in its thread, and which of several similar objects it is given,
+//! count too, unless the thread shares a work queue with others or collects their results.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::align::{Row, align, surplus};
-use super::sequence::{Class, Sequence, Sequences, Shape, VALUES};
-use super::signature::mixed;
+use super::sequence::{CallClass, CallShape, Sequence, Sequences, VALUES};
+use super::signature::mix;
 use crate::units::Nanos;
 
 const MAX_THREADS_SHOWN: usize = 3;
 
-pub struct Comparison {
+pub struct ThreadComparison {
     pub are_alike: bool,
     /// For each pair of threads that differ.
     pub differences: Vec<Vec<Row>>,
-    /// How many threads have another order of calls, or other objects, which may be chance.
+    /// How many threads have another order of calls, or other objects, which may be due to scheduling.
     pub unproven_threads: usize,
 }
 
 /// Threads that have one of these in common may take their jobs from one list.
 #[derive(PartialEq, Eq, Hash)]
-enum Work {
-    Shape(Shape),
+enum WorkKind {
+    Shape(CallShape),
     Site(usize),
 }
 
 #[derive(Clone, Copy)]
-struct Thread<'a> {
+struct ThreadSummary<'a> {
     sequence: &'a Sequence,
     /// Hashes of its calls in order: of all that is known of them, of their values, and of their shapes.
     exact: u64,
@@ -48,15 +48,15 @@ struct Thread<'a> {
     agrees_on_values: bool,
 }
 
-impl<'a> Thread<'a> {
-    fn new(sequence: &'a Sequence) -> Thread<'a> {
+impl<'a> ThreadSummary<'a> {
+    fn new(sequence: &'a Sequence) -> ThreadSummary<'a> {
         let [mut exact, mut values, mut shapes, mut value_set, mut shape_set] = [0u64; 5];
         for (shape, hash) in sequence.shapes.iter().zip(&sequence.hashes) {
-            let (shape, value) = (mixed((*shape).into()), mixed(hash & VALUES));
-            (exact, values, shapes) = (mixed(exact) ^ hash, mixed(values) ^ value, mixed(shapes) ^ shape);
+            let (shape, value) = (mix((*shape).into()), mix(hash & VALUES));
+            (exact, values, shapes) = (mix(exact) ^ hash, mix(values) ^ value, mix(shapes) ^ shape);
             (value_set, shape_set) = (value_set.wrapping_add(value), shape_set.wrapping_add(shape));
         }
-        Thread {
+        ThreadSummary {
             sequence,
             exact,
             values,
@@ -76,12 +76,12 @@ impl<'a> Thread<'a> {
     }
 
     /// Its kernels and the places that launch them or, if it launches none, its functions.
-    fn kinds_of_work(&self) -> impl Iterator<Item = Work> + use<'a> {
+    fn kinds_of_work(&self) -> impl Iterator<Item = WorkKind> + use<'a> {
         let sites = &self.sequence.launch_sites;
         let shapes =
-            self.sequence.shapes.iter().filter(|shape| sites.is_empty() || Class::of(**shape) == Class::Launch);
+            self.sequence.shapes.iter().filter(|shape| sites.is_empty() || CallClass::of(**shape) == CallClass::Launch);
         let shapes: FxHashSet<_> = shapes.copied().collect();
-        shapes.into_iter().map(Work::Shape).chain(sites.iter().copied().map(Work::Site))
+        shapes.into_iter().map(WorkKind::Shape).chain(sites.iter().copied().map(WorkKind::Site))
     }
 
     /// Nothing but its own code decides the order of its calls.
@@ -90,8 +90,8 @@ impl<'a> Thread<'a> {
     }
 }
 
-/// A number for each process, which those share that ran at the same time.
-fn stages(threads: &[Thread]) -> FxHashMap<usize, usize> {
+/// A number for each process. Processes that overlap in time get the same one.
+fn stages(threads: &[ThreadSummary]) -> FxHashMap<usize, usize> {
     let mut spans = BTreeMap::new();
     for thread in threads {
         let (first, last) = spans.entry(thread.sequence.process).or_insert(thread.span());
@@ -107,8 +107,8 @@ fn stages(threads: &[Thread]) -> FxHashMap<usize, usize> {
     in_order.into_iter().map(number).collect()
 }
 
-fn classify(sequences: &[Sequence]) -> Vec<Thread<'_>> {
-    let mut threads: Vec<_> = sequences.iter().filter(|own| !own.shapes.is_empty()).map(Thread::new).collect();
+fn classify(sequences: &[Sequence]) -> Vec<ThreadSummary<'_>> {
+    let mut threads: Vec<_> = sequences.iter().filter(|own| !own.shapes.is_empty()).map(ThreadSummary::new).collect();
     if threads.len() < 2 {
         return threads;
     }
@@ -122,7 +122,7 @@ fn classify(sequences: &[Sequence]) -> Vec<Thread<'_>> {
         }
     }
     let pools = threads.iter().filter(|thread| thread.is_pooled && !thread.sequence.may_run_callbacks);
-    let busy = pools.map(Thread::span).reduce(|all, span| (all.0.min(span.0), all.1.max(span.1)));
+    let busy = pools.map(ThreadSummary::span).reduce(|all, span| (all.0.min(span.0), all.1.max(span.1)));
     let mut peers: FxHashMap<u64, (usize, FxHashSet<u64>, FxHashSet<u64>)> = FxHashMap::default();
     for thread in &threads {
         let (count, shapes, values) = peers.entry(thread.shape_set).or_default();
@@ -143,13 +143,13 @@ fn classify(sequences: &[Sequence]) -> Vec<Thread<'_>> {
 
 /// The threads of both runs that have no partner yet.
 struct Unpaired<'a> {
-    a: Vec<Thread<'a>>,
-    b: Vec<Thread<'a>>,
+    a: Vec<ThreadSummary<'a>>,
+    b: Vec<ThreadSummary<'a>>,
 }
 
 impl<'a> Unpaired<'a> {
     /// Takes out pairs with equal keys.
-    fn pair(&mut self, key: impl Fn(&Thread) -> Option<u64>) -> Vec<(Thread<'a>, Thread<'a>)> {
+    fn pair(&mut self, key: impl Fn(&ThreadSummary) -> Option<u64>) -> Vec<(ThreadSummary<'a>, ThreadSummary<'a>)> {
         let mut waiting: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for (index, thread) in self.b.iter().enumerate().rev() {
             waiting.entry(key(thread)).or_default().push(index);
@@ -167,8 +167,8 @@ impl<'a> Unpaired<'a> {
         pairs
     }
 
-    /// For runs with the same calls: the pairs whose order or objects differ, where that is no chance.
-    fn reordered(&mut self) -> Vec<(Thread<'a>, Thread<'a>)> {
+    /// For runs with the same calls: the pairs whose order or objects differ, where scheduling cannot be the cause.
+    fn reordered(&mut self) -> Vec<(ThreadSummary<'a>, ThreadSummary<'a>)> {
         let mut proven = self.pair(|thread| thread.is_independent().then_some(thread.value_set));
         // These differ only in objects from other threads, as two workers do that have swapped their queues.
         self.pair(|thread| Some(thread.values ^ thread.sequence.own_objects));
@@ -184,26 +184,26 @@ impl<'a> Unpaired<'a> {
     }
 }
 
-/// `unordered` holds the calls that were taken out of each run's threads, since their places are chance.
-pub fn compare(a: &Sequences, b: &Sequences, unordered: [&[Sequence]; 2]) -> Comparison {
+/// `unordered` holds the calls that were taken out of each run's threads, since scheduling decides their order.
+pub fn compare(a: &Sequences, b: &Sequences, unordered: [&[Sequence]; 2]) -> ThreadComparison {
     let mut unpaired = Unpaired { a: classify(&a.threads), b: classify(&b.threads) };
     unpaired.pair(|thread| Some(thread.exact));
-    let sum = |threads: &[Thread], others: &[Sequence]| {
-        let others = others.iter().flat_map(|other| &other.hashes).map(|hash| mixed(hash & VALUES));
+    let sum = |threads: &[ThreadSummary], others: &[Sequence]| {
+        let others = others.iter().flat_map(|other| &other.hashes).map(|hash| mix(hash & VALUES));
         threads.iter().map(|thread| thread.value_set).chain(others).fold(0, u64::wrapping_add)
     };
     // After one more object, all later ones of its class would seem to differ.
-    let mask = if a.census == b.census { u64::MAX } else { VALUES };
-    let show = |pairs: &[(Thread, Thread)]| -> Vec<_> {
+    let mask = if a.objects_hash == b.objects_hash { u64::MAX } else { VALUES };
+    let show = |pairs: &[(ThreadSummary, ThreadSummary)]| -> Vec<_> {
         pairs.iter().take(MAX_THREADS_SHOWN).map(|(a, b)| align(a.sequence, b.sequence, mask)).collect()
     };
     if sum(&unpaired.a, unordered[0]) == sum(&unpaired.b, unordered[1]) {
         let (unequal, proven) = (unpaired.a.len().max(unpaired.b.len()), unpaired.reordered());
         let unproven_threads = unequal - proven.len();
-        return Comparison { are_alike: proven.is_empty(), differences: show(&proven), unproven_threads };
+        return ThreadComparison { are_alike: proven.is_empty(), differences: show(&proven), unproven_threads };
     }
 
-    let first_shape = |thread: &Thread| thread.sequence.shapes.first().map(|shape| u64::from(*shape));
+    let first_shape = |thread: &ThreadSummary| thread.sequence.shapes.first().map(|shape| u64::from(*shape));
     let mut pairs = unpaired.pair(|thread| first_shape(thread).filter(|_| thread.is_independent()));
     pairs.extend(unpaired.pair(|thread| thread.is_independent().then_some(0)));
     let mut differences = show(&pairs);
@@ -215,5 +215,5 @@ pub fn compare(a: &Sequences, b: &Sequences, unordered: [&[Sequence]; 2]) -> Com
         .map(|(threads, others)| threads.iter().map(|thread| thread.sequence).chain(others).collect::<Vec<_>>());
     differences.push(surplus(&rest_of_a, &rest_of_b));
     differences.retain(|rows| !rows.is_empty());
-    Comparison { are_alike: false, differences, unproven_threads: 0 }
+    ThreadComparison { are_alike: false, differences, unproven_threads: 0 }
 }

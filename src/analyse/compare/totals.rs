@@ -23,7 +23,7 @@ pub struct Change {
 fn totals(run: &Behaviour, other: &Behaviour) -> BTreeMap<(u8, String), (Tally, bool)> {
     let mut all = BTreeMap::new();
     let mut add = |order, label: String, tally: Tally, is_bytes| _ = all.insert((order, label), (tally, is_bytes));
-    let of_places = |sites: Vec<(Option<&Location>, u64)>| Tally {
+    let of_sites = |sites: Vec<(Option<&Location>, u64)>| Tally {
         amount: sites.iter().map(|(_, amount)| amount).sum(),
         sites: sites.into_iter().filter_map(|(site, amount)| Some((site?.clone(), amount))).collect(),
     };
@@ -39,7 +39,7 @@ fn totals(run: &Behaviour, other: &Behaviour) -> BTreeMap<(u8, String), (Tally, 
         add(
             0,
             format!("places that fail: {label}"),
-            of_places(findings.iter().map(|finding| (finding.backtrace.first(), 1)).collect()),
+            of_sites(findings.iter().map(|finding| (finding.backtrace.first(), 1)).collect()),
             false,
         );
     }
@@ -47,13 +47,13 @@ fn totals(run: &Behaviour, other: &Behaviour) -> BTreeMap<(u8, String), (Tally, 
         add(
             1,
             format!("leaked: {label}"),
-            of_places(leaks.iter().map(|leak| (leak.backtrace.first(), leak.count)).collect()),
+            of_sites(leaks.iter().map(|leak| (leak.backtrace.first(), leak.count)).collect()),
             false,
         );
     }
     for (name, kernel) in &run.kernels {
         add(2, format!("launches of {name}"), kernel.launches.clone(), false);
-        // Of more sizes, which ones were kept can be chance. The calls are still compared.
+        // Of more sizes, which ones were kept can depend on scheduling. The calls are still compared.
         let has_all = |run: &Behaviour| run.kernels.get(name).is_none_or(|kernel| kernel.sizes.len() < MAX_SIZES);
         let sizes = kernel.sizes.iter().filter(|(range, _)| **range != Default::default());
         let sizes = sizes.filter(|_| has_all(run) && has_all(other));
@@ -73,11 +73,11 @@ fn totals(run: &Behaviour, other: &Behaviour) -> BTreeMap<(u8, String), (Tally, 
     if [run, other].iter().all(|run| run.sequences.threads.len() <= 1 && !run.has_callbacks) {
         add(5, "peak memory".to_owned(), run.peak_memory.clone(), true);
     }
-    let is_timed = |name: &str| {
+    let depends_on_timing = |name: &str| {
         (run.releases_in_callbacks || other.releases_in_callbacks)
             && (name.starts_with("clRelease") || name.contains("Free") && !name.starts_with("clEnqueue"))
     };
-    for (name, tally) in run.calls.iter().filter(|(name, _)| !is_timed(name)) {
+    for (name, tally) in run.calls.iter().filter(|(name, _)| !depends_on_timing(name)) {
         add(6, format!("calls of {name}"), tally.clone(), false);
     }
     all
@@ -99,7 +99,7 @@ pub fn changed(a: &Behaviour, b: &Behaviour, ignored: &Ignored) -> Vec<Change> {
             unmatched
                 .iter()
                 .position(|other| *other == (&site.function, amount))
-                .map(|place| unmatched.remove(place))
+                .map(|index| unmatched.remove(index))
                 .is_none()
         };
         let site = more
@@ -121,7 +121,7 @@ pub fn changed(a: &Behaviour, b: &Behaviour, ignored: &Ignored) -> Vec<Change> {
 }
 
 /// What counts of an ending. `None` where it is not known, which is a gap. Whether a pool's worker exits before its
-/// parent ends it is chance.
+/// parent ends it depends on timing.
 fn outcome(end: End) -> Option<End> {
     match end {
         End::Running | End::Unknown => None,

@@ -70,13 +70,14 @@ impl<'a> LastState<'a> {
     }
 
     /// Adds what became of a call in flight. `others` are the findings so far.
-    pub fn explain_call(&self, draft: &mut Draft, awaited: Option<&Awaited>, others: &[Draft]) {
+    pub fn explain_call(&self, draft: &mut Draft, others: &[Draft]) {
+        let awaited = draft.awaited.take();
         let fate = *draft.fate.insert(if self.is_intact { self.fate(awaited.is_some()) } else { Fate::Unrecorded });
         // After a filter's end, the model has not seen what may have ended the wait.
         if fate == Fate::Unrecorded || self.last_calls.is_empty() {
             return;
         }
-        let awaited = awaited.filter(|_| fate != Fate::Crash);
+        let awaited = awaited.as_ref().filter(|_| fate != Fate::Crash);
         draft.causes.extend(awaited.filter(|_| self.is_whole).and_then(|awaited| awaited.user_event(self.model)));
         if !draft.causes.is_empty() {
             return;

@@ -1,12 +1,12 @@
 //! One thing that went wrong, as plain data.
 
-use std::collections::BTreeSet;
-
 use cltrace_schema::names::status_name;
 use serde::Serialize;
 
+use super::rules::probes::Probe;
 use super::rules::resources::Notes;
 use super::rules::{BuildLog, Cause, catalogue};
+use super::waits::Awaited;
 use crate::model::value::Arguments;
 use crate::read::Origin;
 use crate::read::symbols::Location;
@@ -70,7 +70,7 @@ pub struct Finding {
     /// The kernel, the query or the polled event that it is about.
     pub subject: Option<Text>,
     pub is_injected: bool,
-    /// It holds the failures past a limit, whose causes may differ.
+    /// It counts the failures past the limit of those that are examined. Their causes may differ.
     pub is_unexamined: bool,
     pub count: u64,
     /// The rest describes the first of them.
@@ -78,7 +78,7 @@ pub struct Finding {
     pub pid: u32,
     pub tid: u32,
     pub start_ns: Nanos,
-    #[serde(serialize_with = "crate::present::value::serialize_fields")]
+    #[serde(serialize_with = "crate::model::value::serialize_fields")]
     pub args: Arguments,
     /// The rules that recorded values prove to be broken.
     pub causes: Vec<Explanation>,
@@ -86,7 +86,7 @@ pub struct Finding {
     pub possible_causes: Vec<&'static str>,
     pub notes: Vec<Note>,
     pub builds: Vec<BuildLog>,
-    /// The place among the findings of the one that led to this one.
+    /// The index among the findings of the one that led to this one.
     pub follows: Option<usize>,
     pub backtrace: Vec<Location>,
 }
@@ -101,11 +101,11 @@ pub struct Explanation {
 pub struct Note {
     pub text: Text,
     /// The call that the text leads up to.
-    pub call: Option<Place>,
+    pub call: Option<RelatedCall>,
 }
 
 #[derive(Serialize, Clone)]
-pub struct Place {
+pub struct RelatedCall {
     pub name: &'static str,
     pub site: Location,
     pub start_ns: Nanos,
@@ -122,7 +122,7 @@ impl Finding {
     }
 }
 
-/// A finding whose places are not looked up yet.
+/// A finding whose source lines are not looked up yet.
 #[derive(Clone)]
 pub struct Draft {
     pub kind: Kind,
@@ -143,28 +143,9 @@ pub struct Draft {
     pub causes: Vec<Cause>,
     pub notes: Notes,
     pub builds: Vec<BuildLog>,
-}
-
-#[derive(PartialEq, Eq, Hash)]
-pub struct Likeness {
-    kind: Kind,
-    status: Option<i32>,
-    subject: Option<Text>,
-    rules: Vec<usize>,
-    is_injected: bool,
-    is_unexamined: bool,
-    compiler_errors: BTreeSet<String>,
-}
-
-/// The errors of a build, without what differs between two tries: the names of temporary files, and numbers.
-fn compiler_errors(build: &BuildLog) -> BTreeSet<String> {
-    let plain = |message: &str| {
-        let is_kept = |word: &&str| !word.contains('/') && !word.starts_with(|first: char| first.is_ascii_digit());
-        message.split([' ', '(', ')']).filter(is_kept).collect()
-    };
-    let errors: BTreeSet<_> =
-        build.diagnostics.iter().filter(|diagnostic| diagnostic.is_error).map(|error| plain(&error.message)).collect();
-    if errors.is_empty() { build.log.lines().map(plain).collect() } else { errors }
+    pub probe: Option<Probe>,
+    /// For a call in flight, what it waits for.
+    pub awaited: Option<Awaited>,
 }
 
 impl Draft {
@@ -187,19 +168,8 @@ impl Draft {
             causes: Vec::new(),
             notes: Notes::new(),
             builds: Vec::new(),
-        }
-    }
-
-    /// What findings must share to be one, besides their place.
-    pub fn likeness(&self) -> Likeness {
-        Likeness {
-            kind: self.kind,
-            status: self.status,
-            subject: self.subject.clone(),
-            rules: self.rules.clone(),
-            is_injected: self.is_injected,
-            is_unexamined: self.is_unexamined,
-            compiler_errors: self.builds.first().map(compiler_errors).unwrap_or_default(),
+            probe: None,
+            awaited: None,
         }
     }
 
@@ -212,19 +182,19 @@ impl Draft {
         };
         let who = if is_only_one { "the program".into() } else { process.label() };
         let function = walked.catalog.site(self.origin).function;
-        let has_place = !matches!(self.kind, Kind::Crash | Kind::Stopped | Kind::Message);
+        let is_about_a_call = !matches!(self.kind, Kind::Crash | Kind::Stopped | Kind::Message);
         let status_name = self.status.and_then(status_name);
         let possible = status_name.and_then(catalogue::entry).filter(|_| self.causes.is_empty() && !self.is_injected);
-        let place = |origin: Origin| Place {
+        let related = |origin: Origin| RelatedCall {
             name: walked.catalog.site(origin).function.name,
-            site: walked.backtrace(origin).swap_remove(0),
+            site: walked.call_site(origin),
             start_ns: origin.time,
         };
         let notes = self.causes.iter().flat_map(|cause| &cause.notes).chain(&self.notes);
         Finding {
             is_probe: false,
             kind: self.kind,
-            name: if has_place { function.name } else { "" },
+            name: if is_about_a_call { function.name } else { "" },
             status: self.status,
             status_name,
             fate: self.fate,
@@ -240,7 +210,7 @@ impl Draft {
             tid: walked.catalog.threads[self.thread].tid,
             start_ns: self.origin.time,
             args: self.args,
-            notes: notes.map(|(text, origin)| Note { text: text.into(), call: origin.map(place) }).collect(),
+            notes: notes.map(|(text, origin)| Note { text: text.into(), call: origin.map(related) }).collect(),
             causes: self
                 .causes
                 .iter()
@@ -249,7 +219,7 @@ impl Draft {
             possible_causes: possible.map(|entry| entry.causes_in(function.name)).unwrap_or_default(),
             builds: self.builds,
             follows: None,
-            backtrace: if has_place { walked.backtrace(self.origin) } else { Vec::new() },
+            backtrace: if is_about_a_call { walked.backtrace(self.origin) } else { Vec::new() },
         }
     }
 }

@@ -13,11 +13,11 @@ use crate::model::role::Role;
 use crate::units::{Nanos, Status};
 use crate::walk::Step;
 
-/// A driver that starts commands unasked has done so after this long.
-const PATIENCE: Nanos = Nanos(100_000_000);
+/// A driver that starts commands without a flush has done so after this long.
+const AUTO_FLUSH_TIME: Nanos = Nanos(100_000_000);
 const FLUSH_HELP: &str = "call clFlush after the enqueue: a driver need not start a command before that";
 
-#[derive(Default)]
+#[derive(Clone)]
 pub struct Awaited {
     queue: Option<u64>,
     events: Vec<Dependency>,
@@ -137,7 +137,7 @@ pub fn stuck_poll(poll: &Poll, model: &Model, is_whole: bool) -> Option<Cause> {
     let never_flushed = || {
         // With other commands before it, one of those may be what takes so long.
         let [command] = awaited.commands(model)[..] else { return None };
-        let is_stuck = poll.status == CL_QUEUED && poll.origin.time - poll.since >= PATIENCE;
+        let is_stuck = poll.status == CL_QUEUED && poll.origin.time - poll.since >= AUTO_FLUSH_TIME;
         (is_stuck && !model.backlog.is_flushed(command.id)).then(|| {
             cause!(0, "{event} belongs to {}, which is still CL_QUEUED and was never flushed", describe(command))
                 .help(FLUSH_HELP)

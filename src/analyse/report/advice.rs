@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::wall::Wall;
+use crate::analyse::FxIndexMap;
 use crate::analyse::histogram::Histogram;
 use crate::model::command::{Command, Launch};
-use crate::model::routine::Routine;
 use crate::read::Origin;
 use crate::read::symbols::Location;
 use crate::units::{Nanos, Text, counted};
@@ -48,54 +48,61 @@ pub struct Advice {
 }
 
 #[derive(Clone, Copy)]
-pub struct SuspectId(pub u32);
+pub struct CandidateId(pub u32);
 
-/// One habit at one call site.
-struct Suspect {
+/// One habit at one call site. It becomes advice if it costs enough.
+struct Candidate {
     habit: Habit,
     origin: Origin,
     subject: Text,
     /// The time that it cost on each occasion.
     costs: Histogram,
-    /// The reading of a meter when the current occasion began.
-    began_at: Nanos,
+    /// The total idle time when the current occasion began.
+    idle_at_start: Nanos,
 }
 
 #[derive(Default)]
-pub struct Suspects {
-    all: Routine<(Habit, u32, u64), Suspect>,
+pub struct Candidates {
+    all: FxIndexMap<(Habit, u32, u64), Candidate>,
 }
 
-impl Suspects {
+impl Candidates {
     /// `key` tells apart the subjects at one site, and `subject` describes this one.
-    #[inline]
-    pub fn find(&mut self, habit: Habit, origin: Origin, key: u64, subject: impl FnOnce() -> String) -> SuspectId {
-        let new =
-            || Suspect { habit, origin, subject: subject().into(), costs: Histogram::default(), began_at: Nanos(0) };
-        SuspectId(self.all.find_or_add((habit, origin.site, key), new) as u32)
+    pub fn find(&mut self, habit: Habit, origin: Origin, key: u64, subject: impl FnOnce() -> String) -> CandidateId {
+        let new = || Candidate {
+            habit,
+            origin,
+            subject: subject().into(),
+            costs: Histogram::default(),
+            idle_at_start: Nanos(0),
+        };
+        let entry = self.all.entry((habit, origin.site, key));
+        let id = CandidateId(entry.index() as u32);
+        entry.or_insert_with(new);
+        id
     }
 
-    #[inline]
-    pub fn charge(&mut self, id: SuspectId, cost: Nanos) {
+    pub fn charge(&mut self, id: CandidateId, cost: Nanos) {
         self.all[id.0 as usize].costs.add(cost);
     }
 
-    /// Charges what a meter has gained between an occasion's start and its end.
-    #[inline]
-    pub fn meter(&mut self, id: SuspectId, reading: Nanos, begins: bool) {
-        let began_at = std::mem::replace(&mut self.all[id.0 as usize].began_at, reading);
+    /// Is called at the start and the end of an occasion, and charges the idle time between the two.
+    pub fn track_idle(&mut self, id: CandidateId, total_idle: Nanos, begins: bool) {
+        let idle_at_start = std::mem::replace(&mut self.all[id.0 as usize].idle_at_start, total_idle);
         if !begins {
-            self.charge(id, reading - began_at);
+            self.charge(id, total_idle - idle_at_start);
         }
     }
 
     /// Charges a launch with the share of its time in which its shape left the device unused.
-    #[inline]
-    pub fn judge_launch(&mut self, command: &Command, launch: &Launch, kernel: usize, duration: Nanos) -> Option<()> {
-        let (device, entry, range) = (command.queue.device.as_ref()?, &launch.kernel.entry, launch.range);
-        let multiple = entry.on(device)?.preferred_multiple?.max(1);
-        let units = device.compute_units?;
-        let (items, local) = (range.global.items()?, range.local.items());
+    pub fn judge_launch(&mut self, command: &Command, launch: &Launch, kernel: usize, duration: Nanos) {
+        let Some(device) = &command.queue.device else { return };
+        let (entry, range) = (&launch.kernel.entry, launch.range);
+        let multiple = entry.on(device).and_then(|on_device| on_device.preferred_multiple);
+        let (Some(multiple), Some(units), Some(items)) = (multiple, device.compute_units, range.global.items()) else {
+            return;
+        };
+        let (multiple, local) = (multiple.max(1), range.local.items());
         let groups = items.div_ceil(local.unwrap_or(multiple).max(1));
         let unused = |used: u64, there: u64| Nanos((duration.0 as f64 * (1.0 - used as f64 / there as f64)) as u64);
         if groups < units {
@@ -118,20 +125,19 @@ impl Suspects {
                 )
             };
             let id = self.find(Habit::OddLocalSize, command.origin, kernel as u64, subject);
-            self.charge(id, unused(local, local.checked_next_multiple_of(multiple)?));
+            self.charge(id, unused(local, local.div_ceil(multiple).saturating_mul(multiple)));
         }
-        Some(())
     }
 
     /// The advice that matters, with the largest saving first. `busy` is the device's time at work.
     pub fn advise(self, walked: &Walked, wall: &Wall, busy: Nanos) -> Vec<Advice> {
         let mut merged = BTreeMap::new();
-        for suspect in self.all.into_values() {
-            let site = walked.catalog.site(suspect.origin);
-            let location = walked.backtrace(suspect.origin).swap_remove(0);
-            let key = (suspect.habit, site.function.name, location.source_line(), suspect.subject.clone());
-            let (_, _, costs) = merged.entry(key).or_insert((location, suspect.origin.time, Histogram::default()));
-            costs.merge(&suspect.costs);
+        for candidate in self.all.into_values() {
+            let site = walked.catalog.site(candidate.origin);
+            let location = walked.call_site(candidate.origin);
+            let key = (candidate.habit, site.function.name, location.source_line(), candidate.subject.clone());
+            let (_, _, costs) = merged.entry(key).or_insert((location, candidate.origin.time, Histogram::default()));
+            costs.merge(&candidate.costs);
         }
         let steady = wall.total_ns - wall.building_ns - wall.first_launch_ns;
         let advice =

@@ -41,7 +41,9 @@ pub struct Annotations {
 
 impl Annotations {
     pub fn observe(&mut self, note: &Step) {
-        self.ranges.observe(note).into_iter().for_each(|range| self.add(range));
+        if let Some(range) = self.ranges.observe(note) {
+            self.add(range);
+        }
         self.skipped_waits += u64::from(note.role == Role::Note(Note::WaitSkipped));
         let object = note.model.objects.get(note.at(0));
         let kernel =

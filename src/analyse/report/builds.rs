@@ -2,10 +2,11 @@
 
 use std::cmp::Reverse;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 
-use super::advice::{Habit, Suspects};
+use super::advice::{Candidates, Habit};
+use crate::analyse::FxIndexMap;
 use crate::model::objects::ObjectId;
 use crate::read::Origin;
 use crate::read::symbols::Location;
@@ -27,36 +28,31 @@ pub struct BuildRow {
 
 #[derive(Default)]
 pub struct Builds {
-    rows: Vec<(BuildRow, Origin)>,
-    numbers: FxHashMap<(&'static str, u64, Text), usize>,
+    /// By the function, a hash of the code, and the options.
+    rows: FxIndexMap<(&'static str, u64, Text), (BuildRow, Origin)>,
     /// Each row that has succeeded in a process, with the devices that it was for.
     done: FxHashSet<(usize, usize, Vec<u64>)>,
 }
 
 impl Builds {
-    pub fn add(&mut self, step: &Step, suspects: &mut Suspects) -> Option<()> {
-        let object = step.model.objects.created(step.program())?;
-        let (program, duration) = (object.program()?, step.duration()?);
+    pub fn add(&mut self, step: &Step, candidates: &mut Candidates) {
+        let Some(object) = step.model.objects.created(step.program()) else { return };
+        let (Some(program), Some(duration)) = (object.program(), step.duration()) else { return };
         let options = step.text("options").unwrap_or_default();
         let code = program.fingerprint().unwrap_or(program.made.time.0);
-        let number = *self.numbers.entry((step.function().name, code, options.clone())).or_insert_with(|| {
-            let (kernels, count, failures, total_ns, site) = Default::default();
-            self.rows.push((
-                BuildRow {
-                    program: program.id,
-                    kernels,
-                    options,
-                    count,
-                    failures,
-                    total_ns,
-                    start_ns: step.start,
-                    site,
-                },
-                step.origin(),
-            ));
-            self.rows.len() - 1
-        });
-        let row = &mut self.rows[number].0;
+        let entry = self.rows.entry((step.function().name, code, options.clone()));
+        let number = entry.index();
+        let new = BuildRow {
+            program: program.id,
+            kernels: Vec::new(),
+            options,
+            count: 0,
+            failures: 0,
+            total_ns: Nanos(0),
+            start_ns: step.start,
+            site: Location::default(),
+        };
+        let (row, _) = entry.or_insert((new, step.origin()));
         row.count += 1;
         row.failures += u64::from(step.failed());
         row.total_ns += duration;
@@ -70,15 +66,14 @@ impl Builds {
             let subject = || {
                 row.kernels.first().map_or(row.program.to_string(), |name| format!("the program of kernel \"{name}\""))
             };
-            let id = suspects.find(Habit::RepeatedBuild, step.origin(), number as u64, subject);
-            suspects.charge(id, duration);
+            let id = candidates.find(Habit::RepeatedBuild, step.origin(), number as u64, subject);
+            candidates.charge(id, duration);
         }
-        Some(())
     }
 
     pub fn rows(self, walked: &Walked) -> Vec<BuildRow> {
-        let locate = |(row, origin)| BuildRow { site: walked.backtrace(origin).swap_remove(0), ..row };
-        let mut rows: Vec<_> = self.rows.into_iter().map(locate).collect();
+        let locate = |(row, origin)| BuildRow { site: walked.call_site(origin), ..row };
+        let mut rows: Vec<_> = self.rows.into_values().map(locate).collect();
         rows.sort_by_key(|row| Reverse(row.total_ns));
         rows
     }

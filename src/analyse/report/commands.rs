@@ -4,12 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
-use zerocopy::IntoBytes;
 
+use crate::analyse::FxIndexMap;
 use crate::analyse::histogram::{Histogram, Spread};
 use crate::model::command::{Command, Direction, Launch, NdRange, Timing};
-use crate::model::routine::Routine;
 use crate::units::{Bytes, Nanos, Text};
 
 /// The largest transfer of each class of size. The last class has no limit.
@@ -66,34 +64,32 @@ pub struct TransferRow {
 }
 
 #[derive(Default)]
-struct Tally {
+struct TimeTotals {
     counts: Counts,
     durations: Histogram,
-    /// The first of each is always in a sample, and is often unlike the rest.
+    /// The start and the duration of the first command. A sample always has it, and it is often unlike the rest.
     first: Option<(Nanos, Option<Nanos>)>,
 }
 
 #[derive(Default)]
-struct KernelTally {
+struct KernelTotals {
     name: Text,
-    work_size: Option<NdRange>,
-    tally: Tally,
+    totals: TimeTotals,
     waits: Histogram,
     local: Option<u64>,
     private: Option<u64>,
 }
 
 #[derive(Default)]
-pub struct Tallies {
+pub struct CommandTotals {
     pub counts: Counts,
-    /// By a hash of the name and the work size.
-    kernels: Routine<u64, KernelTally>,
+    /// By a hash of the name, and by the work size if each has its own row.
+    kernels: FxIndexMap<(u64, Option<NdRange>), KernelTotals>,
     /// With all their bytes, and the bytes of those that were timed.
-    transfers: BTreeMap<(Direction, usize), (Tally, u64, u64)>,
+    transfers: BTreeMap<(Direction, usize), (TimeTotals, u64, u64)>,
 }
 
 impl Counts {
-    #[inline]
     pub fn add(&mut self, timing: &Timing) {
         self.total += 1;
         *match timing {
@@ -105,15 +101,16 @@ impl Counts {
     }
 }
 
-impl Tally {
-    #[inline]
+impl TimeTotals {
     fn add(&mut self, command: &Command) {
         let duration = command.times().map(|times| times.duration);
         self.counts.add(&command.timing);
         if self.first.is_none_or(|(start, _)| command.origin.time < start) {
             self.first = Some((command.origin.time, duration));
         }
-        duration.into_iter().for_each(|duration| self.durations.add(duration));
+        if let Some(duration) = duration {
+            self.durations.add(duration);
+        }
     }
 
     fn summary(&self) -> DeviceTime {
@@ -135,26 +132,17 @@ impl Tally {
     }
 }
 
-impl Tallies {
+impl CommandTotals {
     /// Returns a number that stands for the kernel's row.
-    #[inline]
     pub fn add_launch(&mut self, command: &Command, launch: &Launch, by_size: bool) -> usize {
         let entry = &launch.kernel.entry;
-        let work_size = by_size.then_some(launch.range);
-        let hash = work_size.map_or(entry.hash, |NdRange { global, local }| {
-            xxh3_64_with_seed([global.0, local.0].as_bytes(), entry.hash)
-        });
-        let number = self.kernels.find_or_add(hash, || KernelTally {
-            name: entry.name.clone(),
-            work_size,
-            ..KernelTally::default()
-        });
-        if let Some(upcoming) = self.kernels.upcoming() {
-            [&upcoming.tally.durations, &upcoming.waits].into_iter().for_each(Histogram::prefetch);
+        let slot = self.kernels.entry((entry.hash, by_size.then_some(launch.range)));
+        let number = slot.index();
+        let kernel = slot.or_insert_with(|| KernelTotals { name: entry.name.clone(), ..KernelTotals::default() });
+        kernel.totals.add(command);
+        if let Some(times) = command.times() {
+            kernel.waits.add(times.start - times.queued);
         }
-        let kernel = &mut self.kernels[number];
-        kernel.tally.add(command);
-        command.times().into_iter().for_each(|times| kernel.waits.add(times.start - times.queued));
         if let Some(on_device) = command.queue.device.as_ref().and_then(|device| entry.on(device)) {
             let passed =
                 entry.local_arguments(&launch.kernel.arguments).fold(0, |sum: u64, (_, size)| sum.saturating_add(size));
@@ -164,19 +152,19 @@ impl Tallies {
         number
     }
 
-    #[inline]
     pub fn add_transfer(&mut self, command: &Command, direction: Direction, bytes: u64) {
         let class = SIZE_CLASSES.partition_point(|limit| *limit < bytes);
-        let (tally, all, timed) = self.transfers.entry((direction, class)).or_default();
-        tally.add(command);
+        let (totals, all, timed) = self.transfers.entry((direction, class)).or_default();
+        totals.add(command);
         *all = all.saturating_add(bytes);
         *timed = timed.saturating_add(command.times().map_or(0, |_| bytes));
     }
 
     /// The most time first.
     pub fn kernel_rows(&self) -> Vec<KernelRow> {
-        let row = |KernelTally { name, work_size, tally, waits, local, private }: &KernelTally| {
-            let (device, queue_wait_ns) = (tally.summary(), waits.spread().median_ns);
+        let row = |((_, work_size), kernel): (&(u64, Option<NdRange>), &KernelTotals)| {
+            let KernelTotals { name, totals, waits, local, private } = kernel;
+            let (device, queue_wait_ns) = (totals.summary(), waits.spread().median_ns);
             KernelRow {
                 name: name.clone(),
                 work_size: *work_size,
@@ -187,7 +175,7 @@ impl Tallies {
                 private_bytes: private.map(Bytes),
             }
         };
-        let mut rows: Vec<_> = self.kernels.values().iter().map(row).collect();
+        let mut rows: Vec<_> = self.kernels.iter().map(row).collect();
         let total = rows.iter().map(|row| row.device.time.total_ns).sum();
         rows.iter_mut().for_each(|row| row.share = row.device.time.total_ns.share_of(total));
         rows.sort_by_key(|row| (Reverse((row.device.time.total_ns, row.device.count)), row.device.first_start_ns));
@@ -195,25 +183,26 @@ impl Tallies {
     }
 
     pub fn transfer_rows(&self) -> Vec<TransferRow> {
-        let row = |(&(direction, class), (tally, bytes, timed_bytes)): (&(Direction, usize), &(Tally, u64, u64))| {
-            let whole = |limit: u64| {
-                if limit < 1 << 20 { format!("{} KiB", limit >> 10) } else { format!("{} MiB", limit >> 20) }
+        let row =
+            |(&(direction, class), (totals, bytes, timed_bytes)): (&(Direction, usize), &(TimeTotals, u64, u64))| {
+                let whole = |limit: u64| {
+                    if limit < 1 << 20 { format!("{} KiB", limit >> 10) } else { format!("{} MiB", limit >> 20) }
+                };
+                let size = SIZE_CLASSES.get(class).map_or_else(
+                    || format!("over {}", whole(SIZE_CLASSES[class - 1])),
+                    |limit| format!("up to {}", whole(*limit)),
+                );
+                // A map moves nothing where the host shares the device's memory.
+                let seconds = Some(totals.durations.total().0 as f64 / 1e9)
+                    .filter(|seconds| *seconds > 0.0 && direction != Direction::Map);
+                TransferRow {
+                    direction,
+                    size,
+                    bytes: Bytes(*bytes),
+                    device: totals.summary(),
+                    bytes_per_second: seconds.map(|seconds| *timed_bytes as f64 / seconds),
+                }
             };
-            let size = SIZE_CLASSES.get(class).map_or_else(
-                || format!("over {}", whole(SIZE_CLASSES[class - 1])),
-                |limit| format!("up to {}", whole(*limit)),
-            );
-            // A map moves nothing where the host shares the device's memory.
-            let seconds = Some(tally.durations.total().0 as f64 / 1e9)
-                .filter(|seconds| *seconds > 0.0 && direction != Direction::Map);
-            TransferRow {
-                direction,
-                size,
-                bytes: Bytes(*bytes),
-                device: tally.summary(),
-                bytes_per_second: seconds.map(|seconds| *timed_bytes as f64 / seconds),
-            }
-        };
         self.transfers.iter().map(row).collect()
     }
 }

@@ -11,7 +11,7 @@ use crate::read::{Call, Catalog, Trace};
 use crate::units::Nanos;
 
 pub struct Profiler {
-    sites: Vec<Tally>,
+    sites: Vec<CallTotals>,
     first: Nanos,
     last: Nanos,
 }
@@ -23,7 +23,7 @@ impl Default for Profiler {
 }
 
 #[derive(Default, Clone)]
-struct Tally {
+struct CallTotals {
     in_flight: u64,
     failures: u64,
     durations: Histogram,
@@ -56,37 +56,30 @@ pub struct Row {
 }
 
 impl Profiler {
-    #[inline(always)]
     pub fn add(&mut self, call: &Call) {
-        let tally = match self.sites.get_mut(call.site.number) {
-            Some(tally) => tally,
-            None => self.meet(call.site.number),
-        };
-        tally.failures += u64::from(call.failed());
+        if self.sites.len() <= call.site.number {
+            self.sites.resize(call.site.number + 1, CallTotals::default());
+        }
+        let totals = &mut self.sites[call.site.number];
+        totals.failures += u64::from(call.failed());
         match call.duration() {
-            Some(duration) => tally.durations.add(duration),
-            None => tally.in_flight += 1,
+            Some(duration) => totals.durations.add(duration),
+            None => totals.in_flight += 1,
         }
         (self.first, self.last) = (self.first.min(call.start), self.last.max(call.end.unwrap_or(call.start)));
     }
 
-    #[cold]
-    fn meet(&mut self, site: usize) -> &mut Tally {
-        self.sites.resize(site + 1, Tally::default());
-        &mut self.sites[site]
-    }
-
     pub fn finish(self, trace: &Trace, catalog: &Catalog) -> Profile {
-        let (mut whole, mut functions, mut sites) = (Tally::default(), BTreeMap::new(), BTreeMap::new());
-        for (tally, site) in self.sites.iter().zip(&catalog.sites).filter(|(tally, _)| tally.calls() > 0) {
+        let (mut whole, mut functions, mut sites) = (CallTotals::default(), BTreeMap::new(), BTreeMap::new());
+        for (totals, site) in self.sites.iter().zip(&catalog.sites).filter(|(totals, _)| totals.calls() > 0) {
             let location = trace.symbols.call_site(&trace.processes[site.process], site.frame);
-            whole.merge(tally);
-            functions.entry(site.function.name).or_insert_with(Tally::default).merge(tally);
+            whole.merge(totals);
+            functions.entry(site.function.name).or_insert_with(CallTotals::default).merge(totals);
             sites
                 .entry((site.function.name, location.source_line()))
-                .or_insert((location, Tally::default()))
+                .or_insert((location, CallTotals::default()))
                 .1
-                .merge(tally);
+                .merge(totals);
         }
         let total_ns = whole.durations.total();
         let sorted = |mut rows: Vec<Row>| {
@@ -98,20 +91,20 @@ impl Profiler {
             failures: whole.failures,
             span_ns: self.last - self.first,
             total_ns,
-            functions: sorted(functions.into_iter().map(|(name, tally)| tally.row(name, None, total_ns)).collect()),
+            functions: sorted(functions.into_iter().map(|(name, totals)| totals.row(name, None, total_ns)).collect()),
             sites: sorted(
-                sites.into_iter().map(|((name, _), (at, tally))| tally.row(name, Some(at), total_ns)).collect(),
+                sites.into_iter().map(|((name, _), (at, totals))| totals.row(name, Some(at), total_ns)).collect(),
             ),
         }
     }
 }
 
-impl Tally {
+impl CallTotals {
     fn calls(&self) -> u64 {
         self.durations.count() + self.in_flight
     }
 
-    fn merge(&mut self, other: &Tally) {
+    fn merge(&mut self, other: &CallTotals) {
         self.in_flight += other.in_flight;
         self.failures += other.failures;
         self.durations.merge(&other.durations);

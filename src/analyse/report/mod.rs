@@ -9,28 +9,27 @@ pub mod wall;
 
 use std::collections::BTreeSet;
 
-use advice::{Advice, Habit, Suspects};
+use advice::{Advice, Candidates, Habit};
 use annotations::{Annotations, RangeRow};
 use anyhow::Result;
 use builds::{BuildRow, Builds};
-use commands::{Counts, KernelRow, Tallies, TransferRow};
+use commands::{CommandTotals, Counts, KernelRow, TransferRow};
 use functions::{Profile, Profiler};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
-use wall::{Load, Splitter, State, Wall};
+use wall::{Activity, QueueLoad, Wall, WallSplitter};
 
+use super::FxIndexMap;
 use crate::model::command::{Command, Direction, Timing, Work};
-use crate::model::number_map::NumberMap;
 use crate::model::objects::ObjectId;
 use crate::model::role::{Note, Role};
-use crate::model::routine::Routine;
 use crate::units::{Bytes, Nanos, Text};
 use crate::walk::{Analysis, Step, Walked};
 
 /// A transfer of no more than this is mostly overhead.
-const TINY: u64 = 4 << 10;
+const TINY_TRANSFER: u64 = 4 << 10;
 /// A longer time between two calls is the host's own work.
-const MIN_ABSENCE: Nanos = Nanos(50_000);
+const MIN_HOST_GAP: Nanos = Nanos(50_000);
 
 #[derive(Serialize)]
 pub struct Report {
@@ -67,53 +66,52 @@ pub struct Reporter {
     /// Gives each work size of a kernel its own row.
     by_size: bool,
     profiler: Profiler,
-    processes: Vec<ProcessState>,
-    tallies: Tallies,
+    processes: Vec<ProcessTotals>,
+    totals: CommandTotals,
     builds: Builds,
     annotations: Annotations,
-    suspects: Suspects,
+    candidates: Candidates,
     /// By process and number. `loads` has the same order.
-    queues: Routine<(usize, u64), QueueRow>,
-    loads: Vec<Load>,
+    queues: FxIndexMap<(usize, u64), QueueRow>,
+    loads: Vec<QueueLoad>,
     devices: BTreeSet<Text>,
     memory: u64,
     peak_memory: u64,
 }
 
 #[derive(Default)]
-struct ProcessState {
+struct ProcessTotals {
     pid: u32,
-    splitter: Splitter,
+    splitter: WallSplitter,
     memory: u64,
     launches_since_wait: u64,
     last_transfer: Option<Direction>,
     /// The kernels that have been launched, by program and name, and the commands that were their first.
-    launched: Routine<(u64, u64), ()>,
+    launched: FxHashSet<(u64, u64)>,
     first_launches: FxHashSet<u64>,
-    /// For each site that makes memory objects, the time of each release that no creation has followed yet.
-    freed: NumberMap<(u64, Nanos)>,
+    /// For each site that makes memory objects, how many of their releases no creation has followed yet, and how long
+    /// the latest took.
+    freed: FxHashMap<u32, (u64, Nanos)>,
 }
 
 impl Analysis for Reporter {
-    #[inline(always)]
     fn call(&mut self, step: &Step) -> Result<()> {
         self.profiler.add(step);
-        self.meet(step);
+        self.add_processes(step);
         let state = &mut self.processes[step.site.process];
         let gap = state.splitter.call(step.start, step.end.unwrap_or(step.start), step.model.is_paused);
-        if gap >= MIN_ABSENCE && step.model.commands > 0 {
-            let suspect = self.suspects.find(Habit::DeviceIdle, step.origin(), 0, String::new);
-            state.splitter.add(State::Away, step.start - gap, step.start, Some(suspect.0));
+        if gap >= MIN_HOST_GAP && step.model.commands > 0 {
+            let candidate = self.candidates.find(Habit::DeviceIdle, step.origin(), 0, String::new);
+            state.splitter.add(Activity::Away, step.start - gap, step.start, Some(candidate.0));
         }
         if !matches!(step.role, Role::None | Role::SetsArgument) {
-            self.look_closer(step);
+            self.add_effects(step);
         }
         Ok(())
     }
 
-    #[inline(always)]
     fn note(&mut self, step: &Step) -> Result<()> {
-        self.meet(step);
+        self.add_processes(step);
         match step.role {
             Role::Note(Note::CommandEnded | Note::EventEnded) => {}
             Role::Note(Note::Paused | Note::Resumed) => {
@@ -124,34 +122,44 @@ impl Analysis for Reporter {
         Ok(())
     }
 
-    #[inline]
     fn command(&mut self, command: &Command) -> Result<()> {
         let state = &mut self.processes[command.process];
-        let queue = self.queues.find_or_add((command.process, command.id.queue), || {
-            let (device, (commands, busy_ns, idle_ns)) =
-                (command.queue.device.as_ref().map(|device| device.name.clone()), Default::default());
-            self.loads.push(Load::default());
-            QueueRow { pid: state.pid, queue: command.queue.id, device, commands, busy_ns, idle_ns }
+        let entry = self.queues.entry((command.process, command.id.queue));
+        let queue = entry.index();
+        let row = entry.or_insert_with(|| {
+            self.loads.push(QueueLoad::default());
+            QueueRow {
+                pid: state.pid,
+                queue: command.queue.id,
+                device: command.queue.device.as_ref().map(|device| device.name.clone()),
+                commands: Counts::default(),
+                busy_ns: Nanos(0),
+                idle_ns: Nanos(0),
+            }
         });
-        self.queues[queue].commands.add(&command.timing);
-        self.tallies.counts.add(&command.timing);
-        let is_first = !state.first_launches.is_empty() && state.first_launches.remove(&command.id.serial);
+        row.commands.add(&command.timing);
+        self.totals.counts.add(&command.timing);
+        let is_first = state.first_launches.remove(&command.id.serial);
         match command.timing {
             Timing::Timed(times) => {
-                state.splitter.add(State::Busy, times.start, times.end, Some(queue as u32));
+                state.splitter.add(Activity::Busy, times.start, times.end, Some(queue as u32));
                 if is_first {
-                    state.splitter.add(State::Preparing, command.origin.time, times.start, None);
+                    state.splitter.add(Activity::Preparing, command.origin.time, times.start, None);
                 }
             }
             Timing::Failed(_) => {}
-            _ => state.splitter.add(State::Untimed, command.origin.time, command.deadline.unwrap_or(Nanos::MAX), None),
+            _ => {
+                state.splitter.add(Activity::Untimed, command.origin.time, command.deadline.unwrap_or(Nanos::MAX), None)
+            }
         }
         match &command.work {
             Work::Launch(launch) => {
-                let kernel = self.tallies.add_launch(command, launch, self.by_size);
-                command.times().and_then(|times| self.suspects.judge_launch(command, launch, kernel, times.duration));
+                let kernel = self.totals.add_launch(command, launch, self.by_size);
+                if let Some(times) = command.times() {
+                    self.candidates.judge_launch(command, launch, kernel, times.duration);
+                }
             }
-            Work::Transfer { direction, bytes } => self.tallies.add_transfer(command, *direction, *bytes),
+            Work::Transfer { direction, bytes } => self.totals.add_transfer(command, *direction, *bytes),
             Work::Other => {}
         }
         Ok(())
@@ -159,7 +167,7 @@ impl Analysis for Reporter {
 
     fn settle(&mut self, process: usize, time: Nanos) -> Result<()> {
         if let Some(state) = self.processes.get_mut(process) {
-            state.splitter.sweep(time, &mut self.loads, &mut self.suspects);
+            state.splitter.sweep(time, &mut self.loads, &mut self.candidates);
             if time == Nanos::MAX {
                 self.annotations.close(process, state.splitter.until());
             }
@@ -173,68 +181,56 @@ impl Reporter {
         Reporter { by_size, ..Reporter::default() }
     }
 
-    #[inline(always)]
-    fn meet(&mut self, step: &Step) {
-        if self.processes.len() <= step.site.process {
+    fn add_processes(&mut self, step: &Step) {
+        if self.processes.is_empty() {
             self.processes.extend(
                 step.trace
                     .processes
                     .iter()
-                    .map(|process| ProcessState { pid: process.info.pid, ..ProcessState::default() }),
+                    .map(|process| ProcessTotals { pid: process.info.pid, ..ProcessTotals::default() }),
             );
         }
     }
 
-    #[inline(never)]
-    fn look_closer(&mut self, step: &Step) -> Option<()> {
-        let (state, end) = (&mut self.processes[step.site.process], step.end?);
+    /// For a call that may change the memory in use, build, wait or enqueue.
+    fn add_effects(&mut self, step: &Step) {
+        let Some(end) = step.end else { return };
+        let state = &mut self.processes[step.site.process];
         self.memory = (self.memory.saturating_sub(state.memory)).saturating_add(step.model.device_bytes());
         (state.memory, self.peak_memory) = (step.model.device_bytes(), self.peak_memory.max(self.memory));
         match step.role {
             Role::Builds => {
-                state.splitter.add(State::Building, step.start, end, None);
-                self.builds.add(step, &mut self.suspects)?;
+                state.splitter.add(Activity::Building, step.start, end, None);
+                self.builds.add(step, &mut self.candidates);
             }
-            Role::Finishes | Role::WaitsForEvents => state.wait(step, end, &mut self.suspects),
-            Role::Enqueues(_) => state.enqueue(step, step.model.enqueued()?, &mut self.suspects),
-            Role::Releases => {
-                let object = step.model.objects.get(step.at(0)).filter(|object| object.memory().is_some())?;
-                (object.released == Some(step.origin())).then_some(())?;
-                let (count, cost) = state.freed.get_or_default(object.made?.site.into());
-                (*count, *cost) = (*count + 1, end - step.start);
-            }
+            Role::Finishes | Role::WaitsForEvents => state.wait(step, end, &mut self.candidates),
+            Role::Enqueues(_) => state.enqueue(step, &mut self.candidates),
+            Role::Releases => state.release(step, end),
             Role::Makes if step.outcome().result != 0 => {
-                let object = step.model.objects.created(step.outcome().result)?;
-                if let Some(queue) = object.queue() {
-                    self.devices.insert(queue.device.as_ref()?.name.clone());
-                }
-                let (count, cost) = state.freed.get_mut(step.origin().site.into())?;
-                *count = count.checked_sub(1)?;
-                let id =
-                    self.suspects.find(Habit::BufferChurn, step.origin(), 0, || format!("{}s", object.id.kind.name()));
-                self.suspects.charge(id, *cost + (end - step.start));
+                let Some(object) = step.model.objects.created(step.outcome().result) else { return };
+                self.devices.extend(object.queue().and_then(|queue| Some(queue.device.as_ref()?.name.clone())));
+                state.create(step, object.id, end, &mut self.candidates);
             }
             _ => {}
         }
-        Some(())
     }
 
     pub fn finish(self, walked: &Walked) -> Report {
         let mut wall = Wall::default();
         self.processes.iter().for_each(|state| state.splitter.add_to(&mut wall));
-        let mut queues = self.queues.into_values();
+        let mut queues: Vec<_> = self.queues.into_values().collect();
         for (row, load) in queues.iter_mut().zip(&self.loads) {
             (row.busy_ns, row.idle_ns) = (load.busy, load.last - load.first.unwrap_or(load.last) - load.busy);
         }
         queues.sort_by_key(|row| (row.pid, row.queue));
         Report {
             profile: self.profiler.finish(walked.trace, &walked.catalog),
-            advice: self.suspects.advise(walked, &wall, self.processes.iter().map(|state| state.splitter.busy).sum()),
+            advice: self.candidates.advise(walked, &wall, self.processes.iter().map(|state| state.splitter.busy).sum()),
             wall,
             devices: self.devices,
-            commands: self.tallies.counts,
-            kernels: self.tallies.kernel_rows(),
-            transfers: self.tallies.transfer_rows(),
+            commands: self.totals.counts,
+            kernels: self.totals.kernel_rows(),
+            transfers: self.totals.transfer_rows(),
             builds: self.builds.rows(walked),
             queues,
             ranges: self.annotations.range_rows(),
@@ -244,39 +240,58 @@ impl Reporter {
     }
 }
 
-impl ProcessState {
-    fn wait(&mut self, step: &Step, end: Nanos, suspects: &mut Suspects) {
+impl ProcessTotals {
+    fn wait(&mut self, step: &Step, end: Nanos, candidates: &mut Candidates) {
         let follows_one_launch = std::mem::take(&mut self.launches_since_wait) == 1;
-        let suspect =
-            follows_one_launch.then(|| suspects.find(Habit::WaitAfterEveryLaunch, step.origin(), 0, String::new).0);
-        self.splitter.add(State::Waiting, step.start, end, suspect);
+        let candidate =
+            follows_one_launch.then(|| candidates.find(Habit::WaitAfterEveryLaunch, step.origin(), 0, String::new).0);
+        self.splitter.add(Activity::Waiting, step.start, end, candidate);
     }
 
-    fn enqueue(&mut self, step: &Step, command: &Command, suspects: &mut Suspects) {
+    fn release(&mut self, step: &Step, end: Nanos) {
+        if let Some(object) = step.model.objects.get(step.at(0))
+            && object.memory().is_some()
+            && object.released == Some(step.origin())
+            && let Some(made) = object.made
+        {
+            let (count, cost) = self.freed.entry(made.site).or_default();
+            (*count, *cost) = (*count + 1, end - step.start);
+        }
+    }
+
+    fn create(&mut self, step: &Step, object: ObjectId, end: Nanos, candidates: &mut Candidates) {
+        if let Some((count @ 1.., cost)) = self.freed.get_mut(&step.origin().site) {
+            *count -= 1;
+            let id = candidates.find(Habit::BufferChurn, step.origin(), 0, || format!("{}s", object.kind.name()));
+            candidates.charge(id, *cost + (end - step.start));
+        }
+    }
+
+    fn enqueue(&mut self, step: &Step, candidates: &mut Candidates) {
+        let Some(command) = step.model.enqueued() else { return };
         let previous = self.last_transfer.take();
         match command.work {
             Work::Launch(ref launch) => {
                 let entry = &launch.kernel.entry;
                 self.launches_since_wait += 1;
                 let key = (entry.program.as_ref().map_or(0, |program| program.id.number), entry.hash);
-                if self.launched.find(key).is_none() {
-                    self.launched.add(key, ());
+                if self.launched.insert(key) {
                     self.first_launches.insert(command.id.serial);
-                    self.splitter.add(State::Launching, step.start, command.returned, None);
+                    self.splitter.add(Activity::Launching, step.start, command.returned, None);
                 }
             }
-            Work::Transfer { direction, bytes: ..=TINY } => {
+            Work::Transfer { direction, bytes: ..=TINY_TRANSFER } => {
                 self.last_transfer = Some(direction);
                 if previous == Some(direction) {
                     let subject = || format!("{} commands of at most 4 KiB", direction.name());
-                    let id = suspects.find(Habit::TinyTransfers, command.origin, 0, subject);
-                    suspects.charge(id, command.returned - step.start);
+                    let id = candidates.find(Habit::TinyTransfers, command.origin, 0, subject);
+                    candidates.charge(id, command.returned - step.start);
                 }
             }
             _ => {}
         }
         if command.is_blocking {
-            self.wait(step, command.returned, suspects);
+            self.wait(step, command.returned, candidates);
         }
     }
 }

@@ -3,8 +3,8 @@
 
 use serde::Serialize;
 
-use super::advice::{SuspectId, Suspects};
-use crate::analyse::edges::Edges;
+use super::advice::{CandidateId, Candidates};
+use crate::analyse::reorder::ReorderBuffer;
 use crate::units::Nanos;
 
 /// From the start of the first call to the end of the last, summed over processes.
@@ -25,30 +25,33 @@ pub struct Wall {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum State {
+pub enum Activity {
     Building,
     /// In the call that first launches a kernel.
     Launching,
     Waiting,
-    /// Between calls, for long.
+    /// In a long gap between two calls.
     Away,
+    /// The device runs a timed command.
     Busy,
     /// A kernel's first launch is enqueued and has not begun.
     Preparing,
+    /// A command that has no times is unfinished.
     Untimed,
 }
 
+/// The start or the end of an activity.
 #[derive(Clone, Copy)]
-struct Edge {
-    state: State,
+struct Boundary {
+    activity: Activity,
     opens: bool,
-    /// The queue that is busy, or the suspect that is charged with the idle time of a wait or an absence.
+    /// The queue that is busy, or the candidate that is charged with the idle time of a wait or an absence.
     tag: Option<u32>,
 }
 
 /// How much of the time between a queue's first and last command it was busy.
 #[derive(Default, Clone, Copy)]
-pub struct Load {
+pub struct QueueLoad {
     depth: i32,
     since: Nanos,
     pub first: Option<Nanos>,
@@ -57,23 +60,23 @@ pub struct Load {
 }
 
 #[derive(Default)]
-pub struct Splitter {
+pub struct WallSplitter {
     first: Option<Nanos>,
     /// The latest end of a call, and the time in any call up to then.
     until: Nanos,
     in_calls: Nanos,
-    edges: Edges<Edge>,
+    boundaries: ReorderBuffer<Boundary>,
     now: Nanos,
+    /// How many of each activity are going on at `now`.
     depths: [i32; 7],
     wall: Wall,
     /// The time in which the device was busy, and in which it was idle while the program was away.
     pub busy: Nanos,
-    starved: Nanos,
+    idle_while_away: Nanos,
 }
 
-impl Splitter {
+impl WallSplitter {
     /// Counts a call, and returns the time before it in which no call ran.
-    #[inline]
     pub fn call(&mut self, start: Nanos, end: Nanos, is_paused: bool) -> Nanos {
         if self.first.is_none() {
             (self.first, self.until) = (Some(start), start);
@@ -88,38 +91,45 @@ impl Splitter {
         gap
     }
 
-    #[inline]
-    pub fn add(&mut self, state: State, start: Nanos, end: Nanos, tag: Option<u32>) {
-        self.edges.push(start, Edge { state, opens: true, tag });
-        self.edges.push(end.max(start), Edge { state, opens: false, tag });
+    pub fn add(&mut self, activity: Activity, start: Nanos, end: Nanos, tag: Option<u32>) {
+        self.boundaries.push(start, Boundary { activity, opens: true, tag });
+        self.boundaries.push(end.max(start), Boundary { activity, opens: false, tag });
     }
 
     pub fn until(&self) -> Nanos {
         self.until
     }
 
-    pub fn sweep(&mut self, horizon: Nanos, loads: &mut [Load], suspects: &mut Suspects) {
-        let Splitter { edges, now, depths, wall, busy, starved, .. } = self;
-        for (time, Edge { state, opens, tag }) in edges.drain(horizon) {
-            let (elapsed, is) = (time - std::mem::replace(now, time), |state: State| depths[state as usize] > 0);
-            *busy += if is(State::Busy) { elapsed } else { Nanos(0) };
+    /// Adds up the time until `horizon`, before which nothing more will be added.
+    pub fn sweep(&mut self, horizon: Nanos, loads: &mut [QueueLoad], candidates: &mut Candidates) {
+        let WallSplitter { boundaries, now, depths, wall, busy, idle_while_away, .. } = self;
+        for (time, Boundary { activity, opens, tag }) in boundaries.drain(horizon) {
+            let (elapsed, is) =
+                (time - std::mem::replace(now, time), |activity: Activity| depths[activity as usize] > 0);
+            *busy += if is(Activity::Busy) { elapsed } else { Nanos(0) };
             match () {
-                _ if is(State::Building) => wall.building_ns += elapsed,
-                _ if is(State::Launching) => wall.first_launch_ns += elapsed,
-                _ if is(State::Waiting) && is(State::Busy) => wall.waiting_busy_ns += elapsed,
-                _ if is(State::Waiting) && is(State::Preparing) => wall.first_launch_ns += elapsed,
-                _ if is(State::Waiting) && is(State::Untimed) => wall.waiting_untimed_ns += elapsed,
-                _ if is(State::Waiting) => wall.waiting_idle_ns += elapsed,
-                _ if is(State::Away) && !is(State::Busy) && !is(State::Untimed) && !is(State::Preparing) => {
-                    *starved += elapsed
+                _ if is(Activity::Building) => wall.building_ns += elapsed,
+                _ if is(Activity::Launching) => wall.first_launch_ns += elapsed,
+                _ if is(Activity::Waiting) && is(Activity::Busy) => wall.waiting_busy_ns += elapsed,
+                _ if is(Activity::Waiting) && is(Activity::Preparing) => wall.first_launch_ns += elapsed,
+                _ if is(Activity::Waiting) && is(Activity::Untimed) => wall.waiting_untimed_ns += elapsed,
+                _ if is(Activity::Waiting) => wall.waiting_idle_ns += elapsed,
+                _ if is(Activity::Away)
+                    && !is(Activity::Busy)
+                    && !is(Activity::Untimed)
+                    && !is(Activity::Preparing) =>
+                {
+                    *idle_while_away += elapsed
                 }
                 _ => {}
             }
-            depths[state as usize] += if opens { 1 } else { -1 };
-            match (state, tag) {
-                (State::Busy, Some(queue)) => loads[queue as usize].change(time, opens),
-                (State::Away, Some(suspect)) => suspects.meter(SuspectId(suspect), *starved, opens),
-                (_, Some(suspect)) => suspects.meter(SuspectId(suspect), wall.waiting_idle_ns, opens),
+            depths[activity as usize] += if opens { 1 } else { -1 };
+            match (activity, tag) {
+                (Activity::Busy, Some(queue)) => loads[queue as usize].change(time, opens),
+                (Activity::Away, Some(candidate)) => {
+                    candidates.track_idle(CandidateId(candidate), *idle_while_away, opens)
+                }
+                (_, Some(candidate)) => candidates.track_idle(CandidateId(candidate), wall.waiting_idle_ns, opens),
                 (_, None) => {}
             }
         }
@@ -141,8 +151,7 @@ impl Splitter {
     }
 }
 
-impl Load {
-    #[inline]
+impl QueueLoad {
     fn change(&mut self, time: Nanos, opens: bool) {
         self.busy += if self.depth > 0 { time - self.since } else { Nanos(0) };
         self.depth += if opens { 1 } else { -1 };

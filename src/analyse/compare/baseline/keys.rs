@@ -3,7 +3,7 @@
 use cltrace_schema::api::{self, Effect, Element, Function, Kind, Returns};
 use cltrace_schema::names;
 
-use crate::analyse::compare::behaviour::cache_blind;
+use crate::analyse::compare::behaviour::cache_neutral_name;
 use crate::model::role::{Enqueue, Role, Task};
 
 /// When the calls of a function have a limit.
@@ -23,7 +23,7 @@ pub fn limited(function: &str) -> Limited {
         "clCreateKernel" | "clCreateKernelsInProgram" => Limited::Never,
         // `[kernels]` limits launches, and one key stands for the functions that a binary cache chooses between.
         "clEnqueueNDRangeKernel" | "clEnqueueTask" => Limited::IfListed,
-        _ if cache_blind(function) != function => Limited::IfListed,
+        _ if cache_neutral_name(function) != function => Limited::IfListed,
         _ if starts_with(&["clEnqueue", "clCreate", "clBuild", "clFinish", "clWaitFor", "clSVMAlloc"]) => {
             Limited::Always
         }
@@ -111,7 +111,7 @@ pub fn leak(key: &str) -> Result<(), String> {
         returned.into_iter().chain(written).map(|kind| (kind, function.name))
     };
     let all: Vec<_> = functions().flat_map(made_by).collect();
-    let key_of = |(kind, function): &(&str, &str)| format!("{kind} from {}", cache_blind(function));
+    let key_of = |(kind, function): &(&str, &str)| format!("{kind} from {}", cache_neutral_name(function));
     let valid: Vec<_> = all.iter().map(key_of).collect();
     if valid.iter().any(|valid| valid == key) {
         return Ok(());

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::keys::{Limited, limited};
 use super::{Baseline, KernelLimits, Limit};
 use crate::analyse::compare::Ignored;
-use crate::analyse::compare::behaviour::{Behaviour, Tally, cache_blind};
+use crate::analyse::compare::behaviour::{Behaviour, Tally, cache_neutral_name};
 use crate::model::command::Direction;
 use crate::units::Nanos;
 
@@ -46,7 +46,7 @@ pub fn budgeted_calls(run: &Behaviour, baseline: Option<&Baseline>) -> BTreeMap<
 fn calls_by_key(by_function: &BTreeMap<&str, Tally>, is_listed: impl Fn(&str) -> bool) -> BTreeMap<String, Tally> {
     let mut calls: BTreeMap<_, Tally> = BTreeMap::new();
     for (name, tally) in by_function {
-        for key in BTreeSet::from([name, cache_blind(name)]) {
+        for key in BTreeSet::from([name, cache_neutral_name(name)]) {
             if limited(key) == Limited::Always || limited(key) == Limited::IfListed && is_listed(key) {
                 let sum = calls.entry(key.to_owned()).or_default();
                 sum.amount += tally.amount;
@@ -81,7 +81,7 @@ impl Baseline {
             --device-timing was off"
         );
         // Launches have their own table, and a binary cache would change the calls that share a key.
-        let is_written = |key: &str| !key.starts_with("clEnqueue") && cache_blind(key) == key;
+        let is_written = |key: &str| !key.starts_with("clEnqueue") && cache_neutral_name(key) == key;
         let amounts =
             |tallies: BTreeMap<String, Tally>| tallies.into_iter().map(|(key, tally)| (key, tally.amount)).collect();
         let kernel = |name| {

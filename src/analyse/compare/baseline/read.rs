@@ -8,7 +8,7 @@ use cltrace_schema::settings::steering;
 use regex_lite::Regex;
 use toml_edit::{Document, Item, TableLike};
 
-use super::write::{TEMPLATE, mark_of_key};
+use super::write::{TEMPLATE, key_hash};
 use super::{BUDGETS, Baseline, FORMAT, KernelLimits, Limit, keys};
 use crate::analyse::compare::Ignored;
 use crate::analyse::compare::behaviour::MAX_SIZES;
@@ -28,7 +28,7 @@ pub struct Mistake {
 
 /// The text as TOML proper: without a byte-order mark, carriage returns or no-break spaces, and with quotes around
 /// `64 MiB` and `any`.
-pub(super) fn tidy(text: &str) -> String {
+pub(super) fn normalise(text: &str) -> String {
     let bare =
         Regex::new(r"(?m)^([^#\n]*?=[ \t]*)(any|[0-9][0-9.]*[ \t]*(?:[kKMGT]i?B|B|[num]?s|min))([ \t]*(?:#.*)?)$")
             .expect("the pattern is valid");
@@ -38,7 +38,7 @@ pub(super) fn tidy(text: &str) -> String {
 
 /// One key with its value.
 #[derive(Clone, Copy)]
-struct Entry<'a> {
+struct TomlEntry<'a> {
     text: &'a str,
     key: &'a str,
     item: &'a Item,
@@ -52,8 +52,8 @@ fn mistake(text: &str, span: Option<Range<usize>>, problem: String) -> Mistake {
     }
 }
 
-fn entries<'a>(text: &'a str, table: &'a dyn TableLike) -> impl Iterator<Item = Entry<'a>> {
-    table.iter().map(move |(key, item)| Entry {
+fn entries<'a>(text: &'a str, table: &'a dyn TableLike) -> impl Iterator<Item = TomlEntry<'a>> {
+    table.iter().map(move |(key, item)| TomlEntry {
         text,
         key,
         item,
@@ -70,7 +70,7 @@ fn unknown(key: &str, valid: &[&str]) -> String {
     format!("{key:?} is no key here; {}", nearest.unwrap_or_else(|| format!("the keys are {}", listed(valid))))
 }
 
-impl<'a> Entry<'a> {
+impl<'a> TomlEntry<'a> {
     fn refuse(&self, problem: String) -> Mistake {
         mistake(self.text, Some(self.at..self.at), problem)
     }
@@ -83,7 +83,7 @@ impl<'a> Entry<'a> {
         self.item.as_str().is_some_and(|text| text.eq_ignore_ascii_case("any"))
     }
 
-    fn table(&self) -> Result<impl Iterator<Item = Entry<'a>> + use<'a>, Mistake> {
+    fn table(&self) -> Result<impl Iterator<Item = TomlEntry<'a>> + use<'a>, Mistake> {
         self.item.as_table_like().map_or_else(|| self.wrong("a table"), |table| Ok(entries(self.text, table)))
     }
 
@@ -111,7 +111,7 @@ impl<'a> Entry<'a> {
 
     /// `read_key` refuses a key, or gives its usual spelling.
     fn limits(&self, read_key: impl Fn(&str) -> Result<String, String>) -> Result<BTreeMap<String, Limit>, Mistake> {
-        let limit = |entry: Entry| {
+        let limit = |entry: TomlEntry| {
             let key = read_key(entry.key).map_err(|problem| entry.refuse(problem))?;
             Ok((key, entry.limit(BUDGETS[1..].contains(&entry.key))?))
         };
@@ -166,7 +166,7 @@ impl<'a> Entry<'a> {
 
 /// The path of each value, after where it lies in the text.
 fn paths(text: &str, table: &dyn TableLike, above: &[String]) -> Vec<(usize, Vec<String>)> {
-    let below = |entry: Entry| {
+    let below = |entry: TomlEntry| {
         let path = [above, &[entry.key.to_owned()]].concat();
         entry.item.as_table_like().map(|table| paths(text, table, &path)).unwrap_or(vec![(entry.at, path)])
     };
@@ -182,7 +182,7 @@ fn is_cut(text: &str, top: &dyn TableLike) -> bool {
     };
     let mut present = paths(text, top, &[]);
     present.sort();
-    let present: Vec<_> = present.iter().map(|(_, path)| mark_of_key(path)).collect();
+    let present: Vec<_> = present.iter().map(|(_, path)| key_hash(path)).collect();
     let marks = written.split_whitespace().rev().filter_map(|mark| mark.get(..6));
     let mut later = marks.take_while(|mark| present.last().is_none_or(|last| last != mark));
     let present: BTreeSet<_> = present.iter().map(String::as_str).collect();
@@ -191,7 +191,7 @@ fn is_cut(text: &str, top: &dyn TableLike) -> bool {
 
 impl Baseline {
     pub fn parse(text: &str) -> Result<Baseline, Mistake> {
-        let text = &tidy(text);
+        let text = &normalise(text);
         let document =
             Document::parse(text).map_err(|error| mistake(text, error.span(), error.message().replace('\n', "; ")))?;
         let (mut baseline, mut kernels) = (Baseline { exit_status: Some(0), ..Baseline::default() }, None);

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use anyhow::Context;
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
-use super::read::tidy;
+use super::read::normalise;
 use super::{BUDGETS, Baseline, FORMAT, Limit};
 use crate::analyse::compare::code::hash_of;
 
@@ -61,12 +61,10 @@ fn values(baseline: &Baseline) -> Vec<(Path, Value)> {
     add(&["format"], FORMAT.into());
     add(&["exit_status"], limit(baseline.exit_status.map(|status| status as u64)));
     baseline.device.iter().for_each(|device| add(&["device"], device.into()));
-    for (place, key) in BUDGETS.into_iter().enumerate() {
-        baseline
-            .budgets
-            .get(key)
-            .into_iter()
-            .for_each(|amount| add(&["budgets", key], if place == 0 { limit(*amount) } else { size(*amount) }));
+    for (index, key) in BUDGETS.into_iter().enumerate() {
+        if let Some(&amount) = baseline.budgets.get(key) {
+            add(&["budgets", key], if index == 0 { limit(amount) } else { size(amount) });
+        }
     }
     for (table, limits) in
         [("calls", baseline.calls.as_ref()), ("failures", Some(&baseline.failures)), ("leaks", Some(&baseline.leaks))]
@@ -88,11 +86,11 @@ fn values(baseline: &Baseline) -> Vec<(Path, Value)> {
     all
 }
 
-pub(super) fn mark_of_key(path: &[String]) -> String {
+pub(super) fn key_hash(path: &[String]) -> String {
     format!("{:06x}", hash_of(&path.join("\n")) >> 40)
 }
 
-fn mark_of_value(value: &Value) -> String {
+fn value_hash(value: &Value) -> String {
     let bare =
         |value: &Value| value.as_str().map_or_else(|| value.clone().decorated("", "").to_string(), str::to_owned);
     let text =
@@ -114,7 +112,7 @@ fn remove_stale(table: &mut dyn TableLike, path: &mut Path, is_stale: &dyn Fn(&P
         let is_commented = has_comment(own.leaf_decor())
             || item.as_value().map(Value::decor).or(item.as_table().map(Table::decor)).is_some_and(has_comment);
         path.push(key.clone());
-        let goes = match item.as_table_like_mut() {
+        let is_removed = match item.as_table_like_mut() {
             Some(inner) => {
                 let had_values = !inner.is_empty();
                 remove_stale(inner, path, is_stale);
@@ -123,7 +121,7 @@ fn remove_stale(table: &mut dyn TableLike, path: &mut Path, is_stale: &dyn Fn(&P
             None => item.as_value().is_some_and(|value| is_stale(path, value)),
         };
         path.pop();
-        if goes && !is_commented {
+        if is_removed && !is_commented {
             table.remove(&key);
         }
     }
@@ -132,11 +130,11 @@ fn remove_stale(table: &mut dyn TableLike, path: &mut Path, is_stale: &dyn Fn(&P
 /// The text for `baseline`, given the file's old text, which must be a valid baseline. Also lists
 /// the keys that keep the user's values.
 pub fn update(old: Option<&str>, baseline: &Baseline) -> anyhow::Result<(String, Vec<String>)> {
-    let mut document: DocumentMut = tidy(old.unwrap_or(TEMPLATE)).parse()?;
+    let mut document: DocumentMut = normalise(old.unwrap_or(TEMPLATE)).parse()?;
     let written = document.get("written").and_then(Item::as_str).unwrap_or_default().to_owned();
     let written: BTreeMap<_, _> = written.split_whitespace().filter_map(|mark| mark.split_at_checked(6)).collect();
     let is_own =
-        |path: &Path, value: &Value| old.is_none() || written.get(&*mark_of_key(path)) == Some(&&*mark_of_value(value));
+        |path: &Path, value: &Value| old.is_none() || written.get(&*key_hash(path)) == Some(&&*value_hash(value));
     let (wanted, mut kept) = (values(baseline), Vec::new());
 
     let is_wanted: std::collections::BTreeSet<_> = wanted.iter().map(|(path, _)| path).collect();
@@ -148,28 +146,30 @@ pub fn update(old: Option<&str>, baseline: &Baseline) -> anyhow::Result<(String,
         let mut value = value.clone();
         match present {
             Some(present) if is_own(path, present) => *value.decor_mut() = present.decor().clone(),
-            None if !written.contains_key(&*mark_of_key(path)) => {}
+            None if !written.contains_key(&*key_hash(path)) => {}
             _ => {
-                kept.extend((present.map(mark_of_value) != Some(mark_of_value(&value))).then(|| path.join(".")));
+                kept.extend((present.map(value_hash) != Some(value_hash(&value))).then(|| path.join(".")));
                 continue;
             }
         }
         let new_table = || Item::Table(Table::new());
-        let place = path.iter().enumerate().try_fold(document.as_item_mut(), |item, (depth, key)| {
+        let slot = path.iter().enumerate().try_fold(document.as_item_mut(), |item, (depth, key)| {
             Some(
                 item.as_table_like_mut()?
                     .entry(key)
                     .or_insert_with(|| if depth + 1 < path.len() { new_table() } else { Item::Value(0.into()) }),
             )
         });
-        place.into_iter().for_each(|place| *place = Item::Value(value.clone()));
+        if let Some(slot) = slot {
+            *slot = Item::Value(value);
+        }
     }
 
     let listed = old.map(Baseline::parse).transpose()?.unwrap_or_default().ignore;
     if baseline.ignore.iter().any(|name| !listed.contains(name)) {
         document["ignore"] = toml_edit::value(Array::from_iter(&baseline.ignore));
     }
-    let marks: Vec<_> = wanted.iter().map(|(path, value)| mark_of_key(path) + &mark_of_value(value)).collect();
+    let marks: Vec<_> = wanted.iter().map(|(path, value)| key_hash(path) + &value_hash(value)).collect();
     document["written"] = toml_edit::value(marks.join(" "));
     let text = document.to_string();
     Baseline::parse(&text).context("your edits do not fit the new values")?;

@@ -7,7 +7,7 @@ use cltrace_schema::cl::*;
 
 use super::case::flags;
 use super::handles::{invalid, is_gone};
-use super::{Case, Cause, Rule, cause, when};
+use super::{Case, Cause, Rule, cause, require};
 use crate::model::detail::Device;
 use crate::model::kernel::{Argument, Entry};
 use crate::model::objects::Object;
@@ -85,7 +85,7 @@ fn wrong_size(case: &Case) -> Option<Cause> {
     };
     let wanted = parameter.size().filter(|wanted| *wanted != size)?;
     // The specification asks for a handle's size only where there is a handle.
-    when(!(parameter.takes_handle() && case.at(3) == 0 && case.succeeded()))?;
+    require!(!(parameter.takes_handle() && case.at(3) == 0 && case.succeeded()));
     let cause = |what: &str| {
         Some(cause!(CL_INVALID_ARG_SIZE, "{} takes {what}{wanted} bytes, and arg_size is {size}", subject(case)?))
     };
@@ -120,7 +120,7 @@ fn wrong_size(case: &Case) -> Option<Cause> {
 }
 
 fn local_with_value(case: &Case) -> Option<Cause> {
-    parameter(case).filter(|parameter| parameter.is_local())?;
+    require!(parameter(case)?.is_local());
     let cause = match (case.at(2), case.at(3)) {
         (_, 1..) => cause!(CL_INVALID_ARG_VALUE, "{} is local memory, so arg_value must be NULL", subject(case)?),
         (0, _) if !may_allow_no_local_memory(case) => {
@@ -138,9 +138,7 @@ fn may_allow_no_local_memory(case: &Case) -> bool {
 }
 
 fn missing_value(case: &Case) -> Option<Cause> {
-    let needs_one =
-        |parameter: &&Parameter| matches!(parameter.takes, Takes::Value | Takes::Sampler | Takes::Image { .. });
-    parameter(case).filter(needs_one).filter(|_| case.at(3) == 0)?;
+    require!(matches!(parameter(case)?.takes, Takes::Value | Takes::Sampler | Takes::Image { .. }) && case.at(3) == 0);
     Some(
         cause!(CL_INVALID_ARG_VALUE, "{} needs a value, and arg_value is NULL", subject(case)?)
             .help("pass the value's address; NULL is for __local pointers and null buffers"),
@@ -180,13 +178,13 @@ fn wrong_object(case: &Case) -> Option<Cause> {
 /// The value of a call that never returned is not in the trace. But a driver only copies a number, where it follows
 /// a handle. An unfinished kernel could have crashed the process too, so then nothing is said.
 fn crash_on_value(case: &Case) -> Option<Cause> {
-    when(case.end.is_none() && case.at(3) != 0 && case.bytes("arg_value").is_none())?;
+    require!(case.end.is_none() && case.at(3) != 0 && case.bytes("arg_value").is_none());
     let handle = match parameter(case).filter(|parameter| parameter.takes_handle())?.takes {
         Takes::Sampler => "cl_sampler",
         Takes::Queue => "cl_command_queue",
         _ => "cl_mem",
     };
-    when(matches!(case.process().end, End::Crashed(_)) && case.model.backlog.unfinished().is_empty())?;
+    require!(matches!(case.process().end, End::Crashed(_)) && case.model.backlog.unfinished().is_empty());
     let (start, address) = (format!("{} takes a {handle}", subject(case)?), case.at(3));
     let cause = match case.model.objects.get(address) {
         Some(object) => cause!(0, "{start}, and arg_value is the handle of {}, and not its address", object.id),
@@ -226,7 +224,7 @@ fn released_object(case: &Case) -> Option<Cause> {
 fn other_context(case: &Case) -> Option<Cause> {
     let (object, home) = (passed_as_object(case)?, case.subject()?.context.as_ref()?.id);
     let context = object.context.as_ref()?.id;
-    when(context != home)?;
+    require!(context != home);
     let cause = cause!(
         CL_INVALID_CONTEXT,
         "{} is given {} of {context}, and the kernel belongs to {home}",

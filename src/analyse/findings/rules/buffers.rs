@@ -5,7 +5,7 @@ use cltrace_schema::cl::*;
 
 use super::case::flags;
 use super::extensions::extends_memory;
-use super::{Case, Cause, Rule, cause, when};
+use super::{Case, Cause, Rule, cause, require};
 use crate::model::memory::{HOST_ACCESS, KERNEL_ACCESS, region_asked_by, size_asked_by};
 use crate::units::Bytes;
 
@@ -66,7 +66,7 @@ fn host_pointer_and_flags(case: &Case) -> Option<Cause> {
 }
 
 fn zero_size(case: &Case) -> Option<Cause> {
-    when(case.arg("size")? == 0 && (!extends_memory(case) || case.status() == Some(CL_INVALID_BUFFER_SIZE)))?;
+    require!(case.arg("size")? == 0 && (!extends_memory(case) || case.status() == Some(CL_INVALID_BUFFER_SIZE)));
     Some(
         cause!(CL_INVALID_BUFFER_SIZE, "size is 0, and OpenCL has no empty buffers")
             .help("skip the work when the input is empty, or allocate at least 1 byte"),
@@ -75,9 +75,9 @@ fn zero_size(case: &Case) -> Option<Cause> {
 
 fn too_large(case: &Case) -> Option<Cause> {
     // Drivers allow more on purpose, and programs test for it.
-    when(case.failed() && (!extends_memory(case) || case.status() == Some(CL_INVALID_BUFFER_SIZE)))?;
+    require!(case.failed() && (!extends_memory(case) || case.status() == Some(CL_INVALID_BUFFER_SIZE)));
     let (size, (limit, device)) = (size_asked_by(case)?, case.limit(CL_DEVICE_MAX_MEM_ALLOC_SIZE)?);
-    when(size > limit)?;
+    require!(size > limit);
     let cause = cause!(
         CL_INVALID_BUFFER_SIZE,
         "size is {size} ({}), and CL_DEVICE_MAX_MEM_ALLOC_SIZE of {} is {limit} ({})",

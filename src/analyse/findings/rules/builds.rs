@@ -7,7 +7,7 @@ use cltrace_schema::cl::*;
 use serde::Serialize;
 
 use super::options::{bad_option, folders_and_switches};
-use super::{Case, Cause, Rule, cause, nearest, when};
+use super::{Case, Cause, Rule, cause, nearest, require};
 use crate::model::program::{Build, Code, Program};
 use crate::model::source::diagnostics::Diagnostic;
 use crate::model::source::types::Numeric;
@@ -74,19 +74,19 @@ pub fn build_failure(program: &Program, status: i32) -> Option<Cause> {
             cause
         });
     };
-    let place = first.file.as_ref().map_or(format!("line {}", first.line), |file| format!("{file}:{}", first.line));
+    let location = first.file.as_ref().map_or(format!("line {}", first.line), |file| format!("{file}:{}", first.line));
     let cause = cause!(
         status,
-        "{} has {}{} for {device}; the first, at {place}: {}",
+        "{} has {}{} for {device}; the first, at {location}: {}",
         program.id,
         if diagnostics::has_more_errors(log) { "at least " } else { "" },
         counted(errors.len(), "compiler error"),
         first.message
     );
-    Some(Cause { help: errors.iter().find_map(|error| classic(error, program, options)), ..cause })
+    Some(Cause { help: errors.iter().find_map(|error| help_for_common_error(error, program, options)), ..cause })
 }
 
-fn classic(error: &Diagnostic, program: &Program, options: &str) -> Option<String> {
+fn help_for_common_error(error: &Diagnostic, program: &Program, options: &str) -> Option<String> {
     let (message, name) = (&*error.message, error.message.split(['\'', '"']).nth(1).unwrap_or_default());
     let is_undeclared = ["unknown type name", "undeclared identifier", "is undefined", "implicit declaration"]
         .iter()
@@ -163,7 +163,7 @@ fn compiler_refused(case: &Case) -> Option<Cause> {
 }
 
 fn no_compiler(case: &Case) -> Option<Cause> {
-    case.has_status(&[CL_COMPILER_NOT_AVAILABLE])?;
+    require!(case.status() == Some(CL_COMPILER_NOT_AVAILABLE));
     let device =
         case.devices()?.iter().find(|device| device.answers.number(CL_DEVICE_COMPILER_AVAILABLE) == Some(0))?;
     Some(
@@ -205,7 +205,7 @@ fn nothing_to_build(case: &Case) -> Option<Cause> {
 }
 
 fn input_not_compiled(case: &Case) -> Option<Cause> {
-    case.unless_accepted()?;
+    require!(!case.succeeded());
     // Drivers also find this out only while they link.
     let status = case.has_status(&[CL_LINK_PROGRAM_FAILURE, CL_INVALID_PROGRAM]).unwrap_or(CL_INVALID_OPERATION);
     case.words("input_programs")?.into_iter().enumerate().find_map(|(index, address)| {
@@ -213,7 +213,8 @@ fn input_not_compiled(case: &Case) -> Option<Cause> {
         let state = match &program.build {
             None => "has not been compiled",
             Some(build) if build.has_failed() => "failed to compile",
-            Some(build) => when(!build.only_compiles).map(|()| "was built into an executable")?,
+            Some(build) if build.only_compiles => return None,
+            Some(_) => "was built into an executable",
         };
         let cause = cause!(status, "input_programs[{index}] is {}, which {state}", program.id)
             .help("compile each input with clCompileProgram, and check the status");

@@ -25,7 +25,7 @@ pub struct Cause {
     pub status: i32,
     pub text: String,
     pub help: Option<String>,
-    /// Other calls that matter, each with a sentence that its place ends.
+    /// Other calls that matter, each with the start of a sentence that its source line completes.
     pub notes: Vec<(String, Option<Origin>)>,
     /// The earlier failure that led to this one.
     pub follows: Option<Origin>,
@@ -77,44 +77,50 @@ impl History {
             || ["clEnqueueUnmapMemObject", "clSetUserEventStatus", "clGetDeviceIDs"].contains(&name)
     }
 
-    pub fn observe(&mut self, step: &Step) -> Option<()> {
+    pub fn observe(&mut self, step: &Step) {
         let (function, first) = (step.function(), || step.model.objects.get(step.at(0)).map(|object| object.id));
         match step.role {
             Role::SetsArgument | Role::SetsPointerArgument if step.failed() => {
                 if self.failed_arguments.len() >= REMEMBERED {
                     self.failed_arguments.clear();
                 }
-                self.failed_arguments.insert((first()?, step.at(1)), step.origin());
+                self.failed_arguments.extend(first().map(|kernel| ((kernel, step.at(1)), step.origin())));
             }
             _ if step.failed() => {
-                let outputs =
-                    function.params.iter().zip(step.args).filter(|(param, address)| param.out && **address != 0);
-                let given =
-                    outputs.filter_map(
-                        |(param, _)| if let Element::Handle(kind) = param.ty.element { Some(kind) } else { None },
-                    );
-                let returned = if let Returns::New(kind) = function.returns { Some(kind) } else { None };
-                self.failed_to_give.extend(given.chain(returned).map(|kind| (kind.family(), step.origin())));
+                for (param, address) in function.params.iter().zip(step.args) {
+                    if let Element::Handle(kind) = param.ty.element
+                        && param.out
+                        && *address != 0
+                    {
+                        self.failed_to_give.insert(kind.family(), step.origin());
+                    }
+                }
+                if let Returns::New(kind) = function.returns {
+                    self.failed_to_give.insert(kind.family(), step.origin());
+                }
             }
             Role::SetsUserEvent if (step.at(1) as i32) < 0 => {
-                self.failed_user_event = Some((first()?, step.at(1) as i32, step.origin()))
+                if let Some(event) = first() {
+                    self.failed_user_event = Some((event, step.at(1) as i32, step.origin()));
+                }
             }
             Role::Enqueues(_) if function.returns == Returns::Pointer => {
                 *self.mappings.entry((step.at(1), step.outcome().result)).or_default() += 1
             }
             Role::Enqueues(_) => {
                 let key = (step.at(1), step.at(2));
-                if let count @ 2.. = self.mappings.remove(&key)? {
+                if let Some(count @ 2..) = self.mappings.remove(&key) {
                     self.mappings.insert(key, count - 1);
                 }
             }
             Role::Makes => self.has_found_device = true,
             _ => {}
         }
-        Some(())
     }
 }
 
+/// A call for the rules to judge. A rule about a mistake that no driver accepts requires that the call did not succeed:
+/// if it did, the trace lacks something that makes it right.
 #[derive(Clone, Copy)]
 pub struct Case<'a> {
     pub step: Step<'a>,
@@ -131,11 +137,6 @@ impl<'a> Deref for Case<'a> {
 }
 
 impl<'a> Case<'a> {
-    /// For mistakes that no driver lets pass. If one has, the trace lacks something that makes the call right.
-    pub fn unless_accepted(&self) -> Option<()> {
-        (!self.succeeded()).then_some(())
-    }
-
     /// The status of a call that has failed with one.
     pub fn error(&self) -> Option<i32> {
         self.status().filter(|status| *status != 0)

@@ -7,26 +7,26 @@ use cltrace_schema::settings::Patterns;
 /// A section begins with a status's name and meaning. Each line below it gives functions and a cause.
 const TEXT: &str = include_str!("catalogue.txt");
 
-pub struct Entry {
+pub struct StatusEntry {
     pub status: &'static str,
     pub meaning: &'static str,
     /// The functions that each cause applies to, as patterns.
     pub causes: Vec<(&'static str, &'static str)>,
 }
 
-pub fn entry(status: &str) -> Option<&'static Entry> {
-    static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+pub fn entry(status: &str) -> Option<&'static StatusEntry> {
+    static ENTRIES: LazyLock<Vec<StatusEntry>> = LazyLock::new(|| {
         let section = |text: &'static str| {
             let mut lines = text.lines().map(|line| line.trim().split_once(": ").expect("a line has a colon"));
             let (status, meaning) = lines.next().expect("a section has a heading");
-            Entry { status, meaning, causes: lines.collect() }
+            StatusEntry { status, meaning, causes: lines.collect() }
         };
         TEXT.split("\n\n").map(section).collect()
     });
     ENTRIES.iter().find(|entry| entry.status == status)
 }
 
-impl Entry {
+impl StatusEntry {
     pub fn causes_in(&self, function: &str) -> Vec<&'static str> {
         self.causes
             .iter()

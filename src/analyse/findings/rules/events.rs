@@ -4,7 +4,7 @@ use cltrace_schema::api::Function;
 use cltrace_schema::cl::*;
 
 use super::case::constant;
-use super::{Case, Cause, Rule, cause, when};
+use super::{Case, Cause, Rule, cause};
 use crate::model::detail::Event;
 
 pub fn rules(function: &Function) -> &'static [Rule] {
@@ -90,7 +90,7 @@ fn failed_user_event(case: &Case) -> Option<Cause> {
     let leads_to_it = |address: &u64| {
         let object = case.model.objects.get(*address)?;
         let command = if let Event::Command { id, .. } = object.event()? { case.model.backlog.get(*id) } else { None };
-        when(object.id == failed || command?.waits.iter().any(|wait| wait.event == failed)).map(|()| object.id)
+        (object.id == failed || command?.waits.iter().any(|wait| wait.event == failed)).then_some(object.id)
     };
     let event = listed.iter().find_map(leads_to_it)?;
     let link = if event == failed { String::new() } else { format!("{event}, whose command waits for ") };

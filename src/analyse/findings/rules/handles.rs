@@ -5,7 +5,7 @@ use cltrace_schema::cl::*;
 use cltrace_schema::format::bytes::word;
 use cltrace_schema::format::calls::Cell;
 
-use super::{Case, Cause, Rule, cause, when};
+use super::{Case, Cause, Rule, cause, require};
 use crate::model::detail::Event;
 use crate::model::objects::Object;
 use crate::units::listed;
@@ -17,7 +17,7 @@ pub fn rules(_function: &Function) -> &'static [Rule] {
 /// A handle among a call's inputs.
 struct Given<'a> {
     param: &'static Param,
-    /// Its place, if the parameter is a list.
+    /// Its index, if the parameter is a list.
     item: Option<usize>,
     kind: Kind,
     address: u64,
@@ -74,7 +74,7 @@ pub fn invalid(kind: Kind) -> i32 {
 }
 
 fn null(case: &Case) -> Option<Cause> {
-    case.unless_accepted()?;
+    require!(!case.succeeded());
     let name = case.function().name;
     let may_be_null = |given: &Given| match given.kind {
         Kind::Platform => case.status() != Some(CL_INVALID_PLATFORM),
@@ -120,7 +120,7 @@ pub fn is_gone(case: &Case, object: &Object, is_release: bool) -> bool {
 }
 
 fn not_an_object(case: &Case) -> Option<Cause> {
-    case.unless_accepted().filter(|()| case.is_whole)?;
+    require!(!case.succeeded() && case.is_whole);
     let is_blamed = |given: &Given| case.status().is_none_or(|status| status == given.status());
     let given = given(case).find(|given| given.address != 0 && given.object.is_none() && is_blamed(given))?;
     let cause = cause!(
@@ -135,15 +135,15 @@ fn not_an_object(case: &Case) -> Option<Cause> {
 }
 
 fn wrong_kind(case: &Case) -> Option<Cause> {
-    case.unless_accepted()?;
+    require!(!case.succeeded());
     given(case).find_map(|given| {
         let by_name = [Kind::Buffer, Kind::Image, Kind::Pipe]
             .into_iter()
             .find(|kind| given.kind == Kind::Mem && given.param.name.ends_with(kind.name()));
         let (wanted, found) = (by_name.unwrap_or(given.kind), given.object?.id);
-        when(
+        require!(
             found.kind.family() != wanted.family() || by_name.is_some() && ![wanted, Kind::Mem].contains(&found.kind),
-        )?;
+        );
         Some(
             cause!(
                 given.status(),
@@ -159,12 +159,12 @@ fn wrong_kind(case: &Case) -> Option<Cause> {
 
 fn other_context(case: &Case) -> Option<Cause> {
     // AMD's copy between two devices is meant for buffers of two contexts.
-    when(case.function().name != "clEnqueueCopyBufferP2PAMD")?;
+    require!(case.function().name != "clEnqueueCopyBufferP2PAMD");
     // The specification has long said nothing of a header's context.
     let checked = given(case).filter(|given| given.param.name != "input_headers" || case.failed());
-    let mut placed = checked.filter_map(|given| Some((given.object?.context.as_ref()?, given.object?, given)));
-    let (home, first, _) = placed.next()?;
-    let (context, object, given) = placed.find(|(context, ..)| context.id != home.id)?;
+    let mut with_context = checked.filter_map(|given| Some((given.object?.context.as_ref()?, given.object?, given)));
+    let (home, first, _) = with_context.next()?;
+    let (context, object, given) = with_context.find(|(context, ..)| context.id != home.id)?;
     let first = if first.id == home.id { "the call".to_owned() } else { first.label() };
     let cause = cause!(
         CL_INVALID_CONTEXT,
@@ -185,7 +185,7 @@ fn other_context(case: &Case) -> Option<Cause> {
 
 fn device_outside_context(case: &Case) -> Option<Cause> {
     // Some drivers take a sub-device in its parent's context.
-    when(case.failed())?;
+    require!(case.failed());
     let context = case.subject()?.context.as_ref().filter(|context| !context.devices.is_empty())?;
     let is_outside = |given: &Given| {
         given.kind == Kind::Device && context.devices.iter().all(|device| device.address != given.address)

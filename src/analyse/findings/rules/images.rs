@@ -7,7 +7,7 @@ use cltrace_schema::image::Format;
 
 use super::case::constant;
 use super::extensions::{FIRST_OF_EXTENSIONS, all_lack, cannot_be_in, extends_memory};
-use super::{Case, Cause, Rule, cause, when};
+use super::{Case, Cause, Rule, cause, require};
 use crate::model::memory::{Image, KERNEL_ACCESS, Memory, format_asked_by};
 use crate::units::listed;
 
@@ -66,7 +66,7 @@ fn undefined_format(case: &Case) -> Option<Cause> {
         }
     }
     // An extension's order takes the types that its own text gives it.
-    when(u64::from(format.order) < FIRST_OF_EXTENSIONS)?;
+    require!(u64::from(format.order) < FIRST_OF_EXTENSIONS);
     let orders: &[u32] = match format.data_type {
         CL_UNORM_SHORT_565 | CL_UNORM_SHORT_555 | CL_UNORM_INT_101010 => &[CL_RGB, CL_RGBx],
         CL_UNORM_INT_101010_2 => &[CL_RGBA],
@@ -81,7 +81,7 @@ fn undefined_format(case: &Case) -> Option<Cause> {
             return Some(cause.help("use CL_RGBA, and pad each pixel to four channels"));
         }
     };
-    when(!orders.contains(&format.order))?;
+    require!(!orders.contains(&format.order));
     let orders = listed(orders.iter().map(|order| constant("channel_order", *order)));
     Some(cause!(status, "{} is not defined: that packed type goes only with {orders}", shown(format)))
 }
@@ -93,8 +93,8 @@ fn unsupported_format(case: &Case) -> Option<Cause> {
     let parent = Image::asked_by(case).and_then(|image| backing(case, &image));
     let inherits = case.arg("flags")? & KERNEL_ACCESS == 0
         && parent.is_some_and(|parent| parent.flags & (CL_MEM_READ_ONLY | CL_MEM_WRITE_ONLY) != 0);
-    when(!inherits && !extends_memory(case))?;
-    when(!formats.contains(&(format.order, format.data_type)) && undefined_format(case).is_none())?;
+    require!(!inherits && !extends_memory(case));
+    require!(!formats.contains(&(format.order, format.data_type)) && undefined_format(case).is_none());
     let orders: Vec<_> = formats
         .iter()
         .filter(|(_, data_type)| *data_type == format.data_type)
@@ -114,10 +114,10 @@ fn unsupported_format(case: &Case) -> Option<Cause> {
 
 fn wrong_type(case: &Case) -> Option<Cause> {
     let image = Image::asked_by(case)?;
-    when(
+    require!(
         [CL_MEM_OBJECT_BUFFER, CL_MEM_OBJECT_PIPE].contains(&image.kind)
             || cannot_be_in("mem_object_type", image.kind.into()),
-    )?;
+    );
     Some(
         cause!(
             CL_INVALID_IMAGE_DESCRIPTOR,

@@ -3,14 +3,14 @@
 use cltrace_schema::api::Function;
 use cltrace_schema::cl::*;
 
-use super::{Case, Cause, Rule, build_failure, cause, nearest, when};
+use super::{Case, Cause, Rule, build_failure, cause, nearest, require};
 use crate::model::program::Code;
 use crate::units::listed;
 
 pub fn rules(function: &Function) -> &'static [Rule] {
     match function.name {
         "clCreateKernel" => &[not_built, unknown_name],
-        "clCreateKernelsInProgram" => &[not_built, too_little_room],
+        "clCreateKernelsInProgram" => &[not_built, too_few_kernel_slots],
         "clGetProgramInfo" => &[not_built],
         _ => &[],
     }
@@ -18,7 +18,7 @@ pub fn rules(function: &Function) -> &'static [Rule] {
 
 fn not_built(case: &Case) -> Option<Cause> {
     let status = CL_INVALID_PROGRAM_EXECUTABLE;
-    when(case.failed() && (case.status() == Some(status) || case.arg("param_name").is_none()))?;
+    require!(case.failed() && (case.status() == Some(status) || case.arg("param_name").is_none()));
     let object = case.subject()?;
     let program = object.program().filter(|program| !matches!(program.code, Code::BuiltIn))?;
     Some(match &program.build {
@@ -62,12 +62,12 @@ fn unknown_name(case: &Case) -> Option<Cause> {
     })
 }
 
-fn too_little_room(case: &Case) -> Option<Cause> {
-    let (room, count) =
+fn too_few_kernel_slots(case: &Case) -> Option<Cause> {
+    let (capacity, count) =
         (case.arg("num_kernels")?, case.subject()?.program()?.build.as_ref()?.kernel_names.as_ref()?.len());
-    when(case.arg("kernels")? != 0 && (1..count as u64).contains(&room))?;
+    require!(case.arg("kernels")? != 0 && (1..count as u64).contains(&capacity));
     Some(
-        cause!(CL_INVALID_VALUE, "num_kernels is {room}, and the program has {count} kernels")
+        cause!(CL_INVALID_VALUE, "num_kernels is {capacity}, and the program has {count} kernels")
             .help("ask for the count first, with NULL for kernels"),
     )
 }

@@ -8,7 +8,7 @@ use cltrace_schema::cl::*;
 use super::arguments::{is_taken_as_handle, label};
 use super::handles::is_gone;
 use super::options::folders_and_switches;
-use super::{Case, Cause, Rule, cause, when};
+use super::{Case, Cause, Rule, cause, require};
 use crate::model::detail::Device;
 use crate::model::kernel::{Argument, Entry};
 use crate::model::memory::product;
@@ -67,7 +67,7 @@ fn not_built_for_device(case: &Case) -> Option<Cause> {
         .build
         .as_ref()
         .filter(|build| !build.logs.is_empty() && case.status() == Some(CL_INVALID_PROGRAM_EXECUTABLE))?;
-    when(!build.logs.iter().any(|log| log.device == device.address && log.status == CL_BUILD_SUCCESS))?;
+    require!(!build.logs.iter().any(|log| log.device == device.address && log.status == CL_BUILD_SUCCESS));
     let cause = about(
         case,
         CL_INVALID_PROGRAM_EXECUTABLE,
@@ -83,11 +83,11 @@ fn not_built_for_device(case: &Case) -> Option<Cause> {
 fn unset_arguments(case: &Case) -> Option<Cause> {
     // A command buffer's mutable launch may get its arguments later.
     let needs_all = case.function().event().is_some() && !case.succeeded();
-    when(case.is_whole && (needs_all || case.status() == Some(CL_INVALID_KERNEL_ARGS)))?;
+    require!(case.is_whole && (needs_all || case.status() == Some(CL_INVALID_KERNEL_ARGS)));
     let (kernel, id) = (case.kernel()?, case.object("kernel")?.id);
     let unset: Vec<_> =
         (0..kernel.arguments.len()).filter(|index| kernel.arguments[*index] == Argument::Unset).collect();
-    when(!unset.is_empty())?;
+    require!(!unset.is_empty());
     let verb = if unset.len() == 1 { "is" } else { "are" };
     let cause = about(
         case,
@@ -110,7 +110,7 @@ fn released_argument(case: &Case) -> Option<Cause> {
         let Argument::Object { address, id, .. } = argument else { return None };
         let object =
             case.model.objects.get(*address).filter(|object| object.id == *id && is_gone(case, object, false))?;
-        when(is_taken_as_handle(case, kernel.entry.parameter(index)))?;
+        require!(is_taken_as_handle(case, kernel.entry.parameter(index)));
         let cause = about(
             case,
             CL_INVALID_KERNEL_ARGS,
@@ -139,7 +139,7 @@ fn dimensions(case: &Case) -> Option<Cause> {
 
 fn empty_range(case: &Case) -> Option<Cause> {
     let is_forbidden = case.device().and_then(|device| device.version()).is_some_and(|version| version < (2, 1));
-    when(is_forbidden && !case.succeeded() || case.status() == Some(CL_INVALID_GLOBAL_WORK_SIZE))?;
+    require!(is_forbidden && !case.succeeded() || case.status() == Some(CL_INVALID_GLOBAL_WORK_SIZE));
     let text = match case.arg("global_work_size")? {
         0 => "global_work_size is NULL".to_owned(),
         _ => format!("global_work_size[{}] is 0", sizes(case, "global_work_size")?.iter().position(|size| *size == 0)?),
@@ -192,9 +192,10 @@ fn item_size_over_limit(case: &Case) -> Option<Cause> {
 fn not_required_size(case: &Case) -> Option<Cause> {
     let required = entry(case)?.on(case.device()?)?.required_size.filter(|sizes| sizes.iter().any(|size| *size > 0))?;
     let given = match sizes(case, "local_work_size") {
-        Some(local) => when(!local.iter().chain(&[1, 1]).take(3).eq(&required)).map(|()| shown(&local))?,
+        Some(local) if local.iter().chain(&[1, 1]).take(3).eq(&required) => return None,
+        Some(local) => shown(&local),
         None => {
-            when(case.arg("local_work_size")? == 0 && case.status() == Some(CL_INVALID_WORK_GROUP_SIZE))?;
+            require!(case.arg("local_work_size")? == 0 && case.status() == Some(CL_INVALID_WORK_GROUP_SIZE));
             "NULL".to_owned()
         }
     };
@@ -236,7 +237,7 @@ fn not_divisible(case: &Case) -> Option<Cause> {
     let (global, local, device) = (sizes(case, "global_work_size")?, sizes(case, "local_work_size")?, case.device()?);
     let (axis, (size, group)) =
         global.iter().zip(&local).enumerate().find(|(_, (size, group))| **group > 0 && *size % *group != 0)?;
-    when(needs_uniform_groups(case, device)?)?;
+    require!(needs_uniform_groups(case, device)?);
     let [global_name, local_name] = ["global", "local"]
         .map(|name| if global.len() > 1 { format!("{name}_work_size[{axis}]") } else { format!("{name} size") });
     let cause = about(
@@ -274,7 +275,7 @@ fn local_memory_over_limit(case: &Case) -> Option<Cause> {
     let (limit, own) = (device.answers.number(CL_DEVICE_LOCAL_MEM_SIZE)?, kernel.entry.on(device)?.local_bytes?);
     let passed = || kernel.entry.local_arguments(&kernel.arguments);
     let total = passed().fold(own, |total, (_, size)| total.saturating_add(size));
-    when(total > limit)?;
+    require!(total > limit);
     let parts = passed()
         .map(|(index, size)| format!("{size} for {}", label(&kernel.entry, index)))
         .chain((own > 0).then(|| format!("{own} for its own variables")));

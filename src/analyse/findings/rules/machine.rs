@@ -6,7 +6,7 @@ use cltrace_schema::format::evidence::{Answers, Evidence, Vendors};
 use cltrace_schema::properties;
 
 use super::case::flags;
-use super::{Case, Cause, Rule, cause, when};
+use super::{Case, Cause, Rule, cause, require};
 use crate::units::listed;
 
 pub fn rules(function: &Function) -> &'static [Rule] {
@@ -21,17 +21,19 @@ pub fn rules(function: &Function) -> &'static [Rule] {
 fn no_platform(case: &Case) -> Option<Cause> {
     let evidence = case.evidence();
     let [Evidence::Vendors(vendors), rest @ ..] = &*evidence else { return None };
-    let place = match &vendors.variable {
+    let folder = match &vendors.variable {
         Some(variable) => format!("{}, which {variable} names", vendors.folder),
         None => vendors.folder.clone(),
     };
     let status = CL_PLATFORM_NOT_FOUND_KHR;
     let cause = match (&vendors.problem, &vendors.files[..]) {
-        (Some(problem), []) => cause!(status, "the loader looks for drivers in {place}, and cannot list it: {problem}")
+        (Some(problem), []) => {
+            cause!(status, "the loader looks for drivers in {folder}, and cannot list it: {problem}")
+                .help(help_without_vendor_files(vendors))
+        }
+        (_, []) => cause!(status, "the loader looks for drivers in {folder}, and it has no .icd file")
             .help(help_without_vendor_files(vendors)),
-        (_, []) => cause!(status, "the loader looks for drivers in {place}, and it has no .icd file")
-            .help(help_without_vendor_files(vendors)),
-        _ => with_vendors(cause!(status, "no driver in {place} gave a platform"), vendors)
+        _ => with_vendors(cause!(status, "no driver in {folder} gave a platform"), vendors)
             .help("repair or reinstall these drivers; `cltrace doctor` tries each again"),
     };
     let [Evidence::Loader { path, ignored }] = rest else { return Some(cause) };
@@ -60,12 +62,12 @@ fn with_vendors(cause: Cause, vendors: &Vendors) -> Cause {
 }
 
 fn broken_driver(case: &Case) -> Option<Cause> {
-    when(case.end.is_none())?;
+    require!(case.end.is_none());
     let mut vendors = case.trace.launches.values().find_map(|launch| launch.vendors.clone())?;
     // A loader passes over a driver that merely does not load.
     let stops_a_program = |problem: &str| problem.starts_with("it crashes") || problem.starts_with("it hangs");
     vendors.files.retain(|vendor| vendor.problem.as_deref().is_some_and(stops_a_program));
-    when(!vendors.files.is_empty())?;
+    require!(!vendors.files.is_empty());
     let cause = cause!(
         0,
         "the loader loads every driver in this call, and {} of those in {} failed when tried alone",
@@ -75,9 +77,9 @@ fn broken_driver(case: &Case) -> Option<Cause> {
     Some(with_vendors(cause, &vendors).help("reinstall that driver, or remove its .icd file"))
 }
 
-type Platform<'a> = (u64, &'a Answers, &'a [(u64, Answers)]);
+type PlatformEvidence<'a> = (u64, &'a Answers, &'a [(u64, Answers)]);
 
-fn platforms(evidence: &[Evidence]) -> impl Iterator<Item = Platform<'_>> + Clone {
+fn platforms(evidence: &[Evidence]) -> impl Iterator<Item = PlatformEvidence<'_>> + Clone {
     evidence.iter().filter_map(|evidence| match evidence {
         Evidence::Platform { handle, answers, devices } => Some((*handle, answers, &devices[..])),
         _ => None,
@@ -90,7 +92,7 @@ fn describe(device: &Answers) -> String {
 }
 
 fn no_such_device(case: &Case) -> Option<Cause> {
-    case.has_status(&[CL_DEVICE_NOT_FOUND])?;
+    require!(case.status() == Some(CL_DEVICE_NOT_FOUND));
     let (evidence, wanted) = (case.evidence(), case.arg("device_type")?);
     let in_list = || {
         properties::entries(&case.words("properties")?)
@@ -106,7 +108,7 @@ fn no_such_device(case: &Case) -> Option<Cause> {
     let has_it = |devices: &[(u64, Answers)]| {
         devices.iter().any(|(_, device)| device.number(CL_DEVICE_TYPE).is_some_and(|kind| kind & wanted != 0))
     };
-    when(!has_it(devices))?;
+    require!(!has_it(devices));
     let own = listed(devices.iter().map(|(_, device)| describe(device)));
     let cause = cause!(
         CL_DEVICE_NOT_FOUND,
@@ -127,7 +129,7 @@ fn no_such_device(case: &Case) -> Option<Cause> {
 
 fn device_not_available(case: &Case) -> Option<Cause> {
     let (evidence, asked) = (case.evidence(), case.words("devices"));
-    case.has_status(&[CL_DEVICE_NOT_AVAILABLE])?;
+    require!(case.status() == Some(CL_DEVICE_NOT_AVAILABLE));
     let is_asked = |handle: &u64| asked.as_ref().is_none_or(|asked| asked.contains(handle));
     let mut devices = platforms(&evidence).flat_map(|(.., devices)| devices);
     let (_, device) =
@@ -140,7 +142,7 @@ fn devices_of_two_platforms(case: &Case) -> Option<Cause> {
     let (evidence, asked) = (case.evidence(), case.words("devices")?);
     let owners: Vec<_> =
         platforms(&evidence).filter(|(.., devices)| devices.iter().any(|(handle, _)| asked.contains(handle))).collect();
-    when(owners.len() > 1)?;
+    require!(owners.len() > 1);
     let names = listed(
         owners.iter().map(|(_, answers, _)| format!("\"{}\"", answers.text(CL_PLATFORM_NAME).unwrap_or_default())),
     );

@@ -1,4 +1,4 @@
-//! The specification's rules, as checks over a call and the model. A rule speaks only when recorded
+//! The specification's rules, as checks over a call and the model. A rule gives a cause only when recorded
 //! values prove that it is broken. Rules go by the call's values, and [`statuses`] decides whether a
 //! broken one is the cause of a failure.
 
@@ -43,12 +43,18 @@ macro_rules! cause {
 }
 pub(crate) use cause;
 
-/// Lets a rule return early with `?`.
-fn when(condition: bool) -> Option<()> {
-    condition.then_some(())
+/// Leaves a rule with `None` unless the condition holds, as `anyhow::ensure!` leaves a function with an error.
+macro_rules! require {
+    ($condition:expr $(,)?) => {
+        let holds: bool = $condition;
+        if !holds {
+            return None;
+        }
+    };
 }
+use require;
 
-/// The rules that can apply to a function, the most telling first.
+/// The rules that can apply to a function, the most specific first.
 pub fn of(function: &Function) -> Vec<Rule> {
     let families = [
         handles::rules,
@@ -71,10 +77,10 @@ pub fn of(function: &Function) -> Vec<Rule> {
     families.into_iter().flat_map(|family| family(function)).copied().collect()
 }
 
-/// The broken rules, each with its place in `rules`. For a failure, only those that can explain the driver's status,
+/// The broken rules, each with its index in `rules`. For a failure, only those that can explain the driver's status,
 /// and where some ask for that very status, only those.
 pub fn broken(rules: &[Rule], case: &Case) -> Vec<(usize, Cause)> {
-    let mut causes: Vec<_> = rules.iter().enumerate().filter_map(|(place, rule)| Some((place, rule(case)?))).collect();
+    let mut causes: Vec<_> = rules.iter().enumerate().filter_map(|(index, rule)| Some((index, rule(case)?))).collect();
     if let Some(given) = case.error() {
         let has_exact = causes.iter().any(|(_, cause)| cause.status == given);
         causes.retain(|(_, cause)| cause.status == given || !has_exact && statuses::can_explain(cause.status, given));

@@ -9,7 +9,7 @@ use cltrace_schema::{names, properties};
 
 use super::case::constant;
 use super::extensions::{FIRST_OF_EXTENSIONS, cannot_be_in, extends_memory};
-use super::{Case, Cause, Rule, cause, when};
+use super::{Case, Cause, Rule, cause, require};
 use crate::units::listed;
 
 /// The pointers that no function takes as NULL.
@@ -55,7 +55,7 @@ pub fn rules(_function: &Function) -> &'static [Rule] {
 }
 
 fn unreadable(case: &Case) -> Option<Cause> {
-    case.unless_accepted()?;
+    require!(!case.succeeded());
     let function = case.function();
     // The driver may ignore a careful pointer, or read less of it.
     let is_needed =
@@ -121,17 +121,17 @@ fn empty_list(case: &Case) -> Option<Cause> {
 fn no_output(case: &Case) -> Option<Cause> {
     let params = &case.function().params;
     params.iter().zip(case.args).find_map(|(param, pointer)| {
-        let (true, Element::Handle(_) | Element::ImageFormat, Shape::Array(Length::Paired(room, count))) =
+        let (true, Element::Handle(_) | Element::ImageFormat, Shape::Array(Length::Paired(capacity, count))) =
             (param.out, param.ty.element, param.ty.shape)
         else {
             return None;
         };
-        let (list, [room, count]) =
-            (param.name, [room, count].map(|at| (params[at as usize].name, case.at(at.into()))));
-        match (*pointer, room.1, count.1) {
-            // A program may have no kernels, and then needs no room.
+        let (list, [capacity, count]) =
+            (param.name, [capacity, count].map(|at| (params[at as usize].name, case.at(at.into()))));
+        match (*pointer, capacity.1, count.1) {
+            // A program may have no kernels, and then needs no space.
             (1.., 0, _) if list != "kernels" || case.failed() => Some(
-                cause!(CL_INVALID_VALUE, "{} is 0, but {list} is not NULL", room.0)
+                cause!(CL_INVALID_VALUE, "{} is 0, but {list} is not NULL", capacity.0)
                     .help(format!("ask for the count first, with NULL for {list}, and handle a count of 0")),
             ),
             (0, _, 0) if list == "platforms" || list == "devices" => Some(cause!(
@@ -166,7 +166,7 @@ fn required_pointer(case: &Case) -> Option<Cause> {
 }
 
 fn data_without_callback(case: &Case) -> Option<Cause> {
-    when(case.arg("pfn_notify")? == 0 && case.arg("user_data")? != 0 && !case.function().name.starts_with("clSet"))?;
+    require!(case.arg("pfn_notify")? == 0 && case.arg("user_data")? != 0 && !case.function().name.starts_with("clSet"));
     Some(
         cause!(CL_INVALID_VALUE, "user_data is given, but pfn_notify is NULL")
             .help("pass NULL for both, or give the callback"),
@@ -174,12 +174,12 @@ fn data_without_callback(case: &Case) -> Option<Cause> {
 }
 
 fn impossible_constant(case: &Case) -> Option<Cause> {
-    when(case.failed())?;
+    require!(case.failed());
     case.function().params.iter().zip(case.args).find_map(|(param, value)| {
         let (Element::Enum(group), Shape::Value, name) = (param.ty.element, param.ty.shape, param.name) else {
             return None;
         };
-        when(name != "param_name" && cannot_be_in(group, *value))?;
+        require!(name != "param_name" && cannot_be_in(group, *value));
         let valid = listed(names::group(group).iter().map(|constant| constant.name));
         Some(
             cause!(CL_INVALID_VALUE, "{name} is {value:#x}, which is no cl_{group}")
@@ -190,7 +190,7 @@ fn impossible_constant(case: &Case) -> Option<Cause> {
 
 /// No extension has all the upper bits. Fewer prove nothing: a vendor's `1 << 31` is an `int`, and so sets 33 of them.
 fn negative_flags(case: &Case) -> Option<Cause> {
-    when(case.failed())?;
+    require!(case.failed());
     case.function().params.iter().zip(case.args).find_map(|(param, value)| {
         let (Element::Flags(group), Shape::Value, negative @ -0x1_0000..0) =
             (param.ty.element, param.ty.shape, *value as i64)
@@ -198,7 +198,7 @@ fn negative_flags(case: &Case) -> Option<Cause> {
             return None;
         };
         // Programs write -1 for CL_DEVICE_TYPE_ALL.
-        when(group != "device_type")?;
+        require!(group != "device_type");
         let cause =
             cause!(CL_INVALID_VALUE, "{} is {negative}, so it has bits that no cl_{group} constant has", param.name);
         Some(cause.help("check the order of the arguments, and that the value is initialised"))
@@ -217,10 +217,10 @@ fn refused_flags(case: &Case) -> Option<Cause> {
     if name == "device_type" && value == 0 && case.failed() {
         return Some(cause!(status, "{name} is 0").help("pass CL_DEVICE_TYPE_ALL, or one type"));
     }
-    case.has_status(&[status]).filter(|_| names::find(group, value as i64).is_none())?;
+    require!(case.status() == Some(status) && names::find(group, value as i64).is_none());
     let single = names::group(group).iter().filter(|flag| flag.value.count_ones() == 1);
     let unknown = single.fold(value, |rest, flag| rest & !flag.value as u64);
-    when(unknown != 0)?;
+    require!(unknown != 0);
     Some(
         cause!(status, "the driver refuses {name}, whose bits {unknown:#x} belong to no known cl_{group} constant")
             .help("check the order of the arguments, and that the value is initialised"),
@@ -228,10 +228,10 @@ fn refused_flags(case: &Case) -> Option<Cause> {
 }
 
 /// A key and its values.
-type Entry = (u64, Vec<u64>);
+type Property = (u64, Vec<u64>);
 
 /// The name and the group of the call's property list, and its entries.
-fn property_list(case: &Case) -> Option<(&'static str, &'static str, Vec<Entry>)> {
+fn property_list(case: &Case) -> Option<(&'static str, &'static str, Vec<Property>)> {
     let (name, group) = case.function().params.iter().find_map(|param| {
         if let Shape::Properties(group) = param.ty.shape { Some((param.name, group)) } else { None }
     })?;
@@ -239,14 +239,14 @@ fn property_list(case: &Case) -> Option<(&'static str, &'static str, Vec<Entry>)
 }
 
 fn bad_property(case: &Case) -> Option<Cause> {
-    case.unless_accepted()?;
+    require!(!case.succeeded());
     let (name, group, entries) = property_list(case)?;
     let status = match group {
         "context_properties" | "mem_properties" | "semaphore_properties_khr" => CL_INVALID_PROPERTY,
         _ if case.status() == Some(CL_INVALID_PROPERTY) => CL_INVALID_PROPERTY,
         _ => CL_INVALID_VALUE,
     };
-    for (place, (key, values)) in entries.iter().enumerate() {
+    for (index, (key, values)) in entries.iter().enumerate() {
         let shown = constant(group, *key as i64);
         if cannot_be_in(group, *key) {
             let cause = cause!(status, "{name} has the key {shown}, which is no property that this call takes");
@@ -254,7 +254,7 @@ fn bad_property(case: &Case) -> Option<Cause> {
         }
         // An unknown key may take any number of values, so the rest of the list is unknown too.
         names::find(group, *key as i64)?;
-        if entries[..place].iter().any(|(earlier, _)| earlier == key) {
+        if entries[..index].iter().any(|(earlier, _)| earlier == key) {
             return Some(cause!(status, "{name} has the key {shown} twice"));
         }
         if let ([value], true) = (&values[..], *key == u64::from(CL_CONTEXT_PLATFORM) && case.is_whole)

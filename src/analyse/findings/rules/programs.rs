@@ -3,7 +3,7 @@
 use cltrace_schema::api::Function;
 use cltrace_schema::cl::*;
 
-use super::{Case, Cause, Rule, cause, nearest, when};
+use super::{Case, Cause, Rule, cause, nearest, require};
 use crate::units::listed;
 
 pub fn rules(function: &Function) -> &'static [Rule] {
@@ -26,7 +26,7 @@ fn empty_binary(case: &Case) -> Option<Cause> {
 }
 
 fn refused_binary(case: &Case) -> Option<Cause> {
-    case.has_status(&[CL_INVALID_BINARY])?;
+    require!(case.status() == Some(CL_INVALID_BINARY));
     let (lengths, devices) = (case.words("lengths")?, case.words("device_list")?);
     let marked = case
         .bytes("binary_status")
@@ -49,7 +49,8 @@ fn languages(case: &Case) -> Option<Vec<String>> {
     for device in case.devices()? {
         match device.answers.text(CL_DEVICE_IL_VERSION) {
             Some(versions) => all.extend(versions.split_whitespace().map(str::to_owned)),
-            None => when(device.version()? < (2, 1) && !device.has_extension("cl_khr_il_program")?)?,
+            None if device.version()? < (2, 1) && !device.has_extension("cl_khr_il_program")? => {}
+            None => return None,
         }
     }
     Some(all)
@@ -57,7 +58,7 @@ fn languages(case: &Case) -> Option<Vec<String>> {
 
 fn no_il(case: &Case) -> Option<Cause> {
     let devices = case.devices().filter(|_| case.failed())?;
-    when(languages(case)?.is_empty())?;
+    require!(languages(case)?.is_empty());
     Some(
         cause!(
             CL_INVALID_OPERATION,
@@ -73,8 +74,8 @@ fn not_spir_v(case: &Case) -> Option<Cause> {
     let il = case.bytes("il").filter(|_| case.failed())?;
     // A driver may have a language of its own.
     let languages = languages(case)?;
-    when(!languages.is_empty() && languages.iter().all(|language| language.starts_with("SPIR-V")))?;
-    when(!il.starts_with(&MAGIC.to_le_bytes()) && !il.starts_with(&MAGIC.to_be_bytes()))?;
+    require!(!languages.is_empty() && languages.iter().all(|language| language.starts_with("SPIR-V")));
+    require!(!il.starts_with(&MAGIC.to_le_bytes()) && !il.starts_with(&MAGIC.to_be_bytes()));
     Some(
         cause!(CL_INVALID_VALUE, "the {} bytes of il do not begin with SPIR-V's magic number", il.len())
             .help("pass a binary SPIR-V module, read in binary mode"),

@@ -6,7 +6,7 @@ use cltrace_schema::format::evidence::Evidence;
 use cltrace_schema::names;
 
 use super::extensions::cannot_be_in;
-use super::{Case, Cause, Rule, cause, when};
+use super::{Case, Cause, Rule, cause, require};
 
 pub fn rules(function: &Function) -> &'static [Rule] {
     match function.param("param_value_size_ret") {
@@ -23,7 +23,7 @@ fn answer_size(case: &Case) -> Option<Option<u64>> {
 
 fn answer_does_not_fit(case: &Case) -> Option<Cause> {
     let (needed, given) = (answer_size(case)??, case.arg("param_value_size")?);
-    when(given < needed && case.arg("param_value")? != 0)?;
+    require!(given < needed && case.arg("param_value")? != 0);
     let name = case.query().map_or(format!("{:#x}", case.arg("param_name")?), |query| query.name.to_owned());
     let help = match case.answer_type().filter(|ty| ty.shape == api::Shape::Value).map(|ty| ty.element) {
         Some(Element::Size) => "the answer is a size_t: query into a variable of that type".to_owned(),
@@ -53,10 +53,12 @@ fn has_no_answer(case: &Case) -> bool {
 }
 
 fn no_such_query(case: &Case) -> Option<Cause> {
-    case.has_status(&[CL_INVALID_VALUE]).filter(|_| case.query().is_none() && answer_size(case).flatten().is_none())?;
+    require!(
+        case.status() == Some(CL_INVALID_VALUE) && case.query().is_none() && answer_size(case).flatten().is_none()
+    );
     let (query, function) = (case.arg("param_name")?, case.function());
     let element = function.params[function.param("param_name")?].ty.element;
-    when(has_no_answer(case) || matches!(element, Element::Enum(group) if cannot_be_in(group, query)))?;
+    require!(has_no_answer(case) || matches!(element, Element::Enum(group) if cannot_be_in(group, query)));
     Some(match owner_of(query) {
         Some((function, name)) => cause!(CL_INVALID_VALUE, "param_name is {name}, which this function does not take")
             .help(format!("ask {function}")),
@@ -74,20 +76,20 @@ fn unanswered(case: &Case) -> Option<Cause> {
 fn no_argument_info(case: &Case) -> Option<Cause> {
     const OPTION: &str = "-cl-kernel-arg-info";
     let build = case.kernel()?.entry.program.as_ref()?.build.as_ref()?;
-    case.has_status(&[CL_KERNEL_ARG_INFO_NOT_AVAILABLE]).filter(|_| !build.options.contains(OPTION))?;
+    require!(case.status() == Some(CL_KERNEL_ARG_INFO_NOT_AVAILABLE) && !build.options.contains(OPTION));
     let cause = cause!(CL_KERNEL_ARG_INFO_NOT_AVAILABLE, "the program was built without {OPTION}");
     Some(cause.help("build it from source with that option").note("it was built", Some(build.origin)))
 }
 
 fn device_left_out(case: &Case) -> Option<Cause> {
     let count = case.devices()?.len();
-    case.has_status(&[CL_INVALID_DEVICE]).filter(|_| case.arg("device") == Some(0) && count > 1)?;
+    require!(case.status() == Some(CL_INVALID_DEVICE) && case.arg("device") == Some(0) && count > 1);
     Some(cause!(CL_INVALID_DEVICE, "device is NULL, and the context has {count} devices").help("name the device"))
 }
 
 fn size_of_host_queue(case: &Case) -> Option<Cause> {
     let queue = case.subject()?.queue().filter(|queue| queue.properties & CL_QUEUE_ON_DEVICE == 0)?;
-    when(case.failed() && case.arg("param_name")? == u64::from(CL_QUEUE_SIZE))?;
+    require!(case.failed() && case.arg("param_name")? == u64::from(CL_QUEUE_SIZE));
     Some(cause!(
         CL_INVALID_COMMAND_QUEUE,
         "only a queue with CL_QUEUE_ON_DEVICE has CL_QUEUE_SIZE, and {} is the host's",

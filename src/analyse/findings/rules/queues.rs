@@ -5,7 +5,7 @@ use cltrace_schema::cl::*;
 
 use super::case::{constant, flags};
 use super::extensions::lowest_version;
-use super::{Case, Cause, Rule, cause, when};
+use super::{Case, Cause, Rule, cause, require};
 use crate::model::queue_properties;
 
 pub fn rules(function: &Function) -> &'static [Rule] {
@@ -18,11 +18,11 @@ pub fn rules(function: &Function) -> &'static [Rule] {
 }
 
 fn unsupported_property(case: &Case) -> Option<Cause> {
-    when(case.failed())?;
+    require!(case.failed());
     let (asked, device) = (queue_properties(case)?, case.device()?);
     let supported = device.answers.number(CL_DEVICE_QUEUE_ON_HOST_PROPERTIES)?;
     let lacking = asked & (CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | CL_QUEUE_PROFILING_ENABLE) & !supported;
-    when(lacking != 0 && asked & CL_QUEUE_ON_DEVICE == 0)?;
+    require!(lacking != 0 && asked & CL_QUEUE_ON_DEVICE == 0);
     let [lacking, supported] = [lacking, supported].map(|bits| flags("command_queue_properties", bits));
     let cause = cause!(
         CL_INVALID_QUEUE_PROPERTIES,
@@ -50,17 +50,17 @@ fn device_queue_in_order(case: &Case) -> Option<Cause> {
 
 fn repeat_without_normalising(case: &Case) -> Option<Cause> {
     let mode = case.arg("addressing_mode")? as u32;
-    when(
+    require!(
         case.status() == Some(CL_INVALID_VALUE)
             && case.arg("normalized_coords")? == 0
             && [CL_ADDRESS_REPEAT, CL_ADDRESS_MIRRORED_REPEAT].contains(&mode),
-    )?;
+    );
     Some(cause!(CL_INVALID_VALUE, "{} needs normalized_coords to be CL_TRUE", constant("addressing_mode", mode)))
 }
 
 fn no_native_kernels(case: &Case) -> Option<Cause> {
     let (capabilities, device) = case.limit(CL_DEVICE_EXECUTION_CAPABILITIES)?;
-    when(capabilities & CL_EXEC_NATIVE_KERNEL == 0)?;
+    require!(capabilities & CL_EXEC_NATIVE_KERNEL == 0);
     Some(
         cause!(CL_INVALID_OPERATION, "{} lacks CL_EXEC_NATIVE_KERNEL in CL_DEVICE_EXECUTION_CAPABILITIES", device.name)
             .help("run the function on the host, from an event's callback"),

@@ -8,10 +8,10 @@ use cltrace_schema::api::{Function, Kind, Returns};
 use cltrace_schema::cl::*;
 use rustc_hash::FxHashMap;
 
-use super::{Case, Cause, Rule, cause, when};
+use super::{Case, Cause, Rule, cause, require};
 use crate::model::command::{Command, Launch, NdRange, Work};
 use crate::model::detail::Device;
-use crate::model::kernel::{Argument, Kernel};
+use crate::model::kernel::Argument;
 use crate::model::memory::Image;
 use crate::model::role::Role;
 use crate::model::{Model, arguments};
@@ -41,12 +41,12 @@ fn is_out_of_memory(case: &Case) -> bool {
 }
 
 fn device_is_full(case: &Case) -> Option<Cause> {
-    when(is_out_of_memory(case) && case.function().name != "clHostMemAllocINTEL")?;
+    require!(is_out_of_memory(case) && case.function().name != "clHostMemAllocINTEL");
     let is_cpu =
         |device: &Rc<Device>| device.answers.number(CL_DEVICE_TYPE).is_some_and(|kind| kind & CL_DEVICE_TYPE_CPU != 0);
-    when(case.status() != Some(CL_OUT_OF_HOST_MEMORY) || case.devices()?.iter().all(is_cpu))?;
+    require!(case.status() != Some(CL_OUT_OF_HOST_MEMORY) || case.devices()?.iter().all(is_cpu));
     // GPUs report a kernel's fault with this status too.
-    when(case.status() != Some(CL_OUT_OF_RESOURCES) || !may_come_late(case) || !has_suspects(case.model))?;
+    require!(case.status() != Some(CL_OUT_OF_RESOURCES) || !may_come_late(case) || !has_suspects(case.model));
     let whole = case
         .devices()?
         .iter()
@@ -66,7 +66,7 @@ fn device_is_full(case: &Case) -> Option<Cause> {
         .map(|memory| memory.footprint())
         .chain(allocations.map(|allocation| allocation.footprint()));
     let live = sizes.fold(0, u64::saturating_add);
-    when(live.saturating_add(asked) > whole)?;
+    require!(live.saturating_add(asked) > whole);
     let more = if asked > 0 { format!(" and asks for {} more", Bytes(asked)) } else { String::new() };
     let cause = cause!(
         case.status()?,
@@ -88,7 +88,7 @@ fn has_suspects(model: &Model) -> bool {
     commands.any(|command| matches!(command.work, Work::Launch(_)))
 }
 
-/// What may bear on a failure, though it proves no cause.
+/// Notes on what may have led to a failure, though it proves no cause.
 pub fn circumstances(case: &Case, is_explained: bool) -> Notes {
     let mut notes = Notes::new();
     if !is_explained && may_come_late(case) {
@@ -101,13 +101,7 @@ pub fn circumstances(case: &Case, is_explained: bool) -> Notes {
     }
     if let (None, Role::Enqueues(_), Some(kernel)) = (case.end, case.role, case.kernel()) {
         let launch = Launch { kernel: kernel.clone(), range: NdRange::of(case) };
-        let is_lost = |name| case.arg(name).is_some_and(|address| address != 0) && case.bytes(name).is_none();
-        let described = if is_lost("global_work_size") {
-            format!("kernel \"{}\" with work sizes that were not recorded, given {}", kernel.entry.name, given(kernel))
-        } else {
-            describe_launch(&launch)
-        };
-        notes.push((format!("it launches {described}"), None));
+        notes.push((format!("it launches {}", describe_launch(&launch)), None));
         notes.extend(too_few_elements(&launch).map(|suspicion| (suspicion, None)));
     }
     if is_out_of_memory(case) && case.model.bytes > 0 {
@@ -190,16 +184,9 @@ pub fn describe(command: &Command) -> String {
     }
 }
 
-fn given(kernel: &Kernel) -> String {
-    listed(arguments::named(kernel).map(|(name, value)| format!("{name}={value}")))
-}
-
 fn describe_launch(Launch { kernel, range }: &Launch) -> String {
-    let arguments = given(kernel);
-    format!(
-        "kernel \"{}\" with global size {} and local size {}, given {arguments}",
-        kernel.entry.name, range.global, range.local
-    )
+    let arguments = listed(arguments::named(kernel).map(|(name, value)| format!("{name}={value}")));
+    format!("kernel \"{}\" with {}, given {arguments}", kernel.entry.name, range.describe())
 }
 
 /// The commonest fault in a kernel. Nothing here knows how the kernel indexes, so it stays a suspicion.

@@ -4,7 +4,7 @@ use cltrace_schema::api::Function;
 use cltrace_schema::cl::*;
 
 use super::extensions::all_lack;
-use super::{Case, Cause, Rule, cause, when};
+use super::{Case, Cause, Rule, cause, require};
 use crate::model::detail::Device;
 
 /// It has kinds of shared memory that `CL_DEVICE_SVM_CAPABILITIES` does not list.
@@ -28,7 +28,7 @@ fn no_svm(case: &Case) -> Option<Cause> {
         Some(capabilities) => capabilities == 0,
         None => device.version().is_some_and(|version| version < (2, 0)),
     };
-    when(devices.iter().all(|device| has_none(device)) && all_lack(case, UNIFIED))?;
+    require!(devices.iter().all(|device| has_none(device)) && all_lack(case, UNIFIED));
     Some(
         cause!(
             CL_INVALID_OPERATION,
@@ -84,11 +84,11 @@ fn not_shared(case: &Case) -> Option<Cause> {
     let (name, address) = ["svm_ptr", "arg_value"].into_iter().find_map(|name| Some((name, case.arg(name)?)))?;
     let (capabilities, device) =
         capabilities(case).filter(|_| case.is_whole && !case.succeeded() && all_lack(case, UNIFIED))?;
-    when(
+    require!(
         address != 0
             && capabilities & CL_DEVICE_SVM_FINE_GRAIN_SYSTEM == 0
             && case.model.allocation_at(address).is_none(),
-    )?;
+    );
     let cause = cause!(
         CL_INVALID_VALUE,
         "{name} is {address:#x}, which lies in no live allocation of clSVMAlloc, and {} cannot use other memory",
@@ -102,7 +102,7 @@ fn past_allocation(case: &Case) -> Option<Cause> {
     ["svm_ptr", "dst_ptr", "src_ptr"].into_iter().find_map(|name| {
         let address = case.arg(name)?;
         let (start, allocation) = case.model.allocation_at(address)?;
-        when((address - start).saturating_add(size) > allocation.size)?;
+        require!((address - start).saturating_add(size) > allocation.size);
         let cause = cause!(
             CL_INVALID_VALUE,
             "{name} is {} bytes into an allocation of {} bytes, and size is {size}",
@@ -115,7 +115,7 @@ fn past_allocation(case: &Case) -> Option<Cause> {
 
 fn overlap(case: &Case) -> Option<Cause> {
     let (distance, size) = (case.arg("dst_ptr")?.abs_diff(case.arg("src_ptr")?), case.arg("size")?);
-    when(distance < size)?;
+    require!(distance < size);
     Some(
         cause!(CL_MEM_COPY_OVERLAP, "dst_ptr and src_ptr are {distance} bytes apart, and size is {size}")
             .help("copy through a second allocation"),

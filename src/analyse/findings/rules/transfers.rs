@@ -5,7 +5,7 @@ use cltrace_schema::cl::*;
 
 use super::case::flags;
 use super::images::{pixel_size, shown};
-use super::{Case, Cause, Rule, cause, when};
+use super::{Case, Cause, Rule, cause, require};
 use crate::model::memory::{HOST_ACCESS, Memory, product};
 
 pub fn rules(function: &Function) -> &'static [Rule] {
@@ -39,7 +39,7 @@ fn past_buffer(case: &Case) -> Option<Cause> {
         |(buffer, offset_name)| {
             let (object, offset) = (case.object(buffer)?, case.arg(offset_name)?);
             let whole = object.memory().filter(|memory| memory.image.is_none())?.size;
-            when(whole > 0 && offset.saturating_add(size) > whole)?;
+            require!(whole > 0 && offset.saturating_add(size) > whole);
             let cause = cause!(
                 CL_INVALID_VALUE,
                 "{offset_name} {offset} + size {size} is past the {whole} bytes of {}",
@@ -60,7 +60,7 @@ fn past_buffer(case: &Case) -> Option<Cause> {
 }
 
 fn empty(case: &Case) -> Option<Cause> {
-    case.has_status(&[CL_INVALID_VALUE]).filter(|_| case.arg("size") == Some(0))?;
+    require!(case.status() == Some(CL_INVALID_VALUE) && case.arg("size") == Some(0));
     Some(cause!(CL_INVALID_VALUE, "size is 0").help("skip the call when there is nothing to move"))
 }
 
@@ -68,7 +68,7 @@ fn ranges_overlap(case: &Case) -> Option<Cause> {
     let (source, target, size) = (case.memory("src_buffer")?, case.memory("dst_buffer")?, case.arg("size")?);
     let (from, to) =
         (source.origin.saturating_add(case.arg("src_offset")?), target.origin.saturating_add(case.arg("dst_offset")?));
-    when(source.root() == target.root() && from.abs_diff(to) < size)?;
+    require!(source.root() == target.root() && from.abs_diff(to) < size);
     let cause = cause!(
         CL_MEM_COPY_OVERLAP,
         "{size} bytes are copied within {} from offset {from} to offset {to}, so {} of them overlap",
@@ -110,7 +110,7 @@ fn host_access(case: &Case) -> Option<Cause> {
 
 fn map_flags(case: &Case) -> Option<Cause> {
     let given = case.arg("map_flags")?;
-    when(given & CL_MAP_WRITE_INVALIDATE_REGION != 0 && given & (CL_MAP_READ | CL_MAP_WRITE) != 0)?;
+    require!(given & CL_MAP_WRITE_INVALIDATE_REGION != 0 && given & (CL_MAP_READ | CL_MAP_WRITE) != 0);
     Some(cause!(
         CL_INVALID_VALUE,
         "map_flags is {}, and CL_MAP_WRITE_INVALIDATE_REGION excludes the others",
@@ -120,7 +120,7 @@ fn map_flags(case: &Case) -> Option<Cause> {
 
 fn not_mapped(case: &Case) -> Option<Cause> {
     let (object, pointer) = (case.object("memobj")?, case.arg("mapped_ptr")?);
-    when(case.is_whole && !case.succeeded() && !case.history.mappings.contains_key(&(case.at(1), pointer)))?;
+    require!(case.is_whole && !case.succeeded() && !case.history.mappings.contains_key(&(case.at(1), pointer)));
     let cause = cause!(CL_INVALID_VALUE, "mapped_ptr {pointer:#x} is not a current mapping of {}", object.id);
     Some(cause.help("unmap each pointer once, exactly as the map call returned it, and from the same object"))
 }
@@ -206,7 +206,7 @@ fn rectangle_past_buffer(case: &Case) -> Option<Cause> {
         let (object, (row, slice), origin) = (case.object(buffer)?, pitches(case, side, region)?, triple(case, &format!("{side}_origin"))?);
         let last = |axis: usize, pitch: u64| origin[axis].saturating_add(region[axis] - 1).saturating_mul(pitch);
         let (end, whole) = ([last(2, slice), last(1, row), last(0, 1), 1].into_iter().fold(0, u64::saturating_add), object.memory()?.size);
-        when(whole > 0 && end > whole)?;
+        require!(whole > 0 && end > whole);
         let cause = cause!(CL_INVALID_VALUE, "{side}_origin {origin:?} and region {region:?}, with the pitches {row} and {slice}, end at byte {end}, past the {whole} bytes of {}", object.id);
         Some(cause.help("the first element of an origin or a region is in bytes, and the others are in rows and slices").made(object))
     })
@@ -218,7 +218,7 @@ fn pixels_past_buffer(case: &Case) -> Option<Cause> {
             let bytes = product(&triple(case, "region")?)
                 .saturating_mul(pixel_size(case.memory(image)?.image.as_ref()?.format)?);
             let (Memory { id, size, .. }, offset) = (case.memory(buffer)?, case.arg(name)?);
-            when(*size > 0 && offset.saturating_add(bytes) > *size)?;
+            require!(*size > 0 && offset.saturating_add(bytes) > *size);
             Some(cause!(
                 CL_INVALID_VALUE,
                 "{name} {offset} + the region's {bytes} bytes is past the {size} bytes of {id}"
@@ -230,7 +230,7 @@ fn pixels_past_buffer(case: &Case) -> Option<Cause> {
 fn formats_differ(case: &Case) -> Option<Cause> {
     let (source, target) = (case.memory("src_image")?, case.memory("dst_image")?);
     let (from, to) = (source.image.as_ref()?.format, target.image.as_ref()?.format);
-    when(from != to)?;
+    require!(from != to);
     Some(
         cause!(CL_IMAGE_FORMAT_MISMATCH, "{} is {}, and {} is {}", source.id, shown(from), target.id, shown(to))
             .help("convert in a kernel, which reads one image and writes the other"),
@@ -249,11 +249,13 @@ fn regions_overlap(case: &Case) -> Option<Cause> {
         {
             return Some(cause!(CL_INVALID_VALUE, "a copy within {} needs the same pitches on both sides", object.id));
         }
-        (Some(from), Some(to)) => when(from == to)?,
+        (Some(from), Some(to)) if from == to => {}
+        (Some(_), Some(_)) => return None,
         // A level in the fourth element of an origin is not recorded, and an image from OpenGL may have levels.
-        _ => when(is_refused || object.image.as_ref().is_some_and(|image| image.level_index() != Some(3)))?,
+        _ if is_refused || object.image.as_ref().is_some_and(|image| image.level_index() != Some(3)) => {}
+        _ => return None,
     }
-    when((0..3).all(|axis| from[axis].abs_diff(to[axis]) < region[axis]))?;
+    require!((0..3).all(|axis| from[axis].abs_diff(to[axis]) < region[axis]));
     Some(
         cause!(
             CL_MEM_COPY_OVERLAP,

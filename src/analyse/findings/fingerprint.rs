@@ -1,5 +1,5 @@
-//! Tells which successful calls are worth holding against the rules. A program repeats itself, so a
-//! call is checked only when something that the rules look at is new.
+//! Hashes all that the rules look at in a call. A program repeats itself, so the rules run only for a call whose
+//! fingerprint is new.
 
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
@@ -14,25 +14,22 @@ use crate::model::kernel::Argument;
 use crate::model::memory::Memory;
 use crate::model::objects::Objects;
 use crate::model::role::Role;
-use crate::model::routine::Routine;
 use crate::walk::Step;
 
-const MAX_SEEN: usize = 50_000;
-
-/// How each parameter of a function bears on the rules.
-pub struct Aspects {
-    /// The places of the parameters that count by their values, and of those that are handles.
+/// Which parameters of one function go into a fingerprint, and how.
+pub struct Fingerprinter {
+    /// The indices of the parameters that count by their values, and of those that are handles.
     numbers: Vec<usize>,
     handles: Vec<usize>,
-    pointers: Vec<(usize, Pointer)>,
-    /// The places of a copy's source and target.
-    ends: Option<(usize, usize)>,
+    pointers: Vec<(usize, PointerUse)>,
+    /// The indices of a copy's source and target.
+    copy_operands: Option<(usize, usize)>,
     /// The function has rules beyond that its objects are alive.
     has_rules: bool,
 }
 
 #[derive(Clone, Copy)]
-enum Pointer {
+enum PointerUse {
     /// Only whether it is NULL.
     Opaque,
     Handles,
@@ -44,8 +41,8 @@ enum Pointer {
     KernelArgument,
 }
 
-impl Aspects {
-    pub fn of(function: &Function, role: Role) -> Aspects {
+impl Fingerprinter {
+    pub fn new(function: &Function, role: Role) -> Fingerprinter {
         let has_rules = matches!(
             role,
             Role::SetsArgument
@@ -57,88 +54,97 @@ impl Aspects {
         ) || function.name.starts_with("clCommand")
             || matches!(function.returns, Returns::New(_) | Returns::Allocation);
         let end = |names: [&str; 2]| names.into_iter().find_map(|name| function.param(name));
-        let ends = end(["src_buffer", "src_image"]).zip(end(["dst_buffer", "dst_image"]));
-        let mut aspects = Aspects { numbers: Vec::new(), handles: Vec::new(), pointers: Vec::new(), ends, has_rules };
-        let is_judged = |param: &Param| !param.out || param.name == "image_row_pitch";
-        for (index, param) in function.params.iter().enumerate().filter(|(_, param)| is_judged(param)) {
-            let mut add = |pointer| aspects.pointers.push((index, pointer));
+        let copy_operands = end(["src_buffer", "src_image"]).zip(end(["dst_buffer", "dst_image"]));
+        let mut fingerprinter =
+            Fingerprinter { numbers: Vec::new(), handles: Vec::new(), pointers: Vec::new(), copy_operands, has_rules };
+        let is_checked = |param: &Param| !param.out || param.name == "image_row_pitch";
+        for (index, param) in function.params.iter().enumerate().filter(|(_, param)| is_checked(param)) {
+            let mut add = |pointer| fingerprinter.pointers.push((index, pointer));
             match (param.ty.element, param.ty.shape) {
-                (Element::Handle(_), Shape::Value) => aspects.handles.push(index),
-                (Element::Handle(_), _) => add(Pointer::Handles),
+                (Element::Handle(_), Shape::Value) => fingerprinter.handles.push(index),
+                (Element::Handle(_), _) => add(PointerUse::Handles),
                 _ if !has_rules => {}
-                (Element::KernelArg, _) => add(Pointer::KernelArgument),
-                (Element::Pointer, Shape::Value) if function.name.contains("SVM") => add(Pointer::Shared),
-                (Element::Pointer | Element::Text, _) => add(Pointer::Opaque),
-                _ if param.out => add(Pointer::Opaque),
-                (_, Shape::Value) => aspects.numbers.push(index),
-                (Element::ImageDesc, _) => add(Pointer::ImageDescription),
+                (Element::KernelArg, _) => add(PointerUse::KernelArgument),
+                (Element::Pointer, Shape::Value) if function.name.contains("SVM") => add(PointerUse::Shared),
+                (Element::Pointer | Element::Text, _) => add(PointerUse::Opaque),
+                _ if param.out => add(PointerUse::Opaque),
+                (_, Shape::Value) => fingerprinter.numbers.push(index),
+                (Element::ImageDesc, _) => add(PointerUse::ImageDescription),
                 (Element::Size | Element::ImageFormat | Element::BufferRegion, _) | (_, Shape::Properties(_)) => {
-                    add(Pointer::Pointee)
+                    add(PointerUse::Pointee)
                 }
                 _ => {}
             }
         }
-        aspects
+        fingerprinter
+    }
+
+    /// The same for two failures with the same arguments, inputs, status and stack, on objects in a like state.
+    pub fn of_failure(&self, step: &Step) -> u64 {
+        let mut hasher = FxHasher::with_seed(step.site.number);
+        hasher.write_u64(step.end.map_or(step.start.0, |_| 0));
+        hasher.write_u64(self.of_success(step).unwrap_or(0));
+        step.args.iter().for_each(|word| hasher.write_u64(*word));
+        if !sets_plain_value(step) {
+            step.recorded().iter().for_each(|word| hasher.write_u64(*word));
+            hasher.write(step.pointees());
+        }
+        hasher.finish()
     }
 
     /// The same for two calls from one site that the rules cannot tell apart. `None` when no rule can be broken.
-    #[inline(always)]
-    pub fn fingerprint(&self, step: &Step) -> Option<u64> {
-        let mut print = Print {
+    pub fn of_success(&self, step: &Step) -> Option<u64> {
+        let mut hash = CallHasher {
             hasher: FxHasher::with_seed(step.site.number),
             objects: &step.model.objects,
             step,
             has_released: false,
         };
-        self.numbers.iter().for_each(|index| print.hasher.write_u64(step.args[*index]));
+        self.numbers.iter().for_each(|index| hash.hasher.write_u64(step.args[*index]));
         for index in &self.handles {
-            print.object(step.args[*index]);
+            hash.object(step.args[*index]);
         }
         for &(index, pointer) in &self.pointers {
             match (step.args[index] != 0).then(|| (pointer, step.cell(index))) {
-                None => print.hasher.write_u64(0),
-                Some((Pointer::Pointee, Cell::Bytes(bytes))) => print.hasher.write(bytes),
-                Some((Pointer::Handles, Cell::Bytes(bytes))) => print.objects(bytes),
-                Some((Pointer::KernelArgument, Cell::Bytes(bytes))) if bytes.len() == 8 => print.object(word(bytes)),
-                Some((Pointer::ImageDescription, Cell::Bytes(bytes))) => print.image_description(bytes),
-                Some((Pointer::Shared, _)) => print.shared(step.args[index]),
+                None => hash.hasher.write_u64(0),
+                Some((PointerUse::Pointee, Cell::Bytes(bytes))) => hash.hasher.write(bytes),
+                Some((PointerUse::Handles, Cell::Bytes(bytes))) => hash.objects(bytes),
+                Some((PointerUse::KernelArgument, Cell::Bytes(bytes))) if bytes.len() == 8 => hash.object(word(bytes)),
+                Some((PointerUse::ImageDescription, Cell::Bytes(bytes))) => hash.image_description(bytes),
+                Some((PointerUse::Shared, _)) => hash.shared(step.args[index]),
                 Some(_) => {}
             }
         }
-        if let Some((source, target)) = self.ends {
+        if let Some((source, target)) = self.copy_operands {
             let root = |index: usize| step.model.objects.get(step.args[index])?.memory().map(Memory::root);
-            print.hasher.write_u8((root(source) == root(target)).into());
+            hash.hasher.write_u8((root(source) == root(target)).into());
         }
-        (self.has_rules || print.has_released).then(|| print.hasher.finish())
+        (self.has_rules || hash.has_released).then(|| hash.hasher.finish())
     }
 }
 
-struct Print<'a> {
+struct CallHasher<'a> {
     hasher: FxHasher,
     objects: &'a Objects,
     step: &'a Step<'a>,
     has_released: bool,
 }
 
-impl Print<'_> {
-    #[inline(never)]
+impl CallHasher<'_> {
     fn objects(&mut self, addresses: &[u8]) {
         addresses.chunks_exact(8).for_each(|address| self.object(word(address)));
     }
 
-    #[inline(never)]
     fn image_description(&mut self, bytes: &[u8]) {
         self.hasher.write(bytes);
         self.objects(&bytes[bytes.len().saturating_sub(8)..]);
     }
 
-    #[inline(never)]
     fn shared(&mut self, address: u64) {
         let allocation = self.step.model.allocation_at(address).map(|(start, allocation)| (start, allocation.size));
         (address, allocation).hash(&mut self.hasher);
     }
 
-    #[inline(always)]
     fn object(&mut self, address: u64) {
         let Some(object) = self.objects.get(address) else { return };
         if object.released.is_some_and(|release| release.time != self.step.start) {
@@ -173,20 +179,10 @@ impl Print<'_> {
     }
 }
 
-/// The latest fingerprints, each with the group that its call went to.
-#[derive(Default)]
-pub struct Seen(Routine<u64, Option<u32>>);
-
-impl Seen {
-    #[inline]
-    pub fn get(&mut self, fingerprint: u64) -> Option<Option<u32>> {
-        self.0.find(fingerprint).map(|place| self.0[place])
-    }
-
-    pub fn insert(&mut self, fingerprint: u64, group: Option<u32>) {
-        if self.0.values().len() >= MAX_SEEN {
-            self.0 = Routine::default();
-        }
-        self.0.add(fingerprint, group);
-    }
+/// The rules tell a kernel argument's bytes apart only where they are NULL, a handle or a pointer to shared memory.
+fn sets_plain_value(step: &Step) -> bool {
+    let is_plain = |address| {
+        address != 0 && step.model.objects.get(address).is_none() && step.model.allocation_at(address).is_none()
+    };
+    step.role == Role::SetsArgument && matches!(step.cell(3), Cell::Bytes(bytes) if is_plain(word(bytes)))
 }

@@ -2,10 +2,10 @@
 
 use crate::units::Nanos;
 
-/// A command that never ends holds the horizon back. Past this many changes, the older half goes anyway.
+/// A command that never ends would keep all later changes waiting. So only half this many are ever kept back.
 const MAX_WAITING: usize = 1 << 21;
 
-pub struct Edges<T> {
+pub struct ReorderBuffer<T> {
     waiting: Vec<(Nanos, T)>,
     /// The time of the last change that was given out.
     reached: Nanos,
@@ -13,19 +13,19 @@ pub struct Edges<T> {
     left: usize,
 }
 
-impl<T> Default for Edges<T> {
-    fn default() -> Edges<T> {
-        Edges { waiting: Vec::new(), reached: Nanos(0), left: 0 }
+impl<T> Default for ReorderBuffer<T> {
+    fn default() -> ReorderBuffer<T> {
+        ReorderBuffer { waiting: Vec::new(), reached: Nanos(0), left: 0 }
     }
 }
 
-impl<T> Edges<T> {
-    #[inline]
+impl<T> ReorderBuffer<T> {
     pub fn push(&mut self, time: Nanos, change: T) {
         self.waiting.push((time.max(self.reached), change));
     }
 
-    /// The changes up to `horizon`, in order. They may be kept for a later call, to keep the cost linear.
+    /// The changes up to `horizon`, in order. To keep the cost of sorting linear, it gives none until their number has
+    /// doubled, unless `horizon` is [`Nanos::MAX`].
     pub fn drain(&mut self, horizon: Nanos) -> impl Iterator<Item = (Nanos, T)> {
         let mut count = 0;
         if horizon == Nanos::MAX || self.waiting.len() >= 2 * self.left {

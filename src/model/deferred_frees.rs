@@ -13,7 +13,8 @@ use super::objects::ObjectId;
 const QUEUES_AT_ONCE: usize = 16;
 
 #[derive(Default, Clone, Serialize, Deserialize)]
-pub struct Lingering {
+pub struct DeferredFrees {
+    /// The memory that the program has released and the driver has not freed yet.
     pub bytes: u64,
     /// By the object that owns the storage.
     holds: BTreeMap<ObjectId, Hold>,
@@ -21,10 +22,11 @@ pub struct Lingering {
     children: BTreeMap<ObjectId, u64>,
     /// The queue whose turn it is to be looked at.
     next_queue: u64,
-    /// By queue, the commands that each hold one.
+    /// By queue, each command that keeps an owner's memory alive, with that owner.
     commands: BTreeMap<u64, VecDeque<(CommandId, ObjectId)>>,
 }
 
+/// How many sub-buffers and commands keep an owner's memory alive.
 #[derive(Default, Clone, Serialize, Deserialize)]
 struct Hold {
     holders: u64,
@@ -36,7 +38,7 @@ fn owner(memory: &Memory) -> ObjectId {
     memory.parent.as_deref().map_or(memory.id, owner)
 }
 
-impl Lingering {
+impl DeferredFrees {
     pub(super) fn create(&mut self, memory: &Memory) {
         if memory.parent.is_some() {
             self.hold(owner(memory));
@@ -48,8 +50,8 @@ impl Lingering {
     }
 
     /// A forked child has its parent's sub-buffers, but none of its commands.
-    pub(super) fn forked(&self) -> Lingering {
-        Lingering { children: self.children.clone(), ..Lingering::default() }
+    pub(super) fn forked(&self) -> DeferredFrees {
+        DeferredFrees { children: self.children.clone(), ..DeferredFrees::default() }
     }
 
     pub(super) fn has_children(&self, memory: ObjectId) -> bool {
@@ -68,7 +70,7 @@ impl Lingering {
             }
         }
         if memory.parent.is_some() {
-            self.let_go(owner(memory));
+            self.drop_hold(owner(memory));
         } else if let Some(hold) = self.holds.get_mut(&memory.id) {
             self.bytes = self.bytes.saturating_sub(hold.bytes).saturating_add(memory.size);
             hold.bytes = memory.size;
@@ -76,7 +78,6 @@ impl Lingering {
     }
 
     /// Frees what was kept for commands that are now known to be over.
-    #[inline]
     pub(super) fn update(&mut self, backlog: &Backlog) {
         for _ in 0..self.commands.len().min(QUEUES_AT_ONCE) {
             let Some((&number, _)) = self.commands.range(self.next_queue..).chain(&self.commands).next() else {
@@ -85,7 +86,7 @@ impl Lingering {
             self.next_queue = number.wrapping_add(1);
             let is_over = |(command, _): &mut (CommandId, ObjectId)| backlog.unfinished_one(*command).is_none();
             while let Some((_, owner)) = self.commands.get_mut(&number).and_then(|queue| queue.pop_front_if(is_over)) {
-                self.let_go(owner);
+                self.drop_hold(owner);
             }
             if self.commands[&number].is_empty() {
                 self.commands.remove(&number);
@@ -98,7 +99,7 @@ impl Lingering {
         hold.holders = hold.holders.saturating_add(1);
     }
 
-    fn let_go(&mut self, owner: ObjectId) {
+    fn drop_hold(&mut self, owner: ObjectId) {
         match self.holds.get_mut(&owner) {
             Some(Hold { holders: holders @ 2.., .. }) => *holders -= 1,
             _ => self.bytes = self.bytes.saturating_sub(self.holds.remove(&owner).map_or(0, |hold| hold.bytes)),
