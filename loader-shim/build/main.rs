@@ -3,6 +3,7 @@
 //! derives the wrappers from the API table.
 
 mod nested;
+mod opencl;
 mod wrappers;
 
 use std::env;
@@ -11,8 +12,11 @@ use std::path::PathBuf;
 fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     println!("cargo::rerun-if-changed=build");
+    let write = |name, code: String| std::fs::write(out.join(name), code).expect("OUT_DIR is writable");
+    write("opencl.rs", opencl::generate());
     if cfg!(feature = "inside") {
-        std::fs::write(out.join("wrappers.rs"), wrappers::generate()).expect("OUT_DIR is writable");
+        write("plans.rs", wrappers::plans());
+        write("wrappers.rs", wrappers::wrappers());
     } else {
         nested::build_library(&out);
     }

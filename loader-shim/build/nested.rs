@@ -6,7 +6,8 @@ use std::process::Command;
 
 /// The library is optimised whatever the outer profile, since it runs in other people's programs.
 /// It must unwind, so that a callback's C++ exception passes through a wrapper.
-const PROFILE: [&str; 5] = ["opt-level=3", "lto='fat'", "codegen-units=1", "panic='unwind'", "strip='debuginfo'"];
+const PROFILE: [&str; 6] =
+    ["opt-level=3", "incremental=false", "lto='fat'", "codegen-units=1", "panic='unwind'", "strip='debuginfo'"];
 
 pub fn build_library(out: &Path) {
     // A change to the schema rebuilds this script, which depends on it, and so reruns it too.

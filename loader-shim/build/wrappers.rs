@@ -1,36 +1,40 @@
-//! Turns each row of the API table into a `wrapper!` with its constants.
+//! Turns each row of the API table into a `Plan` and a `wrapper!`.
 
 use std::fmt::Write;
 
+use cltrace_schema::api::layout::{Extent, Pointee, Reading};
 use cltrace_schema::api::{Element, Function, Kind, Param, Returns, Row, Shape, notes, rows};
+use cltrace_schema::format::calls::{exit_fields, record_bound};
 
-pub fn generate() -> String {
+pub fn plans() -> String {
+    let mut code = format!("pub const ROWS: usize = {};\npub mod plan {{\nuse super::*;\n", rows().len());
+    for (id, row) in rows().iter().enumerate() {
+        writeln!(code, "pub const ROW{id}: &Plan = &{};", plan(id, row)).unwrap();
+    }
+    code.push_str("}\npub mod note {\nuse super::*;\n");
+    for (note, id) in notes().iter().zip(rows().len()..) {
+        writeln!(code, "pub const {}: &Plan = &{};", note.function.name.to_uppercase(), plan(id, note)).unwrap();
+    }
+    code.push_str("}\n/// Indices in a loader's dispatch table.\n#[allow(non_upper_case_globals, dead_code)]\n");
+    code.push_str("pub mod slot {\n");
+    let exported: Vec<_> = rows().iter().filter_map(|row| Some((row.slot?, row.function.name))).collect();
+    for (slot, name) in &exported {
+        writeln!(code, "pub const {name}: usize = {slot};").unwrap();
+    }
+    let count = exported.iter().map(|(slot, _)| slot + 1).max().unwrap_or(0);
+    writeln!(code, "pub const COUNT: usize = {count};\n}}").unwrap();
+    let functions: String =
+        exported.iter().map(|(slot, name)| format!("Function {{ slot: {slot}, name: c{name:?} }}, ")).collect();
+    code + &format!("pub static EXPORTED: &[Function] = &[{functions}];\n")
+}
+
+pub fn wrappers() -> String {
     let mut code = String::new();
     for (id, row) in rows().iter().enumerate() {
         write_wrapper(&mut code, id, row);
     }
     let all: Vec<_> = (0..rows().len()).map(|id| format!("row{id}::wrapper()")).collect();
-    writeln!(code, "pub static WRAPPERS: [Wrapper; {}] = [{}];", all.len(), all.join(", ")).unwrap();
-
-    writeln!(code, "pub const ROWS: usize = {};", all.len()).unwrap();
-
-    code.push_str("pub mod note {\nuse super::*;\n");
-    for (note, id) in notes().iter().zip(rows().len()..) {
-        writeln!(code, "pub const {}: &Plan = &{};", note.function.name.to_uppercase(), plan(id, note)).unwrap();
-    }
-    code.push_str("}\n");
-
-    code.push_str(
-        "/// Places in a loader's dispatch table.\n#[allow(non_upper_case_globals, dead_code)]\npub mod slot {\n",
-    );
-    for row in rows() {
-        if let Some(slot) = row.slot {
-            writeln!(code, "pub const {}: usize = {slot};", row.function.name).unwrap();
-        }
-    }
-    let count = rows().iter().filter_map(|row| row.slot).max().map_or(0, |last| last + 1);
-    writeln!(code, "pub const COUNT: usize = {count};\n}}").unwrap();
-    code
+    code + &format!("pub static WRAPPERS: [Wrapper; {}] = [{}];\n", all.len(), all.join(", "))
 }
 
 fn write_wrapper(code: &mut String, id: usize, row: &Row) {
@@ -39,10 +43,26 @@ fn write_wrapper(code: &mut String, id: usize, row: &Row) {
     // version of its extension and implements another.
     let namesakes = rows().iter().filter(|other| other.function.name == name);
     let forwarded = namesakes.map(|other| other.function.params.len()).max().unwrap_or(0);
-    let args: Vec<_> = (0..forwarded).map(|index| format!("a{index}")).collect();
-    let hook: String = row.hook.unwrap_or("no_hook").split('_').map(capitalised).collect();
+    let args = (0..forwarded).map(|index| format!("a{index}")).collect::<Vec<_>>().join(" ");
+    let types = row.hooks.iter().map(|hook| hook.split('_').map(capitalised).collect::<String>());
+    let hooks = types.reduce(|first, second| format!("({first}, {second})")).unwrap_or("()".to_owned());
     let export = if row.slot.is_some() { name } else { "" };
-    writeln!(code, "wrapper!(row{id}, {hook}, [{export}], ({}), {});", args.join(" "), plan(id, row)).unwrap();
+    let recorder = if is_specialised(row) { "specialised" } else { "general" };
+    writeln!(code, "wrapper!(row{id}, ROW{id}, {recorder}, {hooks}, [{export}], ({args}));").unwrap();
+}
+
+/// A copy of the recording code for one row saves some nanoseconds on each call, and takes half a second to compile.
+/// So only functions that programs call in their inner loops get one.
+fn is_specialised(row: &Row) -> bool {
+    let is_common =
+        row.slot.is_some_and(|_| !row.function.name.contains("GL")) || row.function.name.contains("KernelArg");
+    is_common && !row.early && is_plain(&row.function) && !matches!(row.function.returns, Returns::New(_))
+}
+
+fn is_plain(function: &Function) -> bool {
+    let is_terminated = |extent| matches!(extent, Extent::String | Extent::Properties | Extent::Texts { .. });
+    let needs_care = |pointee: &Pointee| is_terminated(pointee.extent) || pointee.reading == Reading::Careful;
+    !function.pointees.iter().any(needs_care)
 }
 
 fn plan(id: usize, row: &Row) -> String {
@@ -54,15 +74,14 @@ fn plan(id: usize, row: &Row) -> String {
     let (count, error_code, blocking, event) =
         (params.len(), function.error_code(), function.blocking(), function.event());
     let [kernel, notify, options] = ["kernel", "pfn_notify", "options"].map(|name| function.param(name));
-    let names_objects = names_objects(function);
-    let [evidence, on_failure] = [row.evidence, row.evidence.or(row.on_failure)]
-        .map(|gather| gather.map_or("None".to_owned(), |gather| format!("Some(evidence::{gather})")));
+    let (names_objects, is_plain) = (names_objects(function), is_plain(function));
+    let (words, exit_bound) = (count + exit_fields(pointees), record_bound(exit_fields(pointees)));
     format!(
         "Plan {{ id: {id}, name: c{name:?}, signature: {signature:?}, slot: {slot:?}, before: {before:?}, \
          params: {count}, narrow: {narrow:#b}, pointees: &{pointees:?}, returns: Returns::{returns:?}, \
          error_code: {error_code:?}, blocking: {blocking:?}, event: {event:?}, kernel: {kernel:?}, \
          notify: {notify:?}, options: {options:?}, early: {early}, names_objects: {names_objects}, \
-         on_success: {evidence}, on_failure: {on_failure} }}"
+         is_plain: {is_plain}, words: {words}, exit_bound: {exit_bound} }}"
     )
 }
 

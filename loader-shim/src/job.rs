@@ -1,4 +1,4 @@
-//! Reads a process's place in a parallel job from the variables of MPI libraries and Slurm.
+//! Reads a process's rank in a parallel job from the variables of MPI libraries and Slurm.
 
 use std::env;
 

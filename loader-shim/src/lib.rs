@@ -1,7 +1,7 @@
 //! The library that runs inside a traced process.
 //!
 //! With the private `inside` feature this crate is that library. Without it, it holds the library's
-//! bytes for the `cltrace` command. Both sides use [`trace_file`] to add to a trace.
+//! bytes for the `cltrace` command. Both sides use [`trace_file`] to add to a trace, and [`opencl`] to call a driver.
 
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64", target_endian = "little")))]
 compile_error!("cltrace needs 64-bit little-endian Linux");
@@ -10,6 +10,7 @@ compile_error!("cltrace needs 64-bit little-endian Linux");
 mod inside;
 pub mod job;
 pub mod machine;
+pub mod opencl;
 pub mod ranges;
 pub mod secrets;
 pub mod trace_file;

@@ -45,7 +45,7 @@ pub fn group(name: &str) -> &'static [Constant] {
 
 pub fn find(group_name: &str, value: i64) -> Option<&'static Constant> {
     let constants = group(group_name);
-    constants.binary_search_by_key(&value, |constant| constant.value).ok().map(|place| &constants[place])
+    constants.binary_search_by_key(&value, |constant| constant.value).ok().map(|index| &constants[index])
 }
 
 /// Whether some group has a constant with this value.
@@ -55,6 +55,19 @@ pub fn is_assigned(value: i64) -> bool {
 
 pub fn status_name(status: i32) -> Option<&'static str> {
     if status == 0 { Some("CL_SUCCESS") } else { find("status", status.into()).map(|constant| constant.name) }
+}
+
+/// Displays a status by name and number.
+pub struct Status(pub i32);
+
+impl std::fmt::Display for Status {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match status_name(self.0) {
+            Some(name) if self.0 == 0 => f.write_str(name),
+            Some(name) => write!(f, "{name} ({})", self.0),
+            None => write!(f, "status {}", self.0),
+        }
+    }
 }
 
 /// The name that `wrong` is likely a slip for.

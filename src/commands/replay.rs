@@ -17,7 +17,7 @@ use crate::model::{numbers, program};
 use crate::present::json;
 use crate::present::style::{ERROR, GOOD, Styled};
 use crate::read::Trace;
-use crate::replay::{Bench, Code};
+use crate::replay::{KernelCode, Replayer};
 use crate::units::{Nanos, Text, counted, listed};
 use crate::walk::filter::Filter;
 
@@ -108,12 +108,12 @@ impl Replay {
         launch.local = self.local.clone().map_or(launch.local, |local| local.0);
         let (before, after) = capture.contents(trace)?;
         let build = capture.entry.program.as_ref().and_then(|program| program.build.as_ref());
-        let bench = Bench::open(
+        let replayer = Replayer::open(
             self.device.as_deref(),
             build.and_then(|build| build.logs.first()).map_or("", |log| &log.device_name),
         )?;
-        let kernel = self.build(&bench, capture, trace)?;
-        let (times, replayed) = bench.run(kernel, &launch, &before, self.repeat)?;
+        let kernel = self.build(&replayer, capture, trace)?;
+        let (times, replayed) = replayer.run(kernel, &launch, &before, self.repeat)?;
 
         let on_device: Option<Vec<_>> = times.iter().map(|time| time.on_device).collect();
         let compare = |after: Vec<Vec<u8>>| {
@@ -125,7 +125,7 @@ impl Replay {
         };
         Ok(Outcome {
             kernel: capture.entry.name.clone(),
-            device: bench.device_name.into(),
+            device: replayer.device_name.into(),
             repeats: self.repeat,
             time: on_device.map(spread),
             host_time: spread(times.iter().map(|time| time.on_host)),
@@ -133,7 +133,7 @@ impl Replay {
         })
     }
 
-    fn build(&self, bench: &Bench, capture: &Capture, trace: &Trace) -> Result<u64> {
+    fn build(&self, replayer: &Replayer, capture: &Capture, trace: &Trace) -> Result<u64> {
         let program = capture.entry.program.as_ref().context("the trace lacks the kernel's program")?;
         // A program that was linked from one source is built as that source was compiled.
         let compiled = if let program::Code::Linked(inputs) = &program.code
@@ -150,10 +150,10 @@ impl Replay {
             .transpose()?;
         let binary = program.build.as_ref().and_then(|build| trace.blob(*build.binaries.first()?));
         let code = match (&edited, &compiled.code, &binary) {
-            (Some(edited), ..) => Code::Source(edited.strip_prefix("\u{feff}".as_bytes()).unwrap_or(edited)),
-            (_, program::Code::Source(source), _) => Code::Source(&source.bytes),
-            (_, program::Code::Il(il), _) => Code::Il(il),
-            (.., Some(binary)) => Code::Binary(binary),
+            (Some(edited), ..) => KernelCode::Source(edited.strip_prefix("\u{feff}".as_bytes()).unwrap_or(edited)),
+            (_, program::Code::Source(source), _) => KernelCode::Source(&source.bytes),
+            (_, program::Code::Il(il), _) => KernelCode::Il(il),
+            (.., Some(binary)) => KernelCode::Binary(binary),
             _ => bail!("{} was not built from one source: pass --source, or record with --binaries", program.id),
         };
         let (folder, includes) = (tempfile::tempdir()?, compiled.build.iter().flat_map(|build| &build.includes));
@@ -164,10 +164,15 @@ impl Replay {
         )?;
         let options =
             self.options.as_deref().or(compiled.build.as_ref().map(|build| &*build.options)).unwrap_or_default();
-        bench.build(code, &format!("-I {} {options}", folder.path().display()), &capture.entry.symbol)?.or_else(|log| {
-            log.lines().for_each(|line| _ = writeln!(std::io::stderr(), "{}", Text::from(line)));
-            bail!("the kernel does not build for {}; --options and --source change what is built", bench.device_name)
-        })
+        replayer.build(code, &format!("-I {} {options}", folder.path().display()), &capture.entry.symbol)?.or_else(
+            |log| {
+                log.lines().for_each(|line| _ = writeln!(std::io::stderr(), "{}", Text::from(line)));
+                bail!(
+                    "the kernel does not build for {}; --options and --source change what is built",
+                    replayer.device_name
+                )
+            },
+        )
     }
 }
 

@@ -1,5 +1,5 @@
-//! Looks at the machine's OpenCL set-up. A broken driver can crash or hang whoever loads it, so each
-//! look happens in a child process, which is this command again.
+//! Probes the machine's OpenCL set-up. A broken driver can crash or hang whoever loads it, so each
+//! probe runs in a child process, which is this command again.
 
 use std::io::{Read, Seek};
 use std::path::PathBuf;
@@ -8,15 +8,16 @@ use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use anyhow::{Context, Result, anyhow, bail};
+use cltrace_loader_shim::opencl::OpenCl;
 use cltrace_loader_shim::vendors;
 use cltrace_schema::cl::*;
 use cltrace_schema::format::evidence::Vendors;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::driver::OpenCl;
+use crate::driver::SystemLoader;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What the child is to look at.
 #[derive(clap::Subcommand)]
@@ -39,32 +40,29 @@ pub fn answer(probe: Probe) -> Result<()> {
         Ok(fs::write("/proc/self/fd/0", serde_json::to_vec(&result.map_err(|error| format!("{error:#}")))?)?)
     }
     match probe {
-        Probe::Loader => reply(OpenCl::open().map(|loader| loader.path().unwrap_or_default())),
+        Probe::Loader => reply(SystemLoader::open().map(|loader| loader.path().unwrap_or_default())),
         // SAFETY: this process is there to take whatever the library's constructors do.
         Probe::Vendor { library } => reply(unsafe { vendors::load(&library) }.map_err(|problem| anyhow!(problem))),
-        Probe::Platforms => reply(OpenCl::open().and_then(|loader| list_platforms(&loader))),
+        Probe::Platforms => reply(SystemLoader::open().and_then(list_platforms)),
     }
 }
 
-fn list_platforms(loader: &OpenCl) -> Result<Vec<Platform>> {
-    // SAFETY: the handles come from the loader, and each query takes one of that kind.
+fn list_platforms(cl: SystemLoader) -> Result<Vec<Platform>> {
+    // SAFETY: the handles come from the loader.
     unsafe {
         let device = |device| {
-            Ok(format!(
-                "{}, driver {}",
-                loader.text("clGetDeviceInfo", &[device, CL_DEVICE_NAME.into()])?,
-                loader.text("clGetDeviceInfo", &[device, CL_DRIVER_VERSION.into()])?
-            ))
+            let text = |query| cl.get_device_info(device, query).text();
+            Ok(format!("{}, driver {}", text(CL_DEVICE_NAME)?, text(CL_DRIVER_VERSION)?))
         };
         let platform = |platform| {
-            let devices = loader.list("clGetDeviceIDs", &[platform, CL_DEVICE_TYPE_ALL]).unwrap_or_default();
+            let devices = cl.get_device_ids(platform, CL_DEVICE_TYPE_ALL).unwrap_or_default();
             Ok(Platform {
-                name: loader.text("clGetPlatformInfo", &[platform, CL_PLATFORM_NAME.into()])?,
-                version: loader.text("clGetPlatformInfo", &[platform, CL_PLATFORM_VERSION.into()])?,
+                name: cl.get_platform_info(platform, CL_PLATFORM_NAME).text()?,
+                version: cl.get_platform_info(platform, CL_PLATFORM_VERSION).text()?,
                 devices: devices.into_iter().map(device).collect::<Result<_>>()?,
             })
         };
-        loader.list("clGetPlatformIDs", &[])?.into_iter().map(platform).collect()
+        cl.get_platform_ids()?.into_iter().map(platform).collect()
     }
 }
 
@@ -77,7 +75,7 @@ fn ask<T: DeserializeOwned>(args: &[&str], prepare: impl FnOnce(&mut Command)) -
     let status = loop {
         match child.try_wait()? {
             Some(status) => break status,
-            None if began.elapsed() < PATIENCE => std::thread::sleep(Duration::from_micros(500)),
+            None if began.elapsed() < TIMEOUT => std::thread::sleep(Duration::from_micros(500)),
             None => {
                 child.kill()?;
                 bail!("it hangs");

@@ -167,7 +167,9 @@ impl Script {
             _ => (0xabc0, json!("0xabc0")),
         };
         // `device` tests that these callbacks reach the program.
-        if let (Some("context_callback" | "build_callback"), Some(index)) = (row.hook, function.param("pfn_notify")) {
+        if let (["context_callback" | "build_callback", ..], Some(index)) =
+            (&row.hooks[..], function.param("pfn_notify"))
+        {
             writeln!(self.text, "callback {index:x}").unwrap();
         }
         let passed: String = passed.iter().map(|arg| format!(" {arg:x}")).collect();

@@ -1,17 +1,22 @@
-//! Everything that runs inside the traced process. A call arrives through `attach`, is timed and
-//! captured in `wrap`, and reaches the file through `write`.
+//! Everything that runs inside the traced process. Each module uses only those above it.
 
-mod arch;
-mod attach;
-mod device;
-mod endings;
-mod evidence;
-mod hooks;
-mod life;
-mod options;
-mod stacks;
-mod steer;
+// The system, the settings and the API table.
 mod sys;
-mod thread;
-mod wrap;
+
+mod options;
+
+mod api;
+
+// The trace file, and the tracer's own calls to the driver.
 mod write;
+
+mod driver;
+
+// What happens around a call, the wrappers, and the routes by which calls reach them.
+mod features;
+
+mod wrap;
+
+mod attach;
+
+mod process;

@@ -44,23 +44,18 @@ pub struct Options {
 }
 
 impl Options {
-    /// Whether the tracer itself waits for commands.
-    pub fn waits(&self) -> bool {
-        self.syncs || self.reads_buffers()
-    }
-
     pub fn reads_buffers(&self) -> bool {
         self.hashes_buffers || !self.captures.is_empty()
     }
 }
 
 #[derive(Default)]
-struct Reader {
+struct VariableReader {
     steering: Vec<(String, String)>,
     problems: Vec<String>,
 }
 
-impl Reader {
+impl VariableReader {
     fn read<T>(&mut self, name: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
         let value = env::var(name).ok().filter(|value| !value.is_empty())?;
         let parsed =
@@ -72,7 +67,7 @@ impl Reader {
     }
 
     fn is_on(&mut self, name: &str) -> bool {
-        env::var(name).is_ok_and(|value| steering::is_on(&value)) && self.read(name, |_| Ok(())).is_some()
+        env::var(name).is_ok_and(|value| steering::is_on(&value)) && self.read(name, |_| Ok(true)) == Some(true)
     }
 }
 
@@ -81,7 +76,7 @@ pub static OPTIONS: LazyLock<Options> = LazyLock::new(|| {
     let (started_in, is_root) = (env::current_dir().unwrap_or_default(), inherited.is_none());
     let began = machine::clock_nanos(libc::CLOCK_REALTIME);
     let run = inherited.unwrap_or_else(|| Run { id: machine::unique_id(), began, directory: started_in.clone() });
-    let mut variables = Reader::default();
+    let mut variables = VariableReader::default();
     Options {
         is_root,
         has_launcher: env::var_os(settings::LAUNCHER).is_some(),

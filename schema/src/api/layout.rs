@@ -3,7 +3,7 @@
 
 use super::{Element, Length, Param, Shape};
 
-/// How far a pointee reaches. A `u8` is the place of another parameter.
+/// How far a pointee reaches. A `u8` is the index of another parameter.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
     Fixed(u8),
@@ -52,7 +52,7 @@ pub struct Pointee {
     pub storage: Storage,
     /// Up to this many 64-bit words of it are stored as changes since the site's last call.
     pub words: u8,
-    /// The place of its head among an exit's fields. Its words follow.
+    /// The index of its head among an exit's fields. Its words follow.
     pub field: u8,
     /// An output of the same type. A program may point both at one variable, and the driver then
     /// overwrites this input.
@@ -95,7 +95,7 @@ impl Pointee {
             storage: if repeats { Storage::Blob } else { Storage::Record },
             words,
             field: field as u8,
-            alias: alias.map(|place| place as u8),
+            alias: alias.map(|index| index as u8),
         })
     }
 }

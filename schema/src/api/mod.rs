@@ -33,7 +33,7 @@ pub struct Param {
     /// The driver writes the pointee.
     pub out: bool,
     pub effect: Option<Effect>,
-    /// Its place in [`Function::pointees`].
+    /// Its index in [`Function::pointees`].
     pub pointee: Option<usize>,
 }
 
@@ -43,12 +43,12 @@ impl Function {
         self.params.iter().position(|param| param.name == name)
     }
 
-    /// The place of the first parameter that is a handle of this kind.
+    /// The index of the first parameter that is a handle of this kind.
     pub fn handle(&self, kind: Kind) -> Option<usize> {
         self.params.iter().position(|param| param.ty == Type { element: Element::Handle(kind), shape: Shape::Value })
     }
 
-    /// The place of `errcode_ret`.
+    /// The index of `errcode_ret`.
     pub fn error_code(&self) -> Option<usize> {
         self.params.iter().position(|param| param.ty.shape == Shape::ErrorCode)
     }
@@ -59,14 +59,14 @@ impl Function {
         !self.name.starts_with("cl")
     }
 
-    /// The place of the output for the event, in a function that enqueues a command.
+    /// The index of the output for the event, in a function that enqueues a command.
     pub fn event(&self) -> Option<usize> {
         self.params
             .iter()
             .position(|param| param.effect == Some(Effect::New) && param.ty.element == Element::Handle(Kind::Event))
     }
 
-    /// The place of the flag that makes the call wait for its command.
+    /// The index of the flag that makes the call wait for its command.
     pub fn blocking(&self) -> Option<usize> {
         self.params.iter().position(|param| param.ty.element == Element::Blocking)
     }

@@ -89,15 +89,15 @@ pub fn parse_type(text: &'static str, params: &[&str]) -> Result<Type, NotationE
 }
 
 fn parse_length(text: &str, params: &[&str]) -> Result<Length, NotationError> {
-    let place = |name: &str| {
-        let place = params.iter().position(|param| *param == name);
-        place.map(|place| place as u8).ok_or_else(|| expected("a parameter's name", name))
+    let index = |name: &str| {
+        let index = params.iter().position(|param| *param == name);
+        index.map(|index| index as u8).ok_or_else(|| expected("a parameter's name", name))
     };
     Ok(match (text.parse(), text.split_once('/')) {
         _ if text.is_empty() => Length::Open,
         (Ok(count), _) => Length::Fixed(count),
-        (_, Some((first, second))) => Length::Paired(place(first)?, place(second)?),
-        _ => Length::Counted(place(text)?),
+        (_, Some((first, second))) => Length::Paired(index(first)?, index(second)?),
+        _ => Length::Counted(index(text)?),
     })
 }
 
@@ -151,7 +151,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn lengths_refer_to_parameters_by_place() {
+    fn lengths_refer_to_parameters_by_index() {
         let function = Function::parse("f(n: u32, ids: out new kernel[n/got], got: out u32*) -> status").unwrap();
         let ids = &function.params[1];
         assert_eq!(ids.ty.shape, Shape::Array(Length::Paired(0, 2)));

@@ -13,15 +13,12 @@ const FILES: [&str; 2] = [include_str!("../../api/core.api"), include_str!("../.
 pub struct Row {
     /// The text that traces hold, with the shorthand written out.
     pub function: Function,
-    /// Its place in a loader's dispatch table. Loaders export exactly these functions.
+    /// Its index in a loader's dispatch table. Loaders export exactly these functions.
     pub slot: Option<usize>,
     /// Its inputs are recorded before the driver runs.
     pub early: bool,
-    /// The type in the shim's `hooks` module that runs around the driver, in snake case.
-    pub hook: Option<&'static str>,
-    /// The function in the shim's `evidence` module that runs after each call, and after each failure.
-    pub evidence: Option<&'static str>,
-    pub on_failure: Option<&'static str>,
+    /// The shim's hooks that run around the driver, each as the name of its type in snake case.
+    pub hooks: Vec<&'static str>,
     /// The row holds for drivers with a version of this extension below this `cl_version`.
     pub before: Option<(&'static str, u32)>,
 }
@@ -55,15 +52,12 @@ fn entries(file: &str) -> Vec<String> {
 fn row(entry: &'static str) -> Row {
     let (signature, attributes) = entry.split_once(" | ").unwrap_or((entry, ""));
     let function = Function::parse(signature).unwrap_or_else(|error| panic!("{entry}: {error}"));
-    let mut row =
-        Row { function, slot: None, early: false, hook: None, evidence: None, on_failure: None, before: None };
+    let mut row = Row { function, slot: None, early: false, hooks: Vec::new(), before: None };
     for attribute in attributes.split_whitespace() {
         match attribute.split_once('=').unwrap_or((attribute, "")) {
             ("slot", slot) => row.slot = Some(slot.parse().expect("a slot is a number")),
             ("early", "") => row.early = true,
-            ("hook", hook) => row.hook = Some(hook),
-            ("evidence", gather) => row.evidence = Some(gather),
-            ("on_failure", gather) => row.on_failure = Some(gather),
+            ("hooks", hooks) => row.hooks = hooks.split(',').collect(),
             ("before", limit) => row.before = Some(version_limit(limit).expect("`extension@1.2.3`")),
             _ => panic!("{entry}: unknown attribute {attribute}"),
         }

@@ -106,7 +106,7 @@ impl Element {
     }
 }
 
-/// How many elements an array has. A `u8` is the place of another parameter.
+/// How many elements an array has. A `u8` is the index of another parameter.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Length {
     Fixed(u8),

@@ -54,7 +54,7 @@ pub struct BlockHeader {
 
 pub const BLOCK_HEADER_SIZE: usize = size_of::<BlockHeader>();
 
-/// Which stream a block belongs to, and its place there.
+/// Which stream a block belongs to, and its index there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Position {
     pub content: Content,

@@ -55,7 +55,7 @@ impl<'a> Out<'a> {
         self.varint(((step << 1) ^ (step >> 63)) as u64);
     }
 
-    /// Leaves `count` bytes to be filled by [`Out::fill`], and returns their place.
+    /// Leaves `count` bytes to be filled by [`Out::fill`], and returns their offset.
     #[inline(always)]
     pub fn gap(&mut self, count: usize) -> usize {
         self.len += count;
@@ -63,8 +63,8 @@ impl<'a> Out<'a> {
     }
 
     #[inline(always)]
-    pub fn fill(&mut self, place: usize, bytes: &[u8]) {
-        self.buffer[place..][..bytes.len()].copy_from_slice(bytes);
+    pub fn fill(&mut self, offset: usize, bytes: &[u8]) {
+        self.buffer[offset..][..bytes.len()].copy_from_slice(bytes);
     }
 }
 

@@ -89,8 +89,8 @@ pub fn exit(out: &mut Out, elapsed: u64, last: &mut [u64], outcome: Outcome, poi
         match cells[index] {
             Cell::Blob { key, .. } => changes.set(at + 1, key),
             Cell::Bytes(bytes) if !trails(pointee, bytes.len()) => {
-                for place in (0..pointee.words as usize).take_while(|place| bytes.len() > 8 * place) {
-                    changes.set(at + 1 + place, word(&bytes[8 * place..]));
+                for number in (0..pointee.words as usize).take_while(|number| bytes.len() > 8 * number) {
+                    changes.set(at + 1 + number, word(&bytes[8 * number..]));
                 }
             }
             _ => {}

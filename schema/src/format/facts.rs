@@ -99,7 +99,7 @@ pub struct Ended {
     pub was_signalled_by_witness: bool,
 }
 
-/// A rank's place in a parallel job.
+/// A rank's position in a parallel job.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     /// A hash of the name that its launcher gave the job, or 0.

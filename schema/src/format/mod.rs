@@ -27,7 +27,7 @@ pub struct ClockPair {
     pub nanos: u64,
 }
 
-/// A return address, as a place in one of the process's modules.
+/// A return address, as an offset in one of the process's modules.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Frame {
     /// 0 when the address lies in no module, as in generated code.

@@ -2,36 +2,20 @@
 //! the loader itself, so it gets the one that it would have got, and fails as it would have failed.
 
 use std::ffi::{CStr, c_char, c_void};
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 
-use cltrace_schema::format::facts::Fact;
+use super::private_scopes;
+use crate::inside::sys::arch;
+use crate::inside::sys::library::{self, Library, real_dlsym};
+use crate::inside::sys::signals::SignalsBlocked;
+use crate::inside::wrap::{self, exports, wrapper_of};
 
-use super::library::{self, Library};
-use super::{bindings, exports, private_scopes};
-use crate::inside::arch;
-use crate::inside::sys::guard::{Quiet, contained};
-use crate::inside::wrap::{WRAPPERS, Wrapper};
-use crate::inside::write::process::Process;
+arch::linker_hook!(dlsym_hook, "dlsym", route);
 
-pub type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
-
-/// The `dlsym` that the program would have called. Allocators call it while they start, so this
-/// takes no lock and no thread-local.
-pub fn real() -> Dlsym {
-    static REAL: AtomicUsize = AtomicUsize::new(0);
-    if REAL.load(Relaxed) == 0 {
-        REAL.store(arch::next_dlsym() as usize, Relaxed);
-    }
-    // SAFETY: the value was made from such a function just above.
-    unsafe { std::mem::transmute(REAL.load(Relaxed)) }
-}
-
-/// The function that answers this `dlsym`. It gets the caller's address as a third argument.
+/// The function that answers this `dlsym`.
 ///
 /// # Safety
 /// `name` is a C string, as `dlsym` requires.
-pub unsafe extern "C" fn route(handle: *mut c_void, name: *const c_char, caller: usize) -> usize {
+unsafe extern "C" fn route(handle: *mut c_void, name: *const c_char, _: usize, caller: usize) -> usize {
     if ![libc::RTLD_DEFAULT, libc::RTLD_NEXT].contains(&handle) {
         // SAFETY: the program's own handle.
         unsafe { private_scopes::before_lookup(handle) };
@@ -39,48 +23,38 @@ pub unsafe extern "C" fn route(handle: *mut c_void, name: *const c_char, caller:
     // SAFETY: the caller's promise.
     match wrapper_of(unsafe { CStr::from_ptr(name) }) {
         Some(wrapper) if handle == libc::RTLD_DEFAULT => {
-            let _quiet = Quiet::new();
+            let _blocked = SignalsBlocked::new();
             let exists = exports::in_scope(wrapper.plan.name, caller).is_some();
-            if exists { real() as usize } else { find_past_exports as *const () as usize }
+            if exists { real_dlsym() as usize } else { find_past_exports as *const () as usize }
         }
         Some(_) if handle != libc::RTLD_NEXT => find_and_wrap as *const () as usize,
-        _ => real() as usize,
+        _ => real_dlsym() as usize,
     }
-}
-
-pub fn wrapper_of(name: &CStr) -> Option<&'static Wrapper> {
-    let is_opencl = matches!(name.to_bytes(), [b'c', b'l', b'A'..=b'Z', ..]);
-    is_opencl.then(|| WRAPPERS.iter().find(|wrapper| wrapper.plan.slot.is_some() && wrapper.plan.name == name))?
 }
 
 /// A program that probes for OpenCL must not find the shim's exports where there is no loader.
 unsafe extern "C" fn find_past_exports(_: *mut c_void, name: *const c_char) -> *mut c_void {
     // SAFETY: `name` is the program's argument to `dlsym`. A tail call would make it the caller.
-    std::hint::black_box(unsafe { real()(libc::RTLD_NEXT, name) })
+    std::hint::black_box(unsafe { real_dlsym()(libc::RTLD_NEXT, name) })
 }
 
-unsafe extern "C" fn find_and_wrap(handle: *mut c_void, name: *const c_char, caller: usize) -> *mut c_void {
+unsafe extern "C" fn find_and_wrap(handle: *mut c_void, name: *const c_char, _: usize, caller: usize) -> *mut c_void {
     // SAFETY: these are the program's arguments to `dlsym`.
-    let (found, wrapper) = unsafe { (real()(handle, name), wrapper_of(CStr::from_ptr(name))) };
+    let (found, wrapper) = unsafe { (real_dlsym()(handle, name), wrapper_of(CStr::from_ptr(name))) };
     let Some(wrapper) = wrapper.filter(|_| !found.is_null()) else { return found };
-    let _quiet = Quiet::new();
+    let _blocked = SignalsBlocked::new();
     if library::is_own(found as usize) {
         // SAFETY: as above.
         return if unsafe { find_past_exports(handle, name) }.is_null() { std::ptr::null_mut() } else { found };
     }
-    if is_plumbing(wrapper.plan.name, found as usize, caller) {
+    if is_internal_lookup(wrapper.plan.name, found as usize, caller) {
         return found;
     }
-    let stub = bindings::bind(wrapper.body as usize, found as usize);
-    if stub.is_none() {
-        let function = wrapper.plan.name.to_string_lossy().into_owned();
-        contained(|| Process::current()?.state(&Fact::Untraced { function }));
-    }
-    stub.map_or(found, |stub| stub as *mut c_void)
+    wrap::stub_for(Some(wrapper), wrapper.plan.name, found as usize) as *mut c_void
 }
 
 /// Whether a loader, a driver or another interposer is looking for what lies below it.
-fn is_plumbing(name: &CStr, found: usize, caller: usize) -> bool {
+fn is_internal_lookup(name: &CStr, found: usize, caller: usize) -> bool {
     const ENTRY: &CStr = c"clGetExtensionFunctionAddress";
     // A loader that is linked into the program exports nothing, but asks drivers for just these.
     let probes_driver = || Library::containing(found).is_some_and(|library| library.is_driver());

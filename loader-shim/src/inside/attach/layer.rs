@@ -4,30 +4,19 @@
 //! run more than once in a process, for two loaders or for one that was unloaded.
 
 use std::ffi::c_void;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{Acquire, Release};
 
 use cltrace_schema::cl::CL_INVALID_VALUE;
 
-use super::bindings;
-use super::library::{self, KeepDlerror};
-use crate::inside::stacks::loaded;
-use crate::inside::sys::guard::Quiet;
-use crate::inside::sys::{answer, keep};
-use crate::inside::wrap::{WRAPPERS, slot};
+use crate::inside::api::slot;
+use crate::inside::driver::{self, DispatchTable};
+use crate::inside::sys::library::{self, KeepDlerror};
+use crate::inside::sys::memory::answer;
+use crate::inside::sys::signals::SignalsBlocked;
+use crate::inside::sys::{leak, loaded, stubs};
+use crate::inside::wrap::WRAPPERS;
 
 const CL_LAYER_API_VERSION: u32 = 0x4240;
 const CL_LAYER_NAME: u32 = 0x4241;
-
-pub type Table = [usize; slot::COUNT];
-
-/// A copy of the table that the latest loader put below this layer.
-static BELOW: AtomicPtr<Table> = AtomicPtr::new(std::ptr::null_mut());
-
-pub fn below() -> Option<&'static Table> {
-    // SAFETY: the pointer is null or a kept table.
-    unsafe { BELOW.load(Acquire).as_ref() }
-}
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn clGetLayerInfo(name: u32, size: usize, value: *mut u8, size_ret: *mut usize) -> i32 {
@@ -45,7 +34,7 @@ unsafe extern "C" fn clInitLayer(
     count: u32,
     below: *const usize,
     count_ret: *mut u32,
-    table_ret: *mut *const Table,
+    table_ret: *mut *const DispatchTable,
 ) -> i32 {
     // SAFETY: the loader's arguments.
     unsafe { init(count, below, count_ret, table_ret) }
@@ -56,7 +45,7 @@ unsafe extern "C" fn clInitLayerWithProperties(
     count: u32,
     below: *const usize,
     count_ret: *mut u32,
-    table_ret: *mut *const Table,
+    table_ret: *mut *const DispatchTable,
     _properties: *const c_void,
 ) -> i32 {
     // SAFETY: the loader's arguments.
@@ -71,7 +60,7 @@ extern "C" fn clDeinitLayer() -> i32 {
 
 /// # Safety
 /// `below` has `count` entries, and the outputs are null or writable.
-unsafe fn init(count: u32, below: *const usize, count_ret: *mut u32, table_ret: *mut *const Table) -> i32 {
+unsafe fn init(count: u32, below: *const usize, count_ret: *mut u32, table_ret: *mut *const DispatchTable) -> i32 {
     if below.is_null() || count_ret.is_null() || table_ret.is_null() {
         return CL_INVALID_VALUE;
     }
@@ -83,23 +72,23 @@ unsafe fn init(count: u32, below: *const usize, count_ret: *mut u32, table_ret: 
     let mut table = [0; slot::COUNT];
     // SAFETY: the caller's promise.
     table[..count].copy_from_slice(unsafe { std::slice::from_raw_parts(below, count) });
-    BELOW.store(keep(table), Release);
+    driver::set_table_below_layer(table);
     for wrapper in &WRAPPERS {
         if let Some(entry) = wrapper.plan.slot.map(|slot| &mut table[slot]).filter(|entry| **entry != 0) {
-            *entry = bindings::bind(wrapper.layer as usize, *entry).unwrap_or(*entry);
+            *entry = stubs::bind(wrapper.layer as usize, *entry).unwrap_or(*entry);
         }
     }
     // SAFETY: the caller's promise.
-    unsafe { (*count_ret, *table_ret) = (count as u32, keep(table)) };
+    unsafe { (*count_ret, *table_ret) = (count as u32, leak(table)) };
     0
 }
 
-type InitLayer = unsafe extern "C" fn(u32, *const usize, *mut u32, *mut *const Table) -> i32;
+type InitLayer = unsafe extern "C" fn(u32, *const usize, *mut u32, *mut *const DispatchTable) -> i32;
 
 /// A loader that `dlmopen` has put in a namespace of its own loads a second copy of the library. Both would record
 /// the same calls, so the copy in the program's namespace serves as the layer.
 fn first_copy() -> Option<InitLayer> {
-    let (_quiet, _error) = (Quiet::new(), KeepDlerror::new());
+    let (_blocked, _error) = (SignalsBlocked::new(), KeepDlerror::new());
     let own = loaded::containing(first_copy as *const () as usize)?;
     // SAFETY: the name is a C string, and the function has this type in every copy of this file.
     unsafe {

@@ -13,17 +13,21 @@ use std::sync::atomic::Ordering::Relaxed;
 use cltrace_schema::format::facts::Fact;
 use libc::{Elf64_Rela, Elf64_Sym};
 
-use super::library::{self, Library};
-use super::next::Next;
-use super::{bindings, dlsym, layer};
-use crate::inside::stacks::loaded;
-use crate::inside::sys::errand::Errand;
-use crate::inside::sys::guard::{Quiet, contained};
+use crate::inside::driver;
+use crate::inside::sys::isolated_thread::IsolatedThread;
+use crate::inside::sys::library::{self, Library};
 use crate::inside::sys::lock::Lock;
-use crate::inside::write::process::Process;
+use crate::inside::sys::next_symbol::NextSymbol;
+use crate::inside::sys::signals::SignalsBlocked;
+use crate::inside::sys::{arch, loaded, stubs};
+use crate::inside::wrap::wrapper_of;
+use crate::inside::write::{guarded, recording};
 
-static DLOPEN: Next = Next::new(c"dlopen");
-static DLMOPEN: Next = Next::new(c"dlmopen");
+arch::linker_hook!(dlopen_hook, "dlopen", route_dlopen);
+arch::linker_hook!(dlmopen_hook, "dlmopen", route_dlmopen);
+
+static DLOPEN: NextSymbol = NextSymbol::new(c"dlopen");
+static DLMOPEN: NextSymbol = NextSymbol::new(c"dlmopen");
 
 /// The plugins whose imports are still to be changed.
 static PENDING: Lock<Vec<Plugin>> = Lock::new(Vec::new());
@@ -51,13 +55,15 @@ fn file_name(path: &CStr) -> &[u8] {
 
 /// # Safety
 /// `name` is null or a C string.
-unsafe fn note(name: *const c_char, is_isolated: bool) {
-    contained(|| {
+unsafe fn remember(name: *const c_char, is_isolated: bool) {
+    guarded(|| {
+        let (false, Some(mut pending)) = (name.is_null(), PENDING.lock()) else { return };
         // SAFETY: the caller's promise.
-        let plugin = Plugin { file_name: file_name(unsafe { CStr::from_ptr(name.as_ref()?) }).to_vec(), is_isolated };
-        let mut pending = PENDING.lock()?;
+        let plugin = Plugin { file_name: file_name(unsafe { CStr::from_ptr(name) }).to_vec(), is_isolated };
         HAS_PENDING.store(true, Relaxed);
-        (!pending.contains(&plugin)).then(|| pending.push(plugin))
+        if !pending.contains(&plugin) {
+            pending.push(plugin);
+        }
     });
 }
 
@@ -65,10 +71,10 @@ unsafe fn note(name: *const c_char, is_isolated: bool) {
 ///
 /// # Safety
 /// These are the program's arguments.
-pub unsafe extern "C" fn route_dlopen(name: *const c_char, flags: c_int) -> usize {
+unsafe extern "C" fn route_dlopen(name: *const c_char, flags: c_int) -> usize {
     if flags & (libc::RTLD_DEEPBIND | libc::RTLD_NOLOAD) == libc::RTLD_DEEPBIND {
         // SAFETY: the caller's promise.
-        unsafe { note(name, false) };
+        unsafe { remember(name, false) };
     }
     DLOPEN.address()
 }
@@ -77,10 +83,10 @@ pub unsafe extern "C" fn route_dlopen(name: *const c_char, flags: c_int) -> usiz
 ///
 /// # Safety
 /// These are the program's arguments.
-pub unsafe extern "C" fn route_dlmopen(namespace: libc::Lmid_t, name: *const c_char, flags: c_int) -> usize {
+unsafe extern "C" fn route_dlmopen(namespace: libc::Lmid_t, name: *const c_char, flags: c_int) -> usize {
     if namespace != libc::LM_ID_BASE || flags & libc::RTLD_DEEPBIND != 0 {
         // SAFETY: the caller's promise.
-        unsafe { note(name, namespace != libc::LM_ID_BASE) };
+        unsafe { remember(name, namespace != libc::LM_ID_BASE) };
     }
     DLMOPEN.address()
 }
@@ -92,18 +98,18 @@ pub unsafe extern "C" fn route_dlmopen(namespace: libc::Lmid_t, name: *const c_c
 pub unsafe fn before_lookup(handle: *mut c_void) {
     if HAS_PENDING.load(Relaxed) {
         // SAFETY: the caller's promise.
-        contained(|| unsafe { redirect(handle) });
+        guarded(|| unsafe { redirect(handle) });
     }
 }
 
 /// # Safety
 /// As for [`before_lookup`].
-unsafe fn redirect(handle: *mut c_void) -> Option<()> {
-    let (quiet, first) = (Quiet::new(), handle.cast_const().cast::<LinkMap>());
-    let mut pending = PENDING.lock()?;
+unsafe fn redirect(handle: *mut c_void) {
+    let (blocked, first) = (SignalsBlocked::new(), handle.cast_const().cast::<LinkMap>());
+    let Some(mut pending) = PENDING.lock() else { return };
     // SAFETY: the caller's promise.
     let name = file_name(unsafe { CStr::from_ptr((*first).name) });
-    let index = pending.iter().position(|plugin| plugin.file_name == name)?;
+    let Some(index) = pending.iter().position(|plugin| plugin.file_name == name) else { return };
     let plugin = pending.swap_remove(index);
     HAS_PENDING.store(!pending.is_empty(), Relaxed);
     drop(pending);
@@ -113,27 +119,30 @@ unsafe fn redirect(handle: *mut c_void) -> Option<()> {
         std::iter::successors(first.as_ref(), |module| module.next.as_ref())
             .flat_map(|module| imports_of(module))
             .collect()
-    })?;
-    let replacement = |(place, name): (usize, CString)| {
-        let address = match dlsym::wrapper_of(&name) {
+    })
+    .unwrap_or_default();
+    let replacement = |(location, name): (usize, CString)| {
+        let address = match wrapper_of(&name) {
             Some(wrapper) => {
                 let target = library::symbol(handle, &name).filter(|target| !library::is_own(*target))?;
-                bindings::bind(wrapper.body as usize, target)?
+                stubs::bind(wrapper.body as usize, target)?
             }
             None if plugin.is_isolated => return None,
             None => library::symbol(libc::RTLD_DEFAULT, &name)?,
         };
-        Some((place, address))
+        Some((location, address))
     };
     let changes: Vec<_> = imports.into_iter().filter_map(replacement).collect();
     // Imports lie in read-only pages. This file writes to those, where `mprotect` would race with other threads.
     let write = move || {
         let memory = || File::options().write(true).open("/proc/thread-self/mem");
-        changes.iter().all(|(place, address)| {
-            memory().and_then(|memory| memory.write_all_at(&address.to_ne_bytes(), *place as u64)).is_ok()
+        changes.iter().all(|(location, address)| {
+            memory().and_then(|memory| memory.write_all_at(&address.to_ne_bytes(), *location as u64)).is_ok()
         })
     };
-    if Errand::run(&quiet, write) { Some(()) } else { out_of_reach(&plugin) }
+    if !IsolatedThread::run(&blocked, write) {
+        out_of_reach(&plugin);
+    }
 }
 
 /// Where a module keeps the address of each OpenCL function that it imports, and of `dlsym`, unless that is the shim's.
@@ -165,10 +174,11 @@ unsafe fn imports_of(module: &LinkMap) -> Vec<(usize, CString)> {
         };
         let import = |relocation: &Elf64_Rela| {
             let symbol = &*(symbols as *const Elf64_Sym).add((relocation.r_info >> 32) as usize);
-            let (place, name) =
+            let (location, name) =
                 (module.bias + relocation.r_offset as usize, CStr::from_ptr((names + symbol.st_name as usize) as _));
-            let is_wanted = symbol.st_shndx == 0 && (name == c"dlsym" || dlsym::wrapper_of(name).is_some());
-            (is_wanted && !library::is_own((place as *const usize).read_unaligned())).then(|| (place, name.to_owned()))
+            let is_wanted = symbol.st_shndx == 0 && (name == c"dlsym" || wrapper_of(name).is_some());
+            (is_wanted && !library::is_own((location as *const usize).read_unaligned()))
+                .then(|| (location, name.to_owned()))
         };
         let relocations = [(DT_RELA, DT_RELASZ), (DT_JMPREL, DT_PLTRELSZ)].into_iter().filter_map(table).flatten();
         relocations.filter(|relocation| ADDRESSES.contains(&(relocation.r_info as u32))).filter_map(import).collect()
@@ -176,22 +186,25 @@ unsafe fn imports_of(module: &LinkMap) -> Vec<(usize, CString)> {
 }
 
 /// A plugin may do all its work from its constructor, and never be looked into.
-pub fn at_exit() -> Option<()> {
-    HAS_PENDING.load(Relaxed).then_some(())?;
-    let (_quiet, pending) = (Quiet::new(), std::mem::take(&mut *PENDING.lock()?));
+pub fn at_exit() {
+    // A layer would have seen its calls.
+    if !HAS_PENDING.load(Relaxed) || driver::table_below_layer().is_some() {
+        return;
+    }
+    let _blocked = SignalsBlocked::new();
+    let pending = PENDING.lock().map(|mut pending| std::mem::take(&mut *pending)).unwrap_or_default();
     let is_linked = |plugin: &&Plugin| {
         let own = loaded::all().into_iter().find(|module| file_name(&module.name) == plugin.file_name);
         own.and_then(Library::open).is_some_and(|library| {
             library.find(c"clGetPlatformIDs").is_some() && library.defines(c"clGetPlatformInfo").is_none()
         })
     };
-    // A layer would have seen its calls.
-    pending.iter().filter(|_| layer::below().is_none()).filter(is_linked).try_for_each(out_of_reach)
+    pending.iter().filter(is_linked).for_each(out_of_reach);
 }
 
-fn out_of_reach(plugin: &Plugin) -> Option<()> {
+fn out_of_reach(plugin: &Plugin) {
     let name = String::from_utf8_lossy(&plugin.file_name);
     let reason =
         format!("{name} was opened with RTLD_DEEPBIND or dlmopen, and any calls of its own passed the tracer by");
-    Process::current()?.state(&Fact::Unrecorded { reason })
+    recording::add_fact(&Fact::Unrecorded { reason });
 }

@@ -6,22 +6,21 @@ use std::mem::transmute;
 use cltrace_schema::settings;
 use libc::{pid_t, posix_spawn_file_actions_t, posix_spawnattr_t};
 
-use super::library;
-use super::next::Next;
 use crate::inside::options::OPTIONS;
-use crate::inside::stacks::loaded;
-use crate::inside::sys::guard::Quiet;
+use crate::inside::sys::next_symbol::NextSymbol;
+use crate::inside::sys::signals::SignalsBlocked;
+use crate::inside::sys::{library, loaded};
 use crate::inside::write::output;
 use crate::unrecorded;
 
 type Words = *const *const c_char;
 
-static EXECVE: Next = Next::new(c"execve");
-static EXECVPE: Next = Next::new(c"execvpe");
-static EXECV: Next = Next::new(c"execv");
-static EXECVP: Next = Next::new(c"execvp");
-static SPAWN: Next = Next::new(c"posix_spawn");
-static SPAWNP: Next = Next::new(c"posix_spawnp");
+static EXECVE: NextSymbol = NextSymbol::new(c"execve");
+static EXECVPE: NextSymbol = NextSymbol::new(c"execvpe");
+static EXECV: NextSymbol = NextSymbol::new(c"execv");
+static EXECVP: NextSymbol = NextSymbol::new(c"execvp");
+static SPAWN: NextSymbol = NextSymbol::new(c"posix_spawn");
+static SPAWNP: NextSymbol = NextSymbol::new(c"posix_spawnp");
 
 unsafe extern "C" {
     static environ: Words;
@@ -36,14 +35,9 @@ pub fn prepare() {
     {
         let name = library.name.to_string_lossy();
         let help = "put `cltrace record` after the command that preloads it";
-        tell(&format!("its OpenCL calls go to {name}, which is preloaded ahead of cltrace; {help}"));
-    }
-}
-
-/// Says why this process is not in the trace.
-pub fn tell(reason: &str) {
-    if OPTIONS.has_launcher {
-        let _ = unrecorded::send_reason(OPTIONS.run.id, &format!("{}: {reason}", output::program().display()));
+        output::report_unrecorded(&format!(
+            "its OpenCL calls go to {name}, which is preloaded ahead of cltrace; {help}"
+        ));
     }
 }
 
@@ -104,7 +98,7 @@ unsafe fn starts(pid: u32, program: *const c_char, environment: Words) {
     if !OPTIONS.has_launcher || program.is_null() {
         return;
     }
-    let (_quiet, mut buffer) = (Quiet::new(), [0u8; 512]);
+    let (_blocked, mut buffer) = (SignalsBlocked::new(), [0u8; 512]);
     // SAFETY: the caller's promise, and the length leaves the buffer's last byte 0.
     let (program, _) =
         unsafe { (CStr::from_ptr(program).to_bytes(), libc::getcwd(buffer.as_mut_ptr().cast(), buffer.len() - 1)) };
@@ -116,7 +110,7 @@ unsafe fn starts(pid: u32, program: *const c_char, environment: Words) {
 
 /// # Safety
 /// These are the program's arguments to the function, which takes an environment.
-unsafe fn exec(next: &Next, program: *const c_char, arguments: Words, environment: Words) -> c_int {
+unsafe fn exec(next: &NextSymbol, program: *const c_char, arguments: Words, environment: Words) -> c_int {
     type Exec = unsafe extern "C" fn(*const c_char, Words, Words) -> c_int;
     // SAFETY: the caller's promise, and the C library defines the function with this signature.
     unsafe {
@@ -127,7 +121,7 @@ unsafe fn exec(next: &Next, program: *const c_char, arguments: Words, environmen
 
 /// # Safety
 /// These are the program's arguments to the function, which takes no environment.
-unsafe fn exec_with_own_environment(next: &Next, program: *const c_char, arguments: Words) -> c_int {
+unsafe fn exec_with_own_environment(next: &NextSymbol, program: *const c_char, arguments: Words) -> c_int {
     // SAFETY: the caller's promise, and the C library defines the function with this signature.
     unsafe {
         starts(std::process::id(), program, environ);

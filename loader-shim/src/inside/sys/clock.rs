@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use cltrace_schema::format::{ClockPair, Ticks};
 
-use crate::inside::arch;
+use super::arch;
 use crate::machine::monotonic_nanos;
 
 /// The counter when the library loaded, which gives even a short trace a long baseline.

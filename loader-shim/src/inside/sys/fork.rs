@@ -4,27 +4,29 @@
 //! the shim's. They may call OpenCL, or wait for a thread that does. So nothing here is a lock, and each wait ends.
 
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 use std::time::Duration;
 
-use crate::inside::thread::Thread;
+use super::thread::Thread;
 use crate::machine;
 
 /// A fork and the work that it must not interrupt wait for each other for this long.
-const PATIENCE_NANOS: u64 = 1_000_000_000;
+const TIMEOUT_NANOS: u64 = 1_000_000_000;
 
 static FORKS: AtomicUsize = AtomicUsize::new(0);
 static WORKERS: AtomicUsize = AtomicUsize::new(0);
 /// When the latest fork began.
 static BEGAN: AtomicU64 = AtomicU64::new(0);
+/// How many forks lie between the process that loaded the library and this one.
+static DEPTH: AtomicU32 = AtomicU32::new(0);
 
 /// Sleeps a little, and returns false once the latest fork has waited for long enough.
 fn wait() -> bool {
-    let is_patient = machine::monotonic_nanos() < BEGAN.load(SeqCst) + PATIENCE_NANOS;
-    if is_patient {
+    let has_time = machine::monotonic_nanos() < BEGAN.load(SeqCst) + TIMEOUT_NANOS;
+    if has_time {
         std::thread::sleep(Duration::from_micros(50));
     }
-    is_patient
+    has_time
 }
 
 /// Runs work in the middle of which no other thread should fork.
@@ -42,9 +44,9 @@ pub fn postpone_during<T>(work: impl FnOnce() -> T) -> T {
     let mut working = start();
     while FORKS.load(SeqCst) > 0 && !is_forking() {
         drop(working);
-        let is_patient = wait();
+        let has_time = wait();
         working = start();
-        if !is_patient {
+        if !has_time {
             break;
         }
     }
@@ -69,6 +71,7 @@ pub fn end_in_parent() {
 pub fn end_in_child() -> Option<u64> {
     let is_new = Thread::current().forking_pid.replace(0) != 0;
     is_new.then(|| {
+        DEPTH.fetch_add(1, SeqCst);
         FORKS.store(0, SeqCst);
         WORKERS.store(0, SeqCst);
         BEGAN.load(SeqCst)
@@ -85,4 +88,10 @@ pub fn is_forking() -> bool {
 #[inline]
 pub fn is_new_child() -> bool {
     is_forking() && Thread::current().forking_pid.get() != std::process::id()
+}
+
+/// Tells a child from its parent, from the moment of the fork on.
+#[inline]
+pub fn depth() -> u32 {
+    DEPTH.load(SeqCst) + u32::from(is_new_child())
 }

@@ -10,9 +10,10 @@ use std::sync::{Mutex, PoisonError};
 
 use linked_list_allocator::Heap;
 
-use super::guard::Quiet;
-use super::trouble::{self, Trouble};
-use crate::inside::thread::Thread;
+use super::pending_error;
+use super::pending_error::PendingError;
+use super::signals::SignalsBlocked;
+use super::thread::Thread;
 use crate::ranges::Ranges;
 
 /// Its pages cost nothing until they are used.
@@ -55,7 +56,7 @@ fn call_malloc<T>(call: impl FnOnce() -> T) -> Option<T> {
 /// The recording goes on while half is left, so that the trace has the call that failed for lack of memory.
 #[cold]
 fn from_reserve(layout: Layout) -> *mut u8 {
-    let _quiet = Quiet::new();
+    let _blocked = SignalsBlocked::new();
     let mut heap = RESERVE_HEAP.lock().unwrap_or_else(PoisonError::into_inner);
     if heap.size() == 0 {
         // SAFETY: the reserve is static, and this happens once.
@@ -63,7 +64,7 @@ fn from_reserve(layout: Layout) -> *mut u8 {
     }
     let block = heap.allocate_first_fit(layout).map_or(ptr::null_mut(), NonNull::as_ptr);
     if heap.used() > RESERVE_SIZE / 2 {
-        trouble::raise(Trouble::OutOfMemory);
+        pending_error::raise(PendingError::OutOfMemory);
     }
     block
 }
@@ -86,7 +87,7 @@ unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         if is_in_reserve(block) {
-            let _quiet = Quiet::new();
+            let _blocked = SignalsBlocked::new();
             let mut heap = RESERVE_HEAP.lock().unwrap_or_else(PoisonError::into_inner);
             // SAFETY: the caller's promise, and the reserve's heap gave the block.
             return unsafe { heap.deallocate(NonNull::new_unchecked(block), layout) };

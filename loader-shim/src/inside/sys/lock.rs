@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::compiler_fence;
 use std::sync::{Mutex, MutexGuard};
 
-use crate::inside::thread::Thread;
+use super::thread::Thread;
 
 /// A thread holds one of these at a time. If it asks for a second, a signal handler is calling OpenCL, and the code
 /// that it has interrupted may hold the very lock. So the handler does not wait.

@@ -3,8 +3,8 @@
 use std::mem::MaybeUninit;
 use std::sync::LazyLock;
 
-use super::errand::Errand;
-use super::guard::Quiet;
+use super::isolated_thread::IsolatedThread;
+use super::signals::SignalsBlocked;
 
 static STDERR_AT_LOAD: LazyLock<Option<(u64, u64)>> = LazyLock::new(stderr_identity);
 
@@ -19,11 +19,11 @@ fn stderr_identity() -> Option<(u64, u64)> {
         .map(|status| (status.st_dev, status.st_ino))
 }
 
-/// Prints on stderr, unless the program has since put a file of its own there. The errand's table
-/// cannot change between the check and the write, and a SIGPIPE ends with its thread.
-pub fn say(quiet: &Quiet, text: &str) {
+/// Prints on stderr, unless the program has since put a file of its own there. The isolated thread's
+/// descriptors cannot change between the check and the write, and a SIGPIPE ends with that thread.
+pub fn say(blocked: &SignalsBlocked, text: &str) {
     let line = format!("cltrace: {text}\n");
-    Errand::run(quiet, move || {
+    IsolatedThread::run(blocked, move || {
         if stderr_identity() == *STDERR_AT_LOAD {
             // SAFETY: the pointer and the length are those of `line`.
             unsafe { libc::write(2, line.as_ptr().cast(), line.len()) };

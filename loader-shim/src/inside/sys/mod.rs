@@ -1,42 +1,32 @@
 //! Ways to use the system that the program cannot notice.
 
+pub mod arch;
 pub mod clock;
-pub mod errand;
 pub mod fork;
-pub mod guard;
 mod heap;
-mod keep;
+pub mod isolated_thread;
+mod leak;
+pub mod library;
+pub mod loaded;
 pub mod lock;
+pub mod memory;
 pub mod message;
-pub mod trouble;
+pub mod next_symbol;
+pub mod pending_error;
+pub mod per_process;
+pub mod signals;
+pub mod stubs;
+pub mod thread;
 pub mod truncation;
 
-pub use keep::keep;
+pub use leak::leak;
 
-/// `None` when there is no memory for so many, where `vec!` would end the process.
-pub fn zeros(count: usize) -> Option<Vec<u8>> {
-    let mut bytes = Vec::new();
-    bytes.try_reserve_exact(count).ok()?;
-    bytes.resize(count, 0);
-    Some(bytes)
-}
-
-/// Answers a `clGet*Info` query with `bytes`, and returns its status.
-///
-/// # Safety
-/// `value` is null or has room for `size` bytes, and `size_ret` is null or writable.
-pub unsafe fn answer(bytes: &[u8], size: usize, value: *mut u8, size_ret: *mut usize) -> i32 {
-    if !value.is_null() && size < bytes.len() {
-        return cltrace_schema::cl::CL_INVALID_VALUE;
-    }
-    // SAFETY: the caller's promise.
-    unsafe {
-        if !value.is_null() {
-            value.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
-        }
-        if !size_ret.is_null() {
-            size_ret.write_unaligned(bytes.len());
-        }
-    }
-    0
+/// Runs once, before anything else here is used.
+pub fn prepare() {
+    // This library has its own copy of `std`, so the program's hook is not touched.
+    std::panic::set_hook(Box::new(pending_error::remember_panic));
+    library::prepare();
+    clock::prepare();
+    message::prepare();
+    thread::watch_end();
 }

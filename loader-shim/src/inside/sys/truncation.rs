@@ -12,14 +12,15 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 
 use libc::{SA_ONSTACK, SA_RESETHAND, SA_SIGINFO, SIG_DFL, SIG_IGN, SIGBUS, sighandler_t, siginfo_t};
 
-use super::guard::KeepErrno;
-use super::trouble::{self, Trouble};
-use crate::inside::attach::next::Next;
+use super::next_symbol::NextSymbol;
+use super::pending_error;
+use super::pending_error::PendingError;
+use super::signals::KeepErrno;
 use crate::machine;
 use crate::trace_file::MAPPED;
 
-static SIGACTION: Next = Next::new(c"sigaction");
-static SIGNAL: Next = Next::new(c"signal");
+static SIGACTION: NextSymbol = NextSymbol::new(c"sigaction");
+static SIGNAL: NextSymbol = NextSymbol::new(c"signal");
 
 static IS_GUARDING: AtomicBool = AtomicBool::new(false);
 /// What the program has asked for.
@@ -66,7 +67,7 @@ unsafe extern "C-unwind" fn on_bus_error(signal: c_int, info: *mut siginfo_t, co
     // SAFETY: the kernel passes the signal's description. Another handler that calls this one may pass none.
     let (code, address) = unsafe { info.as_ref().map_or((0, 0), |info| (info.si_code, info.si_addr() as usize)) };
     if code == libc::BUS_ADRERR && MAPPED.contains(address) && replace_page(address) {
-        return trouble::raise(Trouble::Truncated);
+        return pending_error::raise(PendingError::Truncated);
     }
     let (handler, flags) = (OWN_HANDLER.load(Relaxed), OWN_FLAGS.load(Relaxed));
     if flags & SA_RESETHAND != 0 {

@@ -9,11 +9,11 @@ use cltrace_schema::format::block::Content;
 use cltrace_schema::format::facts::Fact;
 use cltrace_schema::format::{ProcessId, record};
 
-use super::process::Process;
+use super::recording::Recording;
 use super::stream::Stream;
-use crate::inside::sys::guard::Quiet;
-use crate::inside::sys::keep;
-use crate::inside::thread::Thread;
+use super::thread::ThreadWriters;
+use crate::inside::sys::leak;
+use crate::inside::sys::signals::SignalsBlocked;
 
 /// Each flag has a cache line to itself, and they all fit in one page.
 const FLAGS: usize = 59;
@@ -29,12 +29,12 @@ pub struct Busy(Option<(&'static AtomicU8, u8)>);
 
 impl Activity {
     /// Stores the fact whose bytes are the flags.
-    pub fn start(&self, quiet: &Quiet, process: &'static Process, id: ProcessId) {
-        let (stream, size) = (keep(Stream::new(Content::Facts, id, STREAM)), FLAGS * SPACING);
+    pub fn start(&self, blocked: &SignalsBlocked, recording: &'static Recording, id: ProcessId) {
+        let (stream, size) = (leak(Stream::new(Content::Facts, id, STREAM)), FLAGS * SPACING);
         let record = record::encode(&Fact::Busy { flags: vec![0; size] });
-        if stream.advance(quiet, process, record.len(), process.clock.now()).is_some() {
+        if stream.advance(blocked, recording, record.len(), recording.clock.now()).is_ok() {
             stream.append(|out| out.bytes(&record));
-            // SAFETY: the flags are the record's last bytes. The stream is kept, and writes nothing more.
+            // SAFETY: the flags are the record's last bytes. The stream is leaked, and writes nothing more.
             let _ = self.0.set(unsafe { std::slice::from_raw_parts(stream.end().sub(size).cast(), size) });
         }
     }
@@ -42,13 +42,13 @@ impl Activity {
     /// Threads that share a flag may clear each other's, which only loses the hint.
     #[inline]
     pub fn mark(&self) -> Busy {
-        let place = (std::ptr::from_ref(Thread::current()) as usize >> 12) % FLAGS * SPACING;
+        let index = (std::ptr::from_ref(ThreadWriters::current()) as usize >> 12) % FLAGS * SPACING;
         Busy(self.0.get().map(|flags| {
-            let before = flags[place].load(Relaxed);
+            let before = flags[index].load(Relaxed);
             if before == 0 {
-                flags[place].store(1, Relaxed);
+                flags[index].store(1, Relaxed);
             }
-            (&flags[place], before)
+            (&flags[index], before)
         }))
     }
 }

@@ -6,13 +6,13 @@ use std::process::{Command, Stdio};
 
 use cltrace_schema::settings::{self, Export, Placeholder};
 
+use super::modules::executable;
 use crate::inside::options::OPTIONS;
-use crate::inside::stacks::modules::executable;
-use crate::inside::sys::errand::Errand;
-use crate::inside::sys::guard::Quiet;
+use crate::inside::sys::isolated_thread::IsolatedThread;
 use crate::inside::sys::message;
+use crate::inside::sys::signals::SignalsBlocked;
 use crate::trace_file::{Foreign, TraceFile};
-use crate::{job, machine};
+use crate::{job, machine, unrecorded};
 
 /// The trace, and the export to make of it. An error is the line to print.
 pub fn open() -> Result<(TraceFile, Option<PathBuf>), String> {
@@ -47,6 +47,13 @@ pub fn open() -> Result<(TraceFile, Option<PathBuf>), String> {
     }
 }
 
+/// Tells `cltrace record` why this process is not in the trace.
+pub fn report_unrecorded(reason: &str) {
+    if OPTIONS.has_launcher {
+        let _ = unrecorded::send_reason(OPTIONS.run.id, &format!("{}: {reason}", program().display()));
+    }
+}
+
 /// What a trace is named after when no output is given.
 pub fn program() -> PathBuf {
     std::env::args_os().next().map_or_else(executable, PathBuf::from)
@@ -57,17 +64,17 @@ pub fn placeholder(placeholder: Placeholder) -> String {
 }
 
 /// Runs the command that lies beside `library`, or else the one on the path.
-pub fn export(quiet: &Quiet, library: &Path, trace: &Path, output: &Path) {
+pub fn export(blocked: &SignalsBlocked, library: &Path, trace: &Path, output: &Path) {
     let beside = library.with_file_name("cltrace");
     let mut command = Command::new(if beside.exists() { beside } else { "cltrace".into() });
     command.arg("export").arg(trace).arg("-o").arg(output).arg("--in-turn");
     command.env_remove("LD_PRELOAD").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     // Waiting fails in a program that ignores SIGCHLD, but only once the child has ended.
-    let ran = Errand::run(quiet, move || {
+    let ran = IsolatedThread::run(blocked, move || {
         command.spawn().is_ok_and(|mut child| child.wait().map_or(true, |status| status.success()))
     });
     if !ran {
         let line = format!("cltrace export {:?} -o {:?}", trace.display(), output.display());
-        message::say(quiet, &format!("the trace is complete; to export it, run: {line}"));
+        message::say(blocked, &format!("the trace is complete; to export it, run: {line}"));
     }
 }

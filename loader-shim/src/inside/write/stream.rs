@@ -10,11 +10,11 @@ use cltrace_schema::format::block::{BLOCK_HEADER_SIZE, BlockHeader, Content, Pos
 use cltrace_schema::format::bytes::Out;
 use cltrace_schema::format::{ProcessId, Ticks};
 
-use super::process::Process;
+use super::Stopped;
+use super::recording::Recording;
 use crate::inside::options::OPTIONS;
-use crate::inside::steer::window;
-use crate::inside::sys::errand::Errand;
-use crate::inside::sys::guard::Quiet;
+use crate::inside::sys::isolated_thread::IsolatedThread;
+use crate::inside::sys::signals::SignalsBlocked;
 use crate::trace_file::Mapping;
 
 const FIRST_EXTENT: usize = 4 << 10;
@@ -31,7 +31,7 @@ pub struct Stream {
     /// The size of all its extents so far.
     total: usize,
     /// The next extent, which is made while this one fills.
-    ahead: Option<Errand<io::Result<Mapping>>>,
+    ahead: Option<IsolatedThread<io::Result<Mapping>>>,
 }
 
 // SAFETY: the pointer is into `extent`, which moves with it.
@@ -84,37 +84,43 @@ impl Stream {
 
     /// Ends the block, and begins one with room for `need` bytes. `ticks` is the time of the last
     /// record, from which the new block counts.
-    pub fn advance(&mut self, quiet: &Quiet, process: &'static Process, need: usize, ticks: Ticks) -> Option<()> {
+    pub fn advance(
+        &mut self,
+        blocked: &SignalsBlocked,
+        recording: &'static Recording,
+        need: usize,
+        ticks: Ticks,
+    ) -> Result<(), Stopped> {
         (self.committed, self.capacity) = (0, 0);
         let mut full = self.extent.take();
-        let mut errand = |size: usize| {
+        let mut start_claim = |size: usize| {
             let full = full.take();
-            Errand::start(quiet, move || {
+            IsolatedThread::start(blocked, move || {
                 if let Some(full) = full {
                     seal(&full, ticks);
                 }
-                window::admit_extent(process, size).and_then(|()| process.file.claim(size)).inspect(Mapping::prefault)
+                recording.claim(size).inspect(Mapping::prefault)
             })
         };
         let need = need + BLOCK_HEADER_SIZE;
         // An extent that is too small for one large record stays blank.
-        let ready = self.ahead.take().map(|ahead| ahead.finish(quiet));
+        let ready = self.ahead.take().map(|ahead| ahead.finish(blocked));
         let claimed = match ready {
             Some(Ok(ready)) if ready.size() >= need => Ok(ready),
-            _ => errand(need.max(self.next_size())).finish(quiet),
+            _ => start_claim(need.max(self.next_size())).finish(blocked),
         };
-        let mut extent = claimed.inspect_err(|error| process.stop(error)).ok()?;
+        let mut extent = claimed.map_err(|error| recording.stop(&error))?;
         self.total += extent.size();
         if self.position.content == Content::Calls && self.position.sequence > 0 {
-            self.ahead = Some(errand(self.next_size()));
+            self.ahead = Some(start_claim(self.next_size()));
         }
 
-        let header = BlockHeader::new(self.position, extent.size(), ticks, process.clock.pair());
-        process.file.publish(&mut extent, &header, &[]);
+        let header = BlockHeader::new(self.position, extent.size(), ticks, recording.clock.pair());
+        recording.file.publish(&mut extent, &header, &[]);
         self.position.sequence += 1;
         (self.payload, self.capacity) = (extent.at(BLOCK_HEADER_SIZE), extent.size() - BLOCK_HEADER_SIZE);
         self.extent = Some(extent);
-        Some(())
+        Ok(())
     }
 
     /// Extents grow with the stream, so that the two unfinished ones stay a small part of the file.
@@ -123,9 +129,9 @@ impl Stream {
         if self.total == 0 { FIRST_EXTENT } else { (self.total / 8).min(most).max(MIN_EXTENT) }
     }
 
-    /// Waits for the errand, which must not outlive the thread that started it.
-    pub fn settle(&mut self, quiet: &Quiet) {
-        self.ahead.iter_mut().for_each(|ahead| ahead.wait(quiet));
+    /// Waits for the next extent, whose thread must not outlive the thread that started it.
+    pub fn settle(&mut self, blocked: &SignalsBlocked) {
+        self.ahead.iter_mut().for_each(|ahead| ahead.wait(blocked));
     }
 }
 

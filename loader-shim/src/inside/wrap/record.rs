@@ -1,0 +1,125 @@
+//! Records a call's entry and its exit. An ordinary one is written here, and any other in `slow`.
+
+use cltrace_schema::api::MAX_POINTEES;
+use cltrace_schema::for_each_pointee;
+use cltrace_schema::format::Ticks;
+use cltrace_schema::format::calls::{Cell, Outcome};
+
+use super::pointees::stated_len;
+use super::slow::{self, EarlyInputs};
+use crate::inside::api::{Call, CallOverrides, MAX_SHORT_POINTEE, Returned};
+use crate::inside::sys::clock::Clock;
+use crate::inside::write::recording::Recording;
+use crate::inside::write::thread::ThreadWriters;
+use crate::inside::write::writer::Entered;
+
+/// What the exit needs to know of the entry.
+#[derive(Default)]
+pub struct Entry {
+    /// `None` if the call is skipped, or the recording has stopped.
+    entered: Option<Entered>,
+    early: Option<Box<EarlyInputs>>,
+    /// When a call began that is skipped unless it fails.
+    skipped_at: Option<Ticks>,
+}
+
+impl Entry {
+    #[inline(always)]
+    pub fn now(&self) -> Ticks {
+        self.entered.map_or(0, |entered| entered.clock.now())
+    }
+}
+
+/// Whether the inputs must be copied before the driver runs: because it may never return, or
+/// because it will overwrite one, as in `clEnqueueMarkerWithWaitList(queue, 1, &event, &event)`.
+#[inline(always)]
+pub fn is_early(call: &Call) -> bool {
+    let Call { plan, args, .. } = *call;
+    let (may_block, mut is_early) = (plan.early || call.blocks(), false);
+    for_each_pointee!(index in plan.pointees.len() => {
+        let pointee = &plan.pointees[index];
+        let address = args[pointee.param as usize];
+        if !pointee.out && address != 0 {
+            let is_inside = |output: u8| args[output as usize].wrapping_sub(address) < stated_len(pointee, args, 0);
+            is_early |= may_block || pointee.alias.is_some_and(is_inside);
+        }
+    });
+    is_early
+}
+
+#[inline(always)]
+pub fn entry(call: &Call, overrides: CallOverrides) -> Entry {
+    if overrides.is_skipped {
+        return Entry { skipped_at: Recording::attached().map(|recording| recording.clock.now()), ..Entry::default() };
+    }
+    if overrides.is_early {
+        let (entered, early) = call.with_copy(|call| slow::entry_with_inputs(call, overrides.wants_stack)).unzip();
+        return Entry { entered, early, skipped_at: None };
+    }
+    let entered = match try_entry(call) {
+        None => call.with_copy(slow::entry),
+        entered => entered,
+    };
+    Entry { entered, ..Entry::default() }
+}
+
+#[inline(always)]
+fn try_entry(call: &Call) -> Option<Entered> {
+    let writers = ThreadWriters::current();
+    let writer = writers.take()?;
+    let entered = writer.try_enter(call, Clock::now);
+    writers.put(writer);
+    entered
+}
+
+/// # Safety
+/// The call has returned `returned`.
+#[inline(always)]
+pub unsafe fn exit(call: &Call, entry: Entry, returned: Returned, overrides: CallOverrides) {
+    let (failed, wants_stack) = (returned.failed(call.plan), overrides.wants_stack);
+    // SAFETY: the caller's promise.
+    unsafe {
+        match entry {
+            Entry { entered: Some(entered), early, .. } => {
+                let is_ordinary = call.plan.is_plain && !failed && !wants_stack && early.is_none();
+                if !(is_ordinary && try_exit(call, entered, returned)) {
+                    call.with_copy(move |call| slow::exit(call, &entered, &returned, early, wants_stack));
+                }
+            }
+            Entry { skipped_at: Some(start), .. } if failed => {
+                call.with_copy(|call| slow::entry_and_exit(call, start, returned))
+            }
+            _ => {}
+        }
+    }
+}
+
+/// False if a pointee is long, or the thread has written something else since the entry.
+///
+/// # Safety
+/// The call has succeeded, and its plan is plain.
+#[inline(always)]
+unsafe fn try_exit(call: &Call, entered: Entered, returned: Returned) -> bool {
+    let (plan, mut cells) = (call.plan, [Cell::Absent; MAX_POINTEES]);
+    for_each_pointee!(index in plan.pointees.len() => {
+        let pointee = &plan.pointees[index];
+        let address = call.args[pointee.param as usize];
+        if address != 0 {
+            let len = stated_len(pointee, call.args, returned.filled) as usize;
+            if len > MAX_SHORT_POINTEE {
+                return false;
+            }
+            // SAFETY: the driver has just read or written these bytes.
+            cells[index] = Cell::Bytes(unsafe { std::slice::from_raw_parts(address as *const u8, len) });
+        }
+    });
+    let writers = ThreadWriters::current();
+    let Some(writer) = writers.take() else { return false };
+    let is_latest = entered.is_latest();
+    if is_latest {
+        let outcome = Outcome { status: 0, result: returned.result, stack: 0, attachment: returned.attachment };
+        writer.exit(plan, entered.site, returned.end, outcome, &cells, MAX_SHORT_POINTEE * plan.pointees.len());
+    }
+    writers.put(writer);
+    is_latest
+}
