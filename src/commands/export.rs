@@ -67,7 +67,7 @@ pub fn export(trace: &Trace, filter: &Filter, output: &Path, format: Option<&str
 }
 
 fn write_chrome(trace: &Trace, filter: &Filter, pipe: &mut Pipe) -> Result<()> {
-    let mut timeline = Timeline::new(Chrome::begin(pipe, trace)?);
+    let mut timeline = Timeline::new(Chrome::begin(pipe, trace));
     let walked = super::walk(trace, filter, &mut timeline)?;
     timeline.canvas.finish(&walked)
 }

@@ -1,14 +1,14 @@
 //! `cltrace log`
 
 use std::cell::RefCell;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anstream::{AutoStream, ColorChoice};
 use anyhow::Result;
 
 use super::Input;
-use crate::output::pipe;
+use crate::output::pipe::{self, Pipe};
 use crate::present::log;
 use crate::read::Trace;
 use crate::walk::filter::Filter;
@@ -38,7 +38,7 @@ impl Log {
             let is_to_file = std::fs::metadata("/dev/stdout").is_ok_and(|stdout| stdout.is_file());
             let mut bar = super::progress_bar();
             pipe::run(io::stdout(), |pipe| {
-                let print = &mut EachCall(|step: &Step| Ok(log.write(pipe, step)?));
+                let print = &mut EachCall(|step: &Step| print(&mut log, pipe, step));
                 Walk::of(trace, filter).ahead(trace, print, |pause| if is_to_file { bar(pause) } else { Ok(()) })?;
                 Ok(())
             })
@@ -49,18 +49,24 @@ impl Log {
 
 /// Prints calls for as long as `goes_on` says that more may come.
 pub fn follow_calls(
-    out: impl Write,
+    out: impl Write + Send,
     mut log: log::Log,
     trace: &mut Trace,
     filter: &Filter,
     mut goes_on: impl FnMut(&mut Trace) -> Result<bool>,
 ) -> Result<()> {
-    let out = RefCell::new(BufWriter::new(out));
-    let flush_and_ask = |trace: &mut Trace| {
-        out.borrow_mut().flush()?;
-        goes_on(trace)
-    };
-    let print = |step: &Step| Ok(log.write(&mut *out.borrow_mut(), step)?);
-    Walk::new(filter).follow(trace, flush_and_ask, &mut EachCall(print))?;
-    Ok(out.into_inner().flush()?)
+    pipe::run(out, |pipe| {
+        let pipe = RefCell::new(pipe);
+        let flush_and_ask = |trace: &mut Trace| {
+            pipe.borrow_mut().flush()?;
+            goes_on(trace)
+        };
+        let print = |step: &Step| print(&mut log, &mut pipe.borrow_mut(), step);
+        Walk::new(filter).follow(trace, flush_and_ask, &mut EachCall(print))
+    })
+}
+
+fn print(log: &mut log::Log, pipe: &mut Pipe, step: &Step) -> Result<()> {
+    log.write(&mut pipe.buffer, step)?;
+    Ok(pipe.flush_if_full()?)
 }

@@ -1,138 +1,138 @@
 //! Chrome's trace event format, streamed.
 
-use std::io::Write;
-
 use anyhow::Result;
-use arrayvec::ArrayVec;
-use serde::ser::SerializeMap;
-use serde::{Serialize, Serializer};
 use serde_json::json;
 
 use super::{
-    CALL_CATEGORY, COMMAND_CATEGORY, COVERAGE_CATEGORY, FLOW_CATEGORY, RANGE_CATEGORY, STAGE_CATEGORY, TEXT_LIMIT,
-    backtrace_field, call_fields, caveats, command_fields, distinct_pids, flow_name, tid_of_lane,
+    CALL_CATEGORY, COMMAND_CATEGORY, COVERAGE_CATEGORY, FLOW_CATEGORY, FieldWriter, RANGE_CATEGORY, STAGE_CATEGORY,
+    TEXT_LIMIT, caveats, distinct_pids, flow_name, tid_of_lane, write_call_fields, write_command_fields,
 };
 use crate::analyse::ranges::Range;
 use crate::analyse::timeline::{Canvas, Point, Track, TrackId, TrackKind};
 use crate::model::command::{Command, Times};
 use crate::model::value::Value;
 use crate::output::pipe::Pipe;
-use crate::present::json::{self, RawJson};
+use crate::present::json;
 use crate::present::row::{CommandRow, RowBuilder};
 use crate::read::{Thread, Trace};
 use crate::units::Nanos;
 use crate::walk::{Step, Walked};
 
 pub struct Chrome<'a> {
-    out: &'a mut Pipe,
-    line: Vec<u8>,
+    pipe: &'a mut Pipe,
     rows: RowBuilder,
     pids: Vec<u32>,
-    /// The pid and tid of each thread.
-    threads: Vec<(u32, u32)>,
-    tracks: Vec<Track>,
+    /// The `pid` and `tid` members of the events on each thread.
+    threads: Vec<Vec<u8>>,
+    /// Each other track, with the same.
+    tracks: Vec<(Track, Vec<u8>)>,
     flow_count: u64,
 }
 
-/// The fields have the format's names.
-#[derive(Serialize, Default)]
+/// What every event has.
 struct Event<'a> {
-    name: &'a str,
-    cat: &'a str,
-    ph: &'a str,
-    ts: Micros,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    dur: Option<Micros>,
-    pid: u32,
-    tid: u32,
-    /// The name of a colour.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    cname: Option<&'a str>,
-    /// What the end of a flow binds to.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    bp: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    id: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    args: Option<EventArgs<'a>>,
+    name: EventName<'a>,
+    category: &'static str,
+    phase: u8,
+    at: Point,
+    end: Option<Nanos>,
 }
 
-struct EventArgs<'a> {
-    fields: &'a [(&'static str, Value)],
-    backtrace: Option<RawJson<'a>>,
+enum EventName<'a> {
+    /// It has nothing to escape.
+    Identifier(&'static str),
+    FromTrace(&'a str),
 }
 
-impl<'a> EventArgs<'a> {
-    fn of(fields: &'a [(&'static str, Value)]) -> Option<EventArgs<'a>> {
-        Some(EventArgs { fields, backtrace: None })
+impl<'a> Event<'a> {
+    /// A slice that has no end is only begun.
+    fn slice(
+        name: EventName<'a>,
+        category: &'static str,
+        track: TrackId,
+        start: Nanos,
+        end: Option<Nanos>,
+    ) -> Event<'a> {
+        Event { name, category, phase: if end.is_some() { b'X' } else { b'B' }, at: Point { track, time: start }, end }
+    }
+
+    fn instant(name: EventName<'a>, category: &'static str, phase: u8, at: Point) -> Event<'a> {
+        Event { name, category, phase, at, end: None }
     }
 }
 
-impl Serialize for EventArgs<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(None)?;
-        for (name, value) in self.fields {
-            map.serialize_entry(name, value)?;
-        }
-        if let Some(backtrace) = &self.backtrace {
-            map.serialize_entry("backtrace", backtrace)?;
-        }
-        map.end()
+struct JsonFields;
+
+impl FieldWriter for JsonFields {
+    fn field(&mut self, out: &mut Vec<u8>, name: &'static str, value: &Value) {
+        json::member(out, name, value);
+    }
+
+    fn group(&mut self, out: &mut Vec<u8>, name: &'static str, write_entries: impl FnOnce(&mut Self, &mut Vec<u8>)) {
+        json::nested(out, name, |out| write_entries(self, out));
+    }
+
+    fn entry(&mut self, out: &mut Vec<u8>, name: &str, value: &Value) {
+        json::entry(out, name, value);
     }
 }
 
 /// The format counts microseconds. Three decimals keep every nanosecond, where a float would not.
-#[derive(Default)]
-struct Micros(Nanos);
+#[inline]
+fn write_micros(out: &mut Vec<u8>, name: &'static str, Nanos(nanos): Nanos) {
+    let digit = |unit: u64| b'0' + (nanos / unit % 10) as u8;
+    json::key(out, name);
+    out.extend(itoa::Buffer::new().format(nanos / 1000).as_bytes());
+    out.extend([b'.', digit(100), digit(10), digit(1), b',']);
+}
 
-impl Serialize for Micros {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Micros(Nanos(nanos)) = *self;
-        let digit = |value: u64| b'0' + (nanos / value % 10) as u8;
-        let mut number: ArrayVec<u8, 24> = itoa::Buffer::new().format(nanos / 1000).bytes().collect();
-        number.extend([b'.', digit(100), digit(10), digit(1)]);
-        RawJson(&number).serialize(serializer)
-    }
+fn pid_and_tid(pid: u32, tid: u32) -> Vec<u8> {
+    format!(r#""pid":{pid},"tid":{tid},"#).into()
 }
 
 impl<'a> Chrome<'a> {
-    pub fn begin(out: &'a mut Pipe, trace: &Trace) -> Result<Chrome<'a>> {
-        out.write_all(b"{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n")?;
-        Ok(Chrome {
-            out,
-            line: Vec::new(),
-            rows: RowBuilder::default(),
-            pids: distinct_pids(trace),
-            threads: Vec::new(),
-            tracks: Vec::new(),
-            flow_count: 0,
-        })
+    pub fn begin(pipe: &'a mut Pipe, trace: &Trace) -> Chrome<'a> {
+        pipe.buffer.extend(b"{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n");
+        let (rows, pids) = (RowBuilder::new(TEXT_LIMIT), distinct_pids(trace));
+        Chrome { pipe, rows, pids, threads: Vec::new(), tracks: Vec::new(), flow_count: 0 }
     }
 
-    fn event<'e>(&self, name: &'e str, category: &'e str, phase: &'e str, at: Point) -> Event<'e> {
-        let (pid, tid) = match at.track {
-            TrackId::Thread(thread) => self.threads[thread],
-            TrackId::Own(track) => (self.pids[self.tracks[track].process], tid_of_lane(track)),
-        };
-        Event { name, cat: category, ph: phase, ts: Micros(at.time), pid, tid, ..Event::default() }
+    /// `write_more` appends the members that only some events have.
+    fn write(&mut self, event: Event, write_more: impl FnOnce(&mut Vec<u8>, &mut RowBuilder)) -> Result<()> {
+        json::object(&mut self.pipe.buffer, |out| {
+            match event.name {
+                EventName::Identifier(name) => json::identifier(out, "name", name),
+                EventName::FromTrace(name) => json::member(out, "name", name),
+            }
+            json::identifier(out, "cat", event.category);
+            json::key(out, "ph");
+            out.extend([b'"', event.phase, b'"', b',']);
+            write_micros(out, "ts", event.at.time);
+            if let Some(end) = event.end {
+                write_micros(out, "dur", end - event.at.time);
+            }
+            out.extend(match event.at.track {
+                TrackId::Thread(thread) => &self.threads[thread],
+                TrackId::Own(track) => &self.tracks[track].1,
+            });
+            write_more(out, &mut self.rows);
+        });
+        self.end_event()
     }
 
-    /// A slice that has no end is only begun.
-    fn slice<'e>(&self, name: &'e str, category: &'e str, at: Point, end: Option<Nanos>) -> Event<'e> {
-        let phase = if end.is_some() { "X" } else { "B" };
-        Event { dur: end.map(|end| Micros(end - at.time)), ..self.event(name, category, phase, at) }
+    fn end_event(&mut self) -> Result<()> {
+        self.pipe.buffer.extend(b",\n");
+        Ok(self.pipe.flush_if_full()?)
     }
 
-    fn write(&mut self, event: &impl Serialize) -> Result<()> {
-        self.line.clear();
-        json::append(&mut self.line, event)?;
-        self.line.extend(b",\n");
-        Ok(self.out.write_all(&self.line)?)
+    fn write_json(&mut self, event: &serde_json::Value) -> Result<()> {
+        json::append(&mut self.pipe.buffer, event);
+        self.end_event()
     }
 
     /// `kind` is `process_name` or `thread_name`.
     fn write_name(&mut self, kind: &str, pid: u32, tid: u32, name: &str) -> Result<()> {
-        self.write(&json!({"name": kind, "ph": "M", "pid": pid, "tid": tid, "args": {"name": name}}))
+        self.write_json(&json!({"name": kind, "ph": "M", "pid": pid, "tid": tid, "args": {"name": name}}))
     }
 
     pub fn finish(mut self, walked: &Walked) -> Result<()> {
@@ -143,73 +143,79 @@ impl<'a> Chrome<'a> {
             self.write_name("thread_name", self.pids[thread.process], thread.tid, &thread.name)?;
         }
         for name in caveats(walked) {
-            self.write(
+            self.write_json(
                 &json!({"name": name, "cat": COVERAGE_CATEGORY, "ph": "i", "s": "g", "ts": 0, "pid": 0, "tid": 0}),
             )?;
         }
         // The list cannot end with a comma.
-        Ok(self.out.write_all(b"{\"name\":\"trace_end\",\"ph\":\"M\",\"pid\":0,\"tid\":0,\"args\":{}}\n]}\n")?)
+        self.pipe.buffer.extend(b"{\"name\":\"trace_end\",\"ph\":\"M\",\"pid\":0,\"tid\":0,\"args\":{}}\n]}\n");
+        Ok(())
     }
 }
 
 impl Canvas for Chrome<'_> {
     fn track(&mut self, number: usize, track: &Track) -> Result<()> {
-        self.tracks.push(track.clone());
+        let (pid, tid) = (self.pids[track.process], tid_of_lane(number));
+        self.tracks.push((track.clone(), pid_and_tid(pid, tid)));
         match track.kind {
-            TrackKind::Running | TrackKind::Waiting => {
-                self.write_name("thread_name", self.pids[track.process], tid_of_lane(number), &track.name)
-            }
+            TrackKind::Running | TrackKind::Waiting => self.write_name("thread_name", pid, tid, &track.name),
             TrackKind::Memory | TrackKind::Depth => Ok(()),
         }
     }
 
     fn thread(&mut self, thread: &Thread) -> Result<()> {
-        self.threads.push((self.pids[thread.process], thread.tid));
+        self.threads.push(pid_and_tid(self.pids[thread.process], thread.tid));
         Ok(())
     }
 
     fn range(&mut self, range: &Range) -> Result<()> {
-        let at = Point { track: TrackId::Thread(range.thread), time: range.start };
-        self.write(&self.slice(&range.name, RANGE_CATEGORY, at, Some(range.end)))
+        let (name, track) = (EventName::FromTrace(&range.name), TrackId::Thread(range.thread));
+        self.write(Event::slice(name, RANGE_CATEGORY, track, range.start, Some(range.end)), |_, _| {})
     }
 
     fn call(&mut self, step: &Step) -> Result<()> {
         const RED: &str = "terrible";
-        let mut row = self.rows.row(step, TEXT_LIMIT);
-        let at = Point { track: TrackId::Thread(step.thread.number), time: row.start_ns };
-        let slice = self.slice(row.name, CALL_CATEGORY, at, step.end);
-        let (cname, backtrace) = ((!row.has_succeeded).then_some(RED), row.backtrace.take());
-        let backtrace = backtrace.as_ref().map(|backtrace| {
-            RawJson(backtrace.formatted(|out, frames| _ = json::append(out, &backtrace_field(frames))))
-        });
-        self.write(&Event { cname, args: Some(EventArgs { fields: &call_fields(row), backtrace }), ..slice })
+        let (name, track) = (EventName::Identifier(step.function().name), TrackId::Thread(step.thread.number));
+        self.write(Event::slice(name, CALL_CATEGORY, track, step.start, step.end), |out, rows| {
+            let row = rows.row(step);
+            if !row.has_succeeded {
+                json::identifier(out, "cname", RED);
+            }
+            json::nested(out, "args", |out| write_call_fields(out, row, &mut JsonFields));
+        })
     }
 
     fn command(&mut self, track: usize, command: &Command, times: &Times) -> Result<()> {
         let row = CommandRow::new(command, *times);
-        let at = Point { track: TrackId::Own(track), time: times.start };
-        let slice = self.slice(row.name, COMMAND_CATEGORY, at, Some(times.end));
-        self.write(&Event { args: EventArgs::of(&command_fields(&row)), ..slice })
+        let (name, track) = (EventName::FromTrace(row.name), TrackId::Own(track));
+        self.write(Event::slice(name, COMMAND_CATEGORY, track, times.start, Some(times.end)), |out, _| {
+            json::nested(out, "args", |out| write_command_fields(out, &row, &mut JsonFields));
+        })
     }
 
     fn stage(&mut self, track: usize, command: &Command, stage: &'static str, start: Nanos, end: Nanos) -> Result<()> {
-        let slice = self.slice(stage, STAGE_CATEGORY, Point { track: TrackId::Own(track), time: start }, Some(end));
-        self.write(&Event { args: EventArgs::of(&[("command", Value::text(command.name()))]), ..slice })
+        let event = Event::slice(EventName::Identifier(stage), STAGE_CATEGORY, TrackId::Own(track), start, Some(end));
+        self.write(event, |out, _| json::nested(out, "args", |out| json::member(out, "command", command.name())))
     }
 
     fn flow(&mut self, from: Point, to: Point, is_wait: bool) -> Result<()> {
-        const ENCLOSING_SLICE: &str = "e";
         self.flow_count += 1;
-        let (name, id) = (flow_name(is_wait), Some(self.flow_count));
-        self.write(&Event { id, ..self.event(name, FLOW_CATEGORY, "s", from) })?;
-        self.write(&Event { id, bp: Some(ENCLOSING_SLICE), ..self.event(name, FLOW_CATEGORY, "f", to) })
+        let id = self.flow_count;
+        let event = |phase, at| Event::instant(EventName::Identifier(flow_name(is_wait)), FLOW_CATEGORY, phase, at);
+        self.write(event(b's', from), |out, _| json::number(out, "id", id))?;
+        self.write(event(b'f', to), |out, _| {
+            // This binds the end of the flow to the slice that encloses it.
+            json::identifier(out, "bp", "e");
+            json::number(out, "id", id);
+        })
     }
 
     fn counter(&mut self, track: usize, time: Nanos, value: u64) -> Result<()> {
-        let Track { name, kind, .. } = self.tracks[track].clone();
+        let Track { name, kind, .. } = self.tracks[track].0.clone();
         let unit = if kind == TrackKind::Memory { "bytes" } else { "commands" };
-        let event = self.event(&name, "counter", "C", Point { track: TrackId::Own(track), time });
-        self.write(&Event { args: EventArgs::of(&[(unit, Value::Unsigned(value))]), ..event })
+        let event =
+            Event::instant(EventName::FromTrace(&name), "counter", b'C', Point { track: TrackId::Own(track), time });
+        self.write(event, |out, _| json::nested(out, "args", |out| json::number(out, unit, value)))
     }
 }
 
@@ -222,8 +228,8 @@ mod tests {
         let times = (0..20).flat_map(|digits| [10u64.pow(digits) - 1, 10u64.pow(digits) + 7]).chain([u64::MAX]);
         for time in times {
             let mut out = Vec::new();
-            json::append(&mut out, &Micros(Nanos(time))).unwrap();
-            assert_eq!(String::from_utf8(out).unwrap(), format!("{}.{:03}", time / 1000, time % 1000));
+            write_micros(&mut out, "ts", Nanos(time));
+            assert_eq!(String::from_utf8(out).unwrap(), format!("\"ts\":{}.{:03},", time / 1000, time % 1000));
         }
     }
 }

@@ -8,10 +8,9 @@ pub mod perfetto;
 
 use crate::analyse::run::Run;
 use crate::model::command::Sizes;
-use crate::model::value::{Arguments, Value};
+use crate::model::value::Value;
 use crate::present::row::{CallRow, CommandRow};
 use crate::read::Trace;
-use crate::read::symbols::Location;
 use crate::units::Status;
 use crate::walk::Walked;
 
@@ -27,57 +26,69 @@ const FLOW_CATEGORY: &str = "flow";
 const RANGE_CATEGORY: &str = "range";
 const STAGE_CATEGORY: &str = "queue";
 
-/// What the event of a call shows, besides its backtrace.
-fn call_fields(row: CallRow) -> Arguments {
-    let mut fields = Vec::with_capacity(row.args.len() + 6);
-    fields.extend(row.args);
-    fields.push(("site", row.site.into()));
-    if let Some(result) = row.result {
-        fields.push(("result", result));
+/// How a format writes the named values of an event.
+trait FieldWriter {
+    fn field(&mut self, out: &mut Vec<u8>, name: &'static str, value: &Value);
+    /// A field that holds the entries which `write_entries` appends.
+    fn group(&mut self, out: &mut Vec<u8>, name: &'static str, write_entries: impl FnOnce(&mut Self, &mut Vec<u8>));
+    fn entry(&mut self, out: &mut Vec<u8>, name: &str, value: &Value);
+}
+
+fn write_call_fields(out: &mut Vec<u8>, row: &CallRow, writer: &mut impl FieldWriter) {
+    for (name, value) in row.named_args() {
+        value.write(out, |out, value| writer.field(out, name, value));
     }
-    match (row.status, row.status_name) {
-        (None, _) => fields.push(("status", Value::Name("did not return"))),
-        (Some(0), Some(name)) => fields.push(("status", Value::Name(name))),
-        (Some(status), _) if row.function.has_status() => {
-            fields.push(("status", Value::text(Status(status).to_string())))
+    row.site.write(out, |out, site| writer.field(out, "site", &site.clone().into()));
+    if let Some(result) = &row.result {
+        writer.field(out, "result", result);
+    }
+    row.status.write(out, |out, status| match *status {
+        None => writer.field(out, "status", &Value::Name("did not return")),
+        Some(status) if row.function.has_status() => {
+            writer.field(out, "status", &Value::text(Status(status).to_string()))
         }
-        _ => {}
-    }
-    if let Some(kernel) = row.kernel {
-        fields.push(("kernel_name", kernel.name.into()));
-        fields.push(("kernel_args", Value::Fields(kernel.args)));
+        Some(_) => {}
+    });
+    if let Some(kernel) = &row.kernel {
+        kernel.name.write(out, |out, name| writer.field(out, "kernel_name", &name.clone().into()));
+        if kernel.args.is_empty() {
+            writer.field(out, "kernel_args", &Value::Fields(Vec::new()));
+        } else {
+            writer.group(out, "kernel_args", |writer, out| {
+                for argument in &kernel.args {
+                    argument.write(out, |out, (name, value)| writer.entry(out, name, value));
+                }
+            });
+        }
     }
     if !row.has_succeeded {
-        fields.push(("failed", Value::Bool(true)));
+        writer.field(out, "failed", &Value::Bool(true));
     }
-    fields
+    if let Some(backtrace) = &row.backtrace {
+        backtrace.write(out, |out, frames| {
+            let lines = frames.iter().map(|frame| Value::text(frame.to_string()));
+            writer.field(out, "backtrace", &Value::List(lines.collect()));
+        });
+    }
 }
 
-fn backtrace_field(frames: &[Location]) -> Value {
-    Value::List(frames.iter().map(|frame| Value::text(frame.to_string())).collect())
-}
-
-/// What the event of a command shows.
-fn command_fields(row: &CommandRow) -> Arguments {
+fn write_command_fields(out: &mut Vec<u8>, row: &CommandRow, writer: &mut impl FieldWriter) {
     let list = |sizes: Sizes| match sizes.used() {
         [] => Value::Null,
         sizes => Value::List(sizes.iter().copied().map(Value::Unsigned).collect()),
     };
-    let mut fields = Vec::with_capacity(7);
-    fields.extend([
-        ("function", Value::Name(row.function)),
-        ("queue", Value::Object(row.queue)),
-        ("queued_ns", Value::Unsigned(row.times.queued.0)),
-        ("submitted_ns", Value::Unsigned(row.times.submitted.0)),
-        ("duration_ns", Value::Unsigned(row.times.duration.0)),
-    ]);
+    writer.field(out, "function", &Value::Name(row.function));
+    writer.field(out, "queue", &Value::Object(row.queue));
+    writer.field(out, "queued_ns", &Value::Unsigned(row.times.queued.0));
+    writer.field(out, "submitted_ns", &Value::Unsigned(row.times.submitted.0));
+    writer.field(out, "duration_ns", &Value::Unsigned(row.times.duration.0));
     if let Some(size) = row.work_size {
-        fields.extend([("global_size", list(size.global)), ("local_size", list(size.local))]);
+        writer.field(out, "global_size", &list(size.global));
+        writer.field(out, "local_size", &list(size.local));
     }
     if let Some(bytes) = row.bytes {
-        fields.push(("bytes", Value::Unsigned(bytes)));
+        writer.field(out, "bytes", &Value::Unsigned(bytes));
     }
-    fields
 }
 
 /// Each lane of a queue is exported as a thread, since viewers draw flows only between threads.

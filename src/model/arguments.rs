@@ -59,8 +59,8 @@ fn number(numeric: Numeric, bytes: &[u8]) -> Value {
     match (numeric.class, numeric.width) {
         (Class::Unsigned, _) => Value::Unsigned(bits),
         (Class::Signed, _) => Value::Signed((bits << unused) as i64 >> unused),
-        (Class::Float, 2) => Value::Single(super::numbers::value(numeric, bytes) as f32),
-        (Class::Float, 4) => float(Value::Single(single), single.is_subnormal() || single.is_nan()),
-        (Class::Float, _) => float(Value::Float(double), double.is_subnormal() || double.is_nan()),
+        (Class::Float, 2) => Value::Single { bits: (super::numbers::value(numeric, bytes) as f32).to_bits() },
+        (Class::Float, 4) => float(Value::Single { bits: bits as u32 }, single.is_subnormal() || single.is_nan()),
+        (Class::Float, _) => float(Value::Double { bits }, double.is_subnormal() || double.is_nan()),
     }
 }

@@ -1,6 +1,6 @@
 //! Writes or compresses output on a second thread, while the first goes on producing it.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 
 use anyhow::Result;
 use crossbeam_channel::Sender;
@@ -11,18 +11,22 @@ const BUFFER_BYTES: usize = 1 << 18;
 /// The producer waits when this many buffers are still to be written.
 const MAX_WAITING: usize = 8;
 
-pub type Pipe = BufWriter<ChannelWriter>;
+pub struct Pipe {
+    /// Output is appended to this.
+    pub buffer: Vec<u8>,
+    sender: Sender<Vec<u8>>,
+}
 
-pub struct ChannelWriter(Sender<Vec<u8>>);
-
-impl Write for ChannelWriter {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.send(bytes.to_vec()).map_err(|_| io::ErrorKind::BrokenPipe)?;
-        Ok(bytes.len())
+impl Pipe {
+    /// Call this between lines or events. A traced program may be writing to the same terminal, and its text must
+    /// not land inside a line.
+    pub fn flush_if_full(&mut self) -> io::Result<()> {
+        if self.buffer.len() >= BUFFER_BYTES { self.flush() } else { Ok(()) }
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+    pub fn flush(&mut self) -> io::Result<()> {
+        let next = Vec::with_capacity(2 * BUFFER_BYTES);
+        self.sender.send(std::mem::replace(&mut self.buffer, next)).map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 }
 
@@ -30,7 +34,7 @@ impl Write for ChannelWriter {
 pub fn run(mut out: impl Write + Send, produce: impl FnOnce(&mut Pipe) -> Result<()>) -> Result<()> {
     let (sender, buffers) = crossbeam_channel::bounded(MAX_WAITING);
     let produce_all = || {
-        let mut pipe = BufWriter::with_capacity(BUFFER_BYTES, ChannelWriter(sender));
+        let mut pipe = Pipe { buffer: Vec::new(), sender };
         produce(&mut pipe)?;
         anyhow::Ok(pipe.flush()?)
     };

@@ -5,8 +5,7 @@ use std::io::{self, Write};
 use anstyle::Style;
 use anyhow::Result;
 
-use super::log::{TEXT_LIMIT, call_text};
-use super::row::RowBuilder;
+use super::log::CallText;
 use super::style::{FAINT, GOOD, REMOVED, STRONG, Styled};
 use super::table::write_table;
 use crate::analyse::compare::diff::{Change, Difference, Row, Side, TimeChange, Verdict};
@@ -29,13 +28,15 @@ pub fn fill_in(mut rows: Vec<&mut Row>, trace: &Trace, describer: &Describer) ->
         ..Filter::default()
     };
     let wanted: rustc_hash::FxHashSet<_> = rows.iter().filter_map(|row| row.call).collect();
-    let mut builder = RowBuilder::default();
+    let mut texts = CallText::default();
     let fill = |step: &Step| {
         let call = (step.thread.number, step.start);
         if wanted.contains(&call) {
-            let call_row = builder.row(step, TEXT_LIMIT);
-            let text = call_text(&call_row);
-            let site = call_row.backtrace.map_or(call_row.site, |backtrace| backtrace.frames[0].to_string().into());
+            let (text, call_row) = texts.of(step);
+            let site = match &call_row.backtrace {
+                Some(frames) => frames[0].to_string().into(),
+                None => call_row.site.clone(),
+            };
             for row in rows.iter_mut().filter(|row| row.call == Some(call)) {
                 (row.text, row.site) = (text.clone(), Some(site.clone()));
                 if row.side != Side::Both {

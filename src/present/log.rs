@@ -1,141 +1,167 @@
 //! One line for each call, as text or as JSON.
 
-use std::fmt::{self, Write as _};
-use std::io::{self, Write};
+use std::io::Write;
 
-use serde::Serialize;
+use cltrace_schema::names::status_name;
 
-use super::json::{self, RawJson};
+use super::json;
 use super::location::write_backtrace;
 use super::row::{CallRow, RowBuilder};
 use super::style::ERROR;
 use crate::model::role::Role;
-use crate::model::value::write_fields;
+use crate::model::value::Value;
 use crate::units::{Nanos, Status, Text};
 use crate::walk::Step;
 
 /// The most bytes that a line of text shows of one string.
-pub const TEXT_LIMIT: usize = 200;
+const TEXT_LIMIT: usize = 200;
 
-#[derive(Default)]
 pub struct Log {
     as_json: bool,
     /// Failed calls are shown in colour.
     is_styled: bool,
     rows: RowBuilder,
-    /// A line is built in one of these and written in one piece, so that a buffered writer never splits it. The
-    /// traced program may be writing to the same terminal.
-    text: String,
-    json: Vec<u8>,
-}
-
-#[derive(Serialize)]
-struct JsonLine<'a> {
-    #[serde(flatten)]
-    row: &'a CallRow,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    backtrace: Option<RawJson<'a>>,
 }
 
 impl Log {
     pub fn new(as_json: bool, is_styled: bool) -> Log {
-        Log { as_json, is_styled, ..Log::default() }
+        Log { as_json, is_styled, rows: RowBuilder::new(if as_json { usize::MAX } else { TEXT_LIMIT }) }
     }
 
-    pub fn write(&mut self, out: &mut impl Write, step: &Step) -> io::Result<()> {
-        if self.as_json { self.write_json(out, step) } else { self.write_text(out, step) }
-    }
-
-    fn write_json(&mut self, out: &mut impl Write, step: &Step) -> io::Result<()> {
-        let row = &self.rows.row(step, usize::MAX);
-        let backtrace =
-            row.backtrace.as_ref().map(|stack| stack.formatted(|out, frames| _ = json::append(out, frames)));
-        self.json.clear();
-        json::append(&mut self.json, &JsonLine { row, backtrace: backtrace.map(RawJson) })?;
-        self.json.push(b'\n');
-        out.write_all(&self.json)
-    }
-
-    fn write_text(&mut self, out: &mut impl Write, step: &Step) -> io::Result<()> {
-        let row = self.rows.row(step, TEXT_LIMIT);
-        self.text.clear();
-        write_line(&mut self.text, &row, self.is_styled).map_err(io::Error::other)?;
-        out.write_all(self.text.as_bytes())?;
+    pub fn write(&mut self, out: &mut Vec<u8>, step: &Step) -> std::io::Result<()> {
+        let row = self.rows.row(step);
+        if self.as_json {
+            json::object(out, |out| write_members(out, row));
+            return out.write_all(b"\n");
+        }
+        write_columns(out, row);
+        if self.is_styled && !row.has_succeeded {
+            write!(out, "{ERROR}")?;
+            write_call(out, row);
+            write!(out, "{ERROR:#}")?;
+        } else {
+            write_call(out, row);
+        }
+        out.push(b'\n');
         // Failures and builds always have a backtrace, which `errors` shows. Any other is from `--backtrace`.
-        match &row.backtrace {
-            Some(backtrace) if row.has_succeeded && step.role != Role::Builds => {
-                out.write_all(backtrace.formatted(|out, frames| _ = write_backtrace(out, "      ", frames)))
-            }
-            _ => Ok(()),
+        if let Some(backtrace) = row.backtrace.as_ref().filter(|_| row.has_succeeded && step.role != Role::Builds) {
+            backtrace.write(out, |out, frames| _ = write_backtrace(out, "      ", frames));
         }
+        Ok(())
     }
 }
 
-/// The start in seconds, the pid and tid, the duration, and the call.
-fn write_line(out: &mut String, row: &CallRow, is_styled: bool) -> fmt::Result {
-    let (micros, mut digits) = (row.start_ns.0 / 1000, itoa::Buffer::new());
-    write_column(out, digits.format(micros / 1_000_000), "   ", '.');
-    write_column(out, digits.format(micros % 1_000_000), "000000", ' ');
-    write_column(out, digits.format(row.pid), "", '/');
-    write_column(out, digits.format(row.tid), "", ' ');
-    write_column(out, row.duration_ns.map(Nanos::shown).as_deref().unwrap_or("-"), "       ", ' ');
-    if is_styled && !row.has_succeeded {
-        write!(out, "{ERROR}")?;
-        write_call(out, row)?;
-        write!(out, "{ERROR:#}")?;
-    } else {
-        write_call(out, row)?;
+/// Gives calls as the text log shows them, without its columns of times and threads.
+pub struct CallText(RowBuilder);
+
+impl Default for CallText {
+    fn default() -> CallText {
+        CallText(RowBuilder::new(TEXT_LIMIT))
     }
-    out.write_char('\n')
 }
 
-/// Aligns `text` to the right, in a column as wide as `padding`.
-fn write_column(out: &mut String, text: &str, padding: &str, separator: char) {
-    out.push_str(padding.get(text.len()..).unwrap_or(""));
-    out.push_str(text);
-    out.push(separator);
+impl CallText {
+    pub fn of(&mut self, step: &Step) -> (Text, &CallRow) {
+        let (mut text, row) = (Vec::new(), self.0.row(step));
+        write_call(&mut text, row);
+        (Text::from_bytes(&text), row)
+    }
 }
 
-/// The function, its arguments and its outcome, as in a line of the log.
-pub fn call_text(row: &CallRow) -> Text {
-    let mut text = String::new();
-    write_call(&mut text, row).expect("writing to a string cannot fail");
-    text.into()
-}
-
-fn write_call(out: &mut String, row: &CallRow) -> fmt::Result {
-    out.push_str(row.name);
-    out.push('(');
-    // The status at the end of the line says the same as `errcode_ret`.
-    for (index, (name, value)) in row.args.iter().filter(|(name, _)| *name != "errcode_ret").enumerate() {
-        if index > 0 {
-            out.push_str(", ");
+fn write_members(out: &mut Vec<u8>, row: &CallRow) {
+    row.status.write(out, |out, status| {
+        json::member(out, "name", row.function.name);
+        json::member(out, "status", status);
+        json::member(out, "status_name", &status.filter(|_| row.function.has_status()).and_then(status_name));
+    });
+    json::number(out, "pid", row.pid.into());
+    json::number(out, "tid", row.tid.into());
+    json::number(out, "start_ns", row.start.0);
+    match row.duration {
+        Some(duration) => json::number(out, "duration_ns", duration.0),
+        None => json::member(out, "duration_ns", &Value::Null),
+    }
+    json::nested(out, "args", |out| {
+        for (name, value) in row.named_args() {
+            value.write(out, |out, value| json::member(out, name, value));
         }
-        out.push_str(name);
-        out.push('=');
-        value.write(out)?;
-    }
-    out.push(')');
+    });
+    row.site.write(out, |out, site| json::member(out, "site", site));
     if let Some(result) = &row.result {
-        out.push_str(" = ");
-        result.write(out)?;
-    }
-    match (row.status, &row.result) {
-        (None, _) => out.push_str(" did not return"),
-        (Some(0), Some(_)) => {}
-        (Some(status), Some(_)) => write!(out, ", {}", Status(status))?,
-        (Some(_), None) if !row.function.has_status() => {}
-        (Some(status), None) => write!(out, " = {}", Status(status))?,
+        json::member(out, "result", result);
     }
     if let Some(kernel) = &row.kernel {
-        out.push_str("  ");
-        kernel.name.write(out)?;
-        out.push('(');
-        write_fields(out, &kernel.args)?;
-        out.push(')');
+        kernel.name.write(out, |out, name| json::member(out, "kernel_name", name));
+        json::nested(out, "kernel_args", |out| {
+            for argument in &kernel.args {
+                argument.write(out, |out, (name, value)| json::entry(out, name, value));
+            }
+        });
     }
     if row.is_injected {
-        out.push_str(" (injected)");
+        json::member(out, "injected", &true);
     }
-    Ok(())
+    if let Some(backtrace) = &row.backtrace {
+        backtrace.write(out, |out, frames| json::member(out, "backtrace", frames));
+    }
+}
+
+/// The start in seconds, the pid and the tid, and the duration.
+fn write_columns(out: &mut Vec<u8>, row: &CallRow) {
+    let mut column = |text: &str, padding: &str, separator: u8| {
+        out.extend(padding.bytes().skip(text.len()));
+        out.extend(text.as_bytes());
+        out.push(separator);
+    };
+    let (micros, mut digits) = (row.start.0 / 1000, itoa::Buffer::new());
+    column(digits.format(micros / 1_000_000), "   ", b'.');
+    column(digits.format(micros % 1_000_000), "000000", b' ');
+    column(digits.format(row.pid), "", b'/');
+    column(digits.format(row.tid), "", b' ');
+    column(row.duration.map(Nanos::shown).as_deref().unwrap_or("-"), "       ", b' ');
+}
+
+/// The function, its arguments and its outcome.
+fn write_call(out: &mut Vec<u8>, row: &CallRow) {
+    out.extend(row.function.name.as_bytes());
+    out.push(b'(');
+    // The status at the end of the line says the same as `errcode_ret`.
+    for (name, value) in row.named_args().filter(|(name, _)| *name != "errcode_ret") {
+        value.write(out, |out, value| write_pair(out, name, value));
+    }
+    close_list(out);
+    if let Some(result) = &row.result {
+        out.extend(b" = ");
+        result.append_to(out);
+    }
+    row.status.write(out, |out, status| match (*status, &row.result) {
+        (None, _) => out.extend(b" did not return"),
+        (Some(0), Some(_)) => {}
+        (Some(status), Some(_)) => out.extend(format!(", {}", Status(status)).as_bytes()),
+        (Some(_), None) if !row.function.has_status() => {}
+        (Some(status), None) => out.extend(format!(" = {}", Status(status)).as_bytes()),
+    });
+    if let Some(kernel) = &row.kernel {
+        kernel.name.write(out, |out, name| _ = write!(out, "  {name}("));
+        for argument in &kernel.args {
+            argument.write(out, |out, (name, value)| write_pair(out, &name.to_string(), value));
+        }
+        close_list(out);
+    }
+    if row.is_injected {
+        out.extend(b" (injected)");
+    }
+}
+
+/// Appends `name=value, `.
+fn write_pair(out: &mut Vec<u8>, name: &str, value: &Value) {
+    out.extend(name.as_bytes());
+    out.push(b'=');
+    value.append_to(out);
+    out.extend(b", ");
+}
+
+fn close_list(out: &mut Vec<u8>) {
+    out.truncate(out.strip_suffix(b", ").unwrap_or(out).len());
+    out.push(b')');
 }

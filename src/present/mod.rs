@@ -1,6 +1,7 @@
 //! Shows what the analyses found: as text, JSON and CSV.
 
 pub mod builds;
+pub mod cached;
 pub mod check;
 pub mod diff;
 pub mod findings;

@@ -3,63 +3,53 @@
 //! A command's times are known only some time after its call. So each has a row of its own, which a streamed
 //! format can write at once.
 
-use std::cell::OnceCell;
 use std::rc::Rc;
 
 use cltrace_schema::api::Function;
-use cltrace_schema::names::status_name;
 use rustc_hash::FxHashMap;
-use serde::Serialize;
 
+use super::cached::Cached;
 use crate::model::arguments;
 use crate::model::command::{Command, NdRange, Times, Work};
+use crate::model::kernel::Kernel;
 use crate::model::objects::ObjectId;
 use crate::model::role::{Role, Task};
-use crate::model::value::{Arguments, Value, ValueDecoder, serialize_fields};
+use crate::model::value::{Value, ValueDecoder};
 use crate::read::Call;
 use crate::read::symbols::Location;
 use crate::units::{Nanos, Text};
 use crate::walk::Step;
 
-/// Its serialized fields are the keys of `log --json`.
-#[derive(Serialize)]
 pub struct CallRow {
-    #[serde(skip)]
     pub function: &'static Function,
-    pub name: &'static str,
-    /// `None` for a call that never returned, and 0 for a function that has no status.
-    pub status: Option<i32>,
-    pub status_name: Option<&'static str>,
-    #[serde(skip)]
-    pub has_succeeded: bool,
     pub pid: u32,
     pub tid: u32,
-    pub start_ns: Nanos,
-    pub duration_ns: Option<Nanos>,
-    #[serde(serialize_with = "serialize_fields")]
-    pub args: Arguments,
-    /// The function and the source line that made the call.
-    pub site: Text,
-    /// The handle or pointer that it returned.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub result: Option<Value>,
-    #[serde(flatten)]
-    pub kernel: Option<LaunchedKernel>,
+    pub start: Nanos,
+    /// `None` for a call that never returned.
+    pub duration: Option<Nanos>,
+    /// `None` for a call that never returned, and 0 for a function that has no status.
+    pub status: Cached<Option<i32>>,
+    pub has_succeeded: bool,
     /// `--fail` answered in place of the driver.
-    #[serde(rename = "injected", skip_serializing_if = "std::ops::Not::not")]
     pub is_injected: bool,
-    /// Each format writes it through [`Backtrace::formatted`].
-    #[serde(skip)]
-    pub backtrace: Option<Rc<Backtrace>>,
+    /// One for each of the function's parameters.
+    pub args: Vec<Cached<Value>>,
+    /// The handle or pointer that it returned.
+    pub result: Option<Value>,
+    pub kernel: Option<LaunchedKernel>,
+    /// The function and the source line that made the call.
+    pub site: Cached<Text>,
+    pub backtrace: Option<Backtrace>,
 }
 
-#[derive(Serialize)]
+#[derive(Default)]
 pub struct LaunchedKernel {
-    #[serde(rename = "kernel_name")]
-    pub name: Text,
-    #[serde(rename = "kernel_args", serialize_with = "serialize_fields")]
-    pub args: Vec<(Text, Value)>,
+    pub name: Cached<Text>,
+    pub args: Vec<Cached<(Text, Value)>>,
 }
+
+/// All the rows with one stack share it.
+pub type Backtrace = Rc<Cached<Vec<Location>>>;
 
 /// A command that the device has run.
 pub struct CommandRow<'a> {
@@ -87,77 +77,97 @@ impl CommandRow<'_> {
     }
 }
 
-/// All the rows with one stack share it.
-pub struct Backtrace {
-    pub frames: Vec<Location>,
-    formatted: OnceCell<Vec<u8>>,
-}
-
-impl Backtrace {
-    /// The bytes that `format` appends. A stack can recur millions of times, so they are made only once, and the
-    /// rows of one [`RowBuilder`] must all be given the same `format`.
-    pub fn formatted(&self, format: impl FnOnce(&mut Vec<u8>, &[Location])) -> &[u8] {
-        self.formatted.get_or_init(|| {
-            let mut bytes = Vec::new();
-            format(&mut bytes, &self.frames);
-            bytes
-        })
-    }
-}
-
-/// Makes the rows of one trace's calls. It looks up the symbols of each call site and stack once.
-#[derive(Default)]
-pub struct RowBuilder {
-    /// By the site's number.
-    sites: FxHashMap<usize, Text>,
-    /// By process and stack.
-    backtraces: FxHashMap<(usize, u32), Rc<Backtrace>>,
-}
-
-impl RowBuilder {
-    /// `text_limit` is the most bytes that the row holds of one string or run of bytes.
-    pub fn row(&mut self, step: &Step, text_limit: usize) -> CallRow {
-        let decoder = ValueDecoder { call: step.call, objects: &step.model.objects, limit: text_limit };
-        let (function, status) = (step.function(), step.status());
+impl CallRow {
+    /// A row with only the fields that are the same for all calls from a site.
+    fn for_site(call: &Call) -> CallRow {
         CallRow {
-            function,
-            name: function.name,
-            status,
-            status_name: status.filter(|_| function.has_status()).and_then(status_name),
-            has_succeeded: step.succeeded(),
-            pid: step.process().info.pid,
-            tid: step.thread.tid,
-            start_ns: step.start,
-            duration_ns: step.duration(),
-            args: decoder.each_argument().collect(),
-            site: self.site(step),
-            result: decoder.result(),
-            kernel: launched_kernel(step),
-            is_injected: step.is_injected(),
-            backtrace: self.backtrace(step),
+            function: call.function(),
+            pid: 0,
+            tid: 0,
+            start: Nanos(0),
+            duration: None,
+            status: Cached::default(),
+            has_succeeded: false,
+            is_injected: false,
+            args: call.function().params.iter().map(|_| Cached::default()).collect(),
+            result: None,
+            kernel: None,
+            site: Cached::new(call.trace.backtrace(call.site, 0)[0].to_string().into()),
+            backtrace: None,
         }
     }
 
-    fn site(&mut self, call: &Call) -> Text {
-        let look_up = || call.trace.backtrace(call.site, 0)[0].to_string().into();
-        self.sites.entry(call.site.number).or_insert_with(look_up).clone()
+    pub fn named_args(&self) -> impl Iterator<Item = (&'static str, &Cached<Value>)> {
+        self.function.params.iter().map(|param| param.name).zip(&self.args)
+    }
+}
+
+impl LaunchedKernel {
+    fn update(&mut self, kernel: &Kernel) {
+        self.name.set(kernel.entry.name.clone());
+        self.args.resize_with(kernel.arguments.len(), Cached::default);
+        for (cached, argument) in self.args.iter_mut().zip(arguments::named(kernel)) {
+            cached.set(argument);
+        }
+    }
+}
+
+/// Makes the rows of one trace's calls, for one output format. Each call site has one row, which its calls update.
+pub struct RowBuilder {
+    text_limit: usize,
+    /// By the site's number: its row, and the arguments of its last call as they were passed.
+    sites: FxHashMap<usize, (CallRow, Vec<Option<u64>>)>,
+    /// By process and stack.
+    backtraces: FxHashMap<(usize, u32), Backtrace>,
+}
+
+impl RowBuilder {
+    /// `text_limit` is the most bytes that a row holds of one string or run of bytes.
+    pub fn new(text_limit: usize) -> RowBuilder {
+        RowBuilder { text_limit, sites: FxHashMap::default(), backtraces: FxHashMap::default() }
     }
 
-    fn backtrace(&mut self, call: &Call) -> Option<Rc<Backtrace>> {
+    pub fn row(&mut self, step: &Step) -> &CallRow {
+        let backtrace = self.backtrace(step);
+        let new_site = || (CallRow::for_site(step), vec![None; step.args.len()]);
+        let (row, last_passed) = self.sites.entry(step.site.number).or_insert_with(new_site);
+        row.pid = step.process().info.pid;
+        row.tid = step.thread.tid;
+        row.start = step.start;
+        row.duration = step.duration();
+        row.status.set(step.status());
+        row.has_succeeded = step.succeeded();
+        row.is_injected = step.is_injected();
+        row.backtrace = backtrace;
+
+        let decoder = ValueDecoder { call: step.call, objects: &step.model.objects, limit: self.text_limit };
+        for (index, (value, last_passed)) in row.args.iter_mut().zip(last_passed).enumerate() {
+            let passed = Some(step.args[index]);
+            if std::mem::replace(last_passed, passed) != passed || !decoder.is_plain_number(index) {
+                value.set(decoder.argument(index));
+            }
+        }
+        row.result = decoder.result();
+        match launched_kernel(step) {
+            Some(kernel) => row.kernel.get_or_insert_default().update(kernel),
+            None => row.kernel = None,
+        }
+        row
+    }
+
+    fn backtrace(&mut self, call: &Call) -> Option<Backtrace> {
         let stack = call.outcome().stack;
         if stack == 0 {
             return None;
         }
-        let look_up =
-            || Rc::new(Backtrace { frames: call.trace.backtrace(call.site, stack), formatted: OnceCell::new() });
+        let look_up = || Rc::new(Cached::new(call.trace.backtrace(call.site, stack)));
         Some(self.backtraces.entry((call.site.process, stack)).or_insert_with(look_up).clone())
     }
 }
 
-fn launched_kernel(step: &Step) -> Option<LaunchedKernel> {
-    if !matches!(step.role, Role::Enqueues(enqueue) if enqueue.task == Task::Kernel) {
-        return None;
+fn launched_kernel<'a>(step: &Step<'a>) -> Option<&'a Kernel> {
+    match step.role {
+        Role::Enqueues(enqueue) if enqueue.task == Task::Kernel => step.model.kernel_of(step),
+        _ => None,
     }
-    let kernel = step.model.kernel_of(step)?;
-    Some(LaunchedKernel { name: kernel.entry.name.clone(), args: arguments::named(kernel).collect() })
 }

@@ -11,7 +11,7 @@ use crate::analyse::findings::rules::{Case, History};
 use crate::model::kernel::Argument;
 use crate::model::objects::{Object, ObjectId};
 use crate::model::role::Role;
-use crate::present::log;
+use crate::present::log::CallText;
 use crate::present::row::RowBuilder;
 use crate::read::symbols::Location;
 use crate::units::{Nanos, Status, Text};
@@ -58,29 +58,50 @@ pub struct Selection {
     pub flows: Vec<Flow>,
 }
 
-impl Detail {
-    pub fn new(step: &Step, spot: Spot, rows: &mut RowBuilder) -> Detail {
-        let text = log::call_text(&rows.row(step, log::TEXT_LIMIT));
-        let row = rows.row(step, TEXT_LIMIT);
+/// Makes the [`Detail`] of calls.
+pub struct DetailBuilder {
+    texts: CallText,
+    rows: RowBuilder,
+}
+
+impl Default for DetailBuilder {
+    fn default() -> DetailBuilder {
+        DetailBuilder { texts: CallText::default(), rows: RowBuilder::new(TEXT_LIMIT) }
+    }
+}
+
+impl DetailBuilder {
+    pub fn detail(&mut self, step: &Step, spot: Spot) -> Detail {
+        let (text, row) = (self.texts.of(step).0, self.rows.row(step));
         let status_code = row.status.filter(|_| row.function.has_status());
-        let args = row.args.into_iter().chain(row.result.map(|result| ("result", result)));
-        let kernel_args = row.kernel.into_iter().flat_map(|kernel| kernel.args);
+        let mut args: Vec<_> = row.named_args().map(|(name, value)| (name, value.to_string())).collect();
+        args.extend(row.result.as_ref().map(|result| ("result", result.to_string())));
+        let kernel_args = row.kernel.iter().flat_map(|kernel| &kernel.args);
         let mut objects: Vec<_> =
             named_objects(step).map(|object| (object.id, object.made.map_or(Nanos(0), |made| made.time))).collect();
         objects.sort();
         objects.dedup();
         Detail {
-            line: Line { spot, duration_ns: row.duration_ns, name: row.name, text, is_failed: !row.has_succeeded },
+            line: Line {
+                spot,
+                duration_ns: row.duration,
+                name: row.function.name,
+                text,
+                is_failed: !row.has_succeeded,
+            },
             status: status_code.map(|status| Status(status).to_string()),
             status_code,
             pid: row.pid,
             tid: row.tid,
-            args: args.map(|(name, value)| (name, value.to_string())).collect(),
+            args,
             kernel: step.model.kernel_of(step).map(|kernel| kernel.entry.name.clone()),
-            kernel_args: kernel_args.map(|(name, value)| (name, value.to_string())).collect(),
+            kernel_args: kernel_args.map(|argument| (argument.0.clone(), argument.1.to_string())).collect(),
             objects,
             causes: causes(step),
-            backtrace: row.backtrace.map_or_else(|| step.trace.backtrace(step.site, 0), |stack| stack.frames.clone()),
+            backtrace: row
+                .backtrace
+                .as_ref()
+                .map_or_else(|| step.trace.backtrace(step.site, 0), |frames| frames.to_vec()),
         }
     }
 }
@@ -127,7 +148,7 @@ pub struct Picker {
     wanted: FxHashMap<(usize, u64), Spot>,
     last: u64,
     has_passed: bool,
-    rows: RowBuilder,
+    builder: DetailBuilder,
     pub found: Vec<Detail>,
 }
 
@@ -139,7 +160,7 @@ impl Picker {
             wanted,
             last: spots.iter().map(|spot| spot.time).max().unwrap_or(0),
             has_passed: false,
-            rows: RowBuilder::default(),
+            builder: DetailBuilder::default(),
             found: Vec::new(),
         }
     }
@@ -148,7 +169,7 @@ impl Picker {
 impl Analysis for Picker {
     fn call(&mut self, step: &Step) -> Result<()> {
         if let Some(spot) = self.wanted.remove(&(step.thread.number, step.start.0)) {
-            self.found.push(Detail::new(step, spot, &mut self.rows));
+            self.found.push(self.builder.detail(step, spot));
         }
         self.has_passed = step.start.0 > self.last || self.wanted.is_empty();
         Ok(())

@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::messages::{annotation, event, interned};
 use super::protobuf::{nested, number, text};
+use crate::export::FieldWriter;
 use crate::model::value::Value;
 
 /// A table takes this many strings, of at most this many bytes. The others are written in full each time.
@@ -21,28 +22,35 @@ pub enum Table {
 #[derive(Default)]
 pub struct Interner {
     /// The id of each string, for each [`Table`].
-    tables: [FxHashMap<Box<str>, u64>; 4],
+    ids: [FxHashMap<Box<str>, u64>; 4],
+    /// The same by address and length, for static strings.
+    static_ids: [FxHashMap<(usize, usize), u64>; 4],
     /// The fields of an `InternedData` message with the strings that are new since the last packet.
     pub new_entries: Vec<u8>,
-    scratch: String,
 }
 
 impl Interner {
     pub fn write(&mut self, out: &mut Vec<u8>, table: Table, string: &str) {
-        let (id_field, text_field) = match table {
-            Table::Categories => (event::CATEGORY_IIDS, event::CATEGORIES),
-            Table::EventNames => (event::NAME_IID, event::NAME),
-            Table::AnnotationNames => (annotation::NAME_IID, annotation::NAME),
-            Table::AnnotationValues => (annotation::STRING_VALUE_IID, annotation::STRING_VALUE),
-        };
-        match self.tables[table as usize].get(string).copied().or_else(|| self.add(table, string)) {
-            Some(id) => number(out, id_field, id),
-            None => text(out, text_field, string),
-        }
+        let id = self.id(table, string);
+        write_id_or_text(out, table, id, string);
     }
 
-    fn add(&mut self, table: Table, string: &str) -> Option<u64> {
-        let ids = &mut self.tables[table as usize];
+    /// Does the same without hashing the string.
+    pub fn write_static(&mut self, out: &mut Vec<u8>, table: Table, string: &'static str) {
+        let key = (string.as_ptr().addr(), string.len());
+        let id = self.static_ids[table as usize].get(&key).copied().or_else(|| {
+            let id = self.id(table, string)?;
+            self.static_ids[table as usize].insert(key, id);
+            Some(id)
+        });
+        write_id_or_text(out, table, id, string);
+    }
+
+    fn id(&mut self, table: Table, string: &str) -> Option<u64> {
+        let ids = &mut self.ids[table as usize];
+        if let Some(id) = ids.get(string) {
+            return Some(*id);
+        }
         if ids.len() >= MAX_INTERNED || string.len() > MAX_INTERNED_BYTES {
             return None;
         }
@@ -56,30 +64,18 @@ impl Interner {
         Some(id)
     }
 
-    /// Writes each field as a `DebugAnnotation` of a `TrackEvent`.
-    pub fn write_annotations(&mut self, out: &mut Vec<u8>, fields: &[(&str, Value)]) {
-        for (name, value) in fields {
-            nested(out, event::DEBUG_ANNOTATIONS, |out| self.write_named(out, name, value));
-        }
-    }
-
-    fn write_named(&mut self, out: &mut Vec<u8>, name: &str, value: &Value) {
-        self.write(out, Table::AnnotationNames, name);
-        self.write_value(out, value);
-    }
-
     fn write_value(&mut self, out: &mut Vec<u8>, value: &Value) {
         match value {
             Value::Bool(truth) => number(out, annotation::BOOL_VALUE, u64::from(*truth)),
             Value::Unsigned(value) => number(out, annotation::UINT_VALUE, *value),
             Value::Signed(value) => number(out, annotation::INT_VALUE, *value as u64),
-            Value::Null => self.write(out, Table::AnnotationValues, "NULL"),
-            Value::Name(name) => self.write(out, Table::AnnotationValues, name),
+            Value::Null => self.write_static(out, Table::AnnotationValues, "NULL"),
+            Value::Name(name) => self.write_static(out, Table::AnnotationValues, name),
             Value::Text { text, len } if *len == text.len() => self.write(out, Table::AnnotationValues, text),
             // An annotation must have a value, so an empty collection is written as text.
             Value::Fields(fields) if !fields.is_empty() => {
                 for (name, value) in fields {
-                    nested(out, annotation::DICT_ENTRIES, |out| self.write_named(out, name, value));
+                    self.entry(out, name, value);
                 }
             }
             Value::List(items) if !items.is_empty() => {
@@ -87,11 +83,42 @@ impl Interner {
                     nested(out, annotation::ARRAY_VALUES, |out| self.write_value(out, item));
                 }
             }
-            _ => {
-                self.scratch.clear();
-                value.write(&mut self.scratch).expect("writing to a string cannot fail");
-                text(out, annotation::STRING_VALUE, &self.scratch);
-            }
+            _ => nested(out, annotation::STRING_VALUE, |out| value.append_to(out)),
         }
+    }
+}
+
+#[inline]
+fn write_id_or_text(out: &mut Vec<u8>, table: Table, id: Option<u64>, string: &str) {
+    let (id_field, text_field) = match table {
+        Table::Categories => (event::CATEGORY_IIDS, event::CATEGORIES),
+        Table::EventNames => (event::NAME_IID, event::NAME),
+        Table::AnnotationNames => (annotation::NAME_IID, annotation::NAME),
+        Table::AnnotationValues => (annotation::STRING_VALUE_IID, annotation::STRING_VALUE),
+    };
+    match id {
+        Some(id) => number(out, id_field, id),
+        None => text(out, text_field, string),
+    }
+}
+
+/// Each field is a `DebugAnnotation`.
+impl FieldWriter for Interner {
+    fn field(&mut self, out: &mut Vec<u8>, name: &'static str, value: &Value) {
+        self.group(out, name, |interner, out| interner.write_value(out, value));
+    }
+
+    fn group(&mut self, out: &mut Vec<u8>, name: &'static str, write_entries: impl FnOnce(&mut Self, &mut Vec<u8>)) {
+        nested(out, event::DEBUG_ANNOTATIONS, |out| {
+            self.write_static(out, Table::AnnotationNames, name);
+            write_entries(self, out);
+        });
+    }
+
+    fn entry(&mut self, out: &mut Vec<u8>, name: &str, value: &Value) {
+        nested(out, annotation::DICT_ENTRIES, |out| {
+            self.write(out, Table::AnnotationNames, name);
+            self.write_value(out, value);
+        });
     }
 }

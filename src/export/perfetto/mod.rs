@@ -4,16 +4,14 @@ mod interner;
 mod messages;
 mod protobuf;
 
-use std::io::Write;
-
 use anyhow::Result;
 use interner::{Interner, Table};
 use messages::{event, packet, track};
 use protobuf::{nested, number, text};
 
 use super::{
-    CALL_CATEGORY, COMMAND_CATEGORY, COVERAGE_CATEGORY, FLOW_CATEGORY, RANGE_CATEGORY, STAGE_CATEGORY, TEXT_LIMIT,
-    backtrace_field, call_fields, caveats, command_fields, distinct_pids, flow_name, tid_of_lane,
+    CALL_CATEGORY, COMMAND_CATEGORY, COVERAGE_CATEGORY, FLOW_CATEGORY, FieldWriter, RANGE_CATEGORY, STAGE_CATEGORY,
+    TEXT_LIMIT, caveats, distinct_pids, flow_name, tid_of_lane, write_call_fields, write_command_fields,
 };
 use crate::analyse::ranges::Range;
 use crate::analyse::timeline::{Canvas, Point, Track, TrackId, TrackKind};
@@ -33,8 +31,7 @@ pub struct Perfetto<'a> {
 }
 
 struct PacketWriter<'a> {
-    out: &'a mut Pipe,
-    packet: Vec<u8>,
+    pipe: &'a mut Pipe,
     interner: Interner,
 }
 
@@ -51,15 +48,14 @@ fn uuid(track: TrackId) -> u64 {
 
 impl PacketWriter<'_> {
     fn send(&mut self, write: impl FnOnce(&mut Vec<u8>, &mut Interner)) -> Result<()> {
-        self.packet.clear();
-        nested(&mut self.packet, packet::IN_TRACE, |out| {
+        nested(&mut self.pipe.buffer, packet::IN_TRACE, |out| {
             number(out, packet::SEQUENCE_ID, 1);
             write(out, &mut self.interner);
             if !self.interner.new_entries.is_empty() {
                 nested(out, packet::INTERNED_DATA, |out| out.append(&mut self.interner.new_entries));
             }
         });
-        Ok(self.out.write_all(&self.packet)?)
+        Ok(self.pipe.flush_if_full()?)
     }
 
     fn describe(&mut self, uuid: u64, write: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
@@ -96,7 +92,7 @@ impl PacketWriter<'_> {
             nested(out, packet::TRACK_EVENT, |out| {
                 number(out, event::TRACK_UUID, uuid(at.track));
                 if let Some(category) = category {
-                    interner.write(out, Table::Categories, category);
+                    interner.write_static(out, Table::Categories, category);
                 }
                 write(out, interner);
             })
@@ -121,9 +117,9 @@ impl PacketWriter<'_> {
 }
 
 impl<'a> Perfetto<'a> {
-    pub fn begin(out: &'a mut Pipe, trace: &Trace) -> Result<Perfetto<'a>> {
+    pub fn begin(pipe: &'a mut Pipe, trace: &Trace) -> Result<Perfetto<'a>> {
         let pids = distinct_pids(trace);
-        let mut packets = PacketWriter { out, packet: Vec::new(), interner: Interner::default() };
+        let mut packets = PacketWriter { pipe, interner: Interner::default() };
         packets.send(|out, _| number(out, packet::SEQUENCE_FLAGS, packet::STATE_CLEARED))?;
         for (index, process) in trace.processes.iter().enumerate() {
             packets.describe(process_uuid(index), |out| {
@@ -133,7 +129,7 @@ impl<'a> Perfetto<'a> {
                 })
             })?;
         }
-        Ok(Perfetto { packets, rows: RowBuilder::default(), pids, flow_count: 0 })
+        Ok(Perfetto { packets, rows: RowBuilder::new(TEXT_LIMIT), pids, flow_count: 0 })
     }
 
     /// Threads are described again, with the names that they had last.
@@ -186,17 +182,11 @@ impl Canvas for Perfetto<'_> {
     }
 
     fn call(&mut self, step: &Step) -> Result<()> {
-        let mut row = self.rows.row(step, TEXT_LIMIT);
-        let (at, backtrace) =
-            (Point { track: TrackId::Thread(step.thread.number), time: row.start_ns }, row.backtrace.take());
+        let row = self.rows.row(step);
+        let at = Point { track: TrackId::Thread(step.thread.number), time: row.start };
         self.packets.slice(at, step.end, CALL_CATEGORY, |out, interner| {
-            interner.write(out, Table::EventNames, row.name);
-            interner.write_annotations(out, &call_fields(row));
-            if let Some(backtrace) = backtrace {
-                out.extend(backtrace.formatted(|out, frames| {
-                    interner.write_annotations(out, &[("backtrace", backtrace_field(frames))])
-                }));
-            }
+            interner.write_static(out, Table::EventNames, row.function.name);
+            write_call_fields(out, row, interner);
         })
     }
 
@@ -205,15 +195,15 @@ impl Canvas for Perfetto<'_> {
         let at = Point { track: TrackId::Own(track), time: times.start };
         self.packets.slice(at, Some(times.end), COMMAND_CATEGORY, |out, interner| {
             interner.write(out, Table::EventNames, row.name);
-            interner.write_annotations(out, &command_fields(&row));
+            write_command_fields(out, &row, interner);
         })
     }
 
     fn stage(&mut self, track: usize, command: &Command, stage: &'static str, start: Nanos, end: Nanos) -> Result<()> {
         let at = Point { track: TrackId::Own(track), time: start };
         self.packets.slice(at, Some(end), STAGE_CATEGORY, |out, interner| {
-            interner.write(out, Table::EventNames, stage);
-            interner.write_annotations(out, &[("command", Value::text(command.name()))]);
+            interner.write_static(out, Table::EventNames, stage);
+            interner.field(out, "command", &Value::text(command.name()));
         })
     }
 
@@ -222,7 +212,7 @@ impl Canvas for Perfetto<'_> {
         self.flow_count += 1;
         [(b's', from), (b'f', to)].into_iter().try_for_each(|(phase, at)| {
             self.packets.event(at, Some(FLOW_CATEGORY), |out, interner| {
-                interner.write(out, Table::EventNames, flow_name(is_wait));
+                interner.write_static(out, Table::EventNames, flow_name(is_wait));
                 nested(out, event::LEGACY_EVENT, |out| {
                     number(out, event::PHASE, phase.into());
                     number(out, event::UNSCOPED_ID, self.flow_count);

@@ -1,5 +1,7 @@
 //! Appends protobuf fields to a buffer, so that no tree of messages is allocated for each event.
 
+use arrayvec::ArrayVec;
+
 const VARINT: u32 = 0;
 const LENGTH_DELIMITED: u32 = 2;
 
@@ -23,6 +25,7 @@ pub fn text(out: &mut Vec<u8>, field: u32, text: &str) {
 }
 
 /// A message or a string, whose bytes `write` appends.
+#[inline]
 pub fn nested(out: &mut Vec<u8>, field: u32, write: impl FnOnce(&mut Vec<u8>)) {
     varint(out, (field << 3 | LENGTH_DELIMITED).into());
     // The length comes first, and most take one byte.
@@ -33,8 +36,8 @@ pub fn nested(out: &mut Vec<u8>, field: u32, write: impl FnOnce(&mut Vec<u8>)) {
     if end - start < 0x80 {
         out[start - 1] = (end - start) as u8;
     } else {
-        let mut length = Vec::new();
-        varint(&mut length, (end - start) as u64);
+        varint(out, (end - start) as u64);
+        let length: ArrayVec<u8, 10> = out.drain(end..).collect();
         out.splice(start - 1..start, length);
     }
 }

@@ -48,6 +48,12 @@ impl ValueDecoder<'_> {
         }
     }
 
+    /// Whether the argument's value depends only on the number that was passed, and not on memory or on objects.
+    pub fn is_plain_number(&self, index: usize) -> bool {
+        let Type { element, shape } = self.call.function().params[index].ty;
+        self.call.args[index] == 0 || shape == Shape::Value && !matches!(element, Element::Handle(_))
+    }
+
     pub fn argument(&self, index: usize) -> Value {
         let raw = self.call.args[index];
         match self.call.function().params[index].ty {
@@ -150,7 +156,7 @@ impl ValueDecoder<'_> {
         match element {
             Element::U32 | Element::U64 | Element::Size => Value::Unsigned(raw),
             Element::I32 => Value::Signed((raw as i32).into()),
-            Element::F32 => Value::Single(f32::from_bits(raw as u32)),
+            Element::F32 => Value::Single { bits: raw as u32 },
             Element::Hex => Value::Hex(raw),
             Element::Pointer | Element::Text => pointer(raw),
             Element::Bool | Element::Blocking if raw <= 1 => Value::Bool(raw == 1),

@@ -15,17 +15,34 @@ impl Display for Value {
     }
 }
 
+/// Lets text be written to a vector of bytes.
+struct Utf8<'a>(&'a mut Vec<u8>);
+
+impl Write for Utf8<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.extend_from_slice(text.as_bytes());
+        Ok(())
+    }
+}
+
 impl Value {
-    /// As it is displayed. The common kinds avoid `write!`, since a log has millions of them.
-    pub fn write(&self, f: &mut impl Write) -> fmt::Result {
+    /// Appends it as it is displayed.
+    pub fn append_to(&self, out: &mut Vec<u8>) {
+        self.write(&mut Utf8(out)).expect("a vector takes any bytes");
+    }
+
+    /// The common kinds avoid `write!`, since a log has millions of them.
+    fn write(&self, f: &mut impl Write) -> fmt::Result {
         match self {
             Value::Null => f.write_str("NULL"),
             Value::Unsigned(number) => f.write_str(itoa::Buffer::new().format(*number)),
             Value::Signed(number) => f.write_str(itoa::Buffer::new().format(*number)),
-            Value::Float(number) => write!(f, "{number:?}"),
-            // A denormal's shortest digits are coarse: 3e-45 for 2.8e-45.
-            Value::Single(number) if number.is_subnormal() => write!(f, "{number:.1e}"),
-            Value::Single(number) => write!(f, "{number:?}"),
+            Value::Double { bits } => write!(f, "{:?}", f64::from_bits(*bits)),
+            Value::Single { bits } => match f32::from_bits(*bits) {
+                // A denormal's shortest digits are coarse: 3e-45 for 2.8e-45.
+                number if number.is_subnormal() => write!(f, "{number:.1e}"),
+                number => write!(f, "{number:?}"),
+            },
             Value::Noted(both) => {
                 both.0.write(f)?;
                 f.write_str(" (")?;
@@ -77,7 +94,7 @@ impl Value {
 }
 
 /// Writes `name=value, name=value`.
-pub fn write_fields(f: &mut impl Write, fields: &[(Text, Value)]) -> fmt::Result {
+fn write_fields(f: &mut impl Write, fields: &[(Text, Value)]) -> fmt::Result {
     for (index, (name, value)) in fields.iter().enumerate() {
         f.write_str(if index > 0 { ", " } else { "" })?;
         name.write(f)?;
@@ -110,8 +127,12 @@ impl Serialize for Value {
             Value::Null => serializer.serialize_none(),
             Value::Unsigned(number) => serializer.serialize_u64(*number),
             Value::Signed(number) => serializer.serialize_i64(*number),
-            Value::Float(number) if number.is_finite() => serializer.serialize_f64(*number),
-            Value::Single(number) if number.is_finite() => serializer.serialize_f32(*number),
+            Value::Double { bits } if f64::from_bits(*bits).is_finite() => {
+                serializer.serialize_f64(f64::from_bits(*bits))
+            }
+            Value::Single { bits } if f32::from_bits(*bits).is_finite() => {
+                serializer.serialize_f32(f32::from_bits(*bits))
+            }
             Value::Bool(truth) => serializer.serialize_bool(*truth),
             Value::Name(name) => serializer.serialize_str(name),
             Value::Kernel(kernel) => serializer.collect_str(&kernel.0),

@@ -4,19 +4,25 @@ mod decode;
 mod format;
 
 pub use decode::{ValueDecoder, ValueDecoder as Decoder, named};
-pub use format::{serialize_fields, write_fields};
+pub use format::serialize_fields;
 
 use super::objects::ObjectId;
 use crate::units::Text;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub enum Value {
+    #[default]
     Null,
     Unsigned(u64),
     Signed(i64),
-    Float(f64),
+    /// A `double`. Its bits are kept, so that `==` tells -0.0 from 0.0.
+    Double {
+        bits: u64,
+    },
     /// A `float`, which is shown with fewer digits than a `double`.
-    Single(f32),
+    Single {
+        bits: u32,
+    },
     /// A value with a note in brackets: an object's size, or the bits of a number that looks wrong.
     Noted(Box<(Value, Value)>),
     /// A number of bytes.

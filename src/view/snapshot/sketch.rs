@@ -11,10 +11,9 @@ use super::survey::{ALWAYS_KEPT, Survey};
 use crate::analyse::ranges::Range;
 use crate::analyse::timeline::{Canvas, Point, Track, TrackId};
 use crate::model::command::{Command, Times};
-use crate::present::row::RowBuilder;
 use crate::read::Thread;
 use crate::units::Nanos;
-use crate::view::details::{Detail, Selection};
+use crate::view::details::{DetailBuilder, Selection};
 use crate::view::index::{Flow, Index, Spot};
 use crate::view::lanes::Picture;
 use crate::view::outline::Outline;
@@ -43,7 +42,7 @@ pub struct Sketch<F> {
     slices: usize,
     outline: Outline,
     drawing: Drawing,
-    rows: RowBuilder,
+    builder: DetailBuilder,
     /// The places among the selections: of calls by thread and start, and of their commands.
     kept_calls: FxHashMap<(TrackId, Nanos), usize>,
     kept_commands: FxHashMap<Spot, usize>,
@@ -53,9 +52,9 @@ pub struct Sketch<F> {
 
 impl<F: FnOnce() -> Survey> Sketch<F> {
     pub fn new(survey: F) -> Sketch<F> {
-        let (index, slices, outline, rows, kept_calls, kept_commands, duration) = Default::default();
+        let (index, slices, outline, builder, kept_calls, kept_commands, duration) = Default::default();
         let (survey, drawing) = (LazyCell::new(survey), Drawing { is_exact: true, ..Drawing::default() });
-        Sketch { survey, index, slices, outline, drawing, rows, kept_calls, kept_commands, duration }
+        Sketch { survey, index, slices, outline, drawing, builder, kept_calls, kept_commands, duration }
     }
 
     /// The index, for one more slice.
@@ -104,7 +103,7 @@ impl<F: FnOnce() -> Survey> Canvas for Sketch<F> {
         if self.drawing.calls < ALWAYS_KEPT || self.survey.keeps(self.drawing.calls, step.start) {
             let spot = Spot { lane: self.index.calls[self.index.calls.len() - 1].0, time: step.start.0 };
             self.kept_calls.insert((TrackId::Thread(step.thread.number), step.start), self.drawing.selections.len());
-            let call = Detail::new(step, spot, &mut self.rows);
+            let call = self.builder.detail(step, spot);
             self.drawing.selections.push(Selection { call, command: None, flows: Vec::new() });
         }
         self.drawing.calls += 1;
