@@ -6,12 +6,13 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use cltrace_schema::settings;
+use flate2::Compression;
+use flate2::write::GzEncoder;
 
 use super::Input;
 use super::progress::Progress;
 use crate::analyse::timeline::Timeline;
 use crate::export::chrome::Chrome;
-use crate::export::gzip::ParallelGzip;
 use crate::export::perfetto::Perfetto;
 use crate::output::pipe::{self, Pipe};
 use crate::output::{Access, Destination, folder_of};
@@ -22,13 +23,13 @@ use crate::walk::filter::Filter;
 /// Write a trace for Chrome's or Perfetto's viewer, or cltrace's own viewer as one file
 #[derive(clap::Args)]
 pub struct Export {
-    /// The file to write. Its ending chooses the format: .json or .json.gz (Chrome), .pftrace (Perfetto), or .html (the viewer)
+    /// The file to write. Its extension chooses the format: .json or .json.gz (Chrome), .pftrace (Perfetto), or .html (the viewer)
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     /// The format, where the name does not give it, as with /dev/stdout
     #[arg(long, value_parser = settings::Export::ALL.map(|(_, ending)| &ending[1..]))]
     format: Option<String>,
-    /// Wait for other exports into the same folder, so that the last one read is the last one written
+    /// Lock the output's folder, so that of several exports the one that reads last also writes last
     #[arg(long, hide = true)]
     in_turn: bool,
     #[command(flatten)]
@@ -43,7 +44,7 @@ impl Export {
     }
 }
 
-/// `format` is an ending without its dot, for a name that has none.
+/// `format` is an extension without its dot, for a name that has none.
 pub fn export(trace: &Trace, filter: &Filter, output: &Path, format: Option<&str>) -> Result<()> {
     let endings = settings::Export::ALL.map(|(_, ending)| ending).join(", ");
     let (format, _) = format
@@ -53,9 +54,9 @@ pub fn export(trace: &Trace, filter: &Filter, output: &Path, format: Option<&str
         })?;
     Destination::new(output, &[])?.write(Access::Private, |file| match format {
         settings::Export::ChromeGzip => {
-            let mut gzip = ParallelGzip::begin(file)?;
+            let mut gzip = GzEncoder::new(file, Compression::fast());
             pipe::run(&mut gzip, |pipe| write_chrome(trace, filter, pipe))?;
-            Ok(gzip.finish()?)
+            Ok(gzip.try_finish()?)
         }
         settings::Export::Html => {
             let progress = Progress::new("reading");

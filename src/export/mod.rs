@@ -3,7 +3,6 @@
 
 pub mod chrome;
 pub mod files;
-pub mod gzip;
 pub mod perfetto;
 
 use crate::analyse::run::Run;
