@@ -117,9 +117,9 @@ fn commands_lie_between_their_enqueue_and_their_wait_over_hours_of_drift() {
     assert!(commands.len() == 600 && commands[599].1 > 3 * 3_600_000_000_000);
     for (calls, commands) in calls.chunks(4).zip(commands.chunks(3)) {
         let time = |call: usize, field: &str| calls[call][field].as_u64().unwrap();
-        for (place, (start, end, event)) in commands.iter().enumerate() {
+        for (index, (start, end, event)) in commands.iter().enumerate() {
             assert!(
-                *start >= time(place, "start_ns") && *end <= time(3, "start_ns") + time(3, "duration_ns"),
+                *start >= time(index, "start_ns") && *end <= time(3, "start_ns") + time(3, "duration_ns"),
                 "{event}"
             );
             assert_eq!(event["args"]["duration_ns"], DURATION);
@@ -165,7 +165,14 @@ fn the_wall_time_adds_up_and_a_busy_device_is_waited_for() {
     let mut wall = lab.report()["wall"].as_object().unwrap().clone();
     let (total, busy) = (wall.remove("total_ns").unwrap().as_u64().unwrap(), wall["waiting_busy_ns"].as_u64().unwrap());
     assert_eq!(wall.values().map(|part| part.as_u64().unwrap()).sum::<u64>(), total);
-    assert!((300_000_000..=400_000_000).contains(&busy), "{wall:?}");
+    let (waits, commands) = (lab.calls(&["--function", "clFinish"]), slices(&lab, "device"));
+    let mut overlap = 0;
+    for wait in &waits {
+        let from = wait["start_ns"].as_u64().unwrap();
+        let to = from + wait["duration_ns"].as_u64().unwrap();
+        overlap += commands.iter().map(|(start, end, _)| to.min(*end).saturating_sub(from.max(*start))).sum::<u64>();
+    }
+    assert!(overlap > 0 && busy.abs_diff(overlap) < 1_000_000, "{overlap}: {wall:?}");
 }
 
 #[test]

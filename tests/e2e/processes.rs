@@ -8,6 +8,10 @@ use crate::support::*;
 
 const MPIRUN: &str = "mpirun --allow-run-as-root --oversubscribe --mca plm_rsh_agent true";
 
+/// `timeout` ends the program once that is asleep, since SIGALRM makes it act as if the time were up.
+const TIMES_OUT: &str =
+    "timeout 60 ./fates sleep > out & until test -s out; do sleep 0.01; done; kill -ALRM $!; wait $!";
+
 /// The script calls the program `./fates`.
 fn lab_with_fates(lab: Lab) -> Lab {
     std::os::unix::fs::symlink(program("fates"), lab.file("fates")).unwrap();
@@ -33,7 +37,7 @@ fn a_crash_fails_the_check_behind_any_parent() {
         "bash -c './fates crash; true'",
         "make",
         "timeout 60 ./fates crash; true",
-        "(./fates crash &); sleep 0.1",
+        "(./fates crash &) | cat",
         "./fates waitid",
         "./fates handler",
         "./fates vfork; true",
@@ -48,7 +52,7 @@ fn a_crash_fails_the_check_behind_any_parent() {
     // The C library's own wait is out of reach, but the process is known not to have exited.
     assert_fails(&check(&lab, "./fates system 'exec ./fates crash'"), &["./fates (pid", "without calling exit"]);
     assert_fails(&check(&lab, "./fates kill-worker"), &["was killed by signal 9"]);
-    assert_fails(&check(&lab, "timeout 1 ./fates sleep | cat"), &["./fates (pid", "was killed by signal 15"]);
+    assert_fails(&check(&lab, &format!("{TIMES_OUT}; true")), &["./fates (pid", "was killed by signal 15"]);
 }
 
 #[test]
@@ -78,7 +82,7 @@ fn plain_preload_tells_a_crash_from_a_healthy_end() {
         (&["./fates", "end-workers"], true),
         (&["./fates", "crash"], false),
         (&["sh", "-c", "./fates crash | cat"], false),
-        (&["timeout", "1", "./fates", "sleep"], false),
+        (&["sh", "-c", TIMES_OUT], false),
     ] {
         lab.run(Route::Preload, words);
         assert_eq!(lab.cltrace(&["check", Lab::TRACE]).status.success(), passes, "{words:?}");

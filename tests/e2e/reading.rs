@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::io::Write;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::support::*;
@@ -112,15 +115,22 @@ fn the_report_agrees_with_the_log_in_every_form() {
 #[test]
 fn times_agree_with_the_wall_clock() {
     let lab = Lab::scripted();
-    let began = std::time::Instant::now();
-    let script = format!("(sleep 1; echo 1; sleep 0.5; echo 1) | {}", program("stepwise"));
-    lab.run(Route::Preload, &["sh", "-c", &script]).ok();
-    let (elapsed, calls) = (began.elapsed().as_nanos() as u64, lab.calls(&[]));
-    let [.., middle, last] = &calls.iter().map(|call| call["start_ns"].as_u64().unwrap()).collect::<Vec<_>>()[..]
-    else {
-        panic!()
+    let (mut child, mut lines, _) = Lab::start(&mut lab.command(Route::Preload, &[&program("stepwise")]));
+    let mut make_call = || {
+        let before = Instant::now();
+        writeln!(child.stdin.as_mut().unwrap(), "1").unwrap();
+        assert_eq!(lines.next().unwrap(), "ok");
+        before..Instant::now()
     };
-    assert!(last - middle > 450_000_000 && (1_300_000_000..elapsed).contains(last), "{middle} {last} {elapsed}");
+    let first = make_call();
+    std::thread::sleep(Duration::from_millis(500));
+    let second = make_call();
+    assert!(child.wait().unwrap().success());
+    let starts: Vec<_> = lab.calls(&[]).iter().map(|call| call["start_ns"].as_u64().unwrap()).collect();
+    let recorded = Duration::from_nanos(starts[starts.len() - 1] - starts[starts.len() - 2]);
+    // The bounds hold however long either process was kept waiting. 1% is for the calibration of the clock.
+    let bounds = (second.start - first.end).mul_f64(0.99)..(second.end - first.start).mul_f64(1.01);
+    assert!(bounds.contains(&recorded), "{recorded:?} is not in {bounds:?}");
 }
 
 #[test]
@@ -192,15 +202,22 @@ fn text_from_the_program_stays_text() {
 #[test]
 fn long_work_shows_a_bar_on_a_terminal_and_nowhere_else() {
     let lab = Lab::new().with("TERM", "xterm");
-    lab.record(&[&program("long_run"), "1000000", "0"]);
-    for ending in ["json.gz", "html"] {
-        // However fast the machine is, a stop just after the output has been opened makes the work long.
-        let line = format!(
-            "{CLTRACE} export {} -o x.{ending} & until ls -l /proc/$!/fd 2>&1 | grep -qE '[(]deleted|/[.]cltrace'; do sleep 0.01; done
-             sleep 0.02; kill -STOP $!; sleep 0.6; kill -CONT $!; wait $! && rm x.*",
-            Lab::TRACE
-        );
-        assert_has(&lab.run(Route::Untraced, &["script", "-qec", &line, "/dev/null"]).ok().out, &["reading ", "%, "]);
-        assert_eq!(lab.run(Route::Untraced, &["sh", "-c", &line]).ok().err, "");
-    }
+    lab.record(&[&program("long_run"), "200000", "0"]).ok();
+    // The first byte shows that the work has begun. It cannot end while the pipe is not read, so it takes long.
+    let line = format!(
+        "{CLTRACE} export {} --format json -o /dev/stdout | (head -c 1; sleep 0.6; cat) > /dev/null",
+        Lab::TRACE
+    );
+    assert_has(&lab.run(Route::Untraced, &["script", "-qec", &line, "/dev/null"]).ok().out, &["reading ", "%, "]);
+    assert_eq!(lab.run(Route::Untraced, &["sh", "-c", &line]).ok().err, "");
+}
+
+#[test]
+fn the_html_export_reports_its_progress() {
+    let lab = Lab::scripted();
+    lab.record(&[&program("pings"), "200000"]).ok();
+    let (trace, shares) = (cltrace::read::Trace::open(&[lab.file(Lab::TRACE)]).unwrap(), Mutex::new(Vec::new()));
+    cltrace::view::snapshot::write(Vec::new(), &trace, &Default::default(), |share| shares.lock().push(share)).unwrap();
+    let shares = shares.into_inner();
+    assert!(shares.is_sorted() && shares[0] < 0.5 && (0.9..=1.0).contains(&shares[shares.len() - 1]), "{shares:?}");
 }

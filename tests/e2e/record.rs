@@ -63,7 +63,12 @@ fn a_signal_reaches_the_program_once_whether_sent_to_the_launcher_or_the_group()
     for pid in [launcher, -launcher, launcher, -launcher] {
         kill(pid, libc::SIGINT);
         assert_eq!(lines.next().unwrap(), "signal");
-        std::thread::sleep(std::time::Duration::from_millis(200));
+        // The launcher tells a signal to the group by its idle child, which it then replaces with a new one.
+        wait_until(|| {
+            let children = fs::read_to_string(format!("/proc/{launcher}/task/{launcher}/children")).unwrap();
+            let status = |pid| fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+            children.split_whitespace().all(|pid| status(pid).contains("ShdPnd:\t0000000000000000"))
+        });
     }
     drop(record.stdin.take());
     assert_eq!(record.wait().unwrap().code(), Some(4));
