@@ -1,11 +1,11 @@
-// The list of calls. Only the rows in sight exist, so it scrolls through millions.
+// The list of calls. Only the visible rows have elements, so that millions can be scrolled through.
 
-/** @import { Lane, Line, Source, Spot } from "./types.js" */
+/** @import { Lane, CallLine, Source, SpanId } from "./types.js" */
 import { el, fill, oneAtATime } from "cltrace/dom.js";
-import { counted, moment, time } from "cltrace/format.js";
+import { counted, seconds, time } from "cltrace/format.js";
 import { link, state, update } from "cltrace/state.js";
 
-const ROW = 20;
+const ROW_HEIGHT = 20;
 /** Browsers limit an element's height, so a longer list has a coarser scroll bar. */
 const MAX_HEIGHT = 4e6;
 const FIELDS = /** @type {const} */ ([
@@ -17,29 +17,33 @@ const FIELDS = /** @type {const} */ ([
   ["to", "to"],
 ]);
 
-/** @param {Spot} spot */
-const nameOf = (spot) => `${spot.lane}:${spot.time}`;
+/** @param {SpanId} spanId */
+const keyOf = (spanId) => `${spanId.lane}:${spanId.time}`;
 
-/** @param {Line} line @param {Spot|null} selected @param {number|null} tid */
-export function lineView({ spot, duration_ns: duration, name, text, is_failed: isFailed }, selected, tid = null) {
+/** @param {CallLine} line @param {SpanId|null} selected @param {number|null} tid */
+export function lineView(
+  { span_id: spanId, duration_ns: duration, name, text, is_failed: isFailed },
+  selected,
+  tid = null,
+) {
   const attributes = {
     class: isFailed ? "row failed" : "row",
     role: "option",
     tabindex: "-1",
-    href: link({ at: nameOf(spot), range: "" }),
-    "aria-selected": String(selected !== null && nameOf(selected) === nameOf(spot)),
+    href: link({ at: keyOf(spanId), range: "" }),
+    "aria-selected": String(selected !== null && keyOf(selected) === keyOf(spanId)),
   };
   const row = el(
     "a",
     attributes,
-    el("span", "", moment(spot.time)),
+    el("span", "", seconds(spanId.time)),
     tid !== null && el("span", "", tid),
     el("span", "", duration === null ? "–" : time(duration)),
     el("span", "", el("b", "", name), text.slice(name.length, 400)),
   );
   row.addEventListener("click", (event) => {
     event.preventDefault();
-    update({ at: nameOf(spot), range: "" });
+    update({ at: keyOf(spanId), range: "" });
   });
   return row;
 }
@@ -49,13 +53,13 @@ export function callsPanel(source, lanes) {
   const hasThreads = new Set(lanes.map((lane) => lane.tid).filter(Boolean)).size > 1;
   const [shown, spacer, status] = [el("div"), el("div"), el("output")];
   const scroller = el("div", { class: "rows", tabindex: "0", role: "listbox", "aria-label": "Calls" }, shown, spacer);
-  const inputs = FIELDS.map(([key, hint], place) => {
+  const inputs = FIELDS.map(([key, hint], index) => {
     const input = el("input", {
       type: "search",
       name: key,
       placeholder: hint,
       "aria-label": hint,
-      class: place < 2 && "wide",
+      class: index < 2 && "wide",
     });
     input.addEventListener("input", () => update({ [key]: input.value }));
     return input;
@@ -65,16 +69,16 @@ export function callsPanel(source, lanes) {
 
   /** @type {{first?: number, time?: number}} */
   let wanted = { first: 0 };
-  let page = { total: 0, first: 0, rows: /** @type {Line[]} */ ([]) };
-  /** @type {Spot|null} */
+  let page = { total: 0, first: 0, rows: /** @type {CallLine[]} */ ([]) };
+  /** @type {SpanId|null} */
   let selected = null;
-  let ownScroll = 0;
-  const capacity = () => Math.max(1, Math.floor(scroller.clientHeight / ROW));
+  let lastSetScrollTop = 0;
+  const capacity = () => Math.max(1, Math.floor(scroller.clientHeight / ROW_HEIGHT));
   const scrollRange = () => Math.max(1, scroller.scrollHeight - scroller.clientHeight);
   const render = () =>
     fill(
       shown,
-      page.rows.map((line) => lineView(line, selected, hasThreads ? lanes[line.spot.lane].tid : null)),
+      page.rows.map((line) => lineView(line, selected, hasThreads ? lanes[line.span_id.lane].tid : null)),
     );
 
   /** @param {{first?: number, time?: number}} at */
@@ -95,12 +99,12 @@ export function callsPanel(source, lanes) {
       return void fill(status, el("span", "bad", /** @type {Error} */ (error).message));
     }
     fill(status, counted(page.total, "call"));
-    spacer.style.height = `${Math.min(page.total * ROW, MAX_HEIGHT)}px`;
+    spacer.style.height = `${Math.min(page.total * ROW_HEIGHT, MAX_HEIGHT)}px`;
     render();
     if (asked !== wanted) return;
     wanted = { first: page.first };
     scroller.scrollTop = (page.first / Math.max(1, page.total - capacity())) * scrollRange();
-    ownScroll = scroller.scrollTop;
+    lastSetScrollTop = scroller.scrollTop;
   });
 
   /** @param {{first?: number, time?: number}} at */
@@ -111,16 +115,16 @@ export function callsPanel(source, lanes) {
 
   const scrollBy = (/** @type {number} */ rows) =>
     go({ first: Math.max(0, Math.min((wanted.first ?? page.first) + rows, page.total)) });
-  const selectedRow = () => page.rows.findIndex((line) => selected !== null && nameOf(line.spot) === nameOf(selected));
+  const selectedRow = () => page.rows.findIndex((line) => selected !== null && keyOf(line.span_id) === keyOf(selected));
   scroller.addEventListener("scroll", () => {
-    if (scroller.scrollTop !== ownScroll)
+    if (scroller.scrollTop !== lastSetScrollTop)
       go({ first: Math.round((scroller.scrollTop / scrollRange()) * Math.max(0, page.total - capacity())) });
   });
   scroller.addEventListener(
     "wheel",
     (event) => {
       event.preventDefault();
-      scrollBy(Math.sign(event.deltaY) * Math.ceil(Math.abs(event.deltaY) / ROW));
+      scrollBy(Math.sign(event.deltaY) * Math.ceil(Math.abs(event.deltaY) / ROW_HEIGHT));
     },
     { passive: false },
   );
@@ -141,33 +145,33 @@ export function callsPanel(source, lanes) {
       page = await rowsAt({ first: step < 0 ? row : Math.max(0, row - capacity() + 1) });
       go({ first: page.first });
     }
-    selected = page.rows[row - page.first]?.spot ?? null;
-    if (selected) update({ at: nameOf(selected), range: "" });
+    selected = page.rows[row - page.first]?.span_id ?? null;
+    if (selected) update({ at: keyOf(selected), range: "" });
   });
   new ResizeObserver(() => scroller.isConnected && load()).observe(scroller);
 
   return {
     element: el("section", "calls", el("div", "filters", inputs, el("label", "", failed, " failed"), status), scroller),
 
-    /** Shows a call as selected, and scrolls to it. @param {Spot|null} spot */
-    reveal(spot) {
-      selected = spot;
-      if (spot && selectedRow() < 0) go({ time: spot.time });
+    /** Shows a call as selected, and scrolls to it. @param {SpanId|null} spanId */
+    reveal(spanId) {
+      selected = spanId;
+      if (spanId && selectedRow() < 0) go({ time: spanId.time });
       else render();
     },
 
-    /** Follows the filters, and the timeline while nothing in its sight is listed. @param {Set<string>} changed @param {[number, number]} view */
+    /** Reloads when the filters change, and follows the timeline when none of its visible calls is listed. @param {Set<string>} changed @param {[number, number]} view */
     react(changed, [from, to]) {
-      for (const [place, [key]] of FIELDS.entries())
-        if (inputs[place].value !== state[key]) inputs[place].value = state[key];
+      for (const [index, [key]] of FIELDS.entries())
+        if (inputs[index].value !== state[key]) inputs[index].value = state[key];
       failed.checked = Boolean(state.failed);
-      const isInSight = (/** @type {Spot} */ spot) => spot.time >= from && spot.time <= to;
+      const isVisible = (/** @type {SpanId} */ spanId) => spanId.time >= from && spanId.time <= to;
       if (["tab", "failed", ...FIELDS.map(([key]) => key)].some((key) => changed.has(key)))
         go({ time: selected?.time ?? from });
       else if (
         changed.has("view") &&
-        !(selected && isInSight(selected)) &&
-        !page.rows.some((line) => isInSight(line.spot))
+        !(selected && isVisible(selected)) &&
+        !page.rows.some((line) => isVisible(line.span_id))
       )
         go({ time: from });
     },

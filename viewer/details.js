@@ -4,8 +4,8 @@
 import { lineView } from "cltrace/calls.js";
 import { el, fill, oneAtATime, pairs, table } from "cltrace/dom.js";
 import { backtrace, cause, explanation } from "cltrace/findings.js";
-import { counted, moment, number, place, time } from "cltrace/format.js";
-import { link, state, stretch } from "cltrace/state.js";
+import { counted, seconds, number, position, time } from "cltrace/format.js";
+import { link, state, parseRange } from "cltrace/state.js";
 
 /** @param {Selection} selection @param {Overview} overview */
 function callView({ call, command, flows }, overview) {
@@ -18,21 +18,21 @@ function callView({ call, command, flows }, overview) {
         ? part
         : el(
             "a",
-            { href: link({ object: `${lanes[call.spot.lane].process}:${made}:${part}` }), title: "Its history" },
+            { href: link({ object: `${lanes[call.span_id.lane].process}:${made}:${part}` }), title: "Its history" },
             part,
           );
     });
   const fields = (/** @type {[string, string][]} */ all) => pairs(all.map(([name, value]) => [name, linked(value)]));
   const findings = [...overview.errors, ...overview.probes];
-  const own = findings.find((finding) => finding.start_ns === call.spot.time && finding.name === call.name);
-  const alike = findings.find(
+  const exact = findings.find((finding) => finding.start_ns === call.span_id.time && finding.name === call.name);
+  const similar = findings.find(
     (finding) =>
       call.is_failed &&
       finding.name === call.name &&
       finding.status === call.status_code &&
-      place(finding.backtrace[0]) === place(call.backtrace[0]),
+      position(finding.backtrace[0]) === position(call.backtrace[0]),
   );
-  const finding = own ?? (call.causes.length === 0 ? alike : undefined);
+  const finding = exact ?? (call.causes.length === 0 ? similar : undefined);
   const awaited = flows.filter((flow) => flow.is_wait && flow.to.time === command?.[0].time).length;
   return [
     el(
@@ -44,16 +44,16 @@ function callView({ call, command, flows }, overview) {
     el(
       "p",
       "faint",
-      `at ${moment(call.spot.time)} s${call.duration_ns === null ? "" : `, for ${time(call.duration_ns)}`}, on thread ${call.tid} of process ${call.pid}`,
+      `at ${seconds(call.span_id.time)} s${call.duration_ns === null ? "" : `, for ${time(call.duration_ns)}`}, on thread ${call.tid} of process ${call.pid}`,
     ),
     command &&
       el(
         "p",
         "",
-        `Its command ran for ${time(command[1])} on ${lanes[command[0].lane].name}, starting ${time(command[0].time - call.spot.time)} later`,
+        `Its command ran for ${time(command[1])} on ${lanes[command[0].lane].name}, starting ${time(command[0].time - call.span_id.time)} later`,
         awaited > 0 ? `, after the ${counted(awaited, "command")} in its wait list.` : ".",
       ),
-    own && own.kind !== "failed" && el("strong", own.is_error ? "bad" : "warn", own.headline),
+    exact && exact.kind !== "failed" && el("strong", exact.is_error ? "bad" : "warn", exact.headline),
     ...(finding ? explanation(finding, overview) : call.causes.flatMap(([text, help]) => cause(text, help))),
     ...(call.kernel_args.length > 0
       ? [el("h3", "", "Kernel"), el("div", "stack tight", el("strong", "mono", call.kernel), fields(call.kernel_args))]
@@ -69,7 +69,7 @@ function callView({ call, command, flows }, overview) {
 async function historyView(source, selection) {
   const [process, made, object] = state.object.split(":");
   const { total, rows } = await source.history(Number(process), object, Number(made));
-  const lines = rows.map((line) => lineView(line, selection?.call.spot ?? null));
+  const lines = rows.map((line) => lineView(line, selection?.call.span_id ?? null));
   const gap = total > rows.length ? [el("p", "faint", `… ${number(total - rows.length)} more …`)] : [];
   return [
     el(
@@ -109,7 +109,7 @@ async function totalsView(source, [from, to]) {
     el(
       "div",
       "spread",
-      el("h2", "", `${time(to - from)}, from ${moment(from)} s`),
+      el("h2", "", `${time(to - from)}, from ${seconds(from)} s`),
       el("a", { href: link({ from: `${from}ns`, to: `${to}ns` }) }, "List its calls"),
     ),
     part("On the device", true),
@@ -125,7 +125,7 @@ export function detailsPanel(overview, source) {
   /** @type {Selection|null} */
   let selection = null;
   const render = oneAtATime(async () => {
-    const range = stretch(state.range);
+    const range = parseRange(state.range);
     const hint = state.at
       ? "This file has no details of that call: cltrace view has."
       : "Click a call or a command for its details, or drag over the timeline for totals.";

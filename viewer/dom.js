@@ -67,23 +67,23 @@ export function table(headings, rows) {
   return el("table", "", el("thead", "", el("tr", "", heads)), el("tbody", "", body));
 }
 
-/** Long lists are built a part at a time. @template T @param {T[]} items @param {(item: T, place: number) => Node} render */
-export function inParts(items, render, from = 0) {
+/** Shows 100 items, and a button for the next 100. @template T @param {T[]} items @param {(item: T, index: number) => Node} render */
+export function paginated(items, render, from = 0) {
   const PART = 100;
   const part = el(
     "div",
     "stack",
-    items.slice(from, from + PART).map((item, place) => render(item, from + place)),
+    items.slice(from, from + PART).map((item, index) => render(item, from + index)),
   );
   const more = button(`Show more (${items.length - from - PART} left)`, () =>
-    more.replaceWith(inParts(items, render, from + PART)),
+    more.replaceWith(paginated(items, render, from + PART)),
   );
   if (items.length > from + PART) part.append(more);
   return part;
 }
 
 /**
- * Runs `job` now or, while an earlier run is waiting for its answer, once after that.
+ * Returns a function that runs `job`. Calls that come while it is running cause one more run afterwards.
  * @param {() => Promise<void>} job
  */
 export function oneAtATime(job) {
@@ -104,7 +104,7 @@ export function oneAtATime(job) {
 }
 
 /** Sizes a canvas for the screen's pixels, and clears it. @param {HTMLCanvasElement} canvas */
-export function prepare(canvas) {
+export function prepareCanvas(canvas) {
   const { clientWidth: width, clientHeight: height } = canvas;
   [canvas.width, canvas.height] = [Math.round(width * devicePixelRatio), Math.round(height * devicePixelRatio)];
   const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));

@@ -1,8 +1,8 @@
 // The pages of errors and of leaks.
 
 /** @import { Finding, Leak, Location, Overview } from "./types.js" */
-import { card, el, inParts, pairs } from "cltrace/dom.js";
-import { counted, moment, place, site } from "cltrace/format.js";
+import { card, el, paginated, pairs } from "cltrace/dom.js";
+import { counted, seconds, position, site } from "cltrace/format.js";
 import { sourceView } from "cltrace/programs.js";
 import { link, linkToTimeline } from "cltrace/state.js";
 
@@ -11,12 +11,12 @@ export const toTimeline = (time, label = "Show on the timeline") =>
   el("a", { href: linkToTimeline({ at: String(time) }) }, label);
 
 /** @param {Location[]} frames */
-export const backtrace = (frames) => pairs(frames.map((frame) => [frame.function ?? "??", place(frame)]));
+export const backtrace = (frames) => pairs(frames.map((frame) => [frame.function ?? "??", position(frame)]));
 
 /** @param {string} text @param {string|null} help */
 export const cause = (text, help) => [el("p", "", text), help && el("p", "help", el("strong", "", "Help: "), help)];
 
-/** What is known of why it happened. @param {Finding} finding @param {Overview} overview */
+/** The known causes of a finding. @param {Finding} finding @param {Overview} overview */
 export function explanation(finding, overview) {
   const program = overview.programs.findIndex((program) => program.start_ns === finding.start_ns);
   const errors = finding.builds
@@ -59,7 +59,7 @@ function findingCard(finding, overview) {
 
 /** @param {Overview} overview */
 export function errorsPage(overview) {
-  const list = (/** @type {Finding[]} */ findings) => inParts(findings, (finding) => findingCard(finding, overview));
+  const list = (/** @type {Finding[]} */ findings) => paginated(findings, (finding) => findingCard(finding, overview));
   return el(
     "div",
     "page",
@@ -74,7 +74,7 @@ export function errorsPage(overview) {
 /** @param {Leak} leak */
 function leakCard(leak) {
   const when =
-    leak.count > 1 ? `from ${moment(leak.start_ns)} s to ${moment(leak.end_ns)} s` : `at ${moment(leak.start_ns)} s`;
+    leak.count > 1 ? `from ${seconds(leak.start_ns)} s to ${seconds(leak.end_ns)} s` : `at ${seconds(leak.start_ns)} s`;
   return el(
     "section",
     `card stack ${leak.is_growth ? "error" : "warning"}`,
@@ -99,7 +99,7 @@ export function leaksPage({ leaks, leaks_verdict: verdict, leaks_caveat: caveat,
     "div",
     "page",
     (!isWhole || caveat) && card(verdict, caveat && el("p", "faint", caveat)),
-    inParts(leaks, leakCard),
+    paginated(leaks, leakCard),
     isWhole &&
       leaks.length === 0 &&
       card("No leaks", el("p", "faint", "The program released every object that it made.")),

@@ -1,4 +1,4 @@
-// Numbers and places as text.
+// Numbers and source locations as text.
 
 /** Three digits, in the largest unit that fits. @param {number} value @param {number} step @param {string[]} units @returns {string} */
 function scaled(value, step, units) {
@@ -14,7 +14,7 @@ export const bytes = (count) =>
   count < 1024 ? `${Math.round(count)} B` : scaled(count / 1024, 1024, ["KiB", "MiB", "GiB", "TiB"]);
 
 /** @param {number} nanos */
-export const moment = (nanos) => (nanos / 1e9).toFixed(6);
+export const seconds = (nanos) => (nanos / 1e9).toFixed(6);
 
 /** @param {number} count */
 export const number = (count) => count.toLocaleString("en");
@@ -26,11 +26,11 @@ export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ?
 export const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
 /** @param {import("./types.js").Location} at @param {boolean} [isShort] Leaves out the folders. */
-export function place(at, isShort = false) {
+export function position(at, isShort = false) {
   const last = (/** @type {string} */ path) => path.split("/").at(-1);
   if (at.file && at.line) return `${isShort ? last(at.file) : at.file}:${at.line}`;
   return at.module ? `${last(at.module)}+0x${at.offset.toString(16)}` : "unknown";
 }
 
 /** @param {import("./types.js").Location|undefined} at */
-export const site = (at) => (at ? `${at.function ?? ""} ${place(at, true)}`.trim() : "");
+export const site = (at) => (at ? `${at.function ?? ""} ${position(at, true)}`.trim() : "");

@@ -12,16 +12,16 @@ const MAX_ROWS = 500;
 
 /** @template Row @param {string} title @param {Row[]} rows @param {Column<Row>[]} columns */
 function sortable(title, rows, columns) {
-  const [own, heading, direction] = state.sort.split(":");
+  const [sortedTable, heading, direction] = state.sort.split(":");
   const sorted = [...rows];
-  const key = own === title ? columns.find(([name]) => name === heading)?.[1] : undefined;
+  const key = sortedTable === title ? columns.find(([name]) => name === heading)?.[1] : undefined;
   if (key)
     sorted.sort(
       (one, other) =>
         (key(one) < key(other) ? -1 : Number(key(one) > key(other))) * (direction === "ascending" ? 1 : -1),
     );
   const heads = columns.map(([name, value]) => {
-    const [isSorted, isNumber] = [own === title && heading === name, typeof value(rows[0]) === "number"];
+    const [isSorted, isNumber] = [sortedTable === title && heading === name, typeof value(rows[0]) === "number"];
     const next = (isSorted ? direction === "descending" : !isNumber) ? "ascending" : "descending";
     return el(
       "th",
@@ -39,7 +39,7 @@ function sortable(title, rows, columns) {
   );
 }
 
-/** Rust sends four bars to each doubling, without the empty ones. @param {DeviceTime} row */
+/** Rust sends four bars for each power of two, and leaves out the empty ones. @param {DeviceTime} row */
 function histogram({ histogram: bars }) {
   if (bars.length === 0) return "–";
   const slot = (/** @type {number} */ end) => Math.round(4 * Math.log2(end));
@@ -71,7 +71,7 @@ const TIMES = [
 ];
 
 /** @param {string} label @param {Spread} row @param {string} [kernel] */
-export const toFirst = (label, row, kernel) =>
+export const linkToFirst = (label, row, kernel) =>
   el("a", { class: "mono", href: linkToTimeline({ at: String(row.first_start_ns), kernel }) }, label);
 
 /** @param {number|null} size @param {string} [suffix] */
@@ -85,7 +85,7 @@ export function kernelsPage({ report: { kernels, transfers, ranges }, commands_l
     el("p", "faint", commands ?? "The run enqueued no command."),
     kernels.length > 0 &&
       sortable("Kernels", kernels, [
-        ["Kernel", (row) => row.name, (row) => toFirst(row.name, row, row.name)],
+        ["Kernel", (row) => row.name, (row) => linkToFirst(row.name, row, row.name)],
         ...TIMES,
         ["Share", (row) => row.share, (row) => percent(row.share)],
         ["In queue", (row) => row.queue_wait_ns, (row) => (row.timed ? time(row.queue_wait_ns) : "–")],
@@ -95,13 +95,13 @@ export function kernelsPage({ report: { kernels, transfers, ranges }, commands_l
       ]),
     transfers.length > 0 &&
       sortable("Transfers", transfers, [
-        ["Direction", (row) => row.direction, (row) => toFirst(`${row.direction}, ${row.size}`, row)],
+        ["Direction", (row) => row.direction, (row) => linkToFirst(`${row.direction}, ${row.size}`, row)],
         ...TIMES,
         ["Bytes", (row) => row.bytes, (row) => bytes(row.bytes)],
         ["Bandwidth", (row) => row.bytes_per_second ?? 0, (row) => sizeOrDash(row.bytes_per_second, "/s")],
         ["Durations", (row) => row.direction, histogram],
       ]),
     ranges.length > 0 &&
-      sortable("Ranges", ranges, [["Range", (row) => row.name, (row) => toFirst(row.name, row)], ...TIMES]),
+      sortable("Ranges", ranges, [["Range", (row) => row.name, (row) => linkToFirst(row.name, row)], ...TIMES]),
   );
 }

@@ -13,7 +13,7 @@ import { timelinePage } from "cltrace/timeline.js";
 
 const root = document.documentElement;
 const main = el("main");
-const trouble = el("div", { class: "banner bad", role: "alert", hidden: "" });
+const errorBanner = el("div", { class: "banner bad", role: "alert", hidden: "" });
 
 /** @param {string|null} theme */
 function setTheme(theme) {
@@ -57,10 +57,10 @@ function start(overview, source) {
     errors: ["Errors", () => errorsPage(overview), overview.errors.length],
     leaks: ["Leaks", () => leaksPage(overview), overview.leaks.length],
   };
-  const links = Object.entries(tabs).map(([tab, [label, , count]], place) =>
+  const links = Object.entries(tabs).map(([tab, [label, , count]], index) =>
     el(
       "a",
-      { "data-tab": tab, title: `Key ${place + 1}` },
+      { "data-tab": tab, title: `Key ${index + 1}` },
       label,
       Boolean(count) && el("span", tab === "errors" ? "badge bad" : "badge", count),
     ),
@@ -110,7 +110,7 @@ function start(overview, source) {
       theme,
     ),
     banners(overview, source),
-    trouble,
+    errorBanner,
     main,
   );
   addEventListener("keydown", (event) => {
@@ -132,11 +132,11 @@ function startPreview(overview) {
 
 addEventListener(
   "unhandledrejection",
-  (event) => (fill(trouble, String(event.reason?.message ?? event.reason)).hidden = false),
+  (event) => (fill(errorBanner, String(event.reason?.message ?? event.reason)).hidden = false),
 );
 const packed = document.getElementById("snapshot")?.textContent;
 const progress = el("progress", { max: "1", "aria-label": "Reading the trace" });
-fill(document.body, trouble, el("div", "loading stack", "Reading the trace", progress));
+fill(document.body, errorBanner, el("div", "loading stack", "Reading the trace", progress));
 setTheme(localStorage.getItem("theme"));
 Promise.resolve(packed ? openSnapshot(packed) : server).then(async (source) => {
   // A link may lead past the preview's end.

@@ -1,6 +1,6 @@
 // The whole run in a strip: when the host was in calls, when the device worked, and the failures.
 
-import { el, prepare } from "cltrace/dom.js";
+import { el, prepareCanvas } from "cltrace/dom.js";
 
 /** A failure's mark. @param {CanvasRenderingContext2D} context @param {number} x @param {number} y */
 export function triangle(context, x, y) {
@@ -9,7 +9,7 @@ export function triangle(context, x, y) {
 
 /**
  * @param {import("./types.js").Timeline} timeline
- * @param {(from: number, to: number) => void} onChoose Gets the stretch that is dragged over, or twice the time of a click.
+ * @param {(from: number, to: number) => void} onChoose Gets the range that is dragged over. For a click, `from` equals `to`.
  * @param {() => [number, number]|null} visible
  */
 export function minimap({ minimap: { host, device, marks }, end }, onChoose, visible = () => null) {
@@ -19,15 +19,15 @@ export function minimap({ minimap: { host, device, marks }, end }, onChoose, vis
     "aria-label": "Host and device activity over the whole run",
   });
   function draw() {
-    const { context, width, height, colour } = prepare(canvas);
+    const { context, width, height, colour } = prepareCanvas(canvas);
     const [step, row] = [width / host.length, (height - 4) / 2];
-    for (const [place, shares] of [host, device].entries()) {
+    for (const [index, shares] of [host, device].entries()) {
       context.fillStyle = colour("stripe");
-      context.fillRect(0, place * (row + 2) + 1, width, row);
-      context.fillStyle = colour(place ? "launch" : "other");
+      context.fillRect(0, index * (row + 2) + 1, width, row);
+      context.fillStyle = colour(index ? "launch" : "other");
       for (const [bin, share] of shares.entries()) {
-        const [tall, left] = [share && Math.max(2, share * row), Math.round(bin * step)];
-        context.fillRect(left, place * (row + 2) + 1 + row - tall, Math.round((bin + 1) * step) - left, tall);
+        const [barHeight, left] = [share && Math.max(2, share * row), Math.round(bin * step)];
+        context.fillRect(left, index * (row + 2) + 1 + row - barHeight, Math.round((bin + 1) * step) - left, barHeight);
       }
     }
     const [from, to] = (visible() ?? [0, end]).map((time) => (time / end) * width);

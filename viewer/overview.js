@@ -3,7 +3,7 @@
 /** @import { Overview } from "./types.js" */
 import { card, el, swatch, table } from "cltrace/dom.js";
 import { bytes, counted, number, percent, site, time } from "cltrace/format.js";
-import { toFirst } from "cltrace/kernels.js";
+import { linkToFirst } from "cltrace/kernels.js";
 import { minimap } from "cltrace/minimap.js";
 import { link, linkToTimeline } from "cltrace/state.js";
 
@@ -114,7 +114,9 @@ function failures({ run, errors, errors_verdict: verdict, leaks, probes_line: pr
         "p",
         "faint",
         byStatus
-          .map(([status, own]) => `${status} × ${number(own.reduce((sum, finding) => sum + finding.count, 0))}`)
+          .map(
+            ([status, findings]) => `${status} × ${number(findings.reduce((sum, finding) => sum + finding.count, 0))}`,
+          )
           .join(", "),
       ),
     errors.length > 0 && el("a", { href: link({ tab: "errors" }) }, `${counted(errors.length, "finding")}, explained`),
@@ -158,7 +160,7 @@ function busiest({ report: { kernels, functions } }) {
       table(
         ["Kernel", ">Launches", ">On the device", ""],
         timed.map((row) => [
-          toFirst(row.name, row, row.name),
+          linkToFirst(row.name, row, row.name),
           number(row.count),
           (row.is_estimate ? "~" : "") + time(row.total_ns),
           bar(row.share),

@@ -1,7 +1,7 @@
 // Each program's source, with the compiler's errors in place.
 
 /** @import { Diagnostic, Overview, Program } from "./types.js" */
-import { card, el, inParts, pairs } from "cltrace/dom.js";
+import { card, el, paginated, pairs } from "cltrace/dom.js";
 import { link, linkToTimeline, state } from "cltrace/state.js";
 
 /** @param {string[]} lines @param {Diagnostic[]} diagnostics @param {number} first The number of the first line. */
@@ -10,11 +10,11 @@ export function sourceView(lines, diagnostics, first = 1) {
   return el(
     "div",
     "source",
-    lines.flatMap((text, place) => {
-      const own = byLine.get(first + place) ?? [];
-      const column = own[0]?.column ? own[0].column - 1 : text.length;
+    lines.flatMap((text, index) => {
+      const onLine = byLine.get(first + index) ?? [];
+      const column = onLine[0]?.column ? onLine[0].column - 1 : text.length;
       const word = /^\w+|^./u.exec(text.slice(column))?.[0] ?? "";
-      const attributes = { class: own.length > 0 ? "line blamed" : "line", "data-number": String(first + place) };
+      const attributes = { class: onLine.length > 0 ? "line blamed" : "line", "data-number": String(first + index) };
       const line = el(
         "div",
         attributes,
@@ -24,7 +24,7 @@ export function sourceView(lines, diagnostics, first = 1) {
       );
       return [
         line,
-        ...own.map(({ is_error: isError, message }) =>
+        ...onLine.map(({ is_error: isError, message }) =>
           el("div", "message", `${isError ? "error" : "warning"}: ${message}`),
         ),
       ];
@@ -70,10 +70,10 @@ export function programsPage({ programs }) {
     return el("div", "page", card("No programs", el("p", "faint", "The run made no OpenCL program.")));
   const chosen =
     programs[Number(state.program || NaN)] ?? programs.find((program) => program.state === "failed") ?? programs[0];
-  const list = inParts(programs, (program, place) =>
+  const list = paginated(programs, (program, index) =>
     el(
       "a",
-      { class: "item", href: link({ program: String(place) }), "aria-current": program === chosen && "true" },
+      { class: "item", href: link({ program: String(index) }), "aria-current": program === chosen && "true" },
       el(
         "div",
         "spread",

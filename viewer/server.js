@@ -1,14 +1,14 @@
-// Asks `cltrace view`.
+// Sends the page's queries to `cltrace view`.
 
 /**
  * @param {string} path
- * @param {object} question
+ * @param {object} query
  * @param {(share: number, hasPreview: boolean) => void} [onProgress] Called while the trace is loading.
  * @returns {Promise<any>}
  */
-async function post(path, question, onProgress) {
+async function post(path, query, onProgress) {
   for (;;) {
-    const response = await fetch(path, { method: "POST", body: JSON.stringify(question) }).catch(() => {
+    const response = await fetch(path, { method: "POST", body: JSON.stringify(query) }).catch(() => {
       throw new Error("cltrace view has stopped. Start it again, and open the address that it prints.");
     });
     const answer = await response.json();
@@ -20,20 +20,21 @@ async function post(path, question, onProgress) {
 }
 
 /** @param {number} time */
-const whole = (time) => Math.max(0, Math.round(time));
+const rounded = (time) => Math.max(0, Math.round(time));
 
 /** @param {string} path @returns {import("./types.js").Source} */
 const source = (path) => ({
   overview: (onProgress) => post(path, { ask: "overview" }, onProgress),
-  pictures: (lanes, from, to, width) => post(path, { ask: "pictures", lanes, from: whole(from), to: whole(to), width }),
-  totals: (from, to) => post(path, { ask: "totals", from: whole(from), to: whole(to) }),
+  pictures: (lanes, from, to, width) =>
+    post(path, { ask: "pictures", lanes, from: rounded(from), to: rounded(to), width }),
+  totals: (from, to) => post(path, { ask: "totals", from: rounded(from), to: rounded(to) }),
   rows: (filter, { first, time }, count) =>
-    post(path, { ask: "rows", filter, first, time: time && whole(time), count }),
-  selection: (lane, time) => post(path, { ask: "selection", lane, time: whole(time) }),
+    post(path, { ask: "rows", filter, first, time: time && rounded(time), count }),
+  selection: (lane, time) => post(path, { ask: "selection", lane, time: rounded(time) }),
   history: (process, object, made) => post(path, { ask: "history", process, object, made }),
   reload: () => post(path, { ask: "reload" }),
 });
 
 export const server = source("ask");
-/** Knows the start of a large trace, while the rest is loading. */
+/** Answers from the start of a large trace, while the rest is loading. */
 export const preview = source("preview");

@@ -1,43 +1,61 @@
-// Picks answers from those that `cltrace export` has put into the page.
+// Answers the page's queries from the data that `cltrace export` has embedded in it.
 
 /** @import { Filter, Overview, Picture, Selection, Source, Total } from "./types.js" */
 
-/** Names with `*` and `?`, separated by commas. An empty list matches all. @param {string} list */
-function matcher(list) {
-  const names = list
+// The functions up to `passes` are a copy of src/walk/filter.rs. tests/e2e/viewer.rs checks that the two agree.
+
+/** @param {string} list Separated by commas. */
+const items = (list) =>
+  list
     .split(",")
-    .map((name) => name.trim())
+    .map((item) => item.trim())
     .filter(Boolean);
-  const escaped = names.map((name) =>
-    name
+
+/** An empty list matches all calls. @param {string} list Patterns with `*` and `?`. */
+function nameMatcher(list) {
+  const patterns = items(list).map((pattern) =>
+    pattern
       .replace(/[^\w*?]/g, "\\$&")
       .replace(/\*+/g, ".*")
       .replaceAll("?", "."),
   );
-  const pattern = new RegExp(`^(?:${escaped.join("|")})$`);
-  return (/** @type {string|number|null} */ name) =>
-    names.length === 0 || (name !== null && pattern.test(String(name)));
+  const expression = new RegExp(`^(?:${patterns.join("|")})$`);
+  return (/** @type {string[]} */ names) => patterns.length === 0 || names.some((name) => expression.test(name));
 }
 
-/** @param {string} text @param {number} otherwise */
-function nanos(text, otherwise) {
-  if (!text.trim()) return otherwise;
-  const [, number, unit] = /^\s*([\d.]+)\s*(ns|us|ms|s|min|)\s*$/.exec(text) ?? [];
-  if (number === undefined) throw new Error("write 1.5, 200ms or 2min");
-  return Number(number) * ({ ns: 1, us: 1e3, ms: 1e6, min: 6e10 }[unit] ?? 1e9);
+/** @param {string} list Pids or tids. */
+function idMatcher(list) {
+  if (!items(list).every((id) => /^\d+$/.test(id))) throw new Error("write ids such as 4021 or 4021,4022");
+  const ids = items(list).map(Number);
+  return (/** @type {number} */ id) => ids.length === 0 || ids.includes(id);
+}
+
+/** @type {Record<string, number>} */
+const UNITS = { ns: 1, us: 1e3, µs: 1e3, ms: 1e6, s: 1e9, sec: 1e9, m: 6e10, min: 6e10, h: 36e11 };
+
+/** Seconds, or numbers with units such as `1s 200ms`. @param {string} text @param {number} ifEmpty */
+function parseNanos(text, ifEmpty) {
+  if (!text.trim()) return ifEmpty;
+  const part = /([\d.]+)\s*([a-zµ]+)/g;
+  let nanos = Number(text) * 1e9;
+  if (Number.isNaN(nanos) && !text.replace(part, "").trim())
+    nanos = [...text.matchAll(part)].reduce((sum, [, number, unit]) => sum + Number(number) * UNITS[unit], 0);
+  if (!(nanos >= 0)) throw new Error("write 1.5, 200ms or 2min");
+  return Math.round(nanos);
 }
 
 /** @param {Filter} filter */
 function passes(filter) {
-  const [name, kernel, thread, process] = [filter.function, filter.kernel, filter.thread, filter.process].map(matcher);
-  const [from, to] = [nanos(filter.from, 0), nanos(filter.to, Infinity)];
+  const [name, kernel] = [filter.function, filter.kernel].map(nameMatcher);
+  const [thread, process] = [filter.thread, filter.process].map(idMatcher);
+  const [from, to] = [parseNanos(filter.from, 0), parseNanos(filter.to, Infinity)];
   return (/** @type {Selection} */ { call }) =>
-    name(call.name) &&
-    kernel(call.kernel) &&
+    name([call.name]) &&
+    kernel(call.kernel_names) &&
     thread(call.tid) &&
     process(call.pid) &&
-    call.spot.time >= from &&
-    call.spot.time < to &&
+    call.span_id.time >= from &&
+    call.span_id.time < to &&
     (call.is_failed || !filter.failed);
 }
 
@@ -79,22 +97,22 @@ export async function openSnapshot(packed) {
     },
     async rows(filter, { first, time = 0 }, count) {
       const all = selections.filter(passes(filter)).map(({ call }) => call);
-      const wanted = first ?? all.filter((call) => call.spot.time < time).length - Math.floor(count / 3);
+      const wanted = first ?? all.filter((call) => call.span_id.time < time).length - Math.floor(count / 3);
       const start = Math.max(0, Math.min(wanted, all.length - count));
       return { total: all.length, first: start, rows: all.slice(start, start + count) };
     },
     async selection(lane, time) {
-      if (lane === null) return selections.find(({ call }) => call.spot.time >= time) ?? selections.at(-1) ?? null;
+      if (lane === null) return selections.find(({ call }) => call.span_id.time >= time) ?? selections.at(-1) ?? null;
       return (
         selections.find(({ call, command }) =>
-          [call.spot, command?.[0]].some((spot) => spot?.lane === lane && spot.time === time),
+          [call.span_id, command?.[0]].some((spanId) => spanId?.lane === lane && spanId.time === time),
         ) ?? null
       );
     },
     async history(process, object) {
       const rows = selections
         .map(({ call }) => call)
-        .filter((call) => lanes[call.spot.lane].process === process && call.objects.some(([id]) => id === object));
+        .filter((call) => lanes[call.span_id.lane].process === process && call.objects.some(([id]) => id === object));
       return { total: rows.length, rows: rows.length > 200 ? [...rows.slice(0, 100), ...rows.slice(-100)] : rows };
     },
   };

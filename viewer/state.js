@@ -1,13 +1,13 @@
-// All that is chosen lives in the address's fragment, so a link restores the view.
+// The page's state is kept in the URL's fragment, so a link restores the view.
 
 const DEFAULTS = {
   tab: "overview",
-  // The visible stretch of time, and the selected one.
+  // The visible range of time, and the selected one.
   view: "",
   range: "",
   // `lane:time`, or just a time for the call that begins there.
   at: "",
-  // The processes whose queues are folded or unfolded against the default.
+  // The processes that the user has folded or unfolded.
   toggled: "",
   object: "",
   program: "",
@@ -39,7 +39,7 @@ function fragment(values) {
 /** A link to the present view with some changes. @param {Partial<State>} changes */
 export const link = (changes) => fragment({ ...state, ...changes });
 
-/** A link to the timeline, with nothing chosen but this. @param {Partial<State>} choice */
+/** A link to the timeline, with all other state reset. @param {Partial<State>} choice */
 export const linkToTimeline = (choice) => fragment({ tab: "timeline", ...choice });
 
 /** @param {Partial<State>} changes */
@@ -62,7 +62,7 @@ export function update(changes) {
 export const watch = (listener) => listeners.push(listener);
 
 /** @param {string} text @returns {[number, number]|null} */
-export function stretch(text) {
+export function parseRange(text) {
   const [from, to] = text.split(":").map(Number);
   return from < to ? [from, to] : null;
 }

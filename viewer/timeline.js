@@ -1,4 +1,4 @@
-// The timeline, above the list of calls and the details. It moves as Perfetto's does.
+// The timeline, above the list of calls and the details. The keys are the same as in Perfetto.
 
 /** @import { Overview, Slice, Source } from "./types.js" */
 /** @import { Scene } from "./paint.js" */
@@ -8,7 +8,7 @@ import { el, fill, oneAtATime, swatch } from "cltrace/dom.js";
 import { bytes, counted, time } from "cltrace/format.js";
 import { minimap } from "cltrace/minimap.js";
 import { AXIS, GUTTER, captionOf, layOut, paint } from "cltrace/paint.js";
-import { state, stretch, update, watch } from "cltrace/state.js";
+import { state, parseRange, update, watch } from "cltrace/state.js";
 
 const MIN_SPAN = 200;
 const LEGEND = {
@@ -23,12 +23,12 @@ const LEGEND = {
 /** @param {Overview} overview @param {Source} source */
 export function timelinePage(overview, source) {
   const { end, lanes, tags, highest } = overview.timeline;
-  const whole = end * 1.01 + MIN_SPAN;
+  const fullLength = end * 1.01 + MIN_SPAN;
   /** @type {Scene} */
   const scene = {
     rows: [],
     scroll: 0,
-    view: [0, whole],
+    view: [0, fullLength],
     range: null,
     pictures: new Map(),
     selection: null,
@@ -61,9 +61,9 @@ export function timelinePage(overview, source) {
 
   /** @param {number} from @param {number} to */
   function show(from, to) {
-    const length = Math.min(Math.max(to - from, MIN_SPAN), whole);
-    const start = Math.round(Math.min(Math.max(from, 0), whole - length));
-    update({ view: length === whole ? "" : `${start}:${start + Math.round(length)}` });
+    const length = Math.min(Math.max(to - from, MIN_SPAN), fullLength);
+    const start = Math.round(Math.min(Math.max(from, 0), fullLength - length));
+    update({ view: length === fullLength ? "" : `${start}:${start + Math.round(length)}` });
   }
 
   /** @param {number} factor @param {number} x */
@@ -77,20 +77,20 @@ export function timelinePage(overview, source) {
 
   function focus() {
     if (scene.range) return show(...scene.range);
-    if (!scene.selection) return show(0, whole);
+    if (!scene.selection) return show(0, fullLength);
     const { call, command } = scene.selection;
     const last = Math.max(
-      call.spot.time + (call.duration_ns ?? end - call.spot.time),
+      call.span_id.time + (call.duration_ns ?? end - call.span_id.time),
       command ? command[0].time + command[1] : 0,
     );
-    centre((call.spot.time + last) / 2, Math.max((last - call.spot.time) * 5, Math.min(whole / 100, 1e6)));
+    centre((call.span_id.time + last) / 2, Math.max((last - call.span_id.time) * 5, Math.min(fullLength / 100, 1e6)));
   }
 
   function draw() {
     if (!canvas.isConnected) return;
     [scene.view, scene.range, scene.scroll] = [
-      stretch(state.view) ?? [0, whole],
-      stretch(state.range),
+      parseRange(state.view) ?? [0, fullLength],
+      parseRange(state.range),
       tracks.scrollTop,
     ];
     [canvas.style.height, spacer.style.height] = [
@@ -101,14 +101,14 @@ export function timelinePage(overview, source) {
     strip.draw();
   }
 
-  // What is known is drawn at once, and again when the pictures for the new view have come.
+  // The old pictures are drawn at once, and replaced when those for the new view arrive.
   const fetchPictures = oneAtATime(async () => {
     const near = scene.rows.filter(
       (row) => Math.abs(row.top - scene.scroll - tracks.clientHeight / 2) < tracks.clientHeight,
     );
     const [wanted, view] = [near.flatMap((row) => row.lane ?? []), state.view];
     const pictures = await source.pictures(wanted, ...scene.view, canvas.clientWidth - GUTTER);
-    scene.pictures = new Map(wanted.map((lane, place) => [lane, pictures[place]]));
+    scene.pictures = new Map(wanted.map((lane, index) => [lane, pictures[index]]));
     draw();
     canvas.dataset.drawn = view;
   });
@@ -123,11 +123,11 @@ export function timelinePage(overview, source) {
     scene.selection = at ? await source.selection(second === undefined ? null : first, second ?? first) : null;
     details.show(scene.selection);
     if (scene.selection) {
-      const { lane, time: start } = second === undefined ? scene.selection.call.spot : { lane: first, time: second };
+      const { lane, time: start } = second === undefined ? scene.selection.call.span_id : { lane: first, time: second };
       const top = scene.rows.find((row) => row.lane === lane)?.top ?? 0;
       if (top < tracks.scrollTop + AXIS || top > tracks.scrollTop + tracks.clientHeight - AXIS)
         tracks.scrollTop = top - 3 * AXIS;
-      // A link that names only a time wants to be taken there.
+      // A link with only a time zooms to that call.
       if (second === undefined && !state.view) focus();
       else if (
         start > scene.view[1] ||
@@ -135,25 +135,28 @@ export function timelinePage(overview, source) {
       )
         centre(start, span());
     }
-    calls.reveal(scene.selection?.call.spot ?? null);
+    calls.reveal(scene.selection?.call.span_id ?? null);
     draw();
   });
 
-  /** The slice under the pointer, or one that is too narrow to hit. @param {MouseEvent} event */
+  /** The slice under the pointer, or a narrow one within a few pixels of it. @param {MouseEvent} event */
   function hit({ offsetX, offsetY }) {
-    const [y, moment, slack] = [offsetY + scene.scroll, timeAt(offsetX), (4 * span()) / canvas.clientWidth];
+    const [y, pointerTime, tolerance] = [offsetY + scene.scroll, timeAt(offsetX), (4 * span()) / canvas.clientWidth];
     const lane =
       offsetX >= GUTTER && offsetY > AXIS
         ? scene.rows.find((row) => y >= row.top - 1 && y <= row.top + row.height + 1)?.lane
         : null;
     if (lane === null || lane === undefined) return null;
     const { slices = [], marks = [] } = scene.pictures.get(lane) ?? {};
-    const distance = (/** @type {Slice} */ [start, length]) => Math.max(start - moment, moment - start - length, 0);
-    const mark = marks.find((mark) => Math.abs(mark - moment) <= slack);
+    const distance = (/** @type {Slice} */ [start, length]) =>
+      Math.max(start - pointerTime, pointerTime - start - length, 0);
+    const mark = marks.find((mark) => Math.abs(mark - pointerTime) <= tolerance);
     const slice =
       highest[lane] > 0
-        ? slices.findLast(([start]) => start <= moment)
-        : slices.filter((slice) => distance(slice) <= slack).sort((one, other) => distance(one) - distance(other))[0];
+        ? slices.findLast(([start]) => start <= pointerTime)
+        : slices
+            .filter((slice) => distance(slice) <= tolerance)
+            .sort((one, other) => distance(one) - distance(other))[0];
     return slice ? { lane, slice, start: mark ?? slice[0] } : null;
   }
 

@@ -2,10 +2,10 @@
 
 /**
  * @typedef {{function: string|null, file: string|null, line: number|null, module: string|null, offset: number}} Location
- * @typedef {{lane: number, time: number}} Spot
- * @typedef {{from: Spot, to: Spot, is_wait: boolean}} Flow
- * @typedef {"launch"|"transfer"|"wait"|"build"|"other"|"failed"|"in_flight"|"queued"|"range"} Class
- * @typedef {{name: string, class: Class, kernel: string|null}} Tag
+ * @typedef {{lane: number, time: number}} SpanId
+ * @typedef {{from: SpanId, to: SpanId, is_wait: boolean}} Flow
+ * @typedef {"launch"|"transfer"|"wait"|"build"|"other"|"failed"|"in_flight"|"queued"|"range"} SpanClass
+ * @typedef {{name: string, class: SpanClass, kernel: string|null}} Tag
  * @typedef {"ranges"|"calls"|"running"|"waiting"|"depth"|"memory"} LaneKind
  * @typedef {{process: number, kind: LaneKind, owner: number, depth: number, name: string, tid: number|null}} Lane
  * @typedef {[start: number, length: number, tag: number, count: number]} Slice
@@ -15,11 +15,11 @@
  */
 
 /**
- * @typedef {{spot: Spot, duration_ns: number|null, name: string, text: string, is_failed: boolean}} Line
- * @typedef {Line & {status: string|null, status_code: number|null, pid: number, tid: number, args: [string, string][],
- *   kernel: string|null, kernel_args: [string, string][], objects: [string, number][], causes: [string, string|null][],
- *   backtrace: Location[]}} Detail
- * @typedef {{call: Detail, command: [Spot, number]|null, flows: Flow[]}} Selection
+ * @typedef {{span_id: SpanId, duration_ns: number|null, name: string, text: string, is_failed: boolean}} CallLine
+ * @typedef {CallLine & {status: string|null, status_code: number|null, pid: number, tid: number, args: [string, string][],
+ *   kernel: string|null, kernel_names: string[], kernel_args: [string, string][], objects: [string, number][], causes: [string, string|null][],
+ *   backtrace: Location[]}} CallDetail
+ * @typedef {{call: CallDetail, command: [SpanId, number]|null, flows: Flow[]}} Selection
  * @typedef {{function: string, kernel: string, thread: string, process: string, from: string, to: string, failed: boolean}} Filter
  */
 
@@ -31,9 +31,9 @@
  *   follows: number|null, backtrace: Location[]}} Finding
  * @typedef {{headline: string, label: string, is_growth: boolean, first: string, start_ns: number, end_ns: number, count: number,
  *   backtrace: Location[], retains: {name: string, count: number, site: Location}[]}} Leak
- * @typedef {{text: string, is_cut: boolean}} Fitted
+ * @typedef {{text: string, is_cut: boolean}} TruncatedText
  * @typedef {{id: string, origin: string, start_ns: number, state: string, options: string|null, kernels: string[],
- *   files: {path: string|null, source: Fitted}[], logs: {device: string, log: Fitted}[], diagnostics: Diagnostic[]}} Program
+ *   files: {path: string|null, source: TruncatedText}[], logs: {device: string, log: TruncatedText}[], diagnostics: Diagnostic[]}} Program
  */
 
 /**
@@ -59,9 +59,9 @@
  * @property {(onProgress: (share: number, hasPreview: boolean) => void) => Promise<Overview>} overview
  * @property {(lanes: number[], from: number, to: number, width: number) => Promise<Picture[]>} pictures
  * @property {(from: number, to: number) => Promise<Total[]|null>} totals
- * @property {(filter: Filter, at: {first?: number, time?: number}, count: number) => Promise<{total: number, first: number, rows: Line[]}>} rows
+ * @property {(filter: Filter, at: {first?: number, time?: number}, count: number) => Promise<{total: number, first: number, rows: CallLine[]}>} rows
  * @property {(lane: number|null, time: number) => Promise<Selection|null>} selection
- * @property {(process: number, object: string, made: number) => Promise<{total: number, rows: Line[]}>} history
+ * @property {(process: number, object: string, made: number) => Promise<{total: number, rows: CallLine[]}>} history
  * @property {(() => Promise<unknown>)} [reload]
  */
 

@@ -12,7 +12,7 @@ use crate::analyse::findings::rules::catalogue;
 use crate::present::style::{STRONG, Styled};
 use crate::units::Status;
 
-/// Say what a status means and what can cause it, with no trace
+/// Say what a status means and what can cause it. This needs no trace
 #[derive(clap::Args)]
 pub struct Explain {
     /// A number or a name, such as -54 or CL_INVALID_WORK_GROUP_SIZE

@@ -23,7 +23,7 @@ pub struct Extract {
     /// The folder to write into. `record --override` builds what you edit there
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
-    /// Overwrite files that are there and differ
+    /// Overwrite existing files that have other contents
     #[arg(long)]
     force: bool,
     #[command(flatten)]
@@ -50,7 +50,7 @@ impl Extract {
     }
 }
 
-/// Writes nothing if one of the files is in the way. No link inside the folder is followed.
+/// Unless `overwrites` is set, nothing is written if one of the files exists with other contents. No link inside the folder is followed.
 pub fn write(folder: &Path, files: &Files, overwrites: bool) -> Result<()> {
     for (name, bytes) in files {
         let mut inner = name.ancestors().filter(|part| !part.as_os_str().is_empty()).map(|part| folder.join(part));

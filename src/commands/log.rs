@@ -20,7 +20,7 @@ pub struct Log {
     /// Print one JSON object on each line
     #[arg(long)]
     json: bool,
-    /// Go on printing calls as they return, until the program ends
+    /// Keep printing calls as they return, until the program ends
     #[arg(short, long)]
     follow: bool,
     #[command(flatten)]
@@ -47,19 +47,19 @@ impl Log {
     }
 }
 
-/// Prints calls for as long as `goes_on` says that more may come.
+/// Prints calls for as long as `may_continue` says that more may come.
 pub fn follow_calls(
     out: impl Write + Send,
     mut log: log::Log,
     trace: &mut Trace,
     filter: &Filter,
-    mut goes_on: impl FnMut(&mut Trace) -> Result<bool>,
+    mut may_continue: impl FnMut(&mut Trace) -> Result<bool>,
 ) -> Result<()> {
     pipe::run(out, |pipe| {
         let pipe = RefCell::new(pipe);
         let flush_and_ask = |trace: &mut Trace| {
             pipe.borrow_mut().flush()?;
-            goes_on(trace)
+            may_continue(trace)
         };
         let print = |step: &Step| print(&mut log, &mut pipe.borrow_mut(), step);
         Walk::new(filter).follow(trace, flush_and_ask, &mut EachCall(print))

@@ -24,14 +24,14 @@ impl Manuals {
         let folder = |name| fs::create_dir_all(self.output.join(name)).map(|()| self.output.join(name));
         let write = || {
             clap_mangen::generate_to(super::Cli::command(), folder("man/man1")?)?;
-            for (shell, place, name) in [
+            for (shell, subfolder, name) in [
                 (Shell::Bash, "bash-completion/completions", "cltrace"),
                 (Shell::Zsh, "zsh/vendor-completions", "_cltrace"),
                 (Shell::Fish, "fish/vendor_completions.d", "cltrace.fish"),
             ] {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut super::Cli::command(), "cltrace", &mut script);
-                Destination::new(&folder(place)?.join(name), &[])?
+                Destination::new(&folder(subfolder)?.join(name), &[])?
                     .write(Access::Shared, |mut file| Ok(file.write_all(&script)?))?;
             }
             anyhow::Ok(ExitCode::SUCCESS)

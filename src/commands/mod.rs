@@ -36,7 +36,7 @@ use crate::units::Text;
 use crate::walk::filter::Filter;
 use crate::walk::{Analysis, Walk, Walked};
 
-/// Bad usage, or input that cannot be read.
+/// The exit status for bad usage, or input that cannot be read.
 const UNUSABLE: u8 = 2;
 
 /// Traces an unmodified OpenCL program: what it called, why a call failed, and where the time went
@@ -75,7 +75,7 @@ struct Traces {
 }
 
 impl Traces {
-    /// Opens the traces, and says afterwards what was wrong with them.
+    /// Opens the traces, runs `work`, and then warns of any damage that it met.
     fn read<T>(&self, work: impl FnOnce(&mut Trace) -> Result<T>) -> Result<T> {
         let mut trace = Trace::open(&self.traces)?;
         let result = work(&mut trace)?;
@@ -84,7 +84,7 @@ impl Traces {
     }
 }
 
-/// What most readers take.
+/// The arguments that most subcommands share.
 #[derive(clap::Args)]
 struct Input {
     #[command(flatten)]
@@ -109,7 +109,7 @@ fn verdict(holds: bool) -> ExitCode {
     if holds { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-/// Runs `write` on stdout, with styles only where they are wanted. A closed pipe changes no verdict.
+/// Runs `write` on stdout, with styles only where they are wanted. A closed pipe does not change the exit status.
 fn print(write: impl FnOnce(&mut BufWriter<anstream::Stdout>) -> io::Result<()>) -> Result<ExitCode> {
     let mut out = BufWriter::new(anstream::stdout());
     match write(&mut out).and_then(|()| out.flush()) {

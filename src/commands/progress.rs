@@ -8,20 +8,21 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::walk::bookmark::Pause;
 
-const PATIENCE: Duration = Duration::from_millis(500);
+/// Work that ends sooner than this shows no bar.
+const DELAY: Duration = Duration::from_millis(500);
 const STEPS: f64 = 1000.0;
 
 pub struct Progress {
-    /// `None` for work beside the main thread's, whose bar stands for both.
+    /// `None` on any thread but the main one, so that parallel work shows only one bar.
     began: Option<Instant>,
-    doing: &'static str,
+    label: &'static str,
     bar: OnceLock<ProgressBar>,
 }
 
 impl Progress {
-    pub fn new(doing: &'static str) -> Progress {
+    pub fn new(label: &'static str) -> Progress {
         Progress {
-            doing,
+            label,
             began: (std::thread::current().name() == Some("main")).then(Instant::now),
             bar: OnceLock::new(),
         }
@@ -29,8 +30,8 @@ impl Progress {
 
     /// Takes the share that is done.
     pub fn show(&self, share: f64) {
-        if self.began.is_some_and(|began| began.elapsed() > PATIENCE) {
-            self.bar.get_or_init(|| new_bar().with_prefix(self.doing)).set_position((share * STEPS) as u64);
+        if self.began.is_some_and(|began| began.elapsed() > DELAY) {
+            self.bar.get_or_init(|| new_bar().with_prefix(self.label)).set_position((share * STEPS) as u64);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The flags that steer a recording. Each stands for a variable, which is how the shim gets it.
+//! The flags that control a recording. Each has an environment variable, through which the shim gets it.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -44,7 +44,7 @@ pub struct Recording {
     /// Hash what each kernel writes, so that `diff` names the first launch whose results differ
     #[arg(long, env = steering::HASH_BUFFERS, value_parser = FalseyValueParser::new(), help_heading = LOOK)]
     hash_buffers: bool,
-    /// Finish each command as it is enqueued, so that a late error or a crash lands on its own call
+    /// Finish each command as it is enqueued, so that a late error or a crash is reported at the call that caused it
     #[arg(long, env = steering::SYNC, value_parser = FalseyValueParser::new(), help_heading = LOOK)]
     sync: bool,
     /// Stop in an attached debugger at each failing call
@@ -75,7 +75,7 @@ pub struct Recording {
     max_size: Option<String>,
 }
 
-/// Keeps the text of a value that the shim will be able to read. An empty one leaves the setting off.
+/// Validates a value with the shim's parser, and keeps its text. An empty value leaves the setting off.
 fn checked<T: 'static>(parse: fn(&str) -> Result<T, String>) -> impl Fn(&str) -> Result<String, String> + Clone {
     move |text| if text.is_empty() { Ok(String::new()) } else { parse(text).map(|_| text.to_owned()) }
 }

@@ -30,7 +30,7 @@ pub struct Report {
 }
 
 #[derive(Serialize)]
-struct Json<'a> {
+struct ReportJson<'a> {
     run: &'a Run,
     #[serde(flatten)]
     report: &'a crate::analyse::report::Report,
@@ -43,7 +43,7 @@ impl Report {
             let walked = super::walk(trace, filter, &mut reporter)?;
             let (run, report) = (&Run::of(&walked), &reporter.finish(&walked));
             print(|out| match (self.json, self.csv) {
-                (true, _) => json::write_line(out, &Json { run, report }),
+                (true, _) => json::write_line(out, &ReportJson { run, report }),
                 (_, true) => report::write_as_csv(out, run, report),
                 _ => report::write_text(out, run, report, self.top),
             })

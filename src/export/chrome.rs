@@ -30,7 +30,7 @@ pub struct Chrome<'a> {
 }
 
 /// What every event has.
-struct Event<'a> {
+struct TraceEvent<'a> {
     name: EventName<'a>,
     category: &'static str,
     phase: u8,
@@ -44,7 +44,7 @@ enum EventName<'a> {
     FromTrace(&'a str),
 }
 
-impl<'a> Event<'a> {
+impl<'a> TraceEvent<'a> {
     /// A slice that has no end is only begun.
     fn slice(
         name: EventName<'a>,
@@ -52,12 +52,18 @@ impl<'a> Event<'a> {
         track: TrackId,
         start: Nanos,
         end: Option<Nanos>,
-    ) -> Event<'a> {
-        Event { name, category, phase: if end.is_some() { b'X' } else { b'B' }, at: Point { track, time: start }, end }
+    ) -> TraceEvent<'a> {
+        TraceEvent {
+            name,
+            category,
+            phase: if end.is_some() { b'X' } else { b'B' },
+            at: Point { track, time: start },
+            end,
+        }
     }
 
-    fn instant(name: EventName<'a>, category: &'static str, phase: u8, at: Point) -> Event<'a> {
-        Event { name, category, phase, at, end: None }
+    fn instant(name: EventName<'a>, category: &'static str, phase: u8, at: Point) -> TraceEvent<'a> {
+        TraceEvent { name, category, phase, at, end: None }
     }
 }
 
@@ -98,7 +104,7 @@ impl<'a> Chrome<'a> {
     }
 
     /// `write_more` appends the members that only some events have.
-    fn write(&mut self, event: Event, write_more: impl FnOnce(&mut Vec<u8>, &mut RowBuilder)) -> Result<()> {
+    fn write(&mut self, event: TraceEvent, write_more: impl FnOnce(&mut Vec<u8>, &mut RowBuilder)) -> Result<()> {
         json::object(&mut self.pipe.buffer, |out| {
             match event.name {
                 EventName::Identifier(name) => json::identifier(out, "name", name),
@@ -170,13 +176,13 @@ impl Canvas for Chrome<'_> {
 
     fn range(&mut self, range: &Range) -> Result<()> {
         let (name, track) = (EventName::FromTrace(&range.name), TrackId::Thread(range.thread));
-        self.write(Event::slice(name, RANGE_CATEGORY, track, range.start, Some(range.end)), |_, _| {})
+        self.write(TraceEvent::slice(name, RANGE_CATEGORY, track, range.start, Some(range.end)), |_, _| {})
     }
 
     fn call(&mut self, step: &Step) -> Result<()> {
         const RED: &str = "terrible";
         let (name, track) = (EventName::Identifier(step.function().name), TrackId::Thread(step.thread.number));
-        self.write(Event::slice(name, CALL_CATEGORY, track, step.start, step.end), |out, rows| {
+        self.write(TraceEvent::slice(name, CALL_CATEGORY, track, step.start, step.end), |out, rows| {
             let row = rows.row(step);
             if !row.has_succeeded {
                 json::identifier(out, "cname", RED);
@@ -188,20 +194,22 @@ impl Canvas for Chrome<'_> {
     fn command(&mut self, track: usize, command: &Command, times: &Times) -> Result<()> {
         let row = CommandRow::new(command, *times);
         let (name, track) = (EventName::FromTrace(row.name), TrackId::Own(track));
-        self.write(Event::slice(name, COMMAND_CATEGORY, track, times.start, Some(times.end)), |out, _| {
+        self.write(TraceEvent::slice(name, COMMAND_CATEGORY, track, times.start, Some(times.end)), |out, _| {
             json::nested(out, "args", |out| write_command_fields(out, &row, &mut JsonFields));
         })
     }
 
     fn stage(&mut self, track: usize, command: &Command, stage: &'static str, start: Nanos, end: Nanos) -> Result<()> {
-        let event = Event::slice(EventName::Identifier(stage), STAGE_CATEGORY, TrackId::Own(track), start, Some(end));
+        let event =
+            TraceEvent::slice(EventName::Identifier(stage), STAGE_CATEGORY, TrackId::Own(track), start, Some(end));
         self.write(event, |out, _| json::nested(out, "args", |out| json::member(out, "command", command.name())))
     }
 
     fn flow(&mut self, from: Point, to: Point, is_wait: bool) -> Result<()> {
         self.flow_count += 1;
         let id = self.flow_count;
-        let event = |phase, at| Event::instant(EventName::Identifier(flow_name(is_wait)), FLOW_CATEGORY, phase, at);
+        let event =
+            |phase, at| TraceEvent::instant(EventName::Identifier(flow_name(is_wait)), FLOW_CATEGORY, phase, at);
         self.write(event(b's', from), |out, _| json::number(out, "id", id))?;
         self.write(event(b'f', to), |out, _| {
             // This binds the end of the flow to the slice that encloses it.
@@ -213,8 +221,12 @@ impl Canvas for Chrome<'_> {
     fn counter(&mut self, track: usize, time: Nanos, value: u64) -> Result<()> {
         let Track { name, kind, .. } = self.tracks[track].0.clone();
         let unit = if kind == TrackKind::Memory { "bytes" } else { "commands" };
-        let event =
-            Event::instant(EventName::FromTrace(&name), "counter", b'C', Point { track: TrackId::Own(track), time });
+        let event = TraceEvent::instant(
+            EventName::FromTrace(&name),
+            "counter",
+            b'C',
+            Point { track: TrackId::Own(track), time },
+        );
         self.write(event, |out, _| json::nested(out, "args", |out| json::number(out, unit, value)))
     }
 }

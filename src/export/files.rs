@@ -18,11 +18,11 @@ use crate::model::value::{Value, named};
 use crate::present::json;
 use crate::read::Trace;
 
-/// By their paths inside a folder.
+/// The contents of files, by their relative paths.
 pub type Files = BTreeMap<PathBuf, Vec<u8>>;
 
-/// A name from a trace, as one harmless part of a path.
-fn safe(name: &str) -> String {
+/// Makes a name from a trace safe to use as one component of a path.
+fn safe_name(name: &str) -> String {
     let is_plain = |character: char| character.is_ascii_alphanumeric() || "_.+-".contains(character);
     let name: String =
         name.chars().take(80).map(|character| if is_plain(character) { character } else { '_' }).collect();
@@ -33,12 +33,12 @@ fn safe(name: &str) -> String {
     }
 }
 
-/// A path from a trace, as one that stays inside a folder.
+/// Makes a path from a trace relative, so that it cannot lead out of a folder.
 pub fn inside(path: &str) -> PathBuf {
     let parts = Path::new(path)
         .components()
         .filter_map(|part| if let Component::Normal(name) = part { name.to_str() } else { None });
-    let path: PathBuf = parts.take(20).map(safe).collect();
+    let path: PathBuf = parts.take(20).map(safe_name).collect();
     if path.as_os_str().is_empty() { "_".into() } else { path }
 }
 
@@ -47,7 +47,7 @@ pub fn add_programs(files: &mut Files, programs: &[Rc<Program>], trace: &Trace) 
     for program in programs {
         let first_kernel = program.build.as_ref().and_then(|build| build.kernel_names.as_ref()?.first());
         let label =
-            labels.entry(key(program, None)).or_insert_with(|| safe(first_kernel.map_or("program", |name| name)));
+            labels.entry(key(program, None)).or_insert_with(|| safe_name(first_kernel.map_or("program", |name| name)));
         let mut add = |key: &str, ending: &str, bytes: &[u8]| {
             _ = files.insert(format!("{label}-{key}{ending}").into(), bytes.to_vec())
         };
@@ -76,14 +76,14 @@ pub fn add_programs(files: &mut Files, programs: &[Rc<Program>], trace: &Trace) 
 
 pub fn add_capture(files: &mut Files, capture: &Capture, trace: &Trace) -> Result<()> {
     let Ok(launch) = &capture.launch else { return Ok(()) };
-    let stem = format!("{}.{}", safe(&capture.entry.symbol), capture.nth);
+    let stem = format!("{}.{}", safe_name(&capture.entry.symbol), capture.nth);
     // Each process of a job captures its own launch.
     let mut folders = (1..).map(|copy| PathBuf::from(if copy == 1 { stem.clone() } else { format!("{stem}.{copy}") }));
     let folder = folders.find(|folder| !files.contains_key(&folder.join("launch.json"))).unwrap_or_default();
     let (before, after) = capture.contents(trace)?;
     for array in capture.arrays() {
         for (moment, storages) in [("before", Some(&before)), ("after", after.as_ref())] {
-            let name = format!("{}-{}.{moment}.npy", array.index, safe(&array.name));
+            let name = format!("{}-{}.{moment}.npy", array.index, safe_name(&array.name));
             files.extend(
                 storages
                     .map(|storages| (folder.join(name), npy(&array, &storages[array.storage][array.range.clone()]))),

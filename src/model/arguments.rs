@@ -8,13 +8,16 @@ use super::source::types::{Class, Layout, Numeric};
 use super::value::Value;
 use crate::units::Text;
 
-/// Each argument under its parameter's name, or under its index where that is unknown.
+/// An argument's name is its parameter's, or is made from its index where that is unknown.
+pub fn name_and_value(kernel: &Kernel, index: usize) -> (Text, Value) {
+    let parameter = kernel.entry.parameter(index);
+    let name = parameter.map_or_else(|| format!("arg{index}").into(), |parameter| parameter.name.clone());
+    (name, decode(&kernel.arguments[index], parameter))
+}
+
+/// All of a kernel's arguments, with their names.
 pub fn named(kernel: &Kernel) -> impl Iterator<Item = (Text, Value)> {
-    kernel.arguments.iter().enumerate().map(|(index, argument)| {
-        let parameter = kernel.entry.parameter(index);
-        let name = parameter.map_or_else(|| format!("arg{index}").into(), |parameter| parameter.name.clone());
-        (name, decode(argument, parameter))
-    })
+    (0..kernel.arguments.len()).map(|index| name_and_value(kernel, index))
 }
 
 pub fn decode(argument: &Argument, parameter: Option<&Parameter>) -> Value {

@@ -23,7 +23,7 @@ pub enum Access {
     Shared,
 }
 
-/// A place that is fit to be written.
+/// A path that has been checked as safe to write.
 pub struct Destination {
     given: PathBuf,
     /// Where the links lead.
@@ -40,7 +40,7 @@ impl Destination {
     pub fn new(given: &Path, inputs: &[&Path]) -> Result<Destination> {
         let destination =
             Destination { given: given.to_owned(), path: follow_links(given), old: given.metadata().ok() };
-        let vet = |old: &Metadata| {
+        let check = |old: &Metadata| {
             let is_same = |input: &&Path| {
                 input.metadata().is_ok_and(|input| (input.dev(), input.ino()) == (old.dev(), old.ino()))
             };
@@ -50,7 +50,7 @@ impl Destination {
             ensure!(!old.is_file() || !inputs.iter().any(is_same), "this command reads it, so it is not overwritten");
             Ok(())
         };
-        destination.old.iter().try_for_each(vet).with_context(|| destination.failure())?;
+        destination.old.iter().try_for_each(check).with_context(|| destination.failure())?;
         Ok(destination)
     }
 

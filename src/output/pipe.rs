@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use crossbeam_channel::Sender;
+use crossbeam_channel::{Receiver, Sender};
 
 use crate::threads::both;
 
@@ -15,6 +15,8 @@ pub struct Pipe {
     /// Output is appended to this.
     pub buffer: Vec<u8>,
     sender: Sender<Vec<u8>>,
+    /// Buffers come back empty once they are written, so that their memory is used again.
+    emptied: Receiver<Vec<u8>>,
 }
 
 impl Pipe {
@@ -25,22 +27,25 @@ impl Pipe {
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
-        let next = Vec::with_capacity(2 * BUFFER_BYTES);
+        let next = self.emptied.try_recv().unwrap_or_default();
         self.sender.send(std::mem::replace(&mut self.buffer, next)).map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 }
 
 /// Runs `produce` with a pipe that leads to `out`. If writing to `out` fails, that is the error.
 pub fn run(mut out: impl Write + Send, produce: impl FnOnce(&mut Pipe) -> Result<()>) -> Result<()> {
-    let (sender, buffers) = crossbeam_channel::bounded(MAX_WAITING);
+    let (sender, buffers) = crossbeam_channel::bounded::<Vec<u8>>(MAX_WAITING);
+    let (give_back, emptied) = crossbeam_channel::unbounded();
     let produce_all = || {
-        let mut pipe = Pipe { buffer: Vec::new(), sender };
+        let mut pipe = Pipe { buffer: Vec::new(), sender, emptied };
         produce(&mut pipe)?;
         anyhow::Ok(pipe.flush()?)
     };
     let write_all = move || {
-        for buffer in buffers {
+        for mut buffer in buffers {
             out.write_all(&buffer)?;
+            buffer.clear();
+            let _ = give_back.send(buffer);
         }
         Ok(out.flush()?)
     };

@@ -19,7 +19,7 @@ use crate::walk::{EachCall, Step, Walk};
 const MAX_TOTALS: usize = 30;
 const MAX_TIMES: usize = 8;
 
-/// Gives the rows of one run their calls, which were too many to keep.
+/// Reads a run again to give its rows their text. The comparison does not keep the calls, as they are too many.
 pub fn fill_in(mut rows: Vec<&mut Row>, trace: &Trace, describer: &Describer) -> Result<()> {
     let starts = || rows.iter().filter_map(|row| Some(row.call?.1));
     let filter = Filter {
@@ -46,7 +46,7 @@ pub fn fill_in(mut rows: Vec<&mut Row>, trace: &Trace, describer: &Describer) ->
         }
         Ok(())
     };
-    // Damage can give the threads other numbers than they have in a checkpoint.
+    // In a damaged trace, the threads may be numbered differently than in its checkpoints.
     let walk = if trace.has_loss() { Walk::new(&filter) } else { Walk::of(trace, &filter) };
     walk.all(trace, &mut EachCall(fill)).map(drop)
 }
@@ -114,7 +114,7 @@ pub fn write_text(out: &mut impl Write, difference: &Difference) -> io::Result<(
     let shown = times
         .iter()
         .enumerate()
-        .filter(|(place, time)| *place < MAX_TIMES || time.is_significant)
+        .filter(|(index, time)| *index < MAX_TIMES || time.is_significant)
         .map(|(_, time)| time);
     write_table(out, &["A", "B", "change", "<what", "<"], shown.map(cells))
 }

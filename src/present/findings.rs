@@ -11,7 +11,7 @@ use crate::analyse::run::Run;
 use crate::units::{Status, counted, listed, shortened};
 
 const WIDTH: usize = 100;
-/// A long list is cut to this many bytes. It is a little more than is kept of a string.
+/// A long list is cut to this many bytes. That is a little more than a finding keeps of a string, so no string is cut twice.
 const MAX_VALUE: usize = 420;
 
 /// What happened, in one line.
@@ -45,7 +45,7 @@ pub fn headline(finding: &Finding) -> String {
         }
         (Kind::InFlight, ..) => format!("{name} did not return: {ending}"),
     };
-    // Misuse is counted only so far.
+    // The count of a misuse is capped, so it is not shown.
     if finding.count > 1 && finding.kind != Kind::Misuse { format!("{what}, {} times", finding.count) } else { what }
 }
 
@@ -63,7 +63,10 @@ pub fn write_finding(out: &mut impl Write, finding: &Finding, all: &[Finding]) -
         cause.help.iter().try_for_each(|help| writeln!(out, "  {} {help}", Styled(HELP, "help:")))?;
     }
     if finding.is_unexamined {
-        writeln!(out, "  these came after too many unlike failures and are not examined, so their causes may differ")?;
+        writeln!(
+            out,
+            "  these came after too many different failures and were not examined, so their causes may differ"
+        )?;
     } else if finding.causes.is_empty() && finding.status.is_some() && !finding.is_injected {
         let lead = if finding.possible_causes.is_empty() { "" } else { "; it can be that" };
         writeln!(out, "  the recorded values prove no cause{lead}")?;
@@ -73,7 +76,7 @@ pub fn write_finding(out: &mut impl Write, finding: &Finding, all: &[Finding]) -
     write_arguments(out, finding)?;
     write_backtrace(out, "  ", &finding.backtrace)?;
     finding.notes.iter().try_for_each(|note| writeln!(out, "  {} {}", Styled(STRONG, "note:"), note_text(note)))?;
-    finding.follows.and_then(|place| all.get(place)).map_or(Ok(()), |first| {
+    finding.follows.and_then(|index| all.get(index)).map_or(Ok(()), |first| {
         let status = first.status.map(|status| format!(" with {}", Status(status))).unwrap_or_default();
         let site = first.backtrace.first().map(|site| format!(" at {site}")).unwrap_or_default();
         writeln!(out, "  {} this follows from {}{status}{site}, shown above", Styled(STRONG, "note:"), first.name)

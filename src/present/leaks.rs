@@ -25,9 +25,9 @@ pub fn label(leak: &Leak) -> &'static str {
 /// How many objects leaked, and how many may have.
 pub fn verdict(leaks: &[Leak], run: &Run) -> String {
     let total = |is_proven| {
-        let own = leaks.iter().filter(|leak| leak.is_proven == is_proven);
+        let matching = leaks.iter().filter(|leak| leak.is_proven == is_proven);
         let (count, bytes) =
-            own.fold((0, 0u64), |(count, bytes), leak| (count + leak.count, bytes.saturating_add(leak.bytes.0)));
+            matching.fold((0, 0u64), |(count, bytes), leak| (count + leak.count, bytes.saturating_add(leak.bytes.0)));
         format!("{} ({})", counted(count, "object"), Bytes(bytes))
     };
     let (leaked, held) = (format!("{} never released", total(true)), format!("{} still held", total(false)));
@@ -38,7 +38,7 @@ pub fn verdict(leaks: &[Leak], run: &Run) -> String {
     })
 }
 
-/// Said of objects that are only held.
+/// The note on objects that are still held, but not proven to be leaks.
 pub const NOT_PROVEN: &str = "The trace does not show their process running to its end, so they may not be leaks.";
 
 pub fn write_leak(out: &mut impl Write, leak: &Leak) -> io::Result<()> {

@@ -1,6 +1,6 @@
 //! One line for each call, as text or as JSON.
 
-use std::io::Write;
+use std::io::{self, Write};
 
 use cltrace_schema::names::status_name;
 
@@ -28,7 +28,7 @@ impl Log {
         Log { as_json, is_styled, rows: RowBuilder::new(if as_json { usize::MAX } else { TEXT_LIMIT }) }
     }
 
-    pub fn write(&mut self, out: &mut Vec<u8>, step: &Step) -> std::io::Result<()> {
+    pub fn write(&mut self, out: &mut Vec<u8>, step: &Step) -> io::Result<()> {
         let row = self.rows.row(step);
         if self.as_json {
             json::object(out, |out| write_members(out, row));
@@ -74,8 +74,10 @@ fn write_members(out: &mut Vec<u8>, row: &CallRow) {
         json::member(out, "status", status);
         json::member(out, "status_name", &status.filter(|_| row.function.has_status()).and_then(status_name));
     });
-    json::number(out, "pid", row.pid.into());
-    json::number(out, "tid", row.tid.into());
+    row.thread.write(out, |out, thread| {
+        json::member(out, "pid", &thread.pid);
+        json::member(out, "tid", &thread.tid);
+    });
     json::number(out, "start_ns", row.start.0);
     match row.duration {
         Some(duration) => json::number(out, "duration_ns", duration.0),
@@ -108,17 +110,21 @@ fn write_members(out: &mut Vec<u8>, row: &CallRow) {
 
 /// The start in seconds, the pid and the tid, and the duration.
 fn write_columns(out: &mut Vec<u8>, row: &CallRow) {
-    let mut column = |text: &str, padding: &str, separator: u8| {
-        out.extend(padding.bytes().skip(text.len()));
-        out.extend(text.as_bytes());
-        out.push(separator);
-    };
     let (micros, mut digits) = (row.start.0 / 1000, itoa::Buffer::new());
-    column(digits.format(micros / 1_000_000), "   ", b'.');
-    column(digits.format(micros % 1_000_000), "000000", b' ');
-    column(digits.format(row.pid), "", b'/');
-    column(digits.format(row.tid), "", b' ');
-    column(row.duration.map(Nanos::shown).as_deref().unwrap_or("-"), "       ", b' ');
+    write_padded(out, digits.format(micros / 1_000_000), b"   ");
+    out.push(b'.');
+    write_padded(out, digits.format(micros % 1_000_000), b"000000");
+    row.thread.write(out, |out, thread| _ = write!(out, " {}/{} ", thread.pid, thread.tid));
+    write_padded(out, row.duration.map(Nanos::shown).as_deref().unwrap_or("-"), b"       ");
+    out.push(b' ');
+}
+
+/// Aligns `text` to the right, in a column as wide as `padding`.
+#[inline]
+fn write_padded(out: &mut Vec<u8>, text: &str, padding: &[u8]) {
+    out.extend(padding);
+    out.truncate(out.len() - text.len().min(padding.len()));
+    out.extend(text.as_bytes());
 }
 
 /// The function, its arguments and its outcome.

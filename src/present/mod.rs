@@ -1,4 +1,4 @@
-//! Shows what the analyses found: as text, JSON and CSV.
+//! Shows what the analyses found: as text, JSON and CSV. [`row`] is a call as all formats show it.
 
 pub mod builds;
 pub mod cached;
@@ -15,4 +15,3 @@ pub mod run;
 pub mod style;
 pub mod summary;
 pub mod table;
-pub mod value;

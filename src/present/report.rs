@@ -17,7 +17,7 @@ use crate::units::{Bytes, Nanos, counted, listed};
 
 const CALL_HEADINGS: [&str; 10] =
     ["<function", "count", "failures", "total", "share", "mean", "median", "p99", "max", "<call site"];
-const BAR: f64 = 30.0;
+const BAR_WIDTH: f64 = 30.0;
 
 /// `top` limits the rows of each long table.
 pub fn write_text(out: &mut impl Write, run: &Run, report: &Report, top: usize) -> io::Result<()> {
@@ -126,8 +126,12 @@ fn write_wall(out: &mut impl Write, wall: &Wall, processes: usize) -> io::Result
         writeln!(
             out,
             "{}",
-            format!("  {label:<28}  {time:>7}  {:>6}  {}", percent(share), "#".repeat((share * BAR).round() as usize))
-                .trim_end()
+            format!(
+                "  {label:<28}  {time:>7}  {:>6}  {}",
+                percent(share),
+                "#".repeat((share * BAR_WIDTH).round() as usize)
+            )
+            .trim_end()
         )?;
     }
     Ok(())
@@ -196,7 +200,7 @@ fn build_cells(row: &BuildRow) -> Vec<String> {
 }
 
 fn queue_cells(row: &QueueRow) -> Vec<String> {
-    // With commands missing, the gaps between the others are no idle time.
+    // With commands missing, the gaps between the others may not be idle time.
     let time = |time| or_dash((row.commands.timed > 0 && row.commands.skipped == 0).then_some(time));
     vec![
         row.queue.to_string(),
@@ -220,9 +224,9 @@ fn call_cells(row: &Row) -> Vec<String> {
     counts.into_iter().chain(times).chain(row.site.as_ref().map(ToString::to_string)).collect()
 }
 
-/// A line of the CSV. What does not apply to its table stays empty.
+/// Columns that do not apply to its table stay empty.
 #[derive(Default)]
-struct Line {
+struct CsvRow {
     table: &'static str,
     name: String,
     detail: String,
@@ -235,10 +239,10 @@ struct Line {
     is_estimate: bool,
 }
 
-impl Line {
-    fn of_calls(table: &'static str, row: &Row) -> Line {
+impl CsvRow {
+    fn of_calls(table: &'static str, row: &Row) -> CsvRow {
         let (name, detail) = (row.name.to_owned(), row.site.as_ref().map(ToString::to_string).unwrap_or_default());
-        Line {
+        CsvRow {
             table,
             name,
             detail,
@@ -247,12 +251,12 @@ impl Line {
             share: Some(row.share),
             total: row.time.total_ns,
             spread: Some(row.time),
-            ..Line::default()
+            ..CsvRow::default()
         }
     }
 
-    fn of_commands(table: &'static str, name: String, detail: String, device: &DeviceTime) -> Line {
-        Line {
+    fn of_commands(table: &'static str, name: String, detail: String, device: &DeviceTime) -> CsvRow {
+        CsvRow {
             table,
             name,
             detail,
@@ -260,7 +264,7 @@ impl Line {
             total: device.time.total_ns,
             spread: Some(device.time),
             is_estimate: device.is_estimate,
-            ..Line::default()
+            ..CsvRow::default()
         }
     }
 
@@ -304,45 +308,45 @@ pub fn write_as_csv(out: impl Write, run: &Run, report: &Report) -> io::Result<(
         "bytes",
         "is_estimate",
     ];
-    let mut lines: Vec<_> = report.profile.functions.iter().map(|row| Line::of_calls("function", row)).collect();
-    lines.extend(report.profile.sites.iter().map(|row| Line::of_calls("site", row)));
-    lines.extend(report.kernels.iter().map(|row| {
+    let mut rows: Vec<_> = report.profile.functions.iter().map(|row| CsvRow::of_calls("function", row)).collect();
+    rows.extend(report.profile.sites.iter().map(|row| CsvRow::of_calls("site", row)));
+    rows.extend(report.kernels.iter().map(|row| {
         let size = row.work_size.map(|size| size.to_string()).unwrap_or_default();
-        Line { share: Some(row.share), ..Line::of_commands("kernel", row.name.to_string(), size, &row.device) }
+        CsvRow { share: Some(row.share), ..CsvRow::of_commands("kernel", row.name.to_string(), size, &row.device) }
     }));
-    lines.extend(report.transfers.iter().map(|row| Line {
+    rows.extend(report.transfers.iter().map(|row| CsvRow {
         bytes: Some(row.bytes),
-        ..Line::of_commands("transfer", row.direction.name().to_owned(), row.size.clone(), &row.device)
+        ..CsvRow::of_commands("transfer", row.direction.name().to_owned(), row.size.clone(), &row.device)
     }));
-    lines.extend(report.builds.iter().map(|row| Line {
+    rows.extend(report.builds.iter().map(|row| CsvRow {
         table: "build",
         name: row.program.to_string(),
         detail: row.options.to_string(),
         count: Some(row.count),
         failures: Some(row.failures),
         total: row.total_ns,
-        ..Line::default()
+        ..CsvRow::default()
     }));
-    lines.extend(report.ranges.iter().map(|row| Line {
+    rows.extend(report.ranges.iter().map(|row| CsvRow {
         table: "range",
         name: row.name.to_string(),
         count: Some(row.count),
         total: row.time.total_ns,
         spread: Some(row.time),
-        ..Line::default()
+        ..CsvRow::default()
     }));
-    lines.extend(report.wall.parts().map(|(label, total)| Line {
+    rows.extend(report.wall.parts().map(|(label, total)| CsvRow {
         table: "wall",
         name: label.to_owned(),
         share: Some(total.share_of(report.wall.total_ns)),
         total,
-        ..Line::default()
+        ..CsvRow::default()
     }));
-    lines.extend(run.coverage.gaps().iter().map(|gap| Line {
+    rows.extend(run.coverage.gaps().iter().map(|gap| CsvRow {
         table: "gap",
         name: gap.kind.name(),
         detail: gap.text.to_string(),
-        ..Line::default()
+        ..CsvRow::default()
     }));
-    write_csv(out, &headings, lines.into_iter().map(Line::cells))
+    write_csv(out, &headings, rows.into_iter().map(CsvRow::cells))
 }

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::cached::Cached;
 use crate::model::arguments;
 use crate::model::command::{Command, NdRange, Times, Work};
-use crate::model::kernel::Kernel;
+use crate::model::kernel::{Argument, Entry, Kernel};
 use crate::model::objects::ObjectId;
 use crate::model::role::{Role, Task};
 use crate::model::value::{Value, ValueDecoder};
@@ -22,8 +22,7 @@ use crate::walk::Step;
 
 pub struct CallRow {
     pub function: &'static Function,
-    pub pid: u32,
-    pub tid: u32,
+    pub thread: Cached<ThreadIds>,
     pub start: Nanos,
     /// `None` for a call that never returned.
     pub duration: Option<Nanos>,
@@ -42,10 +41,19 @@ pub struct CallRow {
     pub backtrace: Option<Backtrace>,
 }
 
+#[derive(Default, PartialEq)]
+pub struct ThreadIds {
+    pub pid: u32,
+    pub tid: u32,
+}
+
 #[derive(Default)]
 pub struct LaunchedKernel {
     pub name: Cached<Text>,
     pub args: Vec<Cached<(Text, Value)>>,
+    /// What these were decoded from.
+    entry: Option<Rc<Entry>>,
+    passed: Vec<Option<Argument>>,
 }
 
 /// All the rows with one stack share it.
@@ -82,8 +90,7 @@ impl CallRow {
     fn for_site(call: &Call) -> CallRow {
         CallRow {
             function: call.function(),
-            pid: 0,
-            tid: 0,
+            thread: Cached::default(),
             start: Nanos(0),
             duration: None,
             status: Cached::default(),
@@ -104,10 +111,18 @@ impl CallRow {
 
 impl LaunchedKernel {
     fn update(&mut self, kernel: &Kernel) {
-        self.name.set(kernel.entry.name.clone());
+        if !self.entry.as_ref().is_some_and(|entry| Rc::ptr_eq(entry, &kernel.entry)) {
+            self.name.set(kernel.entry.name.clone());
+            self.entry = Some(kernel.entry.clone());
+            self.passed.clear();
+        }
         self.args.resize_with(kernel.arguments.len(), Cached::default);
-        for (cached, argument) in self.args.iter_mut().zip(arguments::named(kernel)) {
-            cached.set(argument);
+        self.passed.resize(kernel.arguments.len(), None);
+        for (index, argument) in kernel.arguments.iter().enumerate() {
+            if self.passed[index].as_ref() != Some(argument) {
+                self.args[index].set(arguments::name_and_value(kernel, index));
+                self.passed[index] = Some(argument.clone());
+            }
         }
     }
 }
@@ -115,7 +130,8 @@ impl LaunchedKernel {
 /// Makes the rows of one trace's calls, for one output format. Each call site has one row, which its calls update.
 pub struct RowBuilder {
     text_limit: usize,
-    /// By the site's number: its row, and the arguments of its last call as they were passed.
+    /// By the site's number: its row, and each argument of its last call that was a plain number. Such an
+    /// argument is decoded again only when it changes.
     sites: FxHashMap<usize, (CallRow, Vec<Option<u64>>)>,
     /// By process and stack.
     backtraces: FxHashMap<(usize, u32), Backtrace>,
@@ -131,8 +147,7 @@ impl RowBuilder {
         let backtrace = self.backtrace(step);
         let new_site = || (CallRow::for_site(step), vec![None; step.args.len()]);
         let (row, last_passed) = self.sites.entry(step.site.number).or_insert_with(new_site);
-        row.pid = step.process().info.pid;
-        row.tid = step.thread.tid;
+        row.thread.set(ThreadIds { pid: step.process().info.pid, tid: step.thread.tid });
         row.start = step.start;
         row.duration = step.duration();
         row.status.set(step.status());
@@ -143,8 +158,9 @@ impl RowBuilder {
         let decoder = ValueDecoder { call: step.call, objects: &step.model.objects, limit: self.text_limit };
         for (index, (value, last_passed)) in row.args.iter_mut().zip(last_passed).enumerate() {
             let passed = Some(step.args[index]);
-            if std::mem::replace(last_passed, passed) != passed || !decoder.is_plain_number(index) {
+            if *last_passed != passed {
                 value.set(decoder.argument(index));
+                *last_passed = passed.filter(|_| decoder.is_plain_number(index));
             }
         }
         row.result = decoder.result();

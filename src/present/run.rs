@@ -28,7 +28,7 @@ impl Run {
         lines
     }
 
-    /// What must stand beside any verdict. The trace's notices are left to stderr.
+    /// The warnings that go with any verdict. The trace's notices are printed on stderr instead.
     pub fn write_caveats(&self, out: &mut impl Write) -> io::Result<()> {
         self.death_lines().iter().try_for_each(|line| writeln!(out, "{}", Styled(ERROR, line)))?;
         let mut gaps = self.coverage.gaps().iter().filter(|gap| !gap.is_notice);

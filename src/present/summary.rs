@@ -34,10 +34,10 @@ pub fn write_summary(
     }
     write_steering(out, run, report)?;
     probes_line(&findings.probes).iter().try_for_each(|line| writeln!(out, "{line}"))?;
-    // How the run ended is shown even behind many failures.
+    // A crash is shown even if many failures come before it.
     let death = failures.iter().rposition(|finding| finding.fate.is_some() && finding.is_error());
     let shown: Vec<_> =
-        failures.iter().enumerate().filter(|(place, _)| *place < TOP || death == Some(*place)).collect();
+        failures.iter().enumerate().filter(|(index, _)| *index < TOP || death == Some(*index)).collect();
     for (_, finding) in &shown {
         writeln!(out)?;
         write_finding(out, finding, failures)?;

@@ -29,14 +29,18 @@ pub fn write_table(
 }
 
 /// A cell that a spreadsheet would run as a formula gets an apostrophe in front.
-pub fn write_csv(out: impl Write, headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> io::Result<()> {
+pub fn write_csv(
+    mut out: impl Write,
+    headings: &[&str],
+    rows: impl IntoIterator<Item = Vec<String>>,
+) -> io::Result<()> {
     let mut csv = csv::Writer::from_writer(Vec::new());
     csv.write_record(headings)?;
     for row in rows {
         let is_formula = |cell: &str| cell.trim_start().starts_with(['=', '+', '-', '@']);
         csv.write_record(row.into_iter().map(|cell| if is_formula(&cell) { format!("'{cell}") } else { cell }))?;
     }
-    { out }.write_all(&csv.into_inner().map_err(|error| error.into_error())?)
+    out.write_all(&csv.into_inner().map_err(|error| error.into_error())?)
 }
 
 pub fn percent(share: f64) -> String {

@@ -3,8 +3,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
+use std::fmt::{self, Display};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use blazesym::symbolize::source::{Elf, Source};
 use blazesym::symbolize::{CodeInfo, Input, Symbolized, Symbolizer};
@@ -31,9 +33,36 @@ pub struct Location {
 }
 
 impl Location {
+    /// `file:line`, or else the module and the offset in it.
+    pub fn position(&self) -> Text {
+        static HERE: LazyLock<PathBuf> = LazyLock::new(|| std::env::current_dir().unwrap_or_default());
+        match (&self.file, self.line, &self.module) {
+            (Some(file), Some(line), _) => {
+                let path = Path::new(&**file);
+                let path = path.strip_prefix(&*HERE).ok().filter(|_| HERE.parent().is_some()).unwrap_or(path);
+                format!("{}:{line}", path.display()).into()
+            }
+            (_, _, Some(module)) => {
+                let note = if self.stale { " (no symbols: the file is gone or has changed)" } else { "" };
+                format!("{}+{:#x}{note}", module.rsplit('/').next().unwrap_or(module), self.offset).into()
+            }
+            _ if self.offset == 0 => "unknown".into(),
+            _ => format!("{:#x} (generated code)", self.offset).into(),
+        }
+    }
+
     /// The same for all the copies that inlining and unrolling make of one line.
     pub fn source_line(&self) -> Location {
         Location { offset: if self.line.is_some() { 0 } else { self.offset }, inlined: false, ..self.clone() }
+    }
+}
+
+impl Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.function {
+            Some(function) => write!(f, "{function} {}", self.position()),
+            None => self.position().fmt(f),
+        }
     }
 }
 

@@ -44,12 +44,12 @@ impl Running {
         self.pid
     }
 
-    /// Waits for the program, and then for `patience` if it leaves others behind. `ended` is told of each process
-    /// whose end only this one sees.
-    pub fn wait(mut self, patience: Duration, mut ended: impl FnMut(u32, Ending)) -> Over {
+    /// Waits for the program, and then up to `linger` for descendants that outlive it. `ended` is called for each
+    /// process that is reaped here.
+    pub fn wait(mut self, linger: Duration, mut ended: impl FnMut(u32, Ending)) -> Over {
         let ending = self.wait_for_program(&mut ended);
         self.signals.stop_witness();
-        let until = Instant::now() + patience;
+        let until = Instant::now() + linger;
         loop {
             std::iter::from_fn(tree::reap).for_each(|(pid, ending)| ended(pid, ending));
             if !tree::has_children() {
@@ -99,7 +99,7 @@ impl Running {
     }
 }
 
-/// Ends as the program did.
+/// Exits with the program's status, or dies of its signal.
 pub fn exit_as(ending: Ending) -> ExitCode {
     ExitCode::from(match ending {
         Ending::Exited(status) => status as u8,

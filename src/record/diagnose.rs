@@ -13,8 +13,8 @@ use crate::doctor::probe;
 use crate::read::{Calls, Stretch, Trace};
 use crate::units::listed;
 
-/// Programs that have another process do the work, or start it where the tracer's files and variables are not.
-const GATEWAYS: [&str; 12] = [
+/// Programs that run their command in a container, in a sandbox or on another machine, out of the tracer's reach.
+const ISOLATING_LAUNCHERS: [&str; 12] = [
     "docker",
     "podman",
     "nerdctl",
@@ -31,13 +31,13 @@ const GATEWAYS: [&str; 12] = [
 
 /// `untraced` are the programs that the run has started without the tracer's variables.
 pub fn findings(program: &Path, ending: Ending, untraced: &[&Path]) -> Vec<String> {
-    if let Some(obstacle) = obstacle(program) {
-        return vec![format!("{} {obstacle}", program.display())];
+    if let Some(reason) = why_not_preloadable(program) {
+        return vec![format!("{} {reason}", program.display())];
     }
-    if let Some(gateway) = GATEWAYS.into_iter().find(|name| program.ends_with(name)) {
+    if let Some(launcher) = ISOLATING_LAUNCHERS.into_iter().find(|name| program.ends_with(name)) {
         return vec![
-            format!("{gateway} runs its program in another place, which the tracer does not reach"),
-            format!("help: put `cltrace record` after {gateway} and its options, right in front of the program"),
+            format!("{launcher} runs its program in another place, which the tracer does not reach"),
+            format!("help: put `cltrace record` after {launcher} and its options, right in front of the program"),
         ];
     }
     if !untraced.is_empty() {
@@ -63,7 +63,7 @@ pub fn findings(program: &Path, ending: Ending, untraced: &[&Path]) -> Vec<Strin
 }
 
 /// What keeps the dynamic linker from preloading anything into the program.
-fn obstacle(program: &Path) -> Option<&'static str> {
+fn why_not_preloadable(program: &Path) -> Option<&'static str> {
     let file = File::open(program).ok()?;
     if file.metadata().ok()?.mode() & (libc::S_ISUID | libc::S_ISGID) != 0 {
         return Some("is set-user-id or set-group-id, so the system ignores preloads; trace a copy without that bit");
@@ -108,5 +108,5 @@ pub fn died_loading_drivers(trace: &Trace, launch: &Launch) -> bool {
 
 /// One of the loader's variables, as the program had it.
 pub fn loader_variable(trace: &Trace, name: &str) -> Option<String> {
-    trace.processes.first()?.info.environment.iter().find(|(own, _)| own == name).map(|(_, value)| value.clone())
+    trace.processes.first()?.info.environment.iter().find(|(key, _)| key == name).map(|(_, value)| value.clone())
 }

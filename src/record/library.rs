@@ -15,7 +15,7 @@ use cltrace_loader_shim::{LIBRARY, LIBRARY_HASH};
 
 pub const FILE_NAME: &str = "libcltrace.so";
 
-/// The library's path: where a package has put it, or else in the first folder that is fit to hold it.
+/// The library's path: where a package has put it, or else in the first folder that can safely hold it.
 pub fn path() -> Result<PathBuf> {
     if let Some(path) = packaged() {
         return Ok(path);
@@ -45,38 +45,39 @@ pub fn path() -> Result<PathBuf> {
 fn packaged() -> Option<PathBuf> {
     let command = env::current_exe().ok()?;
     let path = command.ancestors().nth(2)?.join("lib/cltrace").join(FILE_NAME);
-    // Whoever can write there must be trusted with the command too.
+    // Use it only if it is as well protected as the command itself.
     let (library, command) = (path.parent()?.metadata().ok()?, command.metadata().ok()?);
     let is_as_safe = library.uid() == command.uid() && library.mode() & 0o002 == 0;
-    (is_as_safe && suits_linker(&path) && is_intact(&path)).then_some(path)
+    (is_as_safe && can_be_preloaded(&path) && is_intact(&path)).then_some(path)
 }
 
 /// The linker splits `LD_PRELOAD` at a space or colon, and expands `$`.
-fn suits_linker(path: &Path) -> bool {
+fn can_be_preloaded(path: &Path) -> bool {
     path.is_absolute() && !path.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte))
 }
 
-/// The date of an unpacked library. It tells one build from another, and any change to the file ends it.
-fn seal() -> SystemTime {
+/// The modification time that an unpacked library is given. It is made from the library's hash, so it differs
+/// between builds, and any later change to the file replaces it.
+fn build_stamp() -> SystemTime {
     const YEAR_2001: u64 = 1_000_000_000;
     SystemTime::UNIX_EPOCH
         + Duration::from_secs(YEAR_2001 + xxhash_rust::xxh3::xxh3_64(LIBRARY_HASH.as_bytes()) % (YEAR_2001 / 2))
 }
 
-/// Only a file without the seal is read, since that adds milliseconds to each run.
+/// The file is compared only if it lacks the stamp, since reading it adds milliseconds to each run.
 fn is_intact(path: &Path) -> bool {
     let present = path.metadata().ok().filter(|present| present.len() == LIBRARY.len() as u64);
     present.is_some_and(|present| {
-        present.modified().ok() == Some(seal()) || fs::read(path).is_ok_and(|bytes| bytes == LIBRARY)
+        present.modified().ok() == Some(build_stamp()) || fs::read(path).is_ok_and(|bytes| bytes == LIBRARY)
     })
 }
 
 fn extract(base: &Path, user: u32) -> Result<PathBuf> {
-    ensure!(suits_linker(base), "the name is relative, or has a space, colon or $");
+    ensure!(can_be_preloaded(base), "the name is relative, or has a space, colon or $");
     DirBuilder::new().recursive(true).mode(0o755).create(base)?;
     let owner = base.symlink_metadata()?;
     ensure!(owner.is_dir() && owner.uid() == user && owner.mode() & 0o022 == 0, "others can write there");
-    ensure!(allows_code(base), "it is mounted noexec");
+    ensure!(allows_exec(base), "it is mounted noexec");
 
     let folder = base.join(LIBRARY_HASH);
     let path = folder.join(FILE_NAME);
@@ -85,11 +86,11 @@ fn extract(base: &Path, user: u32) -> Result<PathBuf> {
         DirBuilder::new().recursive(true).mode(0o755).create(&folder)?;
         let mut file = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o644)).tempfile_in(&folder)?;
         file.write_all(LIBRARY)?;
-        // The seal must not reach the disk before the bytes. Some file systems can do neither.
-        let _ = file.as_file().sync_data().and_then(|()| file.as_file().set_modified(seal()));
+        // The stamp must not reach the disk before the bytes. Some file systems support neither call.
+        let _ = file.as_file().sync_data().and_then(|()| file.as_file().set_modified(build_stamp()));
         file.persist(&path)?;
     }
-    // Under a plain preload, the library finds the command through this link. It can do without.
+    // Under a plain preload, the library finds the command through this link. The link is optional.
     let _ = link_command(&folder);
     Ok(path)
 }
@@ -102,7 +103,7 @@ fn link_command(folder: &Path) -> Result<()> {
     Ok(())
 }
 
-fn allows_code(folder: &Path) -> bool {
+fn allows_exec(folder: &Path) -> bool {
     let (Ok(name), mut status) = (CString::new(folder.as_os_str().as_bytes()), std::mem::MaybeUninit::uninit()) else {
         return false;
     };

@@ -24,7 +24,7 @@ pub struct Output {
     pub export: Option<PathBuf>,
     /// Held for the whole run when there is one file, so that it counts as being written.
     pub file: Option<TraceFile>,
-    /// Room in that file for how the run ends, which a full disk cannot take away.
+    /// Space reserved in that file for the run's ending, so that it can be stored on a full disk.
     pub reserved: Option<Mapping>,
     pub run: u64,
 }
@@ -112,7 +112,7 @@ impl Output {
     }
 
     /// Stops holding the file, and returns the files of the run. If there is none, it makes the one that the program
-    /// with this pid would have made, so that no file of an earlier run stands for this one.
+    /// with this pid would have made, so that an earlier run's file is not mistaken for this one's.
     pub fn close(&mut self, pid: u32) -> Result<Vec<PathBuf>, Unwritable> {
         let foreign = if self.file.is_some() { Foreign::Refuse } else { Foreign::SetAside };
         match self.file.take() {
@@ -146,10 +146,10 @@ impl Output {
     }
 }
 
-/// The rank that an old trace is of, if this process is another. The ranks of one job need not overlap in time.
+/// The rank that wrote an existing trace, if it is not this process's rank. That rank may have ended already.
 fn another_rank_in(path: &Path) -> Option<u32> {
-    let own = job::of_environment()?;
-    Trace::open(&[path.to_owned()]).ok()?.launcher_ranks().find(|rank| *rank != own.rank)
+    let job = job::of_environment()?;
+    Trace::open(&[path.to_owned()]).ok()?.launcher_ranks().find(|rank| *rank != job.rank)
 }
 
 /// The paths that may be `pattern` with any text in place of each NUL.

@@ -1,4 +1,4 @@
-//! A recording that is under way, and what only its launcher knows of the run.
+//! A recording that is under way, and the facts about the run that only `record` knows.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -16,7 +16,7 @@ pub struct Session {
     pub output: Output,
     pub library: PathBuf,
     pub listener: Option<Listener>,
-    /// What the listener has heard.
+    /// What processes have sent to the listener, each with its pid.
     pub messages: Vec<(u32, Message)>,
 }
 

@@ -13,15 +13,11 @@ use libc::{SIGCHLD, SIGPIPE, c_int, sigset_t};
 /// What SIGPIPE was set to before Rust's runtime ignored it.
 static SIGPIPE_AT_START: AtomicUsize = AtomicUsize::new(libc::SIG_DFL);
 
-#[used]
-#[unsafe(link_section = ".init_array")]
-static REMEMBER_SIGPIPE: extern "C" fn() = {
-    extern "C" fn remember() {
-        // SAFETY: ignoring a signal installs no handler, and the runtime is about to do the same.
-        SIGPIPE_AT_START.store(unsafe { libc::signal(SIGPIPE, libc::SIG_IGN) }, Relaxed);
-    }
-    remember
-};
+#[ctor::ctor(unsafe)]
+fn remember_sigpipe() {
+    // SAFETY: ignoring a signal installs no handler, and the runtime is about to do the same.
+    SIGPIPE_AT_START.store(unsafe { libc::signal(SIGPIPE, libc::SIG_IGN) }, Relaxed);
+}
 
 /// While this lives, signals wait to be fetched with [`Signals::next`].
 pub struct Signals {
@@ -83,10 +79,9 @@ impl Signals {
         self.witness.as_ref().map(Child::id)
     }
 
-    /// The next signal, unless `patience` runs out first.
-    pub fn next(&self, patience: Duration) -> Option<c_int> {
-        let limit =
-            libc::timespec { tv_sec: patience.as_secs().min(3600) as _, tv_nsec: patience.subsec_nanos().into() };
+    /// The next signal, unless `timeout` runs out first.
+    pub fn next(&self, timeout: Duration) -> Option<c_int> {
+        let limit = libc::timespec { tv_sec: timeout.as_secs().min(3600) as _, tv_nsec: timeout.subsec_nanos().into() };
         // SAFETY: the set and the time are valid.
         Some(unsafe { libc::sigtimedwait(&self.held, std::ptr::null_mut(), &limit) }).filter(|signal| *signal > 0)
     }
@@ -120,7 +115,7 @@ impl Signals {
 
 impl Drop for Signals {
     fn drop(&mut self) {
-        // What came while the program was ending was meant for it.
+        // Signals that came while the program was ending were meant for it, so they are discarded.
         while self.next(Duration::ZERO).is_some() {}
         // SAFETY: the mask is the one that `hold` saved. A file size limit then fails writes and
         // does not kill.

@@ -15,7 +15,7 @@ pub fn adopt_orphans() {
 /// A child that has ended, and how.
 pub fn reap() -> Option<(u32, Ending)> {
     let mut status = 0;
-    // SAFETY: `status` is a valid place to write.
+    // SAFETY: `status` is valid for writes.
     let pid = unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) };
     Ending::of_wait_status(status).filter(|_| pid > 0).map(|ending| (pid as u32, ending))
 }
@@ -23,12 +23,12 @@ pub fn reap() -> Option<(u32, Ending)> {
 /// Whether this process has a child, without a look at every process of the machine.
 pub fn has_children() -> bool {
     let mut info = std::mem::MaybeUninit::zeroed();
-    // SAFETY: `info` is a valid place to write.
+    // SAFETY: `info` is valid for writes.
     unsafe { libc::waitid(libc::P_ALL, 0, info.as_mut_ptr(), libc::WEXITED | libc::WNOHANG | libc::WNOWAIT) == 0 }
 }
 
-/// Every living descendant but `spared`, each after its parent.
-pub fn descendants(spared: Option<u32>) -> Vec<u32> {
+/// Every living descendant other than `except`, each after its parent.
+pub fn descendants(except: Option<u32>) -> Vec<u32> {
     let parent_of = |pid: u32| {
         let fields = machine::process_status(pid);
         // A zombie's threads may live on, so it counts while it has any.
@@ -39,7 +39,7 @@ pub fn descendants(spared: Option<u32>) -> Vec<u32> {
         .flatten()
         .flatten()
         .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let processes: Vec<_> = pids.filter(|pid| Some(*pid) != spared).filter_map(parent_of).collect();
+    let processes: Vec<_> = pids.filter(|pid| Some(*pid) != except).filter_map(parent_of).collect();
     let (mut family, mut found) = (BTreeSet::from([std::process::id()]), Vec::new());
     while let Some((child, _)) = processes.iter().find(|(pid, parent)| family.contains(parent) && !family.contains(pid))
     {

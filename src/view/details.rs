@@ -1,11 +1,14 @@
-//! All that is shown of one call, taken while a walk passes it.
+//! The details of one call, and the history of one object. Both come from reading a part of the trace again.
+
+use std::collections::VecDeque;
 
 use anyhow::Result;
-use cltrace_schema::api::{Element, Kind, Param};
+use cltrace_schema::api::{Element, Kind};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
+use smallvec::SmallVec;
 
-use super::index::{Flow, Index, Spot};
+use super::index::{Flow, Index, SpanId};
 use crate::analyse::findings::rules;
 use crate::analyse::findings::rules::{Case, History};
 use crate::model::kernel::Argument;
@@ -15,6 +18,7 @@ use crate::present::log::CallText;
 use crate::present::row::RowBuilder;
 use crate::read::symbols::Location;
 use crate::units::{Nanos, Status, Text};
+use crate::walk::filter::kernel_names;
 use crate::walk::{Analysis, Step};
 
 const TEXT_LIMIT: usize = 2000;
@@ -23,8 +27,8 @@ pub const HISTORY_ENDS: usize = 100;
 
 /// A call as a line of a list.
 #[derive(Serialize, Clone)]
-pub struct Line {
-    pub spot: Spot,
+pub struct CallLine {
+    pub span_id: SpanId,
     pub duration_ns: Option<Nanos>,
     pub name: &'static str,
     pub text: Text,
@@ -32,15 +36,17 @@ pub struct Line {
 }
 
 #[derive(Serialize, Clone)]
-pub struct Detail {
+pub struct CallDetail {
     #[serde(flatten)]
-    pub line: Line,
+    pub line: CallLine,
     pub status: Option<String>,
     pub status_code: Option<i32>,
     pub pid: u32,
     pub tid: u32,
     pub args: Vec<(&'static str, String)>,
     pub kernel: Option<Text>,
+    /// The names by which the kernel filter finds it.
+    pub kernel_names: Vec<Text>,
     pub kernel_args: Vec<(Text, String)>,
     /// Each object that it names, and when that was made.
     pub objects: Vec<(ObjectId, Nanos)>,
@@ -52,13 +58,13 @@ pub struct Detail {
 /// A call with its command, and the arrows that lead to and from them.
 #[derive(Serialize)]
 pub struct Selection {
-    pub call: Detail,
-    /// With its duration.
-    pub command: Option<(Spot, u64)>,
+    pub call: CallDetail,
+    /// The command's span, and its duration.
+    pub command: Option<(SpanId, u64)>,
     pub flows: Vec<Flow>,
 }
 
-/// Makes the [`Detail`] of calls.
+/// Makes the [`CallDetail`] of calls.
 pub struct DetailBuilder {
     texts: CallText,
     rows: RowBuilder,
@@ -71,19 +77,21 @@ impl Default for DetailBuilder {
 }
 
 impl DetailBuilder {
-    pub fn detail(&mut self, step: &Step, spot: Spot) -> Detail {
+    pub fn detail(&mut self, step: &Step, span_id: SpanId) -> CallDetail {
         let (text, row) = (self.texts.of(step).0, self.rows.row(step));
         let status_code = row.status.filter(|_| row.function.has_status());
         let mut args: Vec<_> = row.named_args().map(|(name, value)| (name, value.to_string())).collect();
         args.extend(row.result.as_ref().map(|result| ("result", result.to_string())));
         let kernel_args = row.kernel.iter().flat_map(|kernel| &kernel.args);
-        let mut objects: Vec<_> =
-            named_objects(step).map(|object| (object.id, object.made.map_or(Nanos(0), |made| made.time))).collect();
+        let mut objects: Vec<_> = named_objects(step)
+            .into_iter()
+            .map(|object| (object.id, object.made.map_or(Nanos(0), |made| made.time)))
+            .collect();
         objects.sort();
         objects.dedup();
-        Detail {
-            line: Line {
-                spot,
+        CallDetail {
+            line: CallLine {
+                span_id,
                 duration_ns: row.duration,
                 name: row.function.name,
                 text,
@@ -91,10 +99,11 @@ impl DetailBuilder {
             },
             status: status_code.map(|status| Status(status).to_string()),
             status_code,
-            pid: row.pid,
-            tid: row.tid,
+            pid: row.thread.pid,
+            tid: row.thread.tid,
             args,
             kernel: step.model.kernel_of(step).map(|kernel| kernel.entry.name.clone()),
+            kernel_names: kernel_names(step),
             kernel_args: kernel_args.map(|argument| (argument.0.clone(), argument.1.to_string())).collect(),
             objects,
             causes: causes(step),
@@ -117,111 +126,113 @@ fn causes(step: &Step) -> Vec<(Text, Option<Text>)> {
 }
 
 /// The objects among a call's arguments, outputs and result, and among a launch's kernel arguments.
-fn named_objects<'a>(step: &Step<'a>) -> impl Iterator<Item = &'a Object> {
+fn named_objects<'a>(step: &Step<'a>) -> SmallVec<[&'a Object; 8]> {
     let (call, objects) = (step.call, &step.model.objects);
-    let holds_handles =
-        |(_, param): &(usize, &Param)| matches!(param.ty.element, Element::Handle(_) | Element::KernelArg);
-    let passed = call.function().params.iter().enumerate().filter(holds_handles).flat_map(move |(index, param)| {
-        let find = move |address| if param.out { objects.created(address) } else { objects.get(address) };
-        call.handles(index).chain(param.pointee.is_none().then_some(call.args[index])).filter_map(find)
-    });
-    let launched = matches!(step.role, Role::Enqueues(_))
-        .then(|| step.model.kernel_of(call))
-        .flatten()
-        .into_iter()
-        .flat_map(|kernel| kernel.arguments.iter());
-    let bound = launched.filter_map(|argument| {
-        if let Argument::Object { address, id, .. } = argument {
-            objects.get(*address).filter(|object| object.id == *id)
-        } else {
-            None
+    let mut found = SmallVec::new();
+    for (index, param) in call.function().params.iter().enumerate() {
+        if matches!(param.ty.element, Element::Handle(_) | Element::KernelArg) {
+            let by_value = param.pointee.is_none().then_some(call.args[index]);
+            let find = |address| if param.out { objects.created(address) } else { objects.get(address) };
+            found.extend(call.handles(index).chain(by_value).filter_map(find));
         }
-    });
-    passed
-        .chain(bound)
-        .chain(Some(call.outcome().result).filter(|result| *result != 0).and_then(|result| objects.created(result)))
+    }
+    if let (Role::Enqueues(_), Some(kernel)) = (step.role, step.model.kernel_of(call)) {
+        for argument in kernel.arguments.iter() {
+            if let Argument::Object { address, id, .. } = argument {
+                // The address may belong to a newer object by now.
+                found.extend(objects.get(*address).filter(|object| object.id == *id));
+            }
+        }
+    }
+    if call.outcome().result != 0 {
+        found.extend(objects.created(call.outcome().result));
+    }
+    found
 }
 
-/// Takes the details of some calls.
-pub struct Picker {
+/// Collects the details of the given calls.
+pub struct DetailCollector {
     /// By thread and start.
-    wanted: FxHashMap<(usize, u64), Spot>,
+    wanted: FxHashMap<(usize, u64), SpanId>,
     last: u64,
-    has_passed: bool,
+    is_done: bool,
     builder: DetailBuilder,
-    pub found: Vec<Detail>,
+    pub found: Vec<CallDetail>,
 }
 
-impl Picker {
-    pub fn new(spots: &[Spot], index: &Index) -> Picker {
-        let wanted =
-            spots.iter().map(|spot| ((index.lanes[spot.lane as usize].owner as usize, spot.time), *spot)).collect();
-        Picker {
+impl DetailCollector {
+    pub fn new(span_ids: &[SpanId], index: &Index) -> DetailCollector {
+        let wanted = span_ids
+            .iter()
+            .map(|span_id| ((index.lanes[span_id.lane as usize].owner as usize, span_id.time), *span_id))
+            .collect();
+        DetailCollector {
             wanted,
-            last: spots.iter().map(|spot| spot.time).max().unwrap_or(0),
-            has_passed: false,
+            last: span_ids.iter().map(|span_id| span_id.time).max().unwrap_or(0),
+            is_done: false,
             builder: DetailBuilder::default(),
             found: Vec::new(),
         }
     }
 }
 
-impl Analysis for Picker {
+impl Analysis for DetailCollector {
     fn call(&mut self, step: &Step) -> Result<()> {
-        if let Some(spot) = self.wanted.remove(&(step.thread.number, step.start.0)) {
-            self.found.push(self.builder.detail(step, spot));
+        if let Some(span_id) = self.wanted.remove(&(step.thread.number, step.start.0)) {
+            self.found.push(self.builder.detail(step, span_id));
         }
-        self.has_passed = step.start.0 > self.last || self.wanted.is_empty();
+        self.is_done = step.start.0 > self.last || self.wanted.is_empty();
         Ok(())
     }
 
     fn is_done(&self) -> bool {
-        self.has_passed
+        self.is_done
     }
 }
 
 /// Finds the calls that name one object, from its creation to its release.
-pub struct Biographer<'a> {
+pub struct ObjectHistory<'a> {
     index: &'a Index,
     process: usize,
     id: Option<ObjectId>,
     is_released: bool,
     pub count: usize,
-    pub first: Vec<Spot>,
-    pub last: std::collections::VecDeque<Spot>,
+    pub first: Vec<SpanId>,
+    pub last: VecDeque<SpanId>,
 }
 
-impl<'a> Biographer<'a> {
-    pub fn new(index: &'a Index, process: usize, name: &str) -> Biographer<'a> {
+impl<'a> ObjectHistory<'a> {
+    pub fn new(index: &'a Index, process: usize, name: &str) -> ObjectHistory<'a> {
         let id = name.split_once('#').and_then(|(kind, number)| {
-            Some(ObjectId { kind: Kind::ALL.iter().find(|(_, own)| *own == kind)?.0, number: number.parse().ok()? })
+            Some(ObjectId { kind: Kind::ALL.iter().find(|(_, name)| *name == kind)?.0, number: number.parse().ok()? })
         });
-        Biographer {
+        ObjectHistory {
             index,
             process,
             id,
             is_released: id.is_none(),
             count: 0,
             first: Vec::new(),
-            last: Default::default(),
+            last: VecDeque::new(),
         }
     }
 }
 
-impl Analysis for Biographer<'_> {
+impl Analysis for ObjectHistory<'_> {
     fn call(&mut self, step: &Step) -> Result<()> {
-        let Some(object) =
-            named_objects(step).find(|object| Some(object.id) == self.id && step.site.process == self.process)
+        let Some(object) = named_objects(step)
+            .into_iter()
+            .find(|object| Some(object.id) == self.id && step.site.process == self.process)
         else {
             return Ok(());
         };
         self.is_released = object.released.is_some();
         self.count += 1;
-        let spot = self.index.spot_of(step.thread.number, step.start);
+        let span_id = self.index.call_id(step.thread.number, step.start);
         if self.first.len() < HISTORY_ENDS {
-            self.first.extend(spot)
+            self.first.extend(span_id)
         } else {
-            self.last.extend(spot)
+            self.last.extend(span_id)
         }
         self.last.drain(..self.last.len().saturating_sub(HISTORY_ENDS));
         Ok(())

@@ -1,9 +1,11 @@
-//! The timeline in memory: 16 bytes for each slice, and 8 more for each call.
+//! The timeline in memory: 16 bytes for each span, and 8 more for each call.
 
 use std::cell::OnceCell;
+use std::hash::BuildHasher;
 
 use anyhow::Result;
-use rustc_hash::FxHashMap;
+use cltrace_schema::api::{Kind, Returns};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 
 use crate::analyse::ranges::Range;
@@ -13,10 +15,11 @@ use crate::model::role::{Role, Task};
 use crate::read::{Call, Thread};
 use crate::units::{Nanos, Text};
 use crate::walk::Step;
+use crate::walk::filter::kernel_names;
 
 /// Calls that `longjmp` has left never end, and would each add a lane.
 const MAX_DEPTH: usize = 16;
-/// A program can give every range another name.
+/// A program can give every range a different name. Past this many names, new ranges are all called "range".
 const MAX_RANGE_NAMES: usize = 50_000;
 
 #[derive(Clone, Copy)]
@@ -33,17 +36,26 @@ impl Span {
     }
 }
 
-/// What many spans share.
+/// The name and the class of a span. Many spans share one.
 #[derive(Serialize)]
 pub struct Tag {
     pub name: Text,
-    pub class: Class,
+    pub class: SpanClass,
     pub kernel: Option<Text>,
+    /// The names by which the kernel filter finds a call.
+    #[serde(skip)]
+    pub kernel_names: Vec<Text>,
+}
+
+impl Tag {
+    fn new(name: &str, class: SpanClass) -> Tag {
+        Tag { name: name.into(), class, kernel: None, kernel_names: Vec::new() }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Class {
+pub enum SpanClass {
     Launch,
     Transfer,
     Wait,
@@ -70,33 +82,34 @@ pub enum LaneKind {
 pub struct Lane {
     pub process: usize,
     pub kind: LaneKind,
-    /// The number of its thread in the catalog or of its queue, and which lane of that it is.
+    /// The number of its thread in the catalog, or of its queue.
     pub owner: u64,
+    /// Which of its owner's lanes of this kind it is.
     pub depth: usize,
     pub name: Text,
     pub tid: Option<u32>,
-    /// In order, and without overlap. A counter's have its value in place of a duration.
+    /// In order, and without overlap. On a counter's lane, `duration` holds the counter's value.
     #[serde(skip)]
     pub spans: Vec<Span>,
     /// The starts of the calls that failed or never returned.
     #[serde(skip)]
     pub marks: Vec<u64>,
-    /// The highest value of a counter in each run of its spans.
+    /// The highest value of a counter in each block of its spans.
     #[serde(skip)]
     pub peaks: OnceCell<Vec<f32>>,
 }
 
-/// The start of a span.
+/// Identifies a span by its lane and its start.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Spot {
+pub struct SpanId {
     pub time: u64,
     pub lane: u32,
 }
 
 #[derive(Clone, Copy, Serialize)]
 pub struct Flow {
-    pub from: Spot,
-    pub to: Spot,
+    pub from: SpanId,
+    pub to: SpanId,
     pub is_wait: bool,
 }
 
@@ -104,24 +117,31 @@ pub struct Flow {
 pub struct Index {
     pub lanes: Vec<Lane>,
     pub tags: Vec<Tag>,
-    /// Each call's lane and its place there, in order of time.
-    pub calls: Vec<(u32, u32)>,
+    /// In order of time.
+    pub calls: Vec<CallPosition>,
     pub flows: Vec<Flow>,
     pub end: u64,
     threads: Vec<ThreadLanes>,
     tracks: Vec<u32>,
-    /// For each [`List`].
-    tag_numbers: [FxHashMap<(usize, u64, Class), u32>; 3],
-    /// For each site, the kernel, the class and the tag of its latest call.
-    latest: Vec<Option<(u64, Class, u32)>>,
+    tag_numbers: FxHashMap<TagKey, u32>,
     range_names: usize,
 }
 
-/// The spans of each come in an order of their own.
-enum List {
-    Calls,
-    Commands,
-    Others,
+/// Spans with the same key share a tag. A function is given by the address of its name, and a kernel by a hash.
+#[derive(PartialEq, Eq, Hash)]
+enum TagKey {
+    Call { function: usize, kernel: u64, class: SpanClass },
+    Command { function: usize, kernel: u64, class: SpanClass },
+    Stage(&'static str),
+    Range(Text),
+}
+
+/// Where a call is in the index.
+#[derive(Clone, Copy)]
+pub struct CallPosition {
+    pub lane: u32,
+    /// The index of its span on that lane.
+    span: u32,
 }
 
 struct ThreadLanes {
@@ -132,30 +152,41 @@ struct ThreadLanes {
 }
 
 impl Index {
-    pub fn span(&self, (lane, place): (u32, u32)) -> &Span {
-        &self.lanes[lane as usize].spans[place as usize]
+    pub fn span(&self, call: CallPosition) -> &Span {
+        &self.lanes[call.lane as usize].spans[call.span as usize]
     }
 
-    pub fn span_at(&self, spot: Spot) -> Option<&Span> {
-        let spans = &self.lanes.get(spot.lane as usize)?.spans;
-        spans.get(spans.partition_point(|span| span.start < spot.time)).filter(|span| span.start == spot.time)
+    pub fn id_of(&self, call: CallPosition) -> SpanId {
+        SpanId { lane: call.lane, time: self.span(call).start }
     }
 
-    /// Where the call that a thread began at `time` lies.
-    pub fn spot_of(&self, thread: usize, time: Nanos) -> Option<Spot> {
-        let mut spots = self.threads.get(thread)?.calls.iter().map(|(lane, _)| Spot { lane: *lane, time: time.0 });
-        spots.find(|spot| self.span_at(*spot).is_some())
+    /// How many calls began before `time`.
+    pub fn calls_before(&self, time: u64) -> usize {
+        self.calls.partition_point(|call| self.span(*call).start < time)
     }
 
-    /// Keeps the lanes and the tags, and forgets what lies on them.
+    pub fn span_at(&self, span_id: SpanId) -> Option<&Span> {
+        let spans = &self.lanes.get(span_id.lane as usize)?.spans;
+        spans.get(spans.partition_point(|span| span.start < span_id.time)).filter(|span| span.start == span_id.time)
+    }
+
+    /// The call that a thread began at `time`.
+    pub fn call_id(&self, thread: usize, time: Nanos) -> Option<SpanId> {
+        let mut span_ids = self.threads.get(thread)?.calls.iter().map(|(lane, _)| SpanId { lane: *lane, time: time.0 });
+        span_ids.find(|span_id| self.span_at(*span_id).is_some())
+    }
+
+    /// Removes all spans, and keeps the lanes and the tags.
     pub fn clear(&mut self) {
         self.calls.clear();
         for lane in &mut self.lanes {
-            (lane.spans, lane.marks, lane.peaks) = Default::default();
+            lane.spans = Vec::new();
+            lane.marks = Vec::new();
+            lane.peaks = OnceCell::new();
         }
     }
 
-    /// Threads go by the names that they had last.
+    /// A thread can be renamed, and is shown with its last name.
     pub fn name_threads(&mut self, threads: &[Thread]) {
         for lane in self.lanes.iter_mut().filter(|lane| lane.kind <= LaneKind::Calls) {
             let thread = &threads[lane.owner as usize];
@@ -164,24 +195,30 @@ impl Index {
     }
 
     fn add_lane(&mut self, process: usize, kind: LaneKind, owner: u64, depth: usize, name: Text) -> u32 {
-        let (spans, marks, peaks) = Default::default();
+        let (spans, marks, peaks) = (Vec::new(), Vec::new(), OnceCell::new());
         self.lanes.push(Lane { process, kind, owner, depth, name, tid: None, spans, marks, peaks });
         self.lanes.len() as u32 - 1
     }
 
-    /// Spans with the same static name, kernel hash and class share a tag.
-    fn tag(
-        &mut self,
-        list: List,
-        name: &'static str,
-        hash: u64,
-        class: Class,
-        make: impl FnOnce() -> (Text, Option<Text>),
-    ) -> u32 {
-        *self.tag_numbers[list as usize].entry((name.as_ptr().addr(), hash, class)).or_insert_with(|| {
-            let (name, kernel) = make();
-            self.tags.push(Tag { name, class, kernel });
+    /// `make` is called for the first span with this key.
+    fn tag(&mut self, key: TagKey, make: impl FnOnce() -> Tag) -> u32 {
+        *self.tag_numbers.entry(key).or_insert_with(|| {
+            self.tags.push(make());
             self.tags.len() as u32 - 1
+        })
+    }
+
+    fn tag_of_call(&mut self, step: &Step, class: SpanClass) -> u32 {
+        let (function, entry) = (step.function(), step.model.kernel_of(step).map(|kernel| &kernel.entry));
+        let kernel = match entry {
+            Some(entry) => entry.hash,
+            None if function.returns == Returns::New(Kind::Kernel) => FxBuildHasher.hash_one(kernel_names(step)),
+            None => 0,
+        };
+        self.tag(TagKey::Call { function: function.name.as_ptr().addr(), kernel, class }, || Tag {
+            kernel: entry.map(|entry| entry.name.clone()),
+            kernel_names: kernel_names(step),
+            ..Tag::new(function.name, class)
         })
     }
 
@@ -190,32 +227,32 @@ impl Index {
         self.lanes[lane as usize].spans.push(Span { start: start.0, duration: (end - start).0 as f32, tag });
     }
 
-    pub fn spot(&self, point: Point) -> Option<Spot> {
+    pub fn id_at(&self, point: Point) -> Option<SpanId> {
         match point.track {
-            TrackId::Own(track) => Some(Spot { lane: self.tracks[track], time: point.time.0 }),
+            TrackId::Own(track) => Some(SpanId { lane: self.tracks[track], time: point.time.0 }),
             TrackId::Thread(thread) if self.threads[thread].calls.len() == 1 => {
-                Some(Spot { lane: self.threads[thread].calls[0].0, time: point.time.0 })
+                Some(SpanId { lane: self.threads[thread].calls[0].0, time: point.time.0 })
             }
-            TrackId::Thread(thread) => self.spot_of(thread, point.time),
+            TrackId::Thread(thread) => self.call_id(thread, point.time),
         }
     }
 }
 
-/// A call in flight lasted for as long as the run did.
+/// A call that never returned ends with the run.
 pub fn end_of(call: &Call) -> Nanos {
     let of_run = || Some(call.process().clock.of_monotonic(call.trace.launch_of(call.process().file)?.ended));
     call.end.or_else(of_run).map_or(call.start, |end| end.max(call.start))
 }
 
-fn class_of(step: &Step) -> Class {
+fn class_of(step: &Step) -> SpanClass {
     match step.role {
-        _ if step.end.is_none() => Class::InFlight,
-        _ if step.failed() => Class::Failed,
-        Role::Builds => Class::Build,
-        Role::Finishes | Role::WaitsForEvents => Class::Wait,
-        Role::Enqueues(enqueue) if enqueue.task == Task::Kernel => Class::Launch,
-        Role::Enqueues(enqueue) if matches!(enqueue.task, Task::Transfer { .. }) => Class::Transfer,
-        _ => Class::Other,
+        _ if step.end.is_none() => SpanClass::InFlight,
+        _ if step.failed() => SpanClass::Failed,
+        Role::Builds => SpanClass::Build,
+        Role::Finishes | Role::WaitsForEvents => SpanClass::Wait,
+        Role::Enqueues(enqueue) if enqueue.task == Task::Kernel => SpanClass::Launch,
+        Role::Enqueues(enqueue) if matches!(enqueue.task, Task::Transfer { .. }) => SpanClass::Transfer,
+        _ => SpanClass::Other,
     }
 }
 
@@ -238,19 +275,8 @@ impl Canvas for Index {
     }
 
     fn call(&mut self, step: &Step) -> Result<()> {
-        let (class, entry, name) =
-            (class_of(step), step.model.kernel_of(step).map(|kernel| &kernel.entry), step.function().name);
-        let hash = entry.map_or(0, |entry| entry.hash);
-        let tag = match self.latest.get(step.site.number) {
-            Some(Some((own_hash, own_class, tag))) if (*own_hash, *own_class) == (hash, class) => *tag,
-            _ => {
-                let tag =
-                    self.tag(List::Calls, name, hash, class, || (name.into(), entry.map(|entry| entry.name.clone())));
-                self.latest.resize(step.catalog.sites.len(), None);
-                self.latest[step.site.number] = Some((hash, class, tag));
-                tag
-            }
-        };
+        let class = class_of(step);
+        let tag = self.tag_of_call(step, class);
         let thread = step.thread.number;
         let lanes = &self.threads[thread].calls;
         let depth = lanes.iter().position(|(_, free)| *free <= step.start.0).unwrap_or(lanes.len().min(MAX_DEPTH - 1));
@@ -262,33 +288,37 @@ impl Canvas for Index {
         *free = step.end.unwrap_or(Nanos::MAX).0;
         let (lane, duration) =
             (&mut self.lanes[*number as usize], step.duration().map_or(f32::INFINITY, |duration| duration.0 as f32));
-        self.calls.push((*number, lane.spans.len() as u32));
+        self.calls.push(CallPosition { lane: *number, span: lane.spans.len() as u32 });
         lane.spans.push(Span { start: step.start.0, duration, tag });
-        lane.marks.extend(matches!(class, Class::Failed | Class::InFlight).then_some(step.start.0));
+        if matches!(class, SpanClass::Failed | SpanClass::InFlight) {
+            lane.marks.push(step.start.0);
+        }
         self.end = self.end.max(end_of(step).0);
         Ok(())
     }
 
     fn command(&mut self, track: usize, command: &Command, times: &Times) -> Result<()> {
-        let (class, hash) = match &command.work {
-            Work::Launch(launch) => (Class::Launch, launch.kernel.entry.hash),
-            Work::Transfer { .. } => (Class::Transfer, 0),
-            Work::Other => (Class::Other, 0),
+        let (class, kernel) = match &command.work {
+            Work::Launch(launch) => (SpanClass::Launch, launch.kernel.entry.hash),
+            Work::Transfer { .. } => (SpanClass::Transfer, 0),
+            Work::Other => (SpanClass::Other, 0),
         };
-        let tag = self.tag(List::Commands, command.function.name, hash, class, || (command.name().into(), None));
+        let key = TagKey::Command { function: command.function.name.as_ptr().addr(), kernel, class };
+        let tag = self.tag(key, || Tag::new(command.name(), class));
         self.push(self.tracks[track], times.start, times.end, tag);
         Ok(())
     }
 
     fn stage(&mut self, track: usize, _command: &Command, stage: &'static str, start: Nanos, end: Nanos) -> Result<()> {
-        let tag = self.tag(List::Others, stage, 0, Class::Queued, || (stage.into(), None));
+        let tag = self.tag(TagKey::Stage(stage), || Tag::new(stage, SpanClass::Queued));
         self.push(self.tracks[track], start, end, tag);
         Ok(())
     }
 
     fn flow(&mut self, from: Point, to: Point, is_wait: bool) -> Result<()> {
-        let flow = self.spot(from).zip(self.spot(to)).map(|(from, to)| Flow { from, to, is_wait });
-        self.flows.extend(flow);
+        if let (Some(from), Some(to)) = (self.id_at(from), self.id_at(to)) {
+            self.flows.push(Flow { from, to, is_wait });
+        }
         Ok(())
     }
 
@@ -303,9 +333,9 @@ impl Canvas for Index {
             let lane = self.add_lane(*process, LaneKind::Ranges, range.thread as u64, ranges.len(), Text::default());
             self.threads[range.thread].ranges.push(lane);
         }
-        let (name, known) = (if self.range_names < MAX_RANGE_NAMES { &range.name } else { "range" }, self.tags.len());
-        let tag = self
-            .tag(List::Others, "", xxhash_rust::xxh3::xxh3_64(name.as_bytes()), Class::Range, || (name.into(), None));
+        let name = if self.range_names < MAX_RANGE_NAMES { &range.name } else { "range" };
+        let known = self.tags.len();
+        let tag = self.tag(TagKey::Range(name.into()), || Tag::new(name, SpanClass::Range));
         self.range_names += self.tags.len() - known;
         self.push(self.threads[range.thread].ranges[range.depth], range.start, range.end, tag);
         Ok(())

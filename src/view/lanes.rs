@@ -1,16 +1,17 @@
-//! What a stretch of time looks like at a given width, and what it adds up to.
+//! Reduces a range of time to what can be drawn at a given width, and computes its totals.
 
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::index::{Class, Index, Lane, LaneKind, Span};
+use super::index::{Index, Lane, LaneKind, Span, SpanClass};
 use crate::units::Text;
 
 /// Spans that are narrower than this many pixels are drawn together.
 const BUCKET: f64 = 2.0;
-const PEAK_RUN: usize = 256;
+/// A counter's highest value is cached for each block of this many spans.
+const PEAK_BLOCK: usize = 256;
 
 #[derive(Serialize, Default)]
 pub struct Picture {
@@ -29,8 +30,8 @@ pub struct Total {
     pub total_ns: u64,
 }
 
-/// How many of `items` lie before a time, when that is likely few.
-fn gallop<T>(items: &[T], is_before: impl Fn(&T) -> bool) -> usize {
+/// `partition_point` by exponential search, which is faster when the point is near the start.
+fn exponential_search<T>(items: &[T], is_before: impl Fn(&T) -> bool) -> usize {
     let reach = std::iter::successors(Some(1usize), |step| step.checked_mul(8))
         .find(|step| items.get(*step).is_none_or(|item| !is_before(item)));
     items[..reach.unwrap_or(usize::MAX).min(items.len())].partition_point(is_before)
@@ -41,26 +42,26 @@ impl Lane {
         matches!(self.kind, LaneKind::Depth | LaneKind::Memory)
     }
 
-    /// The place of the span that is current at `from`, and those up to `to`.
+    /// The spans from the one that is current at `from` up to `to`, and the index of the first.
     pub fn visible(&self, from: u64, to: u64) -> (usize, &[Span]) {
         let first = self.spans.partition_point(|span| span.start <= from).saturating_sub(1);
         (first, &self.spans[first..self.spans.partition_point(|span| span.start <= to).max(first)])
     }
 
-    /// `end` is that of the run, to which a call in flight reaches.
+    /// `end` is the end of the run. A call that never returned is drawn up to there.
     pub fn picture(&self, from: u64, to: u64, width: f64, end: u64) -> Picture {
         let bucket = ((to.saturating_sub(from) as f64 / width * BUCKET) as u64).max(1);
         let bucket_end = |time: u64| (time / bucket + 1).saturating_mul(bucket);
-        let ((mut place, mut spans), mut picture) = (self.visible(from, to), Picture::default());
+        let ((mut first_index, mut spans), mut picture) = (self.visible(from, to), Picture::default());
         while let [first, ..] = spans {
-            let mut count = gallop(spans, |span| span.start < bucket_end(first.start)).max(1);
+            let mut count = exponential_search(spans, |span| span.start < bucket_end(first.start)).max(1);
             if self.is_counter() {
-                picture.slices.push((first.start, self.peak(place..place + count) as u64, 0, 1));
-                picture
-                    .slices
-                    .extend((count > 1).then(|| (spans[count - 1].start, spans[count - 1].duration as u64, 0, 1)));
+                picture.slices.push((first.start, self.peak(first_index..first_index + count) as u64, 0, 1));
+                if count > 1 {
+                    picture.slices.push((spans[count - 1].start, spans[count - 1].duration as u64, 0, 1));
+                }
             } else {
-                // Only the last of a bucket can be wide.
+                // Only the last span in a bucket can be wider than the bucket. It is then drawn by itself.
                 count -= usize::from(count > 1 && spans[count - 1].duration >= bucket as f32);
                 let longest = spans[..count]
                     .iter()
@@ -74,26 +75,26 @@ impl Lane {
                     count as u32,
                 ));
             }
-            (place, spans) = (place + count, &spans[count..]);
+            (first_index, spans) = (first_index + count, &spans[count..]);
         }
         let mut marks = &self.marks[self.marks.partition_point(|mark| *mark < from)..];
         while let Some(first) = marks.first().filter(|first| **first <= to) {
             picture.marks.push(*first);
-            marks = &marks[gallop(marks, |mark| *mark < bucket_end(*first)).max(1)..];
+            marks = &marks[exponential_search(marks, |mark| *mark < bucket_end(*first)).max(1)..];
         }
         picture
     }
 
-    fn peak(&self, places: std::ops::Range<usize>) -> f32 {
+    fn peak(&self, indices: std::ops::Range<usize>) -> f32 {
         let highest = |spans: &[Span]| spans.iter().map(|span| span.duration).fold(0.0, f32::max);
-        let runs = places.start.div_ceil(PEAK_RUN)..places.end / PEAK_RUN;
-        if runs.is_empty() {
-            return highest(&self.spans[places]);
+        let blocks = indices.start.div_ceil(PEAK_BLOCK)..indices.end / PEAK_BLOCK;
+        if blocks.is_empty() {
+            return highest(&self.spans[indices]);
         }
-        let peaks = self.peaks.get_or_init(|| self.spans.chunks(PEAK_RUN).map(highest).collect());
-        let edges = highest(&self.spans[places.start..runs.start * PEAK_RUN])
-            .max(highest(&self.spans[runs.end * PEAK_RUN..places.end]));
-        peaks[runs].iter().copied().fold(edges, f32::max)
+        let peaks = self.peaks.get_or_init(|| self.spans.chunks(PEAK_BLOCK).map(highest).collect());
+        let edges = highest(&self.spans[indices.start..blocks.start * PEAK_BLOCK])
+            .max(highest(&self.spans[blocks.end * PEAK_BLOCK..indices.end]));
+        peaks[blocks].iter().copied().fold(edges, f32::max)
     }
 
     pub fn highest(&self) -> f32 {
@@ -125,7 +126,7 @@ impl Index {
                 total_ns: 0,
             });
             total.count += count;
-            total.failures += if tag.class == Class::Failed { count } else { 0 };
+            total.failures += if tag.class == SpanClass::Failed { count } else { 0 };
             total.total_ns = total.total_ns.saturating_add(time);
         }
         let mut totals: Vec<_> = totals.into_values().collect();

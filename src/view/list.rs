@@ -1,16 +1,19 @@
-//! The list of calls under the command line's filters, answered from the index alone.
+//! The list of the calls that pass a [`Filter`], made from the index alone.
 
+use std::ops::Range;
+
+use anyhow::{Result, anyhow};
 use cltrace_schema::settings::Patterns;
 use serde::Deserialize;
 
-use super::index::{Class, Index, Spot};
+use super::index::{Index, SpanClass, SpanId};
 use crate::read::Trace;
-use crate::walk::filter;
+use crate::walk::filter::{self, Filter};
 
-/// The filters as they are typed. An empty one lets all calls pass.
+/// The page's filter fields, as they are typed. An empty one lets all calls pass.
 #[derive(Default, Clone, PartialEq, Deserialize)]
 #[serde(default)]
-pub struct Typed {
+pub struct FilterFields {
     function: String,
     kernel: String,
     thread: String,
@@ -20,68 +23,81 @@ pub struct Typed {
     failed: bool,
 }
 
-/// The calls that pass a filter.
-pub struct List {
-    pub typed: Typed,
-    /// Their places in the index: all of a range, or some of it.
-    range: std::ops::Range<usize>,
-    some: Option<Vec<u32>>,
+impl FilterFields {
+    /// Unlike on the command line, a name that matches no function is not an error, as it may be half typed.
+    fn parse(&self) -> Result<Filter> {
+        let patterns = |list: &str| Some(Patterns::new(list)).filter(|patterns| !patterns.is_empty());
+        let ids = |list: &str| {
+            let ids = list.split(',').map(str::trim).filter(|id| !id.is_empty());
+            ids.map(str::parse).collect::<Result<_, _>>().map_err(|_| anyhow!("write ids such as 4021 or 4021,4022"))
+        };
+        let time = |text: &str| match text.trim() {
+            "" => Ok(None),
+            text => filter::time(text).map(Some).map_err(anyhow::Error::msg),
+        };
+        Ok(Filter {
+            function: patterns(&self.function),
+            kernel: patterns(&self.kernel),
+            thread: ids(&self.thread)?,
+            process: ids(&self.process)?,
+            from: time(&self.from)?,
+            to: time(&self.to)?,
+            failed: self.failed,
+        })
+    }
 }
 
-impl List {
-    pub fn new(typed: Typed, index: &Index, trace: &Trace) -> Result<List, String> {
-        let place = |text: &str, default| match text.trim() {
-            "" => Ok(default),
-            text => filter::time(text).map(|time| index.calls.partition_point(|call| index.span(*call).start < time.0)),
+pub struct CallList {
+    pub fields: FilterFields,
+    /// The part of [`Index::calls`] that lies between the filter's times.
+    range: Range<usize>,
+    /// The indices of the calls that pass. `None` if the filter has only times, so that the whole range does.
+    passing: Option<Vec<u32>>,
+}
+
+impl CallList {
+    pub fn new(fields: FilterFields, index: &Index, trace: &Trace) -> Result<CallList> {
+        let filter = fields.parse()?;
+        let first = filter.from.map_or(0, |from| index.calls_before(from.0));
+        let range = first..filter.to.map_or(index.calls.len(), |to| index.calls_before(to.0)).max(first);
+        if (Filter { from: None, to: None, ..filter.clone() }).is_empty() {
+            return Ok(CallList { fields, range, passing: None });
+        }
+        let tag_passes = Vec::from_iter(index.tags.iter().map(|tag| {
+            filter.admits_function(&tag.name)
+                && filter.admits_kernel(&tag.kernel_names)
+                && filter.admits_outcome(!matches!(tag.class, SpanClass::Failed | SpanClass::InFlight))
+        }));
+        let lane_passes = Vec::from_iter(index.lanes.iter().map(|lane| {
+            lane.tid.is_some_and(|tid| filter.admits_thread(tid))
+                && filter.admits_process(&trace.processes[lane.process])
+        }));
+        let passes = |call: &usize| {
+            let call = index.calls[*call];
+            lane_passes[call.lane as usize] && tag_passes[index.span(call).tag as usize]
         };
-        let (first, last) = (place(&typed.from, 0)?, place(&typed.to, index.calls.len())?);
-        let (functions, kernels) = (Patterns::new(&typed.function), Patterns::new(&typed.kernel));
-        let tags: Vec<_> = (index.tags.iter())
-            .map(|tag| {
-                (functions.is_empty() || functions.matches(&tag.name))
-                    && (kernels.is_empty() || tag.kernel.as_ref().is_some_and(|kernel| kernels.matches(kernel)))
-                    && (!typed.failed || matches!(tag.class, Class::Failed | Class::InFlight))
-            })
-            .collect();
-        let has = |list: &str, id: Option<u32>| {
-            list.trim().is_empty() || list.split(',').any(|item| item.trim().parse().ok() == id)
-        };
-        let lanes: Vec<_> = index
-            .lanes
-            .iter()
-            .map(|lane| {
-                has(&typed.thread, lane.tid) && has(&typed.process, Some(trace.processes[lane.process].info.pid))
-            })
-            .collect();
-        let passes =
-            |place: &usize| lanes[index.calls[*place].0 as usize] && tags[index.span(index.calls[*place]).tag as usize];
-        let range = first..last.max(first);
-        let some = tags
-            .iter()
-            .chain(&lanes)
-            .any(|passes| !passes)
-            .then(|| range.clone().filter(passes).map(|place| place as u32).collect());
-        Ok(List { typed, range, some })
+        let passing = range.clone().filter(passes).map(|call| call as u32).collect();
+        Ok(CallList { fields, range, passing: Some(passing) })
     }
 
     pub fn count(&self) -> usize {
-        self.some.as_ref().map_or(self.range.len(), Vec::len)
+        self.passing.as_ref().map_or(self.range.len(), Vec::len)
     }
 
-    pub fn spot(&self, row: usize, index: &Index) -> Option<Spot> {
-        let place = self
-            .some
-            .as_ref()
-            .map_or_else(|| self.range.clone().nth(row), |some| some.get(row).map(|place| *place as usize))?;
-        Some(Spot { lane: index.calls[place].0, time: index.span(index.calls[place]).start })
+    pub fn call_in_row(&self, row: usize, index: &Index) -> Option<SpanId> {
+        let call = match &self.passing {
+            Some(passing) => *passing.get(row)? as usize,
+            None => self.range.clone().nth(row)?,
+        };
+        Some(index.id_of(index.calls[call]))
     }
 
     /// The first row that begins at `time` or later.
     pub fn row_at(&self, time: u64, index: &Index) -> usize {
-        let place = index.calls.partition_point(|call| index.span(*call).start < time);
-        match &self.some {
-            Some(some) => some.partition_point(|own| (*own as usize) < place),
-            None => place.clamp(self.range.start, self.range.end) - self.range.start,
+        let first = index.calls_before(time);
+        match &self.passing {
+            Some(passing) => passing.partition_point(|call| (*call as usize) < first),
+            None => first.clamp(self.range.start, self.range.end) - self.range.start,
         }
     }
 }

@@ -14,21 +14,20 @@ use crate::present;
 use crate::present::findings::{headline, note_text, probes_line};
 use crate::present::report::commands_line;
 use crate::read::Trace;
-use crate::walk::coverage::GapKind;
 use crate::walk::filter::Filter;
 use crate::walk::{Walk, Walked};
 
-/// The most text of sources and logs that the page gets, for one file and for all.
+/// The max_records bytes of sources and logs that the page gets, for one file and for all.
 const MAX_FILE: usize = 1 << 20;
 const MAX_SOURCES: usize = 16 << 20;
 
 pub type Analyses = (Reporter, (Inspector, Programs));
 
-/// The overview of the trace, or of its first `most` records.
-pub fn of(trace: &Trace, filter: &Filter, most: Option<u64>) -> Result<Value> {
+/// The overview of the trace, or of its first `max_records` records.
+pub fn of(trace: &Trace, filter: &Filter, max_records: Option<u64>) -> Result<Value> {
     let mut walk = Walk::of(trace, filter);
     let mut analyses = analyses(trace, &walk);
-    walk.some(trace, most.unwrap_or(u64::MAX), &mut analyses)?;
+    walk.some(trace, max_records.unwrap_or(u64::MAX), &mut analyses)?;
     let walked = walk.finish(trace, &mut analyses)?;
     finish(analyses, &walked)
 }
@@ -37,15 +36,10 @@ pub fn analyses(trace: &Trace, walk: &Walk) -> Analyses {
     (Reporter::default(), (Inspector::new(trace, walk), Programs::default()))
 }
 
-/// That of a walk that has only covered the start says nothing of leaks.
+/// A preview covers only the start of the trace, so it lists no leaks.
 pub fn finish(analyses: Analyses, walked: &Walked) -> Result<Value> {
-    let (trace, filter) = (walked.trace, &walked.filter);
-    let leaks = match filter.to {
-        _ if walked.coverage.has(GapKind::Preview) => Vec::new(),
-        // The releases may lie past the filter's end, where the walk has stopped.
-        Some(_) => leaks::find(&Walk::to_end(trace).all(trace, &mut ())?, filter),
-        None => leaks::find(walked, filter),
-    };
+    let trace = walked.trace;
+    let leaks = leaks::find_after(walked)?;
     let (reporter, (inspector, programs)) = analyses;
     let (run, report, findings) = (Run::of(walked), reporter.finish(walked), inspector.finish(walked));
     let finding = |finding: &Finding| {
@@ -65,7 +59,7 @@ pub fn finish(analyses: Analyses, walked: &Walked) -> Result<Value> {
         shown["label"] = json!(present::leaks::label(leak));
         shown
     };
-    let mut room = MAX_SOURCES;
+    let mut bytes_left = MAX_SOURCES;
     Ok(json!({
         "steering": run.steering_line().into_iter().chain(report.interventions.iter().map(|line| format!("it {line}"))).collect::<Vec<_>>(),
         "wall": report.wall.parts().collect::<Vec<_>>(),
@@ -79,7 +73,7 @@ pub fn finish(analyses: Analyses, walked: &Walked) -> Result<Value> {
         "probes": findings.probes.iter().map(finding).collect::<Vec<_>>(),
         "probes_line": probes_line(&findings.probes),
         "leaks": leaks.iter().map(leak).collect::<Vec<_>>(),
-        "programs": programs.all.iter().map(|program| describe(program, &mut room)).collect::<Vec<_>>(),
+        "programs": programs.all.iter().map(|program| describe(program, &mut bytes_left)).collect::<Vec<_>>(),
         "processes": trace.processes.iter().map(|process| json!({"name": process.name(), "pid": process.info.pid})).collect::<Vec<_>>(),
         "is_growing": trace.is_live(),
         "report": report,
@@ -87,15 +81,15 @@ pub fn finish(analyses: Analyses, walked: &Walked) -> Result<Value> {
     }))
 }
 
-fn describe(program: &Program, room: &mut usize) -> Value {
-    let mut fitted = |text: &str| {
-        let kept = &text[..text.floor_char_boundary(MAX_FILE.min(*room))];
-        *room -= kept.len();
+fn describe(program: &Program, bytes_left: &mut usize) -> Value {
+    let mut truncated = |text: &str| {
+        let kept = &text[..text.floor_char_boundary(MAX_FILE.min(*bytes_left))];
+        *bytes_left -= kept.len();
         json!({"text": kept, "is_cut": kept.len() < text.len()})
     };
     let (build, failures) = (program.build.as_ref(), logs_of(program));
     let diagnostics: Vec<_> = failures.iter().take(1).flat_map(|log| &log.diagnostics).collect();
-    // Of the included files, only those that have errors are worth their room.
+    // Of the included files, only those that have errors are shown.
     let files = program
         .files()
         .into_iter()
@@ -114,8 +108,8 @@ fn describe(program: &Program, room: &mut usize) -> Value {
         "state": build.map_or("not built", |build| if build.has_failed() { "failed" } else { "built" }),
         "options": build.map(|build| &build.options),
         "kernels": build.and_then(|build| build.kernel_names.clone()).unwrap_or_default(),
-        "files": files.map(|file| json!({"path": file.path, "source": fitted(&file.text())})).collect::<Vec<_>>(),
-        "logs": build.iter().flat_map(|build| &build.logs).filter(|log| !log.text.is_empty()).map(|log| json!({"device": log.device_name, "log": fitted(&log.text)})).collect::<Vec<_>>(),
+        "files": files.map(|file| json!({"path": file.path, "source": truncated(&file.text())})).collect::<Vec<_>>(),
+        "logs": build.iter().flat_map(|build| &build.logs).filter(|log| !log.text.is_empty()).map(|log| json!({"device": log.device_name, "log": truncated(&log.text)})).collect::<Vec<_>>(),
         "diagnostics": diagnostics,
     })
 }

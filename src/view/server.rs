@@ -9,13 +9,13 @@ use serde_json::json;
 use tiny_http::{Header, Method, Request, Response};
 
 use super::page;
-use super::session::{Question, Session};
+use super::queries::{LoadedTrace, Query};
 use crate::read::Trace;
 use crate::walk::filter::Filter;
 
-const MAX_QUESTION: u64 = 64 << 10;
+const MAX_QUERY_BYTES: u64 = 64 << 10;
 /// A trace with more records than this gets a preview.
-const LARGE: u64 = 2_000_000;
+const PREVIEW_THRESHOLD: u64 = 2_000_000;
 
 pub struct Server {
     http: tiny_http::Server,
@@ -37,34 +37,34 @@ impl Server {
     /// Runs until the process is stopped. `trace` is that of `paths`, which are read again on request.
     pub fn run(&self, mut trace: Trace, paths: &[PathBuf], filter: &Filter) -> Result<()> {
         loop {
-            let (mut session, mut preview) = self.load(&trace, filter)?;
+            let (mut loaded, mut preview) = self.load(&trace, filter)?;
             loop {
-                match self.question(self.http.recv()?) {
-                    Some((request, Question::Reload)) => break reply(request, 200, "null".into()),
-                    Some((request, question)) => answer(
-                        preview.as_mut().filter(|_| is_for_preview(&request)).unwrap_or(&mut session),
+                match self.accept(self.http.recv()?) {
+                    Some((request, Query::Reload)) => break reply(request, 200, "null".into()),
+                    Some((request, query)) => answer(
+                        preview.as_mut().filter(|_| is_for_preview(&request)).unwrap_or(&mut loaded),
                         request,
-                        question,
+                        query,
                     ),
                     None => {}
                 }
             }
-            drop((session, preview));
+            drop((loaded, preview));
             trace = Trace::open(paths)?;
         }
     }
 
-    /// Meanwhile a question to `ask` gets the progress, and one to `preview` is answered from the trace's start.
-    fn load<'a>(&self, trace: &'a Trace, filter: &'a Filter) -> Result<(Session<'a>, Option<Session<'a>>)> {
+    /// While it loads, a query to `/ask` gets the progress, and one to `/preview` is answered from the trace's start.
+    fn load<'a>(&self, trace: &'a Trace, filter: &'a Filter) -> Result<(LoadedTrace<'a>, Option<LoadedTrace<'a>>)> {
         let mut preview = None;
-        let session = Session::load(trace, filter, |records, share| {
-            if preview.is_none() && records > LARGE {
-                preview = Session::preview(trace, filter).ok();
+        let loaded = LoadedTrace::load(trace, filter, |records, share| {
+            if preview.is_none() && records > PREVIEW_THRESHOLD {
+                preview = LoadedTrace::preview(trace, filter).ok();
             }
             while let Ok(Some(request)) = self.http.try_recv() {
-                match (self.question(request), &mut preview) {
-                    (Some((request, question)), Some(preview)) if is_for_preview(&request) => {
-                        answer(preview, request, question)
+                match (self.accept(request), &mut preview) {
+                    (Some((request, query)), Some(preview)) if is_for_preview(&request) => {
+                        answer(preview, request, query)
                     }
                     (Some((request, _)), preview) => {
                         let progress = json!({"progress": share, "has_preview": preview.is_some()});
@@ -74,31 +74,31 @@ impl Server {
                 }
             }
         })?;
-        Ok((session, preview))
+        Ok((loaded, preview))
     }
 
-    /// Answers any request that is no question about the trace.
-    fn question(&self, mut request: Request) -> Option<(Request, Question)> {
+    /// Returns the request if it is a query about the trace, and answers any other.
+    fn accept(&self, mut request: Request) -> Option<(Request, Query)> {
         let host = request
             .headers()
             .iter()
             .find(|header| header.field.equiv("Host"))
             .map_or("", |header| header.value.as_str());
-        // A forwarded port has another number. A name that someone else controls is refused.
+        // Any port is accepted, since a forwarded one may differ. Other host names are refused, against DNS rebinding.
         let name = host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name);
         let is_local = ["127.0.0.1", "localhost", "[::1]"].contains(&name);
         let path = request.url().strip_prefix('/').and_then(|url| url.split_once('/'));
         // The hashes are compared, so that the time taken tells nothing of the token.
-        let is_own = |token: &str| {
+        let is_valid = |token: &str| {
             xxhash_rust::xxh3::xxh3_128(token.as_bytes()) == xxhash_rust::xxh3::xxh3_128(self.token.as_bytes())
                 && token == self.token
         };
-        match (request.method(), path.filter(|(token, _)| is_local && is_own(token)).map(|(_, rest)| rest)) {
+        match (request.method(), path.filter(|(token, _)| is_local && is_valid(token)).map(|(_, rest)| rest)) {
             (_, None) => reply(request, 403, r#"{"error":"open the address that cltrace view has printed"}"#.into()),
             (Method::Get, Some("")) => send(request, 200, "text/html; charset=utf-8", page::html(None).ok()?.into()),
             (Method::Post, Some("ask" | "preview")) => {
-                match serde_json::from_reader(std::io::BufReader::new(request.as_reader().take(MAX_QUESTION))) {
-                    Ok(question) => return Some((request, question)),
+                match serde_json::from_reader(std::io::BufReader::new(request.as_reader().take(MAX_QUERY_BYTES))) {
+                    Ok(query) => return Some((request, query)),
                     Err(error) => reply(request, 400, json!({"error": error.to_string()}).to_string().into()),
                 }
             }
@@ -112,8 +112,8 @@ fn is_for_preview(request: &Request) -> bool {
     request.url().ends_with("/preview")
 }
 
-fn answer(session: &mut Session, request: Request, question: Question) {
-    match session.answer(question) {
+fn answer(loaded: &mut LoadedTrace, request: Request, query: Query) {
+    match loaded.answer(query) {
         Ok(answer) => reply(request, 200, answer),
         Err(error) => reply(request, 400, json!({"error": format!("{error:#}")}).to_string().into()),
     }
@@ -123,7 +123,7 @@ fn reply(request: Request, status: u16, json: Vec<u8>) {
     send(request, status, "application/json", json);
 }
 
-/// A browser that has gone away is no error.
+/// A browser that has gone away is not an error.
 fn send(request: Request, status: u16, kind: &str, body: Vec<u8>) {
     let headers = [
         ("Content-Type", kind),

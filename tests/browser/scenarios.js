@@ -11,7 +11,7 @@ const choice = async (page, key) => (
 );
 const viewOf = async (page) => (await choice(page, "view"))?.split(":").map(Number);
 
-/** The places on the timeline that have a colour. */
+/** The pixels of the timeline that have a colour. */
 async function pixels(page, colour) {
   await page.locator(`.tracks canvas[data-drawn="${(await choice(page, "view")) ?? ""}"]`).waitFor();
   return page.locator(".tracks canvas").evaluate((canvas, [red, green, blue]) => {

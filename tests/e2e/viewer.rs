@@ -74,7 +74,10 @@ fn compiler_errors_are_in_place_and_text_stays_text() {
 #[test]
 fn hangs_ranges_and_empty_cut_and_growing_traces_have_sensible_pages() {
     let lab = Lab::new();
-    lab.cltrace(&["record", "-o", Lab::TRACE, "--timeout", "2", &program("hang")]);
+    let mut hanging = Running(lab.command(Route::Record, &[&program("hang")]).stdout(Stdio::null()).spawn().unwrap());
+    wait_until(|| lab.cltrace(&["log", Lab::TRACE]).out.contains("clWaitForEvents"));
+    kill(hanging.0.id() as i32, libc::SIGTERM);
+    hanging.0.wait().unwrap();
     drive_served(&lab, "hang");
     lab.record(&["true"]).ok();
     drive_served(&lab, "empty");
@@ -118,6 +121,59 @@ fn the_server_wants_its_token_and_a_local_host_and_serves_nothing_else() {
     }
     let taken = lab.cltrace(&["view", "--no-open", "--port", address.rsplit(':').next().unwrap(), Lab::TRACE]);
     assert!(taken.status.code() == Some(2) && taken.err.contains("cannot listen on port"), "{taken:?}");
+}
+
+#[test]
+fn the_filters_of_the_command_the_server_and_the_html_file_agree() {
+    let lab = Lab::new();
+    lab.record(&[&compile("browser/filters.c", "filters", &["-lOpenCL"])]).ok();
+    lab.read(&["export", "-o", "run.html"]);
+    let all = lab.calls(&[]);
+    let [child, thread] = named(&all, "clFlush")[..] else { panic!("{all:#?}") };
+    let middle = all[all.len() / 2]["start_ns"].as_u64().unwrap();
+    let (seconds, nanos) = (middle / 1_000_000_000, middle % 1_000_000_000);
+    let some = [
+        json!({"function": "clFlush"}),
+        json!({"function": "clCreate*, clF?nish"}),
+        json!({"kernel": "blur"}),
+        json!({"kernel": "blur*"}),
+        json!({"kernel": "add()"}),
+        json!({"kernel": "_Z3*"}),
+        json!({"kernel": "*"}),
+        json!({"thread": thread["tid"].to_string()}),
+        json!({"thread": format!("{},{}", thread["tid"], child["tid"])}),
+        json!({"process": child["pid"].to_string()}),
+        json!({"failed": true}),
+        json!({"from": format!("{middle}ns")}),
+        json!({"to": format!("{middle}ns")}),
+        json!({"to": format!("{seconds}.{nanos:09}")}),
+        json!({"from": format!("{seconds}s {}us {}ns", nanos / 1000, nanos % 1000), "to": "1h"}),
+        json!({"failed": true, "kernel": "blur*", "process": thread["pid"].to_string()}),
+    ];
+    let none = [json!({"kernel": "blu"}), json!({"kernel": "b.ur"}), json!({"process": "1"}), json!({"from": "9h"})];
+    let invalid = [json!({"from": "soon"}), json!({"to": "-1"}), json!({"to": "5x"}), json!({"thread": "1*"})];
+
+    let filters = [&some[..], &none, &invalid].concat();
+    let ((_server, url), script) = (serve(&lab), in_tests("browser/filters.js"));
+    let words = ["node", script.to_str().unwrap(), "run.html", &url, &json!(filters).to_string()];
+    let results = lab.run(Route::Untraced, &words).ok().json();
+    for (index, filter) in filters.iter().enumerate() {
+        let flag = |(name, value): (&String, &Value)| match value.as_str() {
+            Some(value) => format!("--{name}={value}"),
+            None => format!("--{name}"),
+        };
+        let flags: Vec<_> = filter.as_object().unwrap().iter().map(flag).collect();
+        let flags: Vec<_> = flags.iter().map(String::as_str).collect();
+        let expected = if invalid.contains(filter) {
+            assert_eq!(lab.cltrace(&["log", flags[0], Lab::TRACE]).status.code(), Some(2), "{filter}");
+            json!("error")
+        } else {
+            let calls = lab.calls(&flags);
+            assert!(calls.len() < all.len() && calls.is_empty() == none.contains(filter), "{filter}: {}", calls.len());
+            calls.iter().map(|call| call["start_ns"].clone()).collect()
+        };
+        assert_eq!(results[index], json!({"exported": expected, "served": expected}), "{filter}");
+    }
 }
 
 #[test]
@@ -171,6 +227,6 @@ fn an_export_that_is_drawn_in_parts_has_every_call_and_the_last_launch_with_its_
         list(&launch["flows"]).iter().map(|flow| (flow["to"].clone(), flow["is_wait"].clone())).collect();
     assert_eq!(arrows, [false, true].map(|is_wait| (launch["command"][0].clone(), json!(is_wait))));
     for finding in list(&snapshot["overview"]["errors"]) {
-        assert!(selections.iter().any(|selection| selection["call"]["spot"]["time"] == finding["start_ns"]));
+        assert!(selections.iter().any(|selection| selection["call"]["span_id"]["time"] == finding["start_ns"]));
     }
 }

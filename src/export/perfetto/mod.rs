@@ -132,7 +132,7 @@ impl<'a> Perfetto<'a> {
         Ok(Perfetto { packets, rows: RowBuilder::new(TEXT_LIMIT), pids, flow_count: 0 })
     }
 
-    /// Threads are described again, with the names that they had last.
+    /// A thread can be renamed, so each is described again with its last name.
     pub fn finish(mut self, walked: &Walked) -> Result<()> {
         walked.catalog.threads.iter().try_for_each(|thread| self.thread(thread))?;
         caveats(walked).iter().try_for_each(|name| {

@@ -38,6 +38,7 @@ impl ValueDecoder<'_> {
     }
 
     /// The handle or pointer that the call returned.
+    #[inline]
     pub fn result(&self) -> Option<Value> {
         let address = self.call.outcome().result;
         match self.call.function().returns {
@@ -49,11 +50,13 @@ impl ValueDecoder<'_> {
     }
 
     /// Whether the argument's value depends only on the number that was passed, and not on memory or on objects.
+    #[inline]
     pub fn is_plain_number(&self, index: usize) -> bool {
         let Type { element, shape } = self.call.function().params[index].ty;
         self.call.args[index] == 0 || shape == Shape::Value && !matches!(element, Element::Handle(_))
     }
 
+    #[inline]
     pub fn argument(&self, index: usize) -> Value {
         let raw = self.call.args[index];
         match self.call.function().params[index].ty {
@@ -197,6 +200,7 @@ impl ValueDecoder<'_> {
     }
 
     /// `is_new` says that the call has made the object.
+    #[inline]
     fn handle(&self, kind: Kind, address: u64, is_new: bool) -> Value {
         match if is_new { self.objects.created(address) } else { self.objects.get(address) } {
             // A failing call may have been given another kind of object, which is worth seeing.

@@ -3,7 +3,7 @@
 mod decode;
 mod format;
 
-pub use decode::{ValueDecoder, ValueDecoder as Decoder, named};
+pub use decode::{ValueDecoder, named};
 pub use format::serialize_fields;
 
 use super::objects::ObjectId;

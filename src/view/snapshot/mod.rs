@@ -1,20 +1,21 @@
-//! The viewer as one file. It holds the totals and every finding, and as much detail as stays small.
-//! Two walks make it, so that no call has to be held until it is known to matter.
+//! The viewer as one file. It holds the totals, every finding, and a limited amount of detail.
+//!
+//! The trace is walked twice: the first walk chooses the calls to keep, and the second describes them. One walk
+//! would have to hold every call in memory until the findings are known.
 
-mod sketch;
-mod survey;
+mod builder;
+mod selector;
 
 use std::io::{BufWriter, Write};
-use std::sync::Mutex;
-use std::sync::mpsc::channel;
 
 use anyhow::Result;
+use builder::{SnapshotBuilder, SnapshotContent};
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use parking_lot::Mutex;
+use selector::CallSelector;
 use serde::Serialize;
 use serde_json::Value;
-use sketch::{Drawing, Sketch};
-use survey::Surveyor;
 
 use super::{overview, page};
 use crate::analyse::timeline::Timeline;
@@ -28,49 +29,48 @@ use crate::walk::filter::Filter;
 struct Snapshot {
     overview: Value,
     #[serde(flatten)]
-    drawing: Drawing,
+    content: SnapshotContent,
 }
 
 /// `show` is called often, with the share that is done.
 pub fn write(mut out: impl Write, trace: &Trace, filter: &Filter, show: impl Fn(f64) + Sync) -> Result<()> {
     let done = Mutex::new([0f64; 2]);
-    let advance = |walk: usize, pause: &Pause| {
-        if let Ok(mut done) = done.lock() {
-            done[walk] = pause.progress;
-            show(done[0].midpoint(done[1]));
-        }
+    let show_progress = |walk: usize, pause: &Pause| {
+        let mut done = done.lock();
+        done[walk] = pause.progress;
+        show(done[0].midpoint(done[1]));
         Ok(())
     };
-    let (sender, surveyed) = channel();
+    let (sender, chosen_calls) = crossbeam_channel::bounded(1);
     let first = || {
         let (walk, sender) = (Walk::of(trace, filter), sender);
-        let mut analyses = (overview::analyses(trace, &walk), Surveyor::default());
-        let walked = walk.ahead(trace, &mut analyses, |pause| advance(0, pause))?;
+        let mut analyses = (overview::analyses(trace, &walk), CallSelector::default());
+        let walked = walk.ahead(trace, &mut analyses, |pause| show_progress(0, pause))?;
         let overview = overview::finish(analyses.0, &walked)?;
         let _ = sender.send(analyses.1.finish(&overview));
         anyhow::Ok(overview)
     };
     let second = || {
         // If the first walk fails, its error is the result.
-        let mut timeline = Timeline::new(Sketch::new(move || surveyed.recv().unwrap_or_default()));
-        let walked = Walk::of(trace, filter).ahead(trace, &mut timeline, |pause| advance(1, pause))?;
+        let mut timeline = Timeline::new(SnapshotBuilder::new(move || chosen_calls.recv().unwrap_or_default()));
+        let walked = Walk::of(trace, filter).ahead(trace, &mut timeline, |pause| show_progress(1, pause))?;
         anyhow::Ok(timeline.canvas.finish(&walked.catalog.threads))
     };
-    let (mut overview, (drawing, outline)) = both(first, second)?;
+    let (mut overview, (content, summary)) = both(first, second)?;
 
-    let (listed, calls) = (drawing.selections.len() as u64, drawing.calls);
+    let (listed, calls) = (content.selections.len() as u64, content.calls);
     let omitted = [
         (listed < calls).then(|| {
             format!(
                 "it lists {listed} of the {calls} calls: the first and the last, and those that lead up to each finding"
             )
         }),
-        (!drawing.is_exact)
+        (!content.is_exact)
             .then(|| "its timeline merges short calls and commands, and has no totals for a range".to_owned()),
     ];
-    (overview["timeline"], overview["omitted"]) = (outline, omitted.into_iter().flatten().collect());
+    (overview["timeline"], overview["omitted"]) = (summary, omitted.into_iter().flatten().collect());
     let mut packed = BufWriter::new(GzEncoder::new(Vec::new(), Compression::default()));
-    serde_json::to_writer(&mut packed, &Snapshot { overview, drawing })?;
+    serde_json::to_writer(&mut packed, &Snapshot { overview, content })?;
     let packed = packed.into_inner().map_err(|error| error.into_error())?.finish()?;
     Ok(out.write_all(page::html(Some(&packed))?.as_bytes())?)
 }

@@ -1,4 +1,4 @@
-//! What the page knows of the timeline before it asks for a picture: its lanes, its tags and the minimap.
+//! The summary of the timeline that the page gets at the start: the lanes, the tags and the minimap.
 
 use std::collections::BTreeSet;
 
@@ -9,18 +9,18 @@ use super::index::{Index, Lane, LaneKind, Span};
 const BINS: usize = 600;
 
 #[derive(Default)]
-pub struct Outline {
+pub struct TimelineSummary {
     /// The highest value on each lane.
     highest: Vec<f32>,
-    /// The share of each stretch of the run in which some thread was in a call, and some command ran.
+    /// The share of each bin of the minimap in which some thread was in a call, and some command ran.
     host: Vec<f32>,
     device: Vec<f32>,
-    /// The stretches that have a failure.
+    /// The bins that have a failure.
     marks: BTreeSet<u64>,
 }
 
-impl Outline {
-    /// The index may hold only a part of the run, if each part has the same end.
+impl TimelineSummary {
+    /// This can be called for one part of the run after another, if `index.end` is the same for all.
     pub fn add(&mut self, index: &Index) {
         let width = index.end / BINS as u64 + 1;
         [&mut self.host, &mut self.device].into_iter().for_each(|bins| bins.resize(BINS, 0.0));
@@ -36,7 +36,7 @@ impl Outline {
         }
     }
 
-    pub fn of(self, index: &Index) -> Value {
+    pub fn finish(self, index: &Index) -> Value {
         let rounded = |bins: Vec<f32>| Vec::from_iter(bins.iter().map(|share| (share.min(1.0) * 100.0).ceil() / 100.0));
         json!({
             "end": index.end,

@@ -1,4 +1,4 @@
-//! The first walk for a snapshot. It learns how long the run is, and which calls are worth their room.
+//! The first walk for a snapshot. It finds the end of the run, and chooses the calls whose details are kept.
 
 use anyhow::Result;
 use rustc_hash::FxHashSet;
@@ -9,14 +9,14 @@ use crate::units::Nanos;
 use crate::view::index::end_of;
 use crate::walk::{Analysis, Step};
 
-/// A trace with no more calls than this keeps them all, and any other the first half of this number.
+/// A trace with up to this many calls keeps them all. A longer one keeps its first [`ALWAYS_KEPT`], and some groups.
 const MAX_CALLS: u64 = 20_000;
 pub const ALWAYS_KEPT: u64 = MAX_CALLS / 2;
 /// Calls are kept in groups of this many: a finding's own group, the one before it, and two at the end.
 const GROUP: u64 = 25;
 
 #[derive(Default)]
-pub struct Surveyor {
+pub struct CallSelector {
     calls: u64,
     /// The start of the first call of each group.
     groups: Vec<Nanos>,
@@ -24,7 +24,7 @@ pub struct Surveyor {
 }
 
 #[derive(Default)]
-pub struct Survey {
+pub struct ChosenCalls {
     calls: u64,
     /// Nothing on the timeline ends later.
     pub end: Nanos,
@@ -33,9 +33,11 @@ pub struct Survey {
     starts: FxHashSet<u64>,
 }
 
-impl Analysis for Surveyor {
+impl Analysis for CallSelector {
     fn call(&mut self, step: &Step) -> Result<()> {
-        self.groups.extend(self.calls.is_multiple_of(GROUP).then_some(step.start));
+        if self.calls.is_multiple_of(GROUP) {
+            self.groups.push(step.start);
+        }
         (self.calls, self.end) = (self.calls + 1, self.end.max(end_of(step)));
         Ok(())
     }
@@ -51,22 +53,22 @@ impl Analysis for Surveyor {
     }
 }
 
-impl Surveyor {
-    pub fn finish(self, overview: &Value) -> Survey {
-        let mut survey = Survey { calls: self.calls, end: self.end, ..Survey::default() };
+impl CallSelector {
+    pub fn finish(self, overview: &Value) -> ChosenCalls {
+        let mut chosen = ChosenCalls { calls: self.calls, end: self.end, ..ChosenCalls::default() };
         let findings = ["errors", "probes", "leaks"].into_iter().filter_map(|list| overview[list].as_array()).flatten();
         for start in findings.filter_map(|finding| finding["start_ns"].as_u64()) {
-            survey.starts.insert(start);
+            chosen.starts.insert(start);
             let after = self.groups.partition_point(|first| first.0 <= start) as u64;
-            if ALWAYS_KEPT + GROUP * (survey.groups.len() as u64) < MAX_CALLS {
-                survey.groups.extend(after.saturating_sub(2)..after);
+            if ALWAYS_KEPT + GROUP * (chosen.groups.len() as u64) < MAX_CALLS {
+                chosen.groups.extend(after.saturating_sub(2)..after);
             }
         }
-        survey
+        chosen
     }
 }
 
-impl Survey {
+impl ChosenCalls {
     /// `number` counts the calls from 0.
     pub fn keeps(&self, number: u64, start: Nanos) -> bool {
         self.calls <= MAX_CALLS

@@ -1,0 +1,239 @@
+//! Loads a trace, and answers the queries that the page sends.
+
+use std::cell::OnceCell;
+
+use anyhow::Result;
+use serde::Deserialize;
+use serde_json::{Value, json, to_vec};
+
+use super::details::{CallDetail, CallLine, DetailCollector, ObjectHistory, Selection};
+use super::index::{Flow, Index, LaneKind, SpanId};
+use super::list::{CallList, FilterFields};
+use super::overview;
+use super::summary::TimelineSummary;
+use crate::analyse::timeline::Timeline;
+use crate::read::Trace;
+use crate::threads::both;
+use crate::walk::bookmark::Bookmark;
+use crate::walk::filter::Filter;
+use crate::walk::{Analysis, Walk};
+
+/// The fewest records between two bookmarks. Where bookmarks are large they are rarer, so that they
+/// take no more than a few bytes for each record.
+const MIN_STRIDE: u64 = 1 << 15;
+const BOOKMARK_BYTES_PER_RECORD: usize = 4;
+const PREVIEW_RECORDS: u64 = 8 * MIN_STRIDE;
+const MAX_ROWS: usize = 500;
+const MAX_WIDTH: f64 = 10_000.0;
+
+#[derive(Deserialize)]
+#[serde(tag = "ask", rename_all = "snake_case")]
+pub enum Query {
+    Overview,
+    Pictures {
+        lanes: Vec<usize>,
+        from: u64,
+        to: u64,
+        width: f64,
+    },
+    Totals {
+        from: u64,
+        to: u64,
+    },
+    /// Rows of the call list: from the row `first`, or else around `time`.
+    Rows {
+        filter: FilterFields,
+        first: Option<usize>,
+        time: Option<u64>,
+        count: usize,
+    },
+    /// The call or command that starts at `time` on `lane`. Without a lane, the first call at or after `time`.
+    Selection {
+        lane: Option<u32>,
+        time: u64,
+    },
+    History {
+        process: usize,
+        object: String,
+        made: u64,
+    },
+    Reload,
+}
+
+pub struct LoadedTrace<'a> {
+    trace: &'a Trace,
+    index: Index,
+    overview: Value,
+    walk: Walk<'a>,
+    /// Each with the start of the last call before it.
+    bookmarks: Vec<(u64, Bookmark)>,
+    list: Option<CallList>,
+    /// Indices into the index's flows, sorted by where they start and by where they end.
+    flow_orders: OnceCell<[Vec<u32>; 2]>,
+}
+
+impl<'a> LoadedTrace<'a> {
+    /// `on_progress` is called often, with the number of records read and their share of the trace.
+    pub fn load(trace: &'a Trace, filter: &'a Filter, on_progress: impl FnMut(u64, f64)) -> Result<LoadedTrace<'a>> {
+        LoadedTrace::read(trace, filter, None, on_progress)
+    }
+
+    /// Only the start of the trace, to look at while the rest loads.
+    pub fn preview(trace: &'a Trace, filter: &'a Filter) -> Result<LoadedTrace<'a>> {
+        LoadedTrace::read(trace, filter, Some(PREVIEW_RECORDS), |_, _| {})
+    }
+
+    fn read(
+        trace: &'a Trace,
+        filter: &'a Filter,
+        max_records: Option<u64>,
+        mut on_progress: impl FnMut(u64, f64),
+    ) -> Result<LoadedTrace<'a>> {
+        let (mut walk, mut timeline, mut bookmarks) =
+            (Walk::of(trace, filter), Timeline::new(Index::default()), Vec::new());
+        let build_index = || {
+            let (mut records_since_bookmark, mut stride) = (MIN_STRIDE, MIN_STRIDE);
+            for strides in 1..=max_records.unwrap_or(u64::MAX) / MIN_STRIDE {
+                if records_since_bookmark >= stride {
+                    let (index, bookmark) = (&timeline.canvas, walk.bookmark());
+                    (records_since_bookmark, stride) = (0, (bookmark.bytes() / BOOKMARK_BYTES_PER_RECORD) as u64);
+                    bookmarks.push((index.calls.last().map_or(0, |call| index.span(*call).start), bookmark));
+                }
+                if !walk.some(trace, MIN_STRIDE, &mut timeline)? {
+                    break;
+                }
+                records_since_bookmark += MIN_STRIDE;
+                on_progress(strides * MIN_STRIDE, walk.progress(trace));
+            }
+            walk.finish(trace, &mut timeline)
+        };
+        let (walked, mut overview) = both(build_index, || overview::of(trace, filter, max_records))?;
+        let mut index = timeline.canvas;
+        index.name_threads(&walked.catalog.threads);
+        let mut summary = TimelineSummary::default();
+        summary.add(&index);
+        overview["timeline"] = summary.finish(&index);
+        Ok(LoadedTrace {
+            trace,
+            index,
+            overview,
+            walk: Walk::new(filter).with_catalog(walked.catalog),
+            bookmarks,
+            list: None,
+            flow_orders: OnceCell::new(),
+        })
+    }
+
+    pub fn answer(&mut self, query: Query) -> Result<Vec<u8>> {
+        let index = &self.index;
+        Ok(match query {
+            Query::Overview | Query::Reload => to_vec(&self.overview)?,
+            Query::Pictures { lanes, from, to, width } => {
+                let lanes = lanes.into_iter().take(MAX_ROWS).filter_map(|lane| index.lanes.get(lane));
+                let width = width.clamp(1.0, MAX_WIDTH);
+                to_vec(&Vec::from_iter(lanes.map(|lane| lane.picture(from, to, width, index.end))))?
+            }
+            Query::Totals { from, to } => to_vec(&index.totals(from, to))?,
+            Query::Rows { filter, first, time, count } => {
+                to_vec(&self.rows(filter, first, time, count.min(MAX_ROWS))?)?
+            }
+            Query::Selection { lane, time } => {
+                let call = self.details(self.call_at(lane, time).as_slice())?.pop();
+                to_vec(&call.map(|call| self.selection(call)))?
+            }
+            Query::History { process, object, made } => {
+                let mut history = ObjectHistory::new(index, process, &object);
+                reread(&mut self.walk, &self.bookmarks, self.trace, made, &mut history)?;
+                let (total, span_ids) = (history.count, [history.first, history.last.into()].concat());
+                to_vec(&json!({"total": total, "rows": self.lines(&span_ids)?}))?
+            }
+        })
+    }
+
+    fn rows(&mut self, filter: FilterFields, first: Option<usize>, time: Option<u64>, count: usize) -> Result<Value> {
+        let list = match self.list.take() {
+            Some(list) if list.fields == filter => list,
+            _ => CallList::new(filter, &self.index, self.trace)?,
+        };
+        let total = list.count();
+        let around_time = time.map(|time| list.row_at(time, &self.index).saturating_sub(count / 3));
+        let first = first.or(around_time).unwrap_or(0).min(total.saturating_sub(count));
+        let span_ids: Vec<_> = (first..first + count).filter_map(|row| list.call_in_row(row, &self.index)).collect();
+        self.list = Some(list);
+        Ok(json!({"total": total, "first": first, "rows": self.lines(&span_ids)?}))
+    }
+
+    fn lines(&mut self, span_ids: &[SpanId]) -> Result<Vec<CallLine>> {
+        Ok(self.details(span_ids)?.into_iter().map(|detail| detail.line).collect())
+    }
+
+    /// `span_ids` are calls, in order of time.
+    fn details(&mut self, span_ids: &[SpanId]) -> Result<Vec<CallDetail>> {
+        let mut found = Vec::new();
+        for near in span_ids.chunk_by(|one, next| {
+            bookmark_before(&self.bookmarks, one.time) == bookmark_before(&self.bookmarks, next.time)
+        }) {
+            let mut collector = DetailCollector::new(near, &self.index);
+            reread(&mut self.walk, &self.bookmarks, self.trace, near[0].time, &mut collector)?;
+            found.append(&mut collector.found);
+        }
+        Ok(found)
+    }
+
+    fn call_at(&self, lane: Option<u32>, time: u64) -> Option<SpanId> {
+        let index = &self.index;
+        match lane.and_then(|lane| Some((SpanId { lane, time }, index.lanes.get(lane as usize)?.kind))) {
+            Some((span_id, LaneKind::Calls)) => index.span_at(span_id).map(|_| span_id),
+            Some((span_id, _)) => self.flows_at(span_id, true).find(|flow| !flow.is_wait).map(|flow| flow.from),
+            None => index.calls.get(index.calls_before(time)).or(index.calls.last()).map(|call| index.id_of(*call)),
+        }
+    }
+
+    /// The flows that end at a span, or that start there.
+    fn flows_at(&self, span_id: SpanId, ends_there: bool) -> impl Iterator<Item = Flow> {
+        let (flows, end) = (&self.index.flows, |flow: &Flow, is_end| if is_end { flow.to } else { flow.from });
+        let orders = self.flow_orders.get_or_init(|| {
+            [false, true].map(|is_end| {
+                let mut order: Vec<_> = (0..flows.len() as u32).collect();
+                order.sort_by_key(|flow| end(&flows[*flow as usize], is_end));
+                order
+            })
+        });
+        let order = &orders[usize::from(ends_there)];
+        let later = &order[order.partition_point(|flow| end(&flows[*flow as usize], ends_there) < span_id)..];
+        later
+            .iter()
+            .map(|flow| flows[*flow as usize])
+            .take_while(move |flow| end(flow, ends_there) == span_id)
+            .take(MAX_ROWS)
+    }
+
+    fn selection(&self, call: CallDetail) -> Selection {
+        let command = self.flows_at(call.line.span_id, false).next().map(|flow| flow.to);
+        let flows = command
+            .into_iter()
+            .flat_map(|command| self.flows_at(command, true).chain(self.flows_at(command, false)))
+            .collect();
+        Selection {
+            call,
+            command: command.and_then(|span_id| Some((span_id, self.index.span_at(span_id)?.duration as u64))),
+            flows,
+        }
+    }
+}
+
+fn bookmark_before(bookmarks: &[(u64, Bookmark)], time: u64) -> usize {
+    bookmarks.partition_point(|(last, _)| *last < time).saturating_sub(1)
+}
+
+/// Reads again from the last bookmark before `time`, until the analysis is done.
+fn reread(
+    walk: &mut Walk,
+    bookmarks: &[(u64, Bookmark)],
+    trace: &Trace,
+    time: u64,
+    analysis: &mut impl Analysis,
+) -> Result<()> {
+    walk.resume(trace, &bookmarks[bookmark_before(bookmarks, time)].1);
+    walk.some(trace, u64::MAX, analysis).map(drop)
+}
