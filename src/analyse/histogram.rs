@@ -33,6 +33,7 @@ pub struct Spread {
     pub max_ns: Nanos,
 }
 
+#[inline]
 fn add_to_bucket(buckets: &mut Vec<Octave>, duration: u64, count: u64) {
     let shift = (duration | STEPS as u64).ilog2() - STEPS.ilog2();
     let (octave, step) = (shift as usize + usize::from(duration >= STEPS as u64), (duration >> shift) as usize % STEPS);
@@ -43,6 +44,7 @@ fn add_to_bucket(buckets: &mut Vec<Octave>, duration: u64, count: u64) {
 }
 
 impl Histogram {
+    #[inline]
     pub fn add(&mut self, duration: Nanos) {
         if self.exact.len() >= MAX_EXACT {
             self.flush();

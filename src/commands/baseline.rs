@@ -80,7 +80,7 @@ impl Baseline {
 }
 
 fn usable_run(path: &Path, ignore: &[String], allowed: &[GapKind]) -> Result<Behaviour> {
-    let behaviour = observe(&Trace::open(&[path.to_owned()])?, ignore, false)?;
+    let behaviour = observe(&Trace::open(&[path.to_owned()])?, ignore)?;
     let run = &behaviour.run;
     // One file is all that this command takes of a run.
     let allowed = [allowed, &[GapKind::MissingFile]].concat();

@@ -72,7 +72,7 @@ impl Check {
         let mut trace = Trace::open(&self.traces)?;
         trace.is_own_recording = is_own_recording;
         trace.forget_arguments();
-        let mut run = observe(&trace, baseline.as_ref().map_or(&[], |baseline| &baseline.ignore), false)?;
+        let mut run = observe(&trace, baseline.as_ref().map_or(&[], |baseline| &baseline.ignore))?;
         if !left_running.is_empty() && !run.run.coverage.has(GapKind::Running) {
             let names = listed(left_running.iter().map(|(pid, name)| format!("{name} (pid {pid})")));
             run.run

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
 
+use super::progress::Progress;
 use super::{print, progress_bar, verdict};
 use crate::analyse::compare::behaviour::Behaviour;
 use crate::analyse::compare::diff::Side;
@@ -18,6 +19,9 @@ use crate::read::Trace;
 use crate::threads::both;
 use crate::walk::Walk;
 use crate::walk::coverage::GapKind;
+
+/// How many records lie between two updates of the progress bar.
+const PROGRESS_INTERVAL: u64 = 1 << 16;
 
 /// Compare what two runs did. Exits with 1 if they differ, or if a trace lacks calls
 #[derive(clap::Args)]
@@ -37,14 +41,23 @@ pub struct Diff {
     json: bool,
 }
 
-pub fn observe(trace: &Trace, ignore: &[String], keeps_sequences: bool) -> Result<Behaviour> {
-    observe_with(trace, Observer::new(Ignored::new(ignore), keeps_sequences.then(Adjustments::default)))
+/// For `baseline` and `check`, which need no sequence of calls.
+pub fn observe(trace: &Trace, ignore: &[String]) -> Result<Behaviour> {
+    observe_with(trace, Observer::new(Ignored::new(ignore), None), true)
 }
 
-fn observe_with(trace: &Trace, observer: Observer) -> Result<Behaviour> {
-    let walk = Walk::whole();
+fn observe_with(trace: &Trace, observer: Observer, has_spare_core: bool) -> Result<Behaviour> {
+    let mut walk = Walk::whole();
     let mut analyses = (observer, Inspector::new(trace, &walk));
-    let mut walked = walk.ahead(trace, &mut analyses, progress_bar())?;
+    let mut walked = if has_spare_core {
+        walk.ahead(trace, &mut analyses, progress_bar())?
+    } else {
+        let progress = Progress::new("reading");
+        while walk.some(trace, PROGRESS_INTERVAL, &mut analyses)? {
+            progress.show(walk.progress(trace));
+        }
+        walk.finish(trace, &mut analyses)?
+    };
     Ok(analyses.0.finish(analyses.1, &mut walked))
 }
 
@@ -53,8 +66,11 @@ impl Diff {
         Ignored::validate(&self.ignore.join(",")).map_err(|problem| anyhow!("--ignore: {problem}"))?;
         let (a, b) = (Trace::open(&[self.a])?, Trace::open(&[self.b])?);
         let ignored = || Ignored::new(&self.ignore);
+        // Each trace has a thread already. Without cores for two more, handing calls over to them only costs time.
+        let has_spare_cores = std::thread::available_parallelism().is_ok_and(|cores| cores.get() >= 4);
         let observe_both = |adjustments: &Adjustments| {
-            let observe = |trace| observe_with(trace, Observer::new(ignored(), Some(adjustments.clone())));
+            let observe =
+                |trace| observe_with(trace, Observer::new(ignored(), Some(adjustments.clone())), has_spare_cores);
             both(|| observe(&a), || observe(&b))
         };
         let mut runs = observe_both(&Adjustments::default())?;

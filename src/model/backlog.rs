@@ -74,6 +74,7 @@ impl Backlog {
         pending.push_back(command);
     }
 
+    #[inline]
     pub fn get(&self, id: CommandId) -> Option<&Command> {
         let pending = self.queues.get(&id.queue)?;
         Some(&pending[index_of(pending, id.serial)?])
@@ -265,6 +266,7 @@ impl Backlog {
 }
 
 /// Most lookups are for the oldest or the newest command.
+#[inline]
 fn index_of(pending: &VecDeque<BoxedCommand>, serial: u64) -> Option<usize> {
     match (pending.front()?.id.serial, pending.back()?.id.serial) {
         (first, _) if first == serial => Some(0),

@@ -131,6 +131,7 @@ pub struct Times {
 }
 
 impl Command {
+    #[inline]
     pub(super) fn enqueued_by(call: &Call, enqueue: Enqueue, queue: Rc<Queue>, model: &Model) -> Command {
         let work = match enqueue.task {
             Task::Kernel => match model.objects.get(call.at(1)).and_then(|object| object.kernel()) {
@@ -217,6 +218,7 @@ impl NdRange {
 
 impl Sizes {
     /// The first three in the array that an argument points to.
+    #[inline]
     fn at(call: &Call, index: usize) -> Sizes {
         match call.cell(index) {
             _ if call.at(index) == 0 => Sizes::Auto,

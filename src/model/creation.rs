@@ -20,8 +20,10 @@ use crate::read::Call;
 const MAX_BEING_CREATED: usize = 16;
 
 impl Model {
+    #[inline]
     pub(super) fn new_object(&mut self, call: &Call, kind: Kind) -> Object {
-        Object { commands_before: self.commands, ..Object::new(self.objects.next_id(kind), Some(call.origin())) }
+        let object = Object::new(self.objects.next_id(kind), Some(call.origin()));
+        Object { commands_before: self.commands, thread: call.thread.number as u32, ..object }
     }
 
     pub(super) fn make(&mut self, call: &Call) {

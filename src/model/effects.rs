@@ -18,21 +18,30 @@ use crate::read::{Call, Origin};
 use crate::units::Nanos;
 
 impl Model {
+    #[inline]
     pub(crate) fn observe(&mut self, call: &Call, role: Role) {
         self.objects.advance(call.start);
         self.enqueued = None;
+        self.has_call_in_flight |= call.end.is_none();
+        match role {
+            Role::None => {}
+            Role::SetsArgument => self.set_passed_argument(call),
+            Role::Releases if call.succeeded() => self.release(call),
+            Role::Enqueues(enqueue) if call.succeeded() => self.enqueue(call, enqueue),
+            _ => self.apply(call, role),
+        }
+    }
+
+    /// For all but the commonest calls.
+    fn apply(&mut self, call: &Call, role: Role) {
         // A wait flushes too, even if it fails or never returns.
         match role {
             Role::Flushes | Role::Finishes => self.flush_queue_of(call.at(0)),
             Role::WaitsForEvents => call.handles(1).for_each(|event| self.flush_queue_of(event)),
             _ => {}
         }
-        let Some(end) = call.end else {
-            self.has_call_in_flight = true;
-            return;
-        };
+        let Some(end) = call.end else { return };
         match role {
-            Role::None | Role::Flushes => {}
             Role::Builds => self.build(call),
             // PoCL returns an empty context beside CL_DEVICE_NOT_FOUND, and programs release it.
             Role::Makes if call.outcome().result != 0 => {
@@ -44,14 +53,7 @@ impl Model {
             _ if call.failed() => {}
             Role::Makes => self.make(call),
             Role::Retains => self.retain(call.at(0), call.origin()),
-            Role::Releases => self.release(call),
-            Role::SetsArgument => {
-                if let Some(argument) = Argument::passed_by(call, &self.objects) {
-                    self.set_argument(call, argument);
-                }
-            }
             Role::SetsPointerArgument => self.set_argument(call, Argument::Pointer(call.at(2))),
-            Role::Enqueues(enqueue) => self.enqueue(call, enqueue),
             Role::Finishes => self.finish_queue(call, end),
             Role::WaitsForEvents => call.handles(1).for_each(|event| self.wait_for(event, end)),
             Role::QueriesEvent if call.at(1) == u64::from(CL_EVENT_COMMAND_EXECUTION_STATUS) => self.poll(call, end),
@@ -60,10 +62,9 @@ impl Model {
             Role::Allocates => self.allocate(call),
             Role::Frees => self.free(call.args.last().copied().unwrap_or(0)),
             Role::Note(note) => self.apply_note(call, note),
+            Role::None | Role::Flushes | Role::SetsArgument | Role::Releases | Role::Enqueues(_) => {}
         }
-        if !matches!(role, Role::None | Role::SetsArgument | Role::Releases | Role::Enqueues(_)) {
-            self.deferred_frees.update(&self.backlog);
-        }
+        self.deferred_frees.update(&self.backlog);
     }
 
     fn apply_note(&mut self, call: &Call, note: Note) {
@@ -132,6 +133,15 @@ impl Model {
         }
     }
 
+    fn set_passed_argument(&mut self, call: &Call) {
+        if call.succeeded()
+            && let Some(argument) = Argument::passed_by(call, &self.objects)
+        {
+            self.set_argument(call, argument);
+        }
+    }
+
+    #[inline(always)]
     fn set_argument(&mut self, call: &Call, argument: Argument) {
         if let Some(Object { detail: Detail::Kernel(kernel), .. }) = self.objects.get_mut(call.at(0)) {
             kernel.set(call.at(1), argument);

@@ -75,6 +75,7 @@ impl OnDevice {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[repr(u64)]
 pub enum Argument {
     Unset,
     /// A NULL `arg_value`: local memory of this size, or a null buffer.
@@ -121,9 +122,11 @@ impl Kernel {
         Kernel { entry: Rc::new(entry), arguments: vec![Argument::Unset; count.unwrap_or(0)].into() }
     }
 
+    #[inline]
     pub(super) fn set(&mut self, index: u64, argument: Argument) {
+        let is_shared = Rc::strong_count(&self.arguments) > 1;
         match self.arguments.get(index as usize) {
-            Some(old) if *old == argument => {}
+            Some(old) if is_shared && *old == argument => {}
             Some(_) => Rc::make_mut(&mut self.arguments)[index as usize] = argument,
             // The driver did not say how many arguments there are.
             None if index < MAX_ARGUMENTS => {
@@ -137,6 +140,7 @@ impl Kernel {
 
 impl Entry {
     /// From the driver or, where it has none, from the source.
+    #[inline]
     pub fn parameters(&self) -> Option<&[Parameter]> {
         let find = || {
             let count = self.count?;
@@ -150,6 +154,7 @@ impl Entry {
         self.program.as_ref()?.definition(&self.symbol)
     }
 
+    #[inline]
     pub fn parameter(&self, index: usize) -> Option<&Parameter> {
         self.parameters()?.get(index)
     }
@@ -169,6 +174,7 @@ impl Entry {
 
 impl Argument {
     /// What a call of `clSetKernelArg` passes. `None` when its bytes could not be read.
+    #[inline]
     pub fn passed_by(call: &Call, objects: &Objects) -> Option<Argument> {
         Some(match call.cell(3) {
             _ if call.at(3) == 0 => Argument::Size(call.at(2)),

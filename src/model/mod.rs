@@ -117,6 +117,7 @@ impl Model {
     }
 
     /// The command that the current call has enqueued.
+    #[inline]
     pub fn enqueued(&self) -> Option<&Command> {
         self.backlog.get(self.enqueued?)
     }
@@ -129,6 +130,7 @@ impl Model {
     }
 
     /// The kernel that a call is given, or has made.
+    #[inline]
     pub fn kernel_of(&self, call: &Call) -> Option<&Kernel> {
         match call.site.kernel {
             Some(index) => self.objects.get(call.args[index])?.kernel(),

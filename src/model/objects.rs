@@ -58,6 +58,8 @@ pub struct Object {
     pub references: i64,
     /// `None` for an object that a query handed out, such as a device.
     pub made: Option<Origin>,
+    /// The number of the thread that made it.
+    pub thread: u32,
     /// The release of the program's last reference.
     pub released: Option<Origin>,
     /// Each call site that retained it, and how often.
@@ -72,7 +74,7 @@ pub struct Object {
 impl Object {
     pub fn new(id: ObjectId, made: Option<Origin>) -> Object {
         let (references, retains, detail) = (made.is_some().into(), Vec::new(), Detail::None);
-        Object { id, references, made, released: None, retains, commands_before: 0, context: None, detail }
+        Object { id, references, made, thread: 0, released: None, retains, commands_before: 0, context: None, detail }
     }
 }
 
@@ -90,6 +92,7 @@ pub struct Objects {
 
 impl Objects {
     /// The object that an argument refers to.
+    #[inline(always)]
     pub fn get(&self, address: u64) -> Option<&Object> {
         match self.known.get(&address) {
             Some(live) if live.references > 0 => Some(live),
@@ -101,6 +104,7 @@ impl Objects {
 
     /// The object whose handle is the value of a kernel argument. Without the kernel's signature, only that can be
     /// told from plain bytes.
+    #[inline]
     pub fn passed_as(&self, value: &[u8]) -> Option<&Object> {
         let object = self.get(u64::from_le_bytes(value.try_into().ok()?))?;
         matches!(object.id.kind.family(), Kind::Mem | Kind::Sampler | Kind::Queue).then_some(object)
@@ -112,6 +116,7 @@ impl Objects {
         being_created.map(|(_, _, object)| object).or_else(|| self.known.get(&address)).map(Rc::as_ref)
     }
 
+    #[inline(always)]
     pub(super) fn get_mut(&mut self, address: u64) -> Option<&mut Object> {
         match self.known.get_mut(&address) {
             Some(live) if live.references > 0 => Some(Rc::make_mut(live)),
@@ -131,7 +136,12 @@ impl Objects {
 
     /// Every object that is remembered, in no order.
     pub fn all(&self) -> impl Iterator<Item = &Object> {
-        self.known.values().chain(self.being_created.iter().map(|(_, _, object)| object)).map(Rc::as_ref)
+        self.with_addresses().map(|(_, object)| object)
+    }
+
+    pub fn with_addresses(&self) -> impl Iterator<Item = (u64, &Object)> {
+        let being_created = self.being_created.iter().map(|(_, address, object)| (address, object));
+        self.known.iter().chain(being_created).map(|(address, object)| (*address, &**object))
     }
 
     pub fn count(&self) -> usize {
@@ -144,6 +154,7 @@ impl Objects {
     }
 
     /// Moves on to the time `now`.
+    #[inline]
     pub(super) fn advance(&mut self, now: Nanos) {
         while let Some((_, address, object)) = self.being_created.pop_front_if(|(end, ..)| *end <= now) {
             self.insert(address, object);
@@ -183,9 +194,13 @@ impl Objects {
     }
 
     /// Adds an object whose creating call returns at `end`.
+    #[inline]
     pub(super) fn create(&mut self, end: Nanos, address: u64, object: Object) {
-        let index = self.being_created.partition_point(|(other, ..)| *other <= end);
-        self.being_created.insert(index, (end, address, Rc::new(object)));
+        let entry = (end, address, Rc::new(object));
+        if self.being_created.is_empty() {
+            return self.being_created.push_back(entry);
+        }
+        self.being_created.insert(self.being_created.partition_point(|(other, ..)| *other <= end), entry);
     }
 
     /// Names an object that a query has handed out, unless it has a name. The driver has shown that it

@@ -4,7 +4,9 @@ use cltrace_schema::api::{Effect, Element, Function, Kind, Returns};
 
 use super::command::Direction;
 
+/// It is copied for every call, so it is one aligned word.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u8, align(8))]
 pub enum Role {
     None,
     /// It makes objects, or may hand some out.

@@ -1,6 +1,6 @@
 //! Decoded calls of one stream. A batch does not change once it is handed out, so threads can share it.
 
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 
 use super::{Call, Catalog, Trace};
 use crate::units::Nanos;
@@ -32,8 +32,10 @@ impl Batch {
         Batch { calls, words, bytes: Vec::new() }
     }
 
+    #[inline]
     pub fn push(&mut self, site: u32, thread: u32, start: Nanos, end: Nanos, words: &[u64], tail: &[u8]) {
-        let (words, tail) = (append(&mut self.words, words), append(&mut self.bytes, tail));
+        let words = append(&mut self.words, words);
+        let tail = if tail.is_empty() { 0..0 } else { append(&mut self.bytes, tail) };
         self.calls.push(DecodedCall { site, thread, start, end, words, tail });
     }
 
@@ -54,6 +56,7 @@ impl Batch {
         size_of_val(&self.calls[..]) + size_of_val(&self.words[..]) + self.bytes.len()
     }
 
+    #[inline]
     fn words_and_tail(&self, DecodedCall { words, tail, .. }: &DecodedCall) -> (&[u64], &[u8]) {
         (&self.words[words.start as usize..words.end as usize], &self.bytes[tail.start as usize..tail.end as usize])
     }
@@ -74,17 +77,26 @@ pub struct Stretch<'a> {
     pub(super) indices: Range<usize>,
 }
 
+impl<'a> Stretch<'a> {
+    /// Gives `visit` each call, until it breaks.
+    pub fn visit<B>(&mut self, mut visit: impl FnMut(&Call<'a>) -> ControlFlow<B>) -> ControlFlow<B> {
+        let Stretch { trace, catalog, batch, .. } = *self;
+        for index in &mut self.indices {
+            let call = &batch.calls[index];
+            let (site, thread) = (&catalog.sites[call.site as usize], &catalog.threads[call.thread as usize]);
+            let (words, tail) = batch.words_and_tail(call);
+            let (args, fields) = words.split_at(site.function.params.len());
+            let end = Some(call.end).filter(|end| *end != Nanos::MAX);
+            visit(&Call { trace, catalog, site, thread, start: call.start, end, args, fields, tail })?;
+        }
+        ControlFlow::Continue(())
+    }
+}
+
 impl<'a> Iterator for Stretch<'a> {
     type Item = Call<'a>;
 
-    #[inline]
     fn next(&mut self) -> Option<Call<'a>> {
-        let Stretch { trace, catalog, batch, .. } = *self;
-        let call = &batch.calls[self.indices.next()?];
-        let (site, thread) = (&catalog.sites[call.site as usize], &catalog.threads[call.thread as usize]);
-        let (words, tail) = batch.words_and_tail(call);
-        let (args, fields) = words.split_at(site.function.params.len());
-        let end = Some(call.end).filter(|end| *end != Nanos::MAX);
-        Some(Call { trace, catalog, site, thread, start: call.start, end, args, fields, tail })
+        self.visit(|call| ControlFlow::Break(*call)).break_value()
     }
 }

@@ -62,16 +62,19 @@ impl<'a> Call<'a> {
         self.end.map(|_| self.outcome().status)
     }
 
+    #[inline]
     pub fn failed(&self) -> bool {
         let Outcome { status, result, .. } = self.outcome();
         self.end.is_some() && (status != 0 || result == 0 && self.function().returns == Returns::Allocation)
     }
 
+    #[inline]
     pub fn succeeded(&self) -> bool {
         self.end.is_some() && !self.failed()
     }
 
     /// What the parameter at `index` pointed to.
+    #[inline(always)]
     pub fn cell(&self, index: usize) -> Cell<'a> {
         let function = self.function();
         let pointee = function.params.get(index).and_then(|param| param.pointee);
@@ -112,6 +115,7 @@ impl<'a> Call<'a> {
     }
 
     /// The handles that a pointer parameter leads to, without NULLs.
+    #[inline]
     pub fn handles(&self, index: usize) -> impl Iterator<Item = u64> + use<'a> {
         let bytes = if let Cell::Bytes(bytes) = self.cell(index) { bytes } else { &[] };
         bytes.chunks_exact(8).map(word).filter(|address| *address != 0)
@@ -156,6 +160,7 @@ impl<'a> Call<'a> {
         self.failed() && self.outcome().attachment == INJECTED
     }
 
+    #[inline]
     pub fn origin(&self) -> Origin {
         Origin { site: self.site.number as u32, stack: self.outcome().stack, time: self.start }
     }

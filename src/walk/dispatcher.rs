@@ -20,6 +20,7 @@ const SETTLE_INTERVAL: u64 = 1 << 13;
 
 pub struct Dispatcher<'a> {
     pub filter: &'a Filter,
+    is_filtered: bool,
     /// How many calls and notes have been visited.
     pub records: u64,
     /// By process. `None` until its first call, or its fork.
@@ -51,6 +52,7 @@ impl<'a> Dispatcher<'a> {
     pub fn new(filter: &'a Filter) -> Dispatcher<'a> {
         Dispatcher {
             filter,
+            is_filtered: !filter.is_empty(),
             records: 0,
             models: Vec::new(),
             sites: Vec::new(),
@@ -85,24 +87,29 @@ impl<'a> Dispatcher<'a> {
 
     /// Breaks after the record with the number `until`, or when the analysis needs no more.
     pub fn visit(&mut self, calls: &mut Stretch, until: u64, analysis: &mut impl Analysis) -> Result<ControlFlow<()>> {
-        self.has_stopped_early = true;
-        for call in calls {
-            self.records += 1;
-            // Past the filter's end, the walk goes on only until the commands from before it have ended.
-            if self.records.is_multiple_of(SETTLE_INTERVAL)
-                && self.settle(call.start, analysis)? >= self.filter.to.unwrap_or(Nanos::MAX)
-            {
-                return Ok(ControlFlow::Break(()));
-            }
-            self.dispatch(&call, analysis)?;
-            if self.records == until || analysis.is_done() {
-                return Ok(ControlFlow::Break(()));
-            }
-        }
-        self.has_stopped_early = false;
-        Ok(ControlFlow::Continue(()))
+        let flow = calls.visit(|call| match self.step(call, until, analysis) {
+            Ok(true) => ControlFlow::Continue(()),
+            stop => ControlFlow::Break(stop),
+        });
+        self.has_stopped_early = flow.break_value().transpose()?.is_some();
+        Ok(if self.has_stopped_early { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     }
 
+    /// Returns whether the walk goes on.
+    #[inline]
+    fn step(&mut self, call: &Call, until: u64, analysis: &mut impl Analysis) -> Result<bool> {
+        self.records += 1;
+        // Past the filter's end, the walk goes on only until the commands from before it have ended.
+        if self.records.is_multiple_of(SETTLE_INTERVAL)
+            && self.settle(call.start, analysis)? >= self.filter.to.unwrap_or(Nanos::MAX)
+        {
+            return Ok(false);
+        }
+        self.dispatch(call, analysis)?;
+        Ok(self.records != until && !analysis.is_done())
+    }
+
+    #[inline]
     fn dispatch(&mut self, call: &Call, analysis: &mut impl Analysis) -> Result<()> {
         while let Some(Fork { child, parent, .. }) = self.pending_forks.pop_if(|fork| fork.time <= call.start) {
             self.models[child] = self.models[child].take().or_else(|| self.models[parent].as_ref().map(Model::forked));
@@ -117,9 +124,9 @@ impl<'a> Dispatcher<'a> {
         model.observe(call, role);
         let step = Step { call, model, role };
         match role {
-            Role::Note(_) if self.filter.admits_note(call) => analysis.note(&step)?,
+            Role::Note(_) if !self.is_filtered || self.filter.admits_note(call) => analysis.note(&step)?,
             Role::Note(_) => {}
-            _ if passes_filter && self.filter.admits(&step) => analysis.call(&step)?,
+            _ if !self.is_filtered || passes_filter && self.filter.admits(&step) => analysis.call(&step)?,
             _ => model.leave_out_enqueued(),
         }
         if model.backlog.done.is_empty() { Ok(()) } else { deliver_commands(model, analysis) }
@@ -144,6 +151,7 @@ impl<'a> Dispatcher<'a> {
     }
 
     /// Returns the earliest time of anything that is still to come.
+    #[cold]
     fn settle(&mut self, now: Nanos, analysis: &mut impl Analysis) -> Result<Nanos> {
         let mut earliest_of_all = now;
         for (process, model) in self.models.iter_mut().enumerate() {

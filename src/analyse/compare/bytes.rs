@@ -21,6 +21,15 @@ pub struct ArgumentFormat {
 /// By the hash of the kernel's name, the argument's index and its size.
 pub type ArgumentFormats = FxHashMap<(u64, usize, usize), ArgumentFormat>;
 
+#[inline]
+pub fn is_scalar(kernel: &Entry, index: usize) -> bool {
+    let layout = kernel
+        .parameter(index)
+        .filter(|parameter| parameter.takes == Takes::Value)
+        .and_then(|parameter| parameter.layout.as_ref());
+    matches!(layout, Some(Layout::Numeric(Numeric { lanes: 1, .. })))
+}
+
 /// `None` unless the parameter's layout is known, and has `size` bytes.
 pub fn format(kernel: &Entry, index: usize, size: usize) -> Option<ArgumentFormat> {
     let parameter = kernel.parameter(index).filter(|parameter| parameter.takes == Takes::Value)?;

@@ -5,6 +5,7 @@
 
 use cltrace_schema::api::{Effect, Kind, Returns};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::signature::mix;
 use crate::model::detail::Detail;
@@ -32,27 +33,15 @@ impl Identity {
     }
 }
 
-/// What lies at one address, with its [`tag`].
-#[derive(Default)]
-struct Slot {
-    latest: (u32, Identity),
-    /// Another thread can still use this one while the call that makes the latest is in flight.
-    earlier: (u32, Identity),
-}
-
-/// Tells an object from the others that lay at its address. An allocation or a mapping has 0.
-fn tag(id: ObjectId) -> u32 {
-    (id.number as u32) << 5 | (id.kind as u32 + 1)
-}
-
 /// The hashes of a kernel's present arguments.
 #[derive(Default)]
 pub struct ArgumentHashes {
-    each: Vec<u64>,
+    each: SmallVec<[u64; 4]>,
     pub sum: u64,
 }
 
 impl ArgumentHashes {
+    #[inline]
     pub fn set(&mut self, index: usize, hash: u64) {
         if self.each.len() <= index {
             self.each.resize(index + 1, 0);
@@ -64,7 +53,10 @@ impl ArgumentHashes {
 /// The identities of one process's objects.
 #[derive(Default)]
 pub struct Identities {
-    slots: FxHashMap<u64, Slot>,
+    /// By the object's kind, and then by its number.
+    objects: [Vec<Identity>; Kind::ALL.len()],
+    /// Of the latest allocation or mapping that began at each address.
+    memory: FxHashMap<u64, Identity>,
     /// How many objects of each class each thread has made.
     counts: FxHashMap<(u32, u32), u32>,
     /// By the kernel's address.
@@ -74,19 +66,17 @@ pub struct Identities {
 }
 
 impl Identities {
-    pub fn of_object(&self, address: u64, object: &Object) -> Identity {
-        match self.slots.get(&address) {
-            Some(slot) if slot.latest.0 == tag(object.id) => slot.latest.1,
-            Some(slot) if slot.earlier.0 == tag(object.id) => slot.earlier.1,
-            _ => Identity::foreign(object.id.kind as u32, object.id.number as u32),
-        }
+    #[inline]
+    pub fn of_object(&self, id: ObjectId) -> Identity {
+        let known = self.objects[id.kind as usize].get(id.number as usize).copied();
+        known.unwrap_or(Identity::foreign(id.kind as u32, id.number as u32))
     }
 
-    /// Of the latest allocation or mapping that began at this address.
     pub fn of_memory_at(&self, address: u64) -> Identity {
-        self.slots.get(&address).filter(|slot| slot.latest.0 == 0).map(|slot| slot.latest.1).unwrap_or_default()
+        self.memory.get(&address).copied().unwrap_or_default()
     }
 
+    #[inline]
     pub fn arguments(&mut self, kernel: u64) -> &mut ArgumentHashes {
         self.arguments.entry(kernel).or_default()
     }
@@ -130,9 +120,15 @@ impl Identities {
             self.objects_hash = self.objects_hash.wrapping_add(hash);
             Identity { class, ordinal: *count, maker: thread.wrapping_add(1) }
         });
-        let slot = self.slots.entry(address).or_default();
-        slot.earlier = std::mem::replace(&mut slot.latest, (id.map_or(0, tag), identity));
-        if id.is_some_and(|id| id.kind == Kind::Kernel) {
+        let Some(id) = id else {
+            self.memory.insert(address, identity);
+            return;
+        };
+        let (of_kind, index) = (&mut self.objects[id.kind as usize], id.number as usize);
+        // The numbers in between are those of objects that no call of this process has made.
+        of_kind.extend((of_kind.len()..=index).map(|number| Identity::foreign(id.kind as u32, number as u32)));
+        of_kind[index] = identity;
+        if id.kind == Kind::Kernel {
             self.arguments.insert(address, ArgumentHashes::default());
         }
     }

@@ -13,6 +13,7 @@ use crate::model::Model;
 use crate::model::command::Work;
 use crate::model::detail::Detail;
 use crate::model::kernel::Argument;
+use crate::model::objects::Object;
 use crate::model::role::{Role, Task};
 use crate::read::Origin;
 use crate::walk::Step;
@@ -88,6 +89,7 @@ struct HeldObject {
 #[derive(Default)]
 pub struct PeakTracker {
     threads: FxHashMap<usize, ThreadMemory>,
+    /// By address. Until the first callback it has only allocations, since the model knows enough of the objects.
     held: FxHashMap<u64, HeldObject>,
     /// The sites that have made an object which was released later.
     releasing_sites: FxHashSet<u32>,
@@ -103,6 +105,7 @@ impl PeakTracker {
     }
 
     /// `is_nested` says that the call was made from inside another.
+    #[inline]
     pub fn observe(&mut self, step: &Step, is_nested: bool) {
         match step.role {
             Role::None | Role::SetsArgument => {}
@@ -130,8 +133,12 @@ impl PeakTracker {
                     let has_worked = self.threads.get(&step.thread.number).is_some_and(|thread| thread.has_worked);
                     self.releases_in_callbacks |= is_nested || !has_worked;
                 }
-                if object.references == 0 && (self.has_callbacks() || object.id.kind != Kind::Event) {
+                if self.has_callbacks() && object.references == 0 {
                     self.free(step, step.at(0));
+                } else if object.released == Some(step.origin())
+                    && let Some(held) = self.held_since_start(step, object)
+                {
+                    self.account_free(step.thread.number, &held);
                 }
             }
             Role::Enqueues(enqueue) => {
@@ -145,6 +152,11 @@ impl PeakTracker {
             Role::SetsEventCallback => {
                 // Commands were not followed until now, so the first callback may be for any object.
                 if !self.has_callbacks() {
+                    let live = step.model.objects.with_addresses().filter(|(_, object)| object.references > 0);
+                    let live =
+                        live.filter_map(|(address, object)| Some((address, self.held_since_start(step, object)?)));
+                    let live: Vec<_> = live.collect();
+                    self.held.extend(live);
                     self.held.values_mut().for_each(|held| held.waits = self.waits);
                     self.threads.values_mut().for_each(|thread| thread.before_callbacks = thread.level.clone());
                 }
@@ -162,8 +174,24 @@ impl PeakTracker {
         HeldObject { bytes, thread, site, allocations, waits: self.waits, callbacks: self.callbacks }
     }
 
+    /// What `held` would have had for an object from before the first callback. `None` for an object that is not followed.
+    fn held_since_start(&self, step: &Step, object: &Object) -> Option<HeldObject> {
+        let bytes = match &object.detail {
+            Detail::Memory(memory) => memory.footprint(),
+            Detail::Kernel(_) => 0,
+            _ => return None,
+        };
+        let site = step.catalog.site(object.made?);
+        let is_followed = site.process == step.site.process && matches!(site.function.returns, Returns::New(_));
+        let (thread, site) = (object.thread as usize, site.number as u32);
+        is_followed.then_some(HeldObject { bytes, thread, site, allocations: 0, waits: self.waits, callbacks: 0 })
+    }
+
     fn hold(&mut self, step: &Step, address: u64, bytes: u64) {
         self.threads.entry(step.thread.number).or_default().has_worked = true;
+        if !self.has_callbacks() && step.role != Role::Allocates {
+            return;
+        }
         // Another thread's release of what lay here can begin after this call, and still end before it.
         if let Some(old) = self.held.insert(address, self.held_now(step.thread.number, step.origin().site, bytes)) {
             self.account_free(old.thread, &old);

@@ -18,6 +18,7 @@ use crate::analyse::histogram::Histogram;
 use crate::analyse::leaks;
 use crate::analyse::run::Run;
 use crate::model::command::{Command, Direction, NdRange, Sizes, Work};
+use crate::model::kernel::Kernel;
 use crate::model::objects::Object;
 use crate::model::role::{Note, Role};
 use crate::read::Origin;
@@ -37,6 +38,8 @@ struct ThreadState {
 struct KernelState {
     name: Text,
     launches: u64,
+    /// The latest launches with one size and site, and their number. They are not in `sizes` yet.
+    repeated: Option<(NdRange, Origin, u64)>,
     sizes: FxHashMap<NdRange, Amounts>,
     /// The launches whose sizes did not fit in `sizes`.
     other_sizes: Amounts,
@@ -85,11 +88,11 @@ impl Analysis for Observer {
 
         // An ignored poll still marks the calls around it as polling.
         let is_polling = thread.poll_detector.is_polling(step);
-        let (kernel, ignored) = (step.model.kernel_of(step).map(|kernel| &kernel.entry), &self.ignored);
+        let (kernel, ignored) = (step.model.kernel_of(step), &self.ignored);
         let is_ignored = *self.ignored_sites[site].get_or_insert_with(|| {
             ignored.has(step.function().name) || self.caches_differ && step.function().name.starts_with("clGet")
         }) || !ignored.is_empty()
-            && kernel.is_some_and(|entry| {
+            && kernel.is_some_and(|Kernel { entry, .. }| {
                 *self.ignored_kernels.entry(entry.hash).or_insert_with(|| ignored.has(&entry.name))
             });
         if is_ignored || is_polling {
@@ -99,7 +102,7 @@ impl Analysis for Observer {
         }
         self.calls[site].get_or_insert((step.origin(), 0)).1 += 1;
         if let Some(recorder) = &mut self.recorder {
-            recorder.add(step, kernel.map_or(0, |entry| entry.hash), is_nested, memory.has_callbacks());
+            recorder.add(step, kernel, is_nested, memory.has_callbacks());
         }
         match (step.role, step.model.enqueued()) {
             (Role::Builds, _) => self.add_build(step),
@@ -138,6 +141,7 @@ impl Observer {
         }
     }
 
+    #[cold]
     fn grow(&mut self, step: &Step) {
         self.ignored_sites.resize(step.catalog.sites.len(), None);
         self.calls.resize(step.catalog.sites.len(), None);
@@ -179,11 +183,7 @@ impl Observer {
                     global: counted(launch.range.global, self.ignores_sizes[0]),
                     local: counted(launch.range.local, self.ignores_sizes[1]),
                 };
-                match kernel.sizes.len() < MAX_SIZES || kernel.sizes.contains_key(&range) {
-                    true => kernel.sizes.entry(range).or_default().add(command.origin, 1),
-                    false => kernel.other_sizes.add(command.origin, 1),
-                }
-                kernel.launches += 1;
+                kernel.add_launch(range, command.origin);
                 self.threads[command.thread].launch = Some((entry.hash, kernel.launches, command.origin));
             }
             Work::Transfer { direction, bytes } => {
@@ -254,7 +254,27 @@ impl Observer {
 }
 
 impl KernelState {
+    fn add_launch(&mut self, range: NdRange, origin: Origin) {
+        self.launches += 1;
+        match &mut self.repeated {
+            Some((same, first, count)) if *same == range && first.site == origin.site => *count += 1,
+            _ => {
+                self.add_repeated_to_sizes();
+                self.repeated = Some((range, origin, 1));
+            }
+        }
+    }
+
+    fn add_repeated_to_sizes(&mut self) {
+        let Some((range, origin, count)) = self.repeated.take() else { return };
+        match self.sizes.len() < MAX_SIZES || self.sizes.contains_key(&range) {
+            true => self.sizes.entry(range).or_default().add(origin, count),
+            false => self.other_sizes.add(origin, count),
+        }
+    }
+
     fn finish(mut self, walked: &Walked) -> (Text, KernelBehaviour) {
+        self.add_repeated_to_sizes();
         let all = self.sizes.values().chain([&self.other_sizes]).flat_map(|amounts| amounts.0.values());
         let launches = tally(all, walked);
         let sizes = self.sizes.iter().map(|(range, amounts)| (*range, tally(amounts.0.values(), walked))).collect();

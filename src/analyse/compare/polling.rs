@@ -29,6 +29,7 @@ pub struct PollDetector {
 
 impl PollDetector {
     /// Whether the call is a poll, or one of the queries, flushes and temporary references around it.
+    #[inline]
     pub fn is_polling(&mut self, step: &Step) -> bool {
         if step.role == Role::QueriesEvent && step.at(1) == u64::from(CL_EVENT_COMMAND_EXECUTION_STATUS) {
             (self.state, self.has_asked_for_events) = (PollState::AskingForEvents, true);

@@ -13,6 +13,7 @@ use super::bytes::ArgumentFormats;
 use super::code::hash_of;
 use super::identity::Identities;
 use super::signature::{ComparedParams, Part, SignatureContext, mix};
+use crate::model::kernel::Kernel;
 use crate::model::role::{Enqueue, Role, Task};
 use crate::units::Nanos;
 use crate::walk::Step;
@@ -90,6 +91,7 @@ impl Sequence {
         taken
     }
 
+    #[inline]
     fn push(&mut self, shape: CallShape, hash: u64, start: Nanos) {
         self.shapes.push(shape);
         self.hashes.push(hash);
@@ -160,19 +162,20 @@ impl SequenceRecorder {
         self.identities[step.site.process].add_results(step, None, false);
     }
 
-    pub fn add(&mut self, step: &Step, kernel_hash: u64, is_nested: bool, has_callbacks: bool) {
+    pub fn add(&mut self, step: &Step, kernel: Option<&Kernel>, is_nested: bool, has_callbacks: bool) {
         let site = self.sites[step.site.number]
             .get_or_insert_with(|| SiteSignature::new(step, &self.context.ignored, self.caches_differ));
         let identities = &mut self.identities[step.site.process];
-        let shape = (site.function_hash ^ kernel_hash) as CallShape & !3;
-        let mut signature = self.context.sign(step, shape, &site.params, identities);
+        let entry = kernel.map(|kernel| &*kernel.entry);
+        let shape = (site.function_hash ^ entry.map_or(0, |entry| entry.hash)) as CallShape & !3;
+        let mut signature = self.context.sign(step, entry, shape, &site.params, identities);
         match step.role {
             // With its arguments, a launch can be compared even where the order of calls cannot.
             Role::Enqueues(Enqueue { task: Task::Kernel, .. }) => {
                 signature.values.write_u64(identities.arguments(step.at(1)).sum)
             }
             Role::SetsArgument | Role::SetsPointerArgument if step.succeeded() => {
-                let count = step.model.kernel_of(step).map_or(0, |kernel| kernel.arguments.len() as u64);
+                let count = kernel.map_or(0, |kernel| kernel.arguments.len() as u64);
                 if step.at(1) < count {
                     identities.arguments(step.at(0)).set(step.at(1) as usize, mix(signature.values.finish()));
                 }
@@ -213,6 +216,7 @@ impl SequenceRecorder {
 }
 
 impl SiteSignature {
+    #[cold]
     fn new(step: &Step, ignored: &Ignored, caches_differ: bool) -> SiteSignature {
         let function = step.function();
         let class = match step.role {

@@ -13,6 +13,7 @@ use super::bytes::{ArgumentFormat, ArgumentFormats, clear_incidental, looks_like
 use super::code::{CodeHashes, portable_options};
 use super::identity::{Identities, Identity};
 use super::{Ignored, bytes};
+use crate::model::kernel::Entry;
 use crate::model::memory::Image;
 use crate::model::objects::Object;
 use crate::model::role::Role;
@@ -88,6 +89,7 @@ impl ComparedParams {
 }
 
 /// Spreads a hash over all its bits, so that sums and halves of it are good hashes too.
+#[inline]
 pub fn mix(hash: u64) -> u64 {
     let spread = (hash ^ hash >> 32).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     (spread ^ spread >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9)
@@ -134,7 +136,15 @@ struct SignatureBuilder<'a> {
 }
 
 impl SignatureContext {
-    pub fn sign(&mut self, step: &Step, shape: u32, params: &ComparedParams, identities: &Identities) -> Signature {
+    #[inline]
+    pub fn sign(
+        &mut self,
+        step: &Step,
+        kernel: Option<&Entry>,
+        shape: u32,
+        params: &ComparedParams,
+        identities: &Identities,
+    ) -> Signature {
         let mut builder =
             SignatureBuilder { step, identities, context: self, signature: Signature::default(), position: 0 };
         builder.number(u64::from(shape) << 32 | u64::from(step.status().unwrap_or(i32::MAX) as u32));
@@ -143,7 +153,7 @@ impl SignatureContext {
                 (Part::Number, number) | (_, number @ 0) if part != Part::Options => builder.number(number),
                 (Part::Handle, address) => builder.handle(address),
                 (Part::Presence, _) => builder.number(1),
-                (Part::KernelArgument, _) => builder.kernel_argument(index),
+                (Part::KernelArgument, _) => builder.kernel_argument(kernel, index),
                 _ => builder.pointer_part(index, part),
             }
         }
@@ -155,11 +165,13 @@ impl SignatureContext {
 }
 
 impl<'a> SignatureBuilder<'a> {
+    #[inline]
     fn number(&mut self, number: u64) {
         self.signature.values.write_u64(number);
     }
 
     /// The objects at one position count in any order.
+    #[inline]
     fn ordinal(&mut self, identity: Identity) {
         let hash = mix(mix(self.position << 32 | u64::from(identity.ordinal)) ^ u64::from(identity.class));
         self.signature.objects = self.signature.objects.wrapping_add(hash);
@@ -168,17 +180,19 @@ impl<'a> SignatureBuilder<'a> {
         }
     }
 
+    #[inline]
     fn add(&mut self, identity: Identity) {
         self.position += 1;
         self.number(identity.class.into());
         self.ordinal(identity);
     }
 
+    #[inline]
     fn identity(&mut self, address: u64) -> Identity {
         let Some(object) = self.step.model.objects.get(address) else {
             return Identity::foreign((address != 0).into(), 0);
         };
-        let identity = self.identities.of_object(address, object);
+        let identity = self.identities.of_object(object.id);
         match object.id.kind.family() {
             Kind::Device | Kind::Platform if !self.context.compares_devices => return Identity::default(),
             Kind::Mem | Kind::Event if identity.maker() != Some(self.step.thread.number as u32) => {
@@ -189,6 +203,7 @@ impl<'a> SignatureBuilder<'a> {
         identity
     }
 
+    #[inline]
     fn handle(&mut self, address: u64) {
         let identity = self.identity(address);
         self.add(identity);
@@ -206,6 +221,7 @@ impl<'a> SignatureBuilder<'a> {
         }
     }
 
+    #[inline]
     fn bytes(&self, index: usize) -> &'a [u8] {
         if let Cell::Bytes(bytes) = self.step.call.cell(index) { bytes } else { &[] }
     }
@@ -286,9 +302,9 @@ impl<'a> SignatureBuilder<'a> {
         }
     }
 
-    fn kernel_argument(&mut self, index: usize) {
+    fn kernel_argument(&mut self, kernel: Option<&Entry>, index: usize) {
         let (step, bytes, argument) = (self.step, self.bytes(index), self.step.at(1) as usize);
-        let Some(kernel) = step.model.kernel_of(step).map(|kernel| &kernel.entry) else {
+        let Some(kernel) = kernel else {
             return self.value(bytes, None);
         };
         let SignatureContext { ignored, ignored_arguments, borrowed_formats, formats, .. } = &mut *self.context;
@@ -298,6 +314,10 @@ impl<'a> SignatureBuilder<'a> {
         }
         if step.model.objects.passed_as(bytes).is_some() {
             return self.handle(word(bytes));
+        }
+        // Most arguments are short scalars, which hold neither padding nor an address.
+        if bytes.len() < 8 && bytes::is_scalar(kernel, argument) {
+            return self.signature.values.write(bytes);
         }
         let key = (kernel.hash, argument, bytes.len());
         let format = bytes::format(kernel, argument, bytes.len()).or_else(|| borrowed_formats.get(&key).cloned());

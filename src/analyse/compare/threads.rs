@@ -80,8 +80,9 @@ impl<'a> ThreadSummary<'a> {
         let sites = &self.sequence.launch_sites;
         let shapes =
             self.sequence.shapes.iter().filter(|shape| sites.is_empty() || CallClass::of(**shape) == CallClass::Launch);
-        let shapes: FxHashSet<_> = shapes.copied().collect();
-        shapes.into_iter().map(WorkKind::Shape).chain(sites.iter().copied().map(WorkKind::Site))
+        let mut distinct = FxHashSet::default();
+        shapes.for_each(|shape| _ = distinct.insert(*shape));
+        distinct.into_iter().map(WorkKind::Shape).chain(sites.iter().copied().map(WorkKind::Site))
     }
 
     /// Nothing but its own code decides the order of its calls.

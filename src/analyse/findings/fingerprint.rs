@@ -93,6 +93,7 @@ impl Fingerprinter {
     }
 
     /// The same for two calls from one site that the rules cannot tell apart. `None` when no rule can be broken.
+    #[inline]
     pub fn of_success(&self, step: &Step) -> Option<u64> {
         let mut hash = CallHasher {
             hasher: FxHasher::with_seed(step.site.number),
@@ -145,6 +146,7 @@ impl CallHasher<'_> {
         (address, allocation).hash(&mut self.hasher);
     }
 
+    #[inline]
     fn object(&mut self, address: u64) {
         let Some(object) = self.objects.get(address) else { return };
         if object.released.is_some_and(|release| release.time != self.step.start) {

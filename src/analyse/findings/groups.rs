@@ -54,17 +54,18 @@ pub struct Groups(FxIndexMap<(u32, u32, CauseKey), Draft>);
 
 impl Groups {
     /// The index of the draft's group. If the group is new, `complete` fills in what only its first draft needs.
-    pub fn find_or_add(&mut self, draft: Draft, complete: impl FnOnce(Draft) -> Draft) -> usize {
+    pub fn find_or_add(&mut self, draft: Draft, complete: impl FnOnce(Draft) -> Draft) -> u32 {
         let entry = self.0.entry((draft.origin.site, draft.origin.stack, CauseKey::of(&draft)));
-        let index = entry.index();
+        let index = entry.index() as u32;
         entry.or_insert_with(|| complete(draft));
         index
     }
 
     /// Counts one more occurrence, and returns whether it is the group's first.
-    pub fn count(&mut self, index: usize) -> bool {
-        self.0[index].count += 1;
-        self.0[index].count == 1
+    pub fn count(&mut self, index: u32) -> bool {
+        let first = &mut self.0[index as usize];
+        first.count += 1;
+        first.count == 1
     }
 
     pub fn add_and_count(&mut self, draft: Draft) -> bool {

@@ -44,7 +44,7 @@ pub struct Inspector {
     processes: Vec<ProcessHistory>,
     groups: Groups,
     /// For each fingerprint that has been examined, its group, or `None` if the call broke no rule.
-    fingerprints: FxHashMap<u64, Option<usize>>,
+    fingerprints: FxHashMap<u64, Option<u32>>,
     /// How many faulty calls were examined, by site, stack, status, and query or kernel.
     examined: FxHashMap<(u32, u32, Option<i32>, u64), u64>,
     /// The functions that have had more than are examined.
@@ -159,7 +159,7 @@ impl Inspector {
 
     /// Runs the rules on a call. Returns its group, unless it succeeded and broke no rule.
     #[cold]
-    fn examine(&mut self, step: &Step, fingerprint: u64) -> Option<usize> {
+    fn examine(&mut self, step: &Step, fingerprint: u64) -> Option<u32> {
         let (site, succeeded) = (self.sites[step.site.number].as_ref()?, step.succeeded());
         let kernel = || step.model.kernel_of(step).map_or(0, |kernel| kernel.entry.hash);
         let subject = site.query.map_or_else(kernel, |index| step.at(index));

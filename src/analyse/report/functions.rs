@@ -56,6 +56,7 @@ pub struct Row {
 }
 
 impl Profiler {
+    #[inline]
     pub fn add(&mut self, call: &Call) {
         if self.sites.len() <= call.site.number {
             self.sites.resize(call.site.number + 1, CallTotals::default());

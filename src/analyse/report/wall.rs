@@ -77,6 +77,7 @@ pub struct WallSplitter {
 
 impl WallSplitter {
     /// Counts a call, and returns the time before it in which no call ran.
+    #[inline]
     pub fn call(&mut self, start: Nanos, end: Nanos, is_paused: bool) -> Nanos {
         if self.first.is_none() {
             (self.first, self.until) = (Some(start), start);
