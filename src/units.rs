@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Write};
 use std::ops::{Add, AddAssign, Deref, Sub};
 
 use arrayvec::ArrayString;
-use cltrace_schema::names;
+pub use cltrace_schema::names::Status;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
@@ -124,21 +124,8 @@ pub fn shortened(text: &str, width: usize) -> String {
     if text.len() <= width { text.to_owned() } else { format!("{}...", &text[..text.floor_char_boundary(width)]) }
 }
 
-/// A status by name and number.
-pub struct Status(pub i32);
-
-impl Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match names::status_name(self.0) {
-            Some(name) if self.0 == 0 => f.write_str(name),
-            Some(name) => write!(f, "{name} ({})", self.0),
-            None => write!(f, "status {}", self.0),
-        }
-    }
-}
-
 /// Text that came from a trace. It is displayed with its control characters escaped, so that it
-/// cannot steer a terminal.
+/// cannot control a terminal.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 pub struct Text(SmolStr);
 
@@ -210,7 +197,7 @@ mod tests {
     }
 
     #[test]
-    fn text_cannot_steer_a_terminal() {
+    fn text_cannot_control_a_terminal() {
         assert_eq!(Text::from("é\x1b[2J\n\u{9b}").to_string(), "é\\u{1b}[2J\\n\\u{9b}");
     }
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::units::Nanos;
 
 /// Up to this many durations are kept as they are, so that small samples have exact percentiles
-/// and take little room.
+/// and take little memory.
 const MAX_EXACT: usize = 256;
 /// There are this many buckets to each doubling, so the middle of one is right to within 1%.
 const STEPS: usize = 64;

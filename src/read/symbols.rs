@@ -24,7 +24,7 @@ pub struct Location {
     pub function: Option<Text>,
     pub file: Option<Text>,
     pub line: Option<u32>,
-    /// `None` when the place is unknown.
+    /// `None` when no module holds the address.
     pub module: Option<Text>,
     pub offset: u64,
     pub inlined: bool,

@@ -101,7 +101,10 @@ fn no_change_of_bytes_upsets_the_reader() {
             changes.into_iter().for_each(|(at, byte)| spoilt[at] = byte);
             spoilt.truncate(len);
             fs::write(lab.file("spoilt"), &spoilt).unwrap();
-            let Ok(trace) = Trace::open(&[lab.file("spoilt")]) else { return Ok(()) };
+            let Ok(trace) = Trace::open(&[lab.file("spoilt")]) else {
+                prop_assert!(spoilt.get(..64) != bytes.get(..64), "only a bad file header may make it refuse a trace");
+                return Ok(());
+            };
             let (mut log, mut text) = (Log::new(false, false), Vec::new());
             Walk::new(&Filter::default())
                 .all(&trace, &mut EachCall(|step: &Step| Ok(log.write(&mut text, step)?)))

@@ -160,7 +160,9 @@ fn kills_at_random_moments_lose_and_repeat_nothing() {
             }),
         );
         assert!(walk.is_ok() && trace.notices().is_empty(), "round {round}: {:?}", trace.notices());
-        for thread in fs::read(lab.file("counts")).unwrap().chunks(16) {
+        let counts = fs::read(lab.file("counts")).unwrap();
+        assert!(!counts.is_empty(), "round {round}");
+        for thread in counts.chunks(16) {
             let [counted, tid] = [0, 8].map(|at| u64::from_le_bytes(thread[at..at + 8].try_into().unwrap()));
             let traced = returned.get(&tid).copied().unwrap_or(0);
             assert!(traced == counted || traced == counted + 1, "round {round}: {traced} of {counted}");

@@ -72,7 +72,7 @@ fn each_planted_regression_is_caught_and_named() {
         (
             "dies",
             ["exit_status: the program was killed by signal 6", "crash between OpenCL calls"],
-            "this runs 10 times in A and 5 times in B",
+            "this loop runs 10 times in A and 5 times in B",
         ),
         ("fewer", ["min_launches: 5 launches, and the baseline needs at least 10", &line("fewer")], "launches of blur"),
     ] {

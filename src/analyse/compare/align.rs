@@ -211,7 +211,7 @@ impl DiffWriter<'_> {
         if old.iterations != new.iterations {
             self.remark(
                 Side::Both,
-                format!("this runs {} in A and {} in B:", times(old.iterations), times(new.iterations)),
+                format!("this loop runs {} in A and {} in B:", times(old.iterations), times(new.iterations)),
             );
             self.calls(Side::Both, old.body(), true);
         }

@@ -26,7 +26,7 @@ pub struct Adjustments {
     pub formats: ArgumentFormats,
 }
 
-/// Stands for a function and its kernel. The lowest two bits are a [`CallClass`].
+/// A hash of a call's function and kernel, without its values. The lowest two bits are a [`CallClass`].
 pub type CallShape = u32;
 
 #[derive(Clone, Copy, PartialEq)]

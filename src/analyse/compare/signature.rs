@@ -75,7 +75,7 @@ impl Part {
     }
 }
 
-/// The parameters of one function that count, each with its index.
+/// The parameters of one function that are compared, each with its index.
 #[derive(Default)]
 pub struct ComparedParams {
     pub parts: Vec<(usize, Part)>,

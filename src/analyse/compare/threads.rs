@@ -75,7 +75,7 @@ impl<'a> ThreadSummary<'a> {
         (starts.first().copied().unwrap_or_default(), starts.last().copied().unwrap_or_default())
     }
 
-    /// Its kernels and the places that launch them or, if it launches none, its functions.
+    /// Its kernels and the call sites that launch them or, if it launches none, its functions.
     fn kinds_of_work(&self) -> impl Iterator<Item = WorkKind> + use<'a> {
         let sites = &self.sequence.launch_sites;
         let shapes =

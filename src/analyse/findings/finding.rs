@@ -3,7 +3,7 @@
 use cltrace_schema::names::status_name;
 use serde::Serialize;
 
-use super::rules::probes::Probe;
+use super::rules::probes::ProbeKind;
 use super::rules::resources::Notes;
 use super::rules::{BuildLog, Cause, catalogue};
 use super::waits::Awaited;
@@ -143,7 +143,7 @@ pub struct Draft {
     pub causes: Vec<Cause>,
     pub notes: Notes,
     pub builds: Vec<BuildLog>,
-    pub probe: Option<Probe>,
+    pub probe: Option<ProbeKind>,
     /// For a call in flight, what it waits for.
     pub awaited: Option<Awaited>,
 }

@@ -10,7 +10,7 @@ use super::endings::LastState;
 use super::finding::Draft;
 use super::fingerprint::Fingerprinter;
 use super::groups::{Groups, merge};
-use super::rules::probes::Probe;
+use super::rules::probes::ProbeKind;
 use super::rules::{self, BuildLog, Case, History, Rule, cause, probes, resources};
 use super::waits::Awaited;
 use super::{Fate, Finding, Findings, Kind};
@@ -228,7 +228,7 @@ impl Inspector {
         let mut drafts = std::mem::take(&mut self.groups).into_drafts();
         self.explain_endings(&mut drafts, walked);
         let is_probe = |draft: &Draft| match draft.probe {
-            Some(Probe::IfAnotherDeviceIsUsed) => self.processes[draft.process].history.has_found_device,
+            Some(ProbeKind::IfAnotherDeviceIsUsed) => self.processes[draft.process].history.has_found_device,
             probe => probe.is_some(),
         };
         let (probes, errors): (Vec<_>, Vec<_>) = drafts.into_iter().partition(is_probe);

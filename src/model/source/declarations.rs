@@ -208,7 +208,7 @@ impl<'t, 's> DeclarationParser<'t, 's> {
             _ if word == "pipe" => Qualifier::Pipe,
             "const" | "volatile" | "restrict" | "inline" | "kernel" => Qualifier::Irrelevant,
             _ if matches!(word, "__restrict__" | "__volatile__" | "__inline__" | "extern") => Qualifier::Irrelevant,
-            // In C++ a static member takes no room in its struct.
+            // In C++ a static member takes no space in its struct.
             _ if word == "static" && self.depth == 0 => Qualifier::Irrelevant,
             _ => return None,
         })

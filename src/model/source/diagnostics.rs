@@ -25,12 +25,13 @@ pub struct Diagnostic {
     pub source_line: Option<Text>,
 }
 
-/// PoCL puts the severity first, other drivers built on Clang put the place first, and the older ones
+/// PoCL puts the severity first, other drivers built on Clang put the location first, and the older ones
 /// of AMD and Arm write `"file", line 3:`.
 static MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
     let severity = "(?:fatal |catastrophic )?(error|warning)";
-    let place = r#""?([^"]*?)"?(?::|, line |\()(\d+)(?:[:,](\d+))?\)?(?: <Spelling=[^>]*>)?"#;
-    Regex::new(&format!(r"^(?:{severity}: )?{place}: (?:{severity}(?: #?\d+)?: )?(.+)$")).expect("the pattern is valid")
+    let location = r#""?([^"]*?)"?(?::|, line |\()(\d+)(?:[:,](\d+))?\)?(?: <Spelling=[^>]*>)?"#;
+    Regex::new(&format!(r"^(?:{severity}: )?{location}: (?:{severity}(?: #?\d+)?: )?(.+)$"))
+        .expect("the pattern is valid")
 });
 
 /// `files` are the program's source and those of its includes that the trace holds. `missing` are the
@@ -50,14 +51,14 @@ pub fn parse(log: &str, files: &[&Rc<SourceFile>], missing: &[&str]) -> Vec<Diag
         let included = included
             .max_by_key(|(_, (path, _))| path.is_some_and(|path| named.ends_with(path.trim_start_matches("./"))));
         let is_header = named.ends_with(".h") || missing.iter().any(|name| is_named(name));
-        let found = included.map(|(place, _)| place).or(own.filter(|_| !is_header));
+        let found = included.map(|(index, _)| index).or(own.filter(|_| !is_header));
         Some(Diagnostic {
             is_error,
             message: parts[6].into(),
-            file: found.map_or(Some(named.into()), |place| texts[place].0.cloned()),
+            file: found.map_or(Some(named.into()), |index| texts[index].0.cloned()),
             line,
             column: parts.get(4).and_then(|column| column.as_str().parse().ok()),
-            source_line: found.and_then(|place| lines[place].get(line.checked_sub(1)?)).map(Text::from),
+            source_line: found.and_then(|index| lines[index].get(line.checked_sub(1)?)).map(Text::from),
         })
     };
     // Each severity has its own allowance, so that no number of warnings hides the first error.

@@ -136,7 +136,7 @@ impl Numeric {
         Some(Numeric { class, width, lanes })
     }
 
-    /// Three lanes take the room of four.
+    /// Three lanes take the space of four.
     pub fn size(self) -> u64 {
         (self.width * self.lanes.next_power_of_two()) as u64
     }

@@ -104,7 +104,7 @@ fn wrong_size(case: &Case) -> Option<Cause> {
             return None;
         }
         (Takes::Value, Some(Layout::Numeric(Numeric { lanes: 3, .. }))) => {
-            cause("")?.help(format!("a vector of three takes the room of four: pass a cl_{}", parameter.type_name))
+            cause("")?.help(format!("a vector of three takes the space of four: pass a cl_{}", parameter.type_name))
         }
         (Takes::Value, Some(Layout::Numeric(_))) => cause("")?.help(format!(
             "convert the value to the kernel's type, {}, in a variable of its own, and pass that",

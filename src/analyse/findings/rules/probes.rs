@@ -8,13 +8,13 @@ use super::queries::owner_of;
 use crate::read::Call;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Probe {
+pub enum ProbeKind {
     Always,
     /// Harmless if the process gets a device from another call.
     IfAnotherDeviceIsUsed,
 }
 
-pub fn classify(call: &Call) -> Option<Probe> {
+pub fn classify(call: &Call) -> Option<ProbeKind> {
     let name = call.function().name;
     let is_unanswered = || {
         let query = call.arg("param_name").filter(|_| call.function().param("param_value_size_ret").is_some())?;
@@ -23,12 +23,12 @@ pub fn classify(call: &Call) -> Option<Probe> {
         Some(!has_answer && (call.query().is_some() || is_of_extension))
     };
     match call.status()? {
-        CL_DEVICE_NOT_FOUND => Some(Probe::IfAnotherDeviceIsUsed),
+        CL_DEVICE_NOT_FOUND => Some(ProbeKind::IfAnotherDeviceIsUsed),
         // Each loader decides whether NULL stands for a default platform.
-        CL_INVALID_PLATFORM if call.arg("platform") == Some(0) => Some(Probe::IfAnotherDeviceIsUsed),
-        CL_KERNEL_ARG_INFO_NOT_AVAILABLE => Some(Probe::Always),
-        CL_INVALID_OPERATION if name.ends_with("HostTimer") => Some(Probe::Always),
-        CL_INVALID_VALUE | CL_INVALID_OPERATION if is_unanswered()? => Some(Probe::Always),
+        CL_INVALID_PLATFORM if call.arg("platform") == Some(0) => Some(ProbeKind::IfAnotherDeviceIsUsed),
+        CL_KERNEL_ARG_INFO_NOT_AVAILABLE => Some(ProbeKind::Always),
+        CL_INVALID_OPERATION if name.ends_with("HostTimer") => Some(ProbeKind::Always),
+        CL_INVALID_VALUE | CL_INVALID_OPERATION if is_unanswered()? => Some(ProbeKind::Always),
         _ => None,
     }
 }
