@@ -89,7 +89,9 @@ impl DeviceClock {
     pub fn flush(&mut self, done: &mut Vec<BoxedCommand>) {
         let Some(line) = self.fit() else { return };
         self.line = Some(line);
-        self.batch.sort_by_key(|(_, stamps)| stamps.start);
+        if !self.batch.is_sorted_by_key(|(_, stamps)| stamps.start) {
+            self.batch.sort_by_key(|(_, stamps)| stamps.start);
+        }
         done.extend(self.batch.drain(..).map(|(mut command, stamps)| {
             // Where the line misses a command's bounds, the bounds win.
             let (first, last) = (command.origin.time, command.deadline.unwrap_or(Nanos::MAX).max(command.origin.time));
