@@ -74,7 +74,7 @@ impl Destination {
                 let _ = staged.file.set_permissions(fs::Permissions::from_mode(old.mode()));
             }
             write(&staged.file)?;
-            ensure!(!is_trace(&self.path), "a trace has taken its place meanwhile");
+            ensure!(!is_trace(&self.path), "a trace has been written there in the meantime");
             Ok(staged.commit()?)
         };
         attempt().with_context(|| self.failure())

@@ -1,7 +1,7 @@
 //! Keeps the formatted bytes of a value until the value changes.
 //!
-//! Most fields of a call are the same as in the last call from its site. Copying their bytes makes `log` and the
-//! exports about twice as fast as formatting them again.
+//! Most fields of a call are the same as in the last call from its site. Copying their bytes makes `log --json` and
+//! the exports 1.5 to 3 times as fast as formatting every field of every call.
 
 use std::cell::RefCell;
 use std::ops::Deref;

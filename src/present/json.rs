@@ -81,6 +81,7 @@ pub fn object(out: &mut Vec<u8>, write_members: impl FnOnce(&mut Vec<u8>)) {
     out.push(b'}');
 }
 
+/// Appends `"name":`.
 #[inline]
 pub fn key(out: &mut Vec<u8>, name: &'static str) {
     out.push(b'"');

@@ -68,8 +68,8 @@ pub struct LoadedTrace<'a> {
     /// Each with the start of the last call before it.
     bookmarks: Vec<(u64, Bookmark)>,
     list: Option<CallList>,
-    /// Indices into the index's flows, sorted by where they start and by where they end.
-    flow_orders: OnceCell<[Vec<u32>; 2]>,
+    flows_by_start: FlowLookup,
+    flows_by_end: FlowLookup,
 }
 
 impl<'a> LoadedTrace<'a> {
@@ -89,8 +89,9 @@ impl<'a> LoadedTrace<'a> {
         max_records: Option<u64>,
         mut on_progress: impl FnMut(u64, f64),
     ) -> Result<LoadedTrace<'a>> {
-        let (mut walk, mut timeline, mut bookmarks) =
-            (Walk::of(trace, filter), Timeline::new(Index::default()), Vec::new());
+        let mut walk = Walk::of(trace, filter);
+        let mut timeline = Timeline::new(Index::default());
+        let mut bookmarks = Vec::new();
         let build_index = || {
             let (mut records_since_bookmark, mut stride) = (MIN_STRIDE, MIN_STRIDE);
             for strides in 1..=max_records.unwrap_or(u64::MAX) / MIN_STRIDE {
@@ -120,7 +121,8 @@ impl<'a> LoadedTrace<'a> {
             walk: Walk::new(filter).with_catalog(walked.catalog),
             bookmarks,
             list: None,
-            flow_orders: OnceCell::new(),
+            flows_by_start: FlowLookup::new(|flow| flow.from),
+            flows_by_end: FlowLookup::new(|flow| flow.to),
         })
     }
 
@@ -180,45 +182,53 @@ impl<'a> LoadedTrace<'a> {
         Ok(found)
     }
 
+    /// The call with this span, or the call that enqueued the command with this span.
     fn call_at(&self, lane: Option<u32>, time: u64) -> Option<SpanId> {
         let index = &self.index;
         match lane.and_then(|lane| Some((SpanId { lane, time }, index.lanes.get(lane as usize)?.kind))) {
             Some((span_id, LaneKind::Calls)) => index.span_at(span_id).map(|_| span_id),
-            Some((span_id, _)) => self.flows_at(span_id, true).find(|flow| !flow.is_wait).map(|flow| flow.from),
+            Some((span_id, _)) => {
+                self.flows_by_end.at(span_id, &index.flows).find(|flow| !flow.is_wait).map(|flow| flow.from)
+            }
             None => index.calls.get(index.calls_before(time)).or(index.calls.last()).map(|call| index.id_of(*call)),
         }
     }
 
-    /// The flows that end at a span, or that start there.
-    fn flows_at(&self, span_id: SpanId, ends_there: bool) -> impl Iterator<Item = Flow> {
-        let (flows, end) = (&self.index.flows, |flow: &Flow, is_end| if is_end { flow.to } else { flow.from });
-        let orders = self.flow_orders.get_or_init(|| {
-            [false, true].map(|is_end| {
-                let mut order: Vec<_> = (0..flows.len() as u32).collect();
-                order.sort_by_key(|flow| end(&flows[*flow as usize], is_end));
-                order
-            })
-        });
-        let order = &orders[usize::from(ends_there)];
-        let later = &order[order.partition_point(|flow| end(&flows[*flow as usize], ends_there) < span_id)..];
-        later
-            .iter()
-            .map(|flow| flows[*flow as usize])
-            .take_while(move |flow| end(flow, ends_there) == span_id)
-            .take(MAX_ROWS)
-    }
-
     fn selection(&self, call: CallDetail) -> Selection {
-        let command = self.flows_at(call.line.span_id, false).next().map(|flow| flow.to);
-        let flows = command
-            .into_iter()
-            .flat_map(|command| self.flows_at(command, true).chain(self.flows_at(command, false)))
-            .collect();
+        let flows = &self.index.flows;
+        let Some(command) = self.flows_by_start.at(call.line.span_id, flows).next().map(|flow| flow.to) else {
+            return Selection { call, command: None, flows: Vec::new() };
+        };
         Selection {
             call,
-            command: command.and_then(|span_id| Some((span_id, self.index.span_at(span_id)?.duration as u64))),
-            flows,
+            command: self.index.span_at(command).map(|span| (command, span.duration as u64)),
+            flows: self.flows_by_end.at(command, flows).chain(self.flows_by_start.at(command, flows)).collect(),
         }
+    }
+}
+
+/// Finds flows by one of their two ends.
+struct FlowLookup {
+    key: fn(&Flow) -> SpanId,
+    /// Indices into the flows, in order of their keys. They are sorted at the first lookup.
+    sorted: OnceCell<Vec<u32>>,
+}
+
+impl FlowLookup {
+    fn new(key: fn(&Flow) -> SpanId) -> FlowLookup {
+        FlowLookup { key, sorted: OnceCell::new() }
+    }
+
+    fn at(&self, span_id: SpanId, flows: &[Flow]) -> impl Iterator<Item = Flow> {
+        let key = |index: &u32| (self.key)(&flows[*index as usize]);
+        let sorted = self.sorted.get_or_init(|| {
+            let mut indices: Vec<_> = (0..flows.len() as u32).collect();
+            indices.sort_by_key(key);
+            indices
+        });
+        let first = sorted.partition_point(|index| key(index) < span_id);
+        let end = sorted.partition_point(|index| key(index) <= span_id);
+        sorted[first..end].iter().take(MAX_ROWS).map(|index| flows[*index as usize])
     }
 }
 

@@ -47,7 +47,7 @@ fn uuid(track: TrackId) -> u64 {
 }
 
 impl PacketWriter<'_> {
-    fn send(&mut self, write: impl FnOnce(&mut Vec<u8>, &mut Interner)) -> Result<()> {
+    fn write_packet(&mut self, write: impl FnOnce(&mut Vec<u8>, &mut Interner)) -> Result<()> {
         nested(&mut self.pipe.buffer, packet::IN_TRACE, |out| {
             number(out, packet::SEQUENCE_ID, 1);
             write(out, &mut self.interner);
@@ -59,7 +59,7 @@ impl PacketWriter<'_> {
     }
 
     fn describe(&mut self, uuid: u64, write: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
-        self.send(|out, _| {
+        self.write_packet(|out, _| {
             nested(out, packet::TRACK_DESCRIPTOR, |out| {
                 number(out, track::UUID, uuid);
                 write(out);
@@ -84,7 +84,7 @@ impl PacketWriter<'_> {
         category: Option<&'static str>,
         write: impl FnOnce(&mut Vec<u8>, &mut Interner),
     ) -> Result<()> {
-        self.send(|out, interner| {
+        self.write_packet(|out, interner| {
             number(out, packet::TIMESTAMP, at.time.0);
             if category.is_some() {
                 number(out, packet::SEQUENCE_FLAGS, packet::NEEDS_STATE);
@@ -120,7 +120,7 @@ impl<'a> Perfetto<'a> {
     pub fn begin(pipe: &'a mut Pipe, trace: &Trace) -> Result<Perfetto<'a>> {
         let pids = distinct_pids(trace);
         let mut packets = PacketWriter { pipe, interner: Interner::default() };
-        packets.send(|out, _| number(out, packet::SEQUENCE_FLAGS, packet::STATE_CLEARED))?;
+        packets.write_packet(|out, _| number(out, packet::SEQUENCE_FLAGS, packet::STATE_CLEARED))?;
         for (index, process) in trace.processes.iter().enumerate() {
             packets.describe(process_uuid(index), |out| {
                 nested(out, track::PROCESS, |out| {
@@ -137,7 +137,7 @@ impl<'a> Perfetto<'a> {
         walked.catalog.threads.iter().try_for_each(|thread| self.thread(thread))?;
         caveats(walked).iter().try_for_each(|name| {
             // Track 0 is the global one.
-            self.packets.send(|out, _| {
+            self.packets.write_packet(|out, _| {
                 number(out, packet::TIMESTAMP, 0);
                 nested(out, packet::TRACK_EVENT, |out| {
                     number(out, event::TYPE, event::INSTANT);
@@ -207,7 +207,7 @@ impl Canvas for Perfetto<'_> {
         })
     }
 
-    /// Only the legacy kind of flow can be added after its slices have been written.
+    /// This uses Perfetto's legacy flow events, since only those can be added after their slices have been written.
     fn flow(&mut self, from: Point, to: Point, is_wait: bool) -> Result<()> {
         self.flow_count += 1;
         [(b's', from), (b'f', to)].into_iter().try_for_each(|(phase, at)| {
