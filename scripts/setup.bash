@@ -54,6 +54,20 @@ build_release() {
     cargo build --release --locked --manifest-path "$root/Cargo.toml" >&2
 }
 
+# Building it takes minutes, so conda-forge's package is taken where micromamba is at hand.
+need_cargo_deny() {
+    local prefix
+    prefix=$(realpath -m "$target/cargo-deny")
+    PATH=$prefix/bin:$PATH
+    if command -v cargo-deny >/dev/null; then
+        return
+    elif command -v micromamba >/dev/null; then
+        micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge cargo-deny=0.19 >&2
+    else
+        cargo install --locked --root "$prefix" cargo-deny@^0.19 >&2
+    fi
+}
+
 # The browser driver, and the viewer's type checker and linters.
 need_node_tools() {
     command -v npm >/dev/null || need_packages nodejs npm

@@ -51,11 +51,11 @@ export CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false
 # A repository of its own, since the checkout may be shallow or have changes.
 git init --quiet "$scratch/repository"
 in_repository=(git -C "$root" --git-dir "$scratch/repository/.git" --work-tree "$root" -c user.name=test -c user.email=)
-"${in_repository[@]}" add Cargo.toml Cargo.lock build.rs schema loader-shim src viewer
+"${in_repository[@]}" add Cargo.toml Cargo.lock fuzz schema loader-shim src viewer
 "${in_repository[@]}" commit --quiet --no-gpg-sign --no-verify --message sources
 install_from git --locked --git "file://$scratch/repository" cltrace
 
-cargo package --quiet --locked --workspace --allow-dirty --no-verify --manifest-path "$root/Cargo.toml" \
+cargo package --quiet --locked --allow-dirty --no-verify --manifest-path "$root/Cargo.toml" \
     --target-dir "$scratch/packed"
 mkdir -p "$scratch/crates/.cargo"
 for crate in "$scratch"/packed/package/*.crate; do tar -C "$scratch/crates" -xzf "$crate"; done

@@ -88,7 +88,7 @@ pub fn is_linked_to_opencl(program: &Path) -> bool {
         let sections = header.sections(endian, data).ok()?;
         let (entries, strings) = sections.dynamic(endian, data).ok()??;
         let strings = sections.strings(endian, data, strings).ok()?;
-        let needed = entries.iter().filter(|entry| entry.tag32(endian) == Some(DT_NEEDED));
+        let needed = entries.iter().filter(|entry| entry.tag(endian) == DT_NEEDED);
         Some(
             needed
                 .filter_map(|entry| strings.get(entry.val32(endian)?).ok())

@@ -60,7 +60,7 @@ impl TraceFile {
             if !file.metadata()?.is_file() {
                 return Err(io::Error::other("not a regular file"));
             }
-            // Where the file system has no locks, each process takes itself to be alone.
+            // Where the file system has no locks, each process assumes that it is alone.
             let alone = !matches!(file.try_lock(), Err(TryLockError::WouldBlock));
             if !alone {
                 file.lock_shared()?;
