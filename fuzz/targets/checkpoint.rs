@@ -48,7 +48,7 @@ fuzz_target!(|bytes: &[u8]| {
     file.set_len(HOST.length).unwrap();
     file.write_all_at(&blocks::join(&vec![(HOST.header, bytes.to_vec())])[HEADER_SIZE..], HOST.length).unwrap();
     let reader = READERS[sum % READERS.len()];
-    let from = HOST.header.first_ticks;
+    let from = HOST.header.first_ticks.0;
     let line = format!("cltrace {reader} --from {from}ns --to {}ns DIR/{name}", from + 200_000);
     let _ = Cli::parse_from(line.replace("DIR", HOST.folder.path().to_str().unwrap()).split(' ')).run();
 });

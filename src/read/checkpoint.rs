@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use cltrace_schema::format::block::{BlockHeader, Content, Position};
 use cltrace_schema::format::decode::Catalog as _;
-use cltrace_schema::format::{ClockPair, Frame};
+use cltrace_schema::format::{ClockPair, Frame, Ticks};
 use indexmap::IndexSet;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -51,13 +51,13 @@ pub fn encode(key: u64, split: &SplitPoint, catalog: &Catalog, state: &impl Seri
     let signatures = signatures.into_iter().collect();
     let payload = stored::encode(catalog, &(split, StoredCatalog { signatures, sites, threads }, state));
     let position = Position { content: Content::Checkpoint, process: 0, stream: 0, sequence: 0 };
-    (BlockHeader::new(position, 0, split.time.0, ClockPair { ticks: key, nanos: 0 }), payload)
+    (BlockHeader::new(position, 0, Ticks(split.time.0), ClockPair { ticks: Ticks(key), nanos: 0 }), payload)
 }
 
 /// The calls after the latest checkpoint that is no later than `time`, and its time and state, if it can be used.
 pub fn before<T: DeserializeOwned>(trace: &Trace, time: Nanos) -> Option<(Calls, Nanos, T)> {
-    let block = trace.checkpoints.iter().rfind(|block| block.header.first_ticks <= time.0)?;
-    if block.header.pair_ticks != key(trace)? {
+    let block = trace.checkpoints.iter().rfind(|block| block.header.first_ticks.0 <= time.0)?;
+    if block.header.pair_ticks.0 != key(trace)? {
         return None;
     }
     let mut payload = Vec::new();
@@ -65,7 +65,7 @@ pub fn before<T: DeserializeOwned>(trace: &Trace, time: Nanos) -> Option<(Calls,
     let ((split, stored_catalog), rest) = postcard::take_from_bytes::<(SplitPoint, StoredCatalog)>(&payload).ok()?;
     let catalog = stored_catalog.into_catalog(trace)?;
     let state = stored::decode(trace, &catalog, rest)?;
-    Some((Calls::after(trace, split, catalog)?, Nanos(block.header.first_ticks), state))
+    Some((Calls::after(trace, split, catalog)?, Nanos(block.header.first_ticks.0), state))
 }
 
 impl StoredCatalog<'_> {

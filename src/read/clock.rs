@@ -54,7 +54,7 @@ impl Clock {
         if !(segment.from..segment.until).contains(&ticks) {
             self.move_to(segment, ticks);
         }
-        let offset = ticks.wrapping_sub(segment.anchor) as i64;
+        let offset = ticks.0.wrapping_sub(segment.anchor.0) as i64;
         let elapsed = ((i128::from(offset) * i128::from(segment.rate)) >> 32) as i64;
         Nanos(segment.base.wrapping_add(elapsed).max(0) as u64)
     }
@@ -66,11 +66,11 @@ impl Clock {
         let (early, late) = match (next.checked_sub(1), self.pairs.get(next), &self.pairs[..]) {
             (Some(_), Some(late), _) => (anchor, *late),
             (_, _, [first, .., last]) => (*first, *last),
-            _ => (ClockPair::default(), ClockPair { ticks: 1, nanos: 1 }),
+            _ => (ClockPair::default(), ClockPair { ticks: Ticks(1), nanos: 1 }),
         };
-        let rate = (i128::from(late.nanos - early.nanos) << 32) / i128::from(late.ticks - early.ticks);
+        let rate = (i128::from(late.nanos - early.nanos) << 32) / i128::from(late.ticks.since(early.ticks));
         *segment = Segment {
-            from: if next == 0 { 0 } else { anchor.ticks },
+            from: if next == 0 { Ticks(0) } else { anchor.ticks },
             until: self.pairs.get(next).map_or(Ticks::MAX, |pair| pair.ticks),
             anchor: anchor.ticks,
             base: (i128::from(anchor.nanos) + self.shift) as i64,
@@ -89,11 +89,12 @@ mod tests {
         for (ticks, nanos) in
             [(6_000_000, 3_000_000), (2_000_000, 1_000_000), (10_000_000, 4_000_000), (6_000_001, 3_000_090)]
         {
-            clock.add(ClockPair { ticks, nanos });
+            clock.add(ClockPair { ticks: Ticks(ticks), nanos });
         }
         clock.finish(-500_000);
         let mut segment = Segment::default();
-        let times = [4_000_000, 8_000_000, 18_000_000, 1_000_000].map(|ticks| clock.convert(&mut segment, ticks).0);
+        let times =
+            [4_000_000, 8_000_000, 18_000_000, 1_000_000].map(|ticks| clock.convert(&mut segment, Ticks(ticks)).0);
         assert_eq!(times, [1_500_000, 3_000_000, 6_500_000, 125_000]);
     }
 }

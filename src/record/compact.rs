@@ -6,6 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use cltrace_schema::format::Ticks;
 use cltrace_schema::format::block::{BLOCK_HEADER_SIZE, BlockHeader, Content, MAX_EXPANSION};
 use cltrace_schema::format::header::{FileHeader, HEADER_SIZE};
 use rayon::prelude::*;
@@ -87,7 +88,7 @@ pub(super) fn pack(mut header: BlockHeader, payload: &[u8]) -> Result<Vec<u8>> {
         stored.resize(stored.len() + padding, 0);
     }
     if !header.is_sealed() {
-        header.last_ticks = u64::MAX;
+        header.last_ticks = Ticks::MAX;
     }
     (header.committed, header.expanded) = (stored.len() as u32, payload.len() as u32);
     header = header.with_span(BLOCK_HEADER_SIZE + stored.len());

@@ -16,7 +16,7 @@ fn long_run(lab: &Lab) -> (Blocks, Vec<u64>) {
     lab.record(&[&program("phases")]).ok();
     let blocks = blocks::split(&fs::read(lab.file(Lab::TRACE)).unwrap());
     let checkpoints = blocks.iter().filter(|(header, _)| header.content() == Some(Content::Checkpoint));
-    let times: Vec<_> = checkpoints.map(|(header, _)| header.first_ticks).collect();
+    let times: Vec<_> = checkpoints.map(|(header, _)| header.first_ticks.0).collect();
     assert!(!times.is_empty());
     (blocks, times)
 }
@@ -74,7 +74,7 @@ fn the_checkpoints_of_another_build_are_ignored() {
     let (mut blocks, times) = long_run(&lab);
     let expected = readings(&lab, &blocks, times[0]);
     for (header, _) in blocks.iter_mut().filter(|(header, _)| header.content() == Some(Content::Checkpoint)) {
-        header.pair_ticks ^= 1;
+        header.pair_ticks.0 ^= 1;
     }
     assert!(readings(&lab, &blocks, times[0]) == expected);
 
@@ -102,7 +102,7 @@ fn no_change_of_a_checkpoint_upsets_a_reader() {
     let lab = Lab::new();
     let (whole, times) = long_run(&lab);
     let (last, time) = (whole.len() - 1, times[times.len() - 1]);
-    assert_eq!(whole[last].0.first_ticks, time);
+    assert_eq!(whole[last].0.first_ticks.0, time);
     let range = format!("--from {time}ns --to {}ns", time + 500_000);
     let readers = ["log", "report", "errors", "leaks", "export -o x.pftrace"].map(|reader| format!("{reader} {range}"));
     let changes = prop::collection::vec((any::<Index>(), any::<u8>()), 1..12);

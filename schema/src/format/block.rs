@@ -78,7 +78,7 @@ impl BlockHeader {
             pair_nanos: pair.nanos,
             header_check: 0,
             committed: 0,
-            last_ticks: 0,
+            last_ticks: Ticks(0),
             expanded: 0,
             checksum: 0,
         };
@@ -90,7 +90,7 @@ impl BlockHeader {
         let position = Position { content: Content::Facts, process: 0, stream: 0, sequence: 0 };
         let header = BlockHeader {
             committed: payload.len() as u32,
-            ..BlockHeader::new(position, span, 0, ClockPair::default())
+            ..BlockHeader::new(position, span, Ticks(0), ClockPair::default())
         };
         BlockHeader { checksum: header.checksum_of(payload), ..header }
     }

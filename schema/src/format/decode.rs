@@ -98,7 +98,7 @@ impl Decoder {
                     let site = self.sites.get_mut((code >> 1) as usize).ok_or(Malformed)?;
                     let words = &mut self.words[site.args..site.end];
                     let (args, fields) = words.split_at_mut(site.fields - site.args);
-                    let start = self.ticks.checked_add(input.varint()?).ok_or(Malformed)?;
+                    let start = Ticks(self.ticks.0.checked_add(input.varint()?).ok_or(Malformed)?);
                     self.ticks = start;
                     if code & 1 != 0 {
                         let mask = input.fixed(args.len().div_ceil(8))?;
@@ -107,7 +107,7 @@ impl Decoder {
                     let (None, Some((&next @ (tag::EXIT..), rest))) = (earlier, input.0.split_first()) else {
                         self.entered = Some((code >> 1) as usize);
                         let (start, args) = (
-                            start.checked_sub(earlier.unwrap_or(0)).ok_or(Malformed)?,
+                            start.0.checked_sub(earlier.unwrap_or(0)).map(Ticks).ok_or(Malformed)?,
                             &self.words[site.args..site.fields],
                         );
                         break Some(Record::Entry { site: site.number, start, resumed: earlier.is_some(), args });
@@ -178,7 +178,7 @@ impl Site {
         fields: &mut [u64],
     ) -> Result<&'a [u8], Malformed> {
         let mask = u64::from(first & 0x7f) | input.fixed(fields.len() / 8)? << 7;
-        *ticks = ticks.checked_add(input.varint()?).ok_or(Malformed)?;
+        ticks.0 = ticks.0.checked_add(input.varint()?).ok_or(Malformed)?;
         apply(input, mask, fields)?;
         if mask & self.heads != 0 {
             self.tail = tail_len(&self.function.pointees, fields);

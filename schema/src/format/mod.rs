@@ -12,9 +12,24 @@ pub mod header;
 pub mod record;
 
 use serde::{Deserialize, Serialize};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// A reading of a process's own clock: the processor's counter, or nanoseconds where that is unfit.
-pub type Ticks = u64;
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, FromBytes, IntoBytes, Immutable,
+)]
+#[repr(transparent)]
+pub struct Ticks(pub u64);
+
+impl Ticks {
+    pub const MAX: Ticks = Ticks(u64::MAX);
+
+    /// How many ticks it lies after `earlier`, or 0 if it lies before.
+    #[inline]
+    pub fn since(self, earlier: Ticks) -> u64 {
+        self.0.saturating_sub(earlier.0)
+    }
+}
 
 /// Tells apart the processes in a trace. A pid cannot: `exec` keeps it and the system reuses it.
 pub type ProcessId = u64;

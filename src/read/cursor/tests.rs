@@ -15,10 +15,10 @@ use crate::read::batch::Stretch;
 #[derive(Clone, Copy)]
 enum Written {
     /// The call's argument and start.
-    Entry(u64, Ticks),
+    Entry(u64, u64),
     /// Likewise, for an entry that is repeated after nested calls or in a new block.
-    Resumed(u64, Ticks),
-    Exit(Ticks),
+    Resumed(u64, u64),
+    Exit(u64),
     NewThread(u32),
     Malformed,
 }
@@ -26,7 +26,7 @@ enum Written {
 /// A call's argument, start and end.
 type Seen = (u64, u64, Option<u64>);
 
-fn payload_of(records: &[Written], now: &mut Ticks) -> Vec<u8> {
+fn payload_of(records: &[Written], now: &mut u64) -> Vec<u8> {
     let mut payload = vec![0; 1 << 20];
     let mut out = Out::new(&mut payload);
     let (mut args, mut fields) = ([0], [0; OUTCOME_FIELDS]);
@@ -57,7 +57,8 @@ fn trace_of(blocks: &[&[Written]]) -> Trace {
     for (records, sequence) in blocks.iter().zip(0..) {
         let (first_ticks, payload) = (now, payload_of(records, &mut now));
         let position = Position { content: Content::Calls, process: 1, stream: 2, sequence };
-        let header = BlockHeader::new(position, BLOCK_HEADER_SIZE + payload.len(), first_ticks, ClockPair::default());
+        let header =
+            BlockHeader::new(position, BLOCK_HEADER_SIZE + payload.len(), Ticks(first_ticks), ClockPair::default());
         bytes.extend([BlockHeader { committed: payload.len() as u32, ..header }.as_bytes(), &payload].concat());
     }
     let file = tempfile::NamedTempFile::new().unwrap();

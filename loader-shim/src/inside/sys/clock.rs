@@ -34,20 +34,20 @@ impl Clock {
 
     #[inline(always)]
     pub fn now(self) -> Ticks {
-        if self == Clock::Counter { arch::counter() } else { monotonic_nanos() }
+        Ticks(if self == Clock::Counter { arch::counter() } else { monotonic_nanos() })
     }
 
     /// The tightest of a few tries, since the thread may be interrupted between two readings.
     pub fn pair(self) -> ClockPair {
         let attempt = |_| {
-            let (before, nanos, after) = (self.now(), monotonic_nanos(), self.now());
+            let (before, nanos, after) = (self.now().0, monotonic_nanos(), self.now().0);
             let ticks = if self == Clock::Counter { before.midpoint(after) } else { nanos };
-            (after.wrapping_sub(before), ClockPair { ticks, nanos })
+            (after.wrapping_sub(before), ClockPair { ticks: Ticks(ticks), nanos })
         };
         (0..3).map(attempt).min().unwrap_or_default().1
     }
 
     pub fn origin(self) -> ClockPair {
-        if self == Clock::Counter { *AT_LOAD } else { ClockPair { ticks: AT_LOAD.nanos, ..*AT_LOAD } }
+        if self == Clock::Counter { *AT_LOAD } else { ClockPair { ticks: Ticks(AT_LOAD.nanos), ..*AT_LOAD } }
     }
 }

@@ -26,7 +26,7 @@ pub struct Entry {
 impl Entry {
     #[inline(always)]
     pub fn now(&self) -> Ticks {
-        self.entered.map_or(0, |entered| entered.clock.now())
+        self.entered.map_or(Ticks(0), |entered| entered.clock.now())
     }
 }
 

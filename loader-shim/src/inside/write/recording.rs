@@ -32,8 +32,8 @@ use crate::inside::sys::{fork, leak, message, pending_error, truncation};
 use crate::trace_file::{self, Mapping, TraceFile};
 use crate::{machine, secrets, unrecorded};
 
-/// The longest time between two clock pairs: about a second.
-const MAX_PAIR_INTERVAL: Ticks = 1 << 31;
+/// The longest time between two clock pairs, in ticks: about a second.
+const MAX_PAIR_INTERVAL: u64 = 1 << 31;
 /// Past this many blobs the process forgets which it has stored, and may store one again.
 const MAX_REMEMBERED_BLOBS: usize = 1 << 16;
 
@@ -272,13 +272,13 @@ impl Recording {
     /// Stores a clock pair if one is due, and returns when the next is. The intervals double, so
     /// the reader never extrapolates far beyond what it has measured.
     pub(super) fn calibrate(&'static self) -> Result<Ticks, Stopped> {
-        if self.clock.now() >= self.next_pair.load(Relaxed) {
+        if self.clock.now().0 >= self.next_pair.load(Relaxed) {
             let pair = self.clock.pair();
-            let interval = pair.ticks.saturating_sub(self.clock.origin().ticks).min(MAX_PAIR_INTERVAL);
-            self.next_pair.store(pair.ticks + interval, Relaxed);
+            let interval = pair.ticks.since(self.clock.origin().ticks).min(MAX_PAIR_INTERVAL);
+            self.next_pair.store(pair.ticks.0 + interval, Relaxed);
             self.add_fact(&Fact::Clock(pair))?;
         }
-        Ok(self.next_pair.load(Relaxed))
+        Ok(Ticks(self.next_pair.load(Relaxed)))
     }
 
     /// Turns addresses into modules and offsets, and stores each module that is new.

@@ -106,7 +106,7 @@ impl Writer {
             stream,
             clock: recording.clock,
             ticks: recording.clock.now(),
-            deadline: 0,
+            deadline: Ticks(0),
             generation: 0,
             sites: FxHashMap::default(),
             recent: [Default::default(); RECENT],
@@ -122,7 +122,7 @@ impl Writer {
 
     /// Sends its next call down the slow path.
     pub fn expire(&mut self) {
-        self.deadline = 0;
+        self.deadline = Ticks(0);
     }
 
     /// Leaves the writer for another thread.
@@ -177,7 +177,7 @@ impl Writer {
         let elapsed = self.elapse(start);
         let Writer { stream, words, ticks, .. } = self;
         stream.append(|out| {
-            encode::resume(out, ticks.saturating_sub(start));
+            encode::resume(out, ticks.since(start));
             encode::entry(out, site.id, elapsed, site.last(plan, words).0, call.args);
         });
         Ok(Entered { site, start, clock: self.clock, uses: 0 })
@@ -223,8 +223,8 @@ impl Writer {
     /// Time never runs backwards in a stream, even if two processors' counters differ a little.
     #[inline(always)]
     fn elapse(&mut self, now: Ticks) -> u64 {
-        let elapsed = now.saturating_sub(self.ticks);
-        self.ticks += elapsed;
+        let elapsed = now.since(self.ticks);
+        self.ticks.0 += elapsed;
         elapsed
     }
 
