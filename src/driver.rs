@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use cltrace_loader_shim::opencl::{self, Dispatch, Function};
+use cltrace_loader_shim::opencl::{self, Dispatch, LoaderFunction};
 use libloading::Library;
 
 #[derive(Clone, Copy)]
@@ -26,7 +26,7 @@ impl SystemLoader {
 }
 
 impl Dispatch for SystemLoader {
-    unsafe fn invoke(self, function: Function, args: &[u64]) -> Option<u64> {
+    unsafe fn invoke(self, function: LoaderFunction, args: &[u64]) -> Option<u64> {
         // SAFETY: the symbol is only taken as an address, and the caller vouches for the arguments.
         unsafe { Some(opencl::call_address(*self.0.get::<usize>(function.name.to_bytes_with_nul()).ok()?, args)) }
     }

@@ -13,7 +13,6 @@ pub mod present;
 pub mod read;
 pub mod record;
 pub mod replay;
-mod threads;
 pub mod units;
 pub mod view;
 pub mod walk;

@@ -44,7 +44,7 @@ fn write_method(code: &mut String, slot: usize, function: &Function) {
     writeln!(
         code,
         "/// `{name}`\n#[inline] unsafe fn {method}(self{declared}) -> {result} {{ \
-         unsafe {{ {helper}(self, Function {{ slot: {slot}, name: c{name:?} }}, &[{words}]) }} }}"
+         unsafe {{ {helper}(self, LoaderFunction {{ slot: {slot}, name: c{name:?} }}, &[{words}]) }} }}"
     )
     .unwrap();
 }

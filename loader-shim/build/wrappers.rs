@@ -24,8 +24,8 @@ pub fn plans() -> String {
     let count = exported.iter().map(|(slot, _)| slot + 1).max().unwrap_or(0);
     writeln!(code, "pub const COUNT: usize = {count};\n}}").unwrap();
     let functions: String =
-        exported.iter().map(|(slot, name)| format!("Function {{ slot: {slot}, name: c{name:?} }}, ")).collect();
-    code + &format!("pub static EXPORTED: &[Function] = &[{functions}];\n")
+        exported.iter().map(|(slot, name)| format!("LoaderFunction {{ slot: {slot}, name: c{name:?} }}, ")).collect();
+    code + &format!("pub static EXPORTED: &[LoaderFunction] = &[{functions}];\n")
 }
 
 pub fn wrappers() -> String {

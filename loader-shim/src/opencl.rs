@@ -28,7 +28,7 @@ pub type Result<T> = std::result::Result<T, CallError>;
 
 /// A function that loaders export.
 #[derive(Debug, Clone, Copy)]
-pub struct Function {
+pub struct LoaderFunction {
     /// Its index in a loader's dispatch table.
     pub slot: usize,
     pub name: &'static CStr,
@@ -36,7 +36,7 @@ pub struct Function {
 
 #[derive(Debug)]
 pub struct CallError {
-    function: Function,
+    function: LoaderFunction,
     /// `None` if the loader lacks the function.
     status: Option<i32>,
 }
@@ -65,7 +65,7 @@ pub trait Dispatch: Copy {
     ///
     /// # Safety
     /// `args` are valid arguments of the function.
-    unsafe fn invoke(self, function: Function, args: &[u64]) -> Option<u64>;
+    unsafe fn invoke(self, function: LoaderFunction, args: &[u64]) -> Option<u64>;
 }
 
 impl<T: Dispatch> OpenCl for T {}
@@ -96,7 +96,7 @@ pub unsafe fn call_address(address: usize, args: &[u64]) -> u64 {
 /// A `clGet*Info` call that has not been made yet. Its object must outlive it.
 pub struct Query<D> {
     dispatch: D,
-    function: Function,
+    function: LoaderFunction,
     /// The arguments up to `param_value_size`, with room for the three after them.
     args: [u64; MAX_QUERY_PARAMS + 3],
     given: usize,
@@ -106,7 +106,7 @@ impl<D: Dispatch> Query<D> {
     /// # Safety
     /// `given` are valid arguments of the function, up to `param_value_size`.
     #[inline]
-    pub unsafe fn new(dispatch: D, function: Function, given: &[u64]) -> Query<D> {
+    pub unsafe fn new(dispatch: D, function: LoaderFunction, given: &[u64]) -> Query<D> {
         let mut args = [0; MAX_QUERY_PARAMS + 3];
         args[..given.len()].copy_from_slice(given);
         Query { dispatch, function, args, given: given.len() }
@@ -154,19 +154,19 @@ impl<D: Dispatch> Query<D> {
 }
 
 /// Unlike `vec!`, it does not end the process when memory runs out.
-fn zeroed<T: FromZeros>(function: Function, count: usize) -> Result<Vec<T>> {
+fn zeroed<T: FromZeros>(function: LoaderFunction, count: usize) -> Result<Vec<T>> {
     T::new_vec_zeroed(count).map_err(|_| CallError { function, status: Some(CL_OUT_OF_HOST_MEMORY) })
 }
 
 #[inline]
-fn succeeded(function: Function, status: i32) -> Result<()> {
+fn succeeded(function: LoaderFunction, status: i32) -> Result<()> {
     if status == CL_SUCCESS { Ok(()) } else { Err(CallError { function, status: Some(status) }) }
 }
 
 /// # Safety
 /// `args` are valid arguments of the function.
 #[inline]
-unsafe fn result_of(dispatch: impl Dispatch, function: Function, args: &[u64]) -> Result<u64> {
+unsafe fn result_of(dispatch: impl Dispatch, function: LoaderFunction, args: &[u64]) -> Result<u64> {
     // SAFETY: the caller's promise.
     unsafe { dispatch.invoke(function, args) }.ok_or(CallError { function, status: None })
 }
@@ -174,14 +174,14 @@ unsafe fn result_of(dispatch: impl Dispatch, function: Function, args: &[u64]) -
 /// # Safety
 /// `args` are valid arguments of the function, which returns a status.
 #[inline]
-unsafe fn check(dispatch: impl Dispatch, function: Function, args: &[u64]) -> Result<()> {
+unsafe fn check(dispatch: impl Dispatch, function: LoaderFunction, args: &[u64]) -> Result<()> {
     // SAFETY: the caller's promise.
     succeeded(function, unsafe { result_of(dispatch, function, args) }? as i32)
 }
 
 /// # Safety
 /// `given` are valid arguments of the function, up to `errcode_ret`.
-unsafe fn create(dispatch: impl Dispatch, function: Function, given: &[u64]) -> Result<u64> {
+unsafe fn create(dispatch: impl Dispatch, function: LoaderFunction, given: &[u64]) -> Result<u64> {
     let mut status = CL_SUCCESS;
     // SAFETY: the caller's promise.
     let created = unsafe { result_of(dispatch, function, &[given, &[Some(&mut status).word()]].concat()) }?;
@@ -190,7 +190,7 @@ unsafe fn create(dispatch: impl Dispatch, function: Function, given: &[u64]) -> 
 
 /// # Safety
 /// `given` are valid arguments of the function, up to the capacity of its list of `T`.
-unsafe fn list<T: FromZeros>(dispatch: impl Dispatch, function: Function, given: &[u64]) -> Result<Vec<T>> {
+unsafe fn list<T: FromZeros>(dispatch: impl Dispatch, function: LoaderFunction, given: &[u64]) -> Result<Vec<T>> {
     let fill = |items: &mut [T]| {
         let mut count = 0u32;
         let outputs = [items.len() as u64, items.word(), Some(&mut count).word()];

@@ -10,7 +10,7 @@ use super::diff::observe;
 use super::print;
 use crate::analyse::compare::baseline;
 use crate::analyse::compare::behaviour::Behaviour;
-use crate::output::{Access, Destination};
+use crate::output::{Destination, FileAccess};
 use crate::read::Trace;
 use crate::units::{Text, counted, listed};
 use crate::walk::coverage::{Coverage, GapKind};
@@ -20,7 +20,7 @@ const MAX_BYTES: u64 = 16 << 20;
 
 /// Write or update the limits that `check` holds a run against
 #[derive(clap::Args)]
-pub struct Baseline {
+pub struct BaselineArgs {
     /// One trace for each run. Several runs give the tolerances
     #[arg(value_name = "TRACE", required = true)]
     traces: Vec<PathBuf>,
@@ -49,7 +49,7 @@ pub fn load(path: &Path) -> Result<(baseline::Baseline, String)> {
     Ok((baseline::Baseline::parse(&text).map_err(|mistake| anyhow!("{}:{mistake}", path.display()))?, text))
 }
 
-impl Baseline {
+impl BaselineArgs {
     pub fn run(self) -> Result<ExitCode> {
         let destination = Destination::new(&self.output, &[])?;
         let has_old = !destination.is_stream() && self.output.metadata().is_ok_and(|old| old.len() > 0);
@@ -66,7 +66,7 @@ impl Baseline {
 
         let (text, kept) =
             baseline::update(old_text.as_deref(), &baseline::Baseline::measure(&runs, ignore, has_times)?)?;
-        destination.write(Access::Shared, |mut file| Ok(file.write_all(text.as_bytes())?))?;
+        destination.write(FileAccess::Shared, |mut file| Ok(file.write_all(text.as_bytes())?))?;
         // The stream may be stdout.
         if destination.is_stream() {
             return Ok(ExitCode::SUCCESS);

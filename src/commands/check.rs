@@ -9,11 +9,11 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::diff::observe;
-use super::record::Record;
+use super::record::RecordArgs;
 use super::recording::Recording;
 use super::{UNUSABLE, baseline, print, verdict};
-use crate::analyse::compare::check::{Measured, Outcome};
-use crate::output::{Access, Destination};
+use crate::analyse::compare::check::{CheckOutcome, Measured};
+use crate::output::{Destination, FileAccess};
 use crate::present::check::{has_passed, write_junit, write_markdown, write_text};
 use crate::present::json;
 use crate::read::Trace;
@@ -26,7 +26,7 @@ const GRACE_PERIOD: Duration = Duration::from_secs(3);
 /// Fail on a new failure or leak, a crash, a budget exceeded, or a run that did not do its work
 #[derive(clap::Args)]
 #[command(override_usage = "cltrace check [OPTIONS] <TRACE>...\n       cltrace check [OPTIONS] -- <PROGRAM>...")]
-pub struct Check {
+pub struct CheckArgs {
     /// The trace. Several are read as one run
     #[arg(value_name = "TRACE", required_unless_present = "command", conflicts_with = "command")]
     traces: Vec<PathBuf>,
@@ -52,7 +52,7 @@ pub struct Check {
     command: Vec<OsString>,
 }
 
-impl Check {
+impl CheckArgs {
     pub fn run(mut self) -> Result<ExitCode> {
         let baseline = self.baseline.as_deref().map(baseline::load).transpose()?.map(|(baseline, _)| baseline);
         let inputs: Vec<_> = self.baseline.iter().map(PathBuf::as_path).collect();
@@ -64,7 +64,7 @@ impl Check {
         if is_own_recording {
             self.recording.quiet = true;
             let stdout = if self.json { std::io::stderr().into() } else { Stdio::inherit() };
-            let record = Record { recording: self.recording, command: self.command, names_only_programs: true };
+            let record = RecordArgs { recording: self.recording, command: self.command, names_only_programs: true };
             let Ok(recorded) = record.record(stdout, GRACE_PERIOD)? else { return Ok(ExitCode::from(UNUSABLE)) };
             ensure!(!recorded.files.is_empty(), "no trace was written, so there is nothing to check");
             (self.traces, left_running) = (recorded.files, recorded.left_running);
@@ -84,16 +84,16 @@ impl Check {
             let objects = counted(run.left_to_callbacks, "object");
             coverage.add(
                 GapKind::NotCompared,
-                format!("{objects} left to the last commands' callbacks did not count as leaks"),
+                format!("{objects} that event callbacks had not yet released at exit did not count as leaks"),
             );
         }
         let measured = Measured::new(&run, baseline.as_ref());
         let checks = measured.against(baseline.as_ref(), &self.allow);
-        for skipped in checks.iter().filter(|check| check.outcome == Outcome::Skipped) {
+        for skipped in checks.iter().filter(|check| check.outcome == CheckOutcome::Skipped) {
             coverage.add(GapKind::NotCompared, format!("{} was skipped", &*skipped.name));
         }
         if let Some(junit) = destination(&self.junit)? {
-            junit.write(Access::Shared, |mut file| Ok(write_junit(&mut file, &checks, &run)?))?;
+            junit.write(FileAccess::Shared, |mut file| Ok(write_junit(&mut file, &checks, &run)?))?;
         }
         if let Some(markdown) = destination(&self.markdown)? {
             markdown.append(|mut file| Ok(write_markdown(&mut file, &checks, &run, &coverage)?))?;

@@ -12,18 +12,18 @@ use crate::record::compact::compact;
 use crate::record::finish;
 use crate::record::spool::Spool;
 use crate::units::{Bytes, Text};
-use crate::walk::bookmark::Pause;
 use crate::walk::checkpoints::Checkpointer;
+use crate::walk::state::WalkStatus;
 use crate::walk::{Analysis, Walk, Walked};
 
 /// Shrink a trace that was made without `record`, and store its symbols and checkpoints
 #[derive(clap::Args)]
-pub struct Compact {
+pub struct CompactArgs {
     #[command(flatten)]
     traces: Traces,
 }
 
-impl Compact {
+impl CompactArgs {
     pub fn run(self) -> Result<ExitCode> {
         self.traces.read(|trace| {
             let (walked, mut checkpoints) = walk_whole(trace, &mut (), progress_bar())?;
@@ -49,14 +49,14 @@ impl Compact {
 pub fn walk_whole<'t>(
     trace: &'t Trace,
     analysis: &mut impl Analysis,
-    mut meanwhile: impl FnMut(&Pause) -> Result<()>,
+    mut meanwhile: impl FnMut(&WalkStatus) -> Result<()>,
 ) -> Result<(Walked<'t>, Spool)> {
     let (mut checkpointer, mut spool) = (Checkpointer::new(trace), Spool::new(trace));
-    let walked = Walk::whole().ahead(trace, analysis, |pause| {
-        if let Some((header, payload)) = checkpointer.make_if_due(pause) {
+    let walked = Walk::whole().run_pipelined(trace, analysis, |status| {
+        if let Some((header, payload)) = checkpointer.make_if_due(status) {
             spool.add(header, &payload);
         }
-        meanwhile(pause)
+        meanwhile(status)
     })?;
     Ok((walked, spool))
 }

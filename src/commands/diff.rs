@@ -12,11 +12,11 @@ use crate::analyse::compare::diff::Side;
 use crate::analyse::compare::explain::Describer;
 use crate::analyse::compare::{Adjustments, Ignored, Observer, diff};
 use crate::analyse::findings::Inspector;
+use crate::output::threads::both;
 use crate::present::diff::{add_changes, fill_in, write_text};
 use crate::present::json;
 use crate::present::style::warn;
 use crate::read::Trace;
-use crate::threads::both;
 use crate::walk::Walk;
 use crate::walk::coverage::GapKind;
 
@@ -25,7 +25,7 @@ const PROGRESS_INTERVAL: u64 = 1 << 16;
 
 /// Compare what two runs did. Exits with 1 if they differ, or if a trace lacks calls
 #[derive(clap::Args)]
-pub struct Diff {
+pub struct DiffArgs {
     /// The earlier trace
     a: PathBuf,
     /// The later trace
@@ -50,10 +50,10 @@ fn observe_with(trace: &Trace, observer: Observer, has_spare_core: bool) -> Resu
     let mut walk = Walk::whole();
     let mut analyses = (observer, Inspector::new(trace, &walk));
     let mut walked = if has_spare_core {
-        walk.ahead(trace, &mut analyses, progress_bar())?
+        walk.run_pipelined(trace, &mut analyses, progress_bar())?
     } else {
         let progress = Progress::new("reading");
-        while walk.some(trace, PROGRESS_INTERVAL, &mut analyses)? {
+        while walk.run_for(trace, PROGRESS_INTERVAL, &mut analyses)? {
             progress.show(walk.progress(trace));
         }
         walk.finish(trace, &mut analyses)?
@@ -61,7 +61,7 @@ fn observe_with(trace: &Trace, observer: Observer, has_spare_core: bool) -> Resu
     Ok(analyses.0.finish(analyses.1, &mut walked))
 }
 
-impl Diff {
+impl DiffArgs {
     pub fn run(self) -> Result<ExitCode> {
         Ignored::validate(&self.ignore.join(",")).map_err(|problem| anyhow!("--ignore: {problem}"))?;
         let (a, b) = (Trace::open(&[self.a])?, Trace::open(&[self.b])?);

@@ -15,7 +15,7 @@ use crate::walk::Walk;
 
 /// Explain failures, crashes, hangs and misuse: the broken rule, the values, the line and the fix
 #[derive(clap::Args)]
-pub struct Errors {
+pub struct ErrorsArgs {
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -27,22 +27,22 @@ pub struct Errors {
 }
 
 #[derive(Serialize)]
-struct Json<'a> {
+struct ErrorsJson<'a> {
     run: &'a Run,
     #[serde(flatten)]
     findings: &'a Findings,
 }
 
-impl Errors {
+impl ErrorsArgs {
     pub fn run(self) -> Result<ExitCode> {
         self.input.read(|trace, filter| {
             let walk = Walk::of(trace, filter);
             let mut inspector = Inspector::new(trace, &walk);
-            let walked = walk.ahead(trace, &mut inspector, progress_bar())?;
+            let walked = walk.run_pipelined(trace, &mut inspector, progress_bar())?;
             let (run, findings) = (&Run::of(&walked), &inspector.finish(&walked));
             print(|out| {
                 if self.json {
-                    return json::write_line(out, &Json { run, findings });
+                    return json::write_line(out, &ErrorsJson { run, findings });
                 }
                 for list in
                     [&findings.errors, &findings.running].into_iter().chain(self.probes.then_some(&findings.probes))

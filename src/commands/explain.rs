@@ -14,7 +14,7 @@ use crate::units::Status;
 
 /// Say what a status means and what can cause it. This needs no trace
 #[derive(clap::Args)]
-pub struct Explain {
+pub struct ExplainArgs {
     /// A number or a name, such as -54 or CL_INVALID_WORK_GROUP_SIZE
     #[arg(allow_negative_numbers = true, value_parser = status)]
     status: i32,
@@ -23,7 +23,7 @@ pub struct Explain {
     function: Option<&'static str>,
 }
 
-impl Explain {
+impl ExplainArgs {
     pub fn run(self) -> Result<ExitCode> {
         let name = names::status_name(self.status);
         anyhow::ensure!(

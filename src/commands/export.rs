@@ -15,14 +15,14 @@ use crate::analyse::timeline::Timeline;
 use crate::export::chrome::Chrome;
 use crate::export::perfetto::Perfetto;
 use crate::output::pipe::{self, Pipe};
-use crate::output::{Access, Destination, folder_of};
+use crate::output::{Destination, FileAccess, folder_of};
 use crate::read::Trace;
 use crate::view::snapshot;
 use crate::walk::filter::Filter;
 
 /// Write a trace for Chrome's or Perfetto's viewer, or cltrace's own viewer as one file
 #[derive(clap::Args)]
-pub struct Export {
+pub struct ExportArgs {
     /// The file to write. Its extension chooses the format: .json or .json.gz (Chrome), .pftrace (Perfetto), or .html (the viewer)
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
@@ -36,7 +36,7 @@ pub struct Export {
     input: Input,
 }
 
-impl Export {
+impl ExportArgs {
     pub fn run(self) -> Result<ExitCode> {
         let _lock = self.in_turn.then(|| File::open(folder_of(&self.output)).inspect(|folder| _ = folder.lock()));
         self.input.read(|trace, filter| export(trace, filter, &self.output, self.format.as_deref()))?;
@@ -52,7 +52,7 @@ pub fn export(trace: &Trace, filter: &Filter, output: &Path, format: Option<&str
         .with_context(|| {
             format!("cannot write {}: the name must end in one of {endings}, or pass --format", output.display())
         })?;
-    Destination::new(output, &[])?.write(Access::Private, |file| match format {
+    Destination::new(output, &[])?.write(FileAccess::Private, |file| match format {
         settings::Export::ChromeGzip => {
             let mut gzip = GzEncoder::new(file, Compression::fast());
             pipe::run(&mut gzip, |pipe| write_chrome(trace, filter, pipe))?;

@@ -12,14 +12,14 @@ use crate::analyse::captures::Captures;
 use crate::analyse::programs::Programs;
 use crate::export::files;
 use crate::export::files::Files;
-use crate::output::{Access, Destination};
+use crate::output::{Destination, FileAccess};
 use crate::present::style::warn;
 use crate::units::counted;
 use crate::walk::filter::Filter;
 
 /// Write each program's source, options and build log, and each captured launch's memory
 #[derive(clap::Args)]
-pub struct Extract {
+pub struct ExtractArgs {
     /// The folder to write into. `record --override` builds what you edit there
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
@@ -30,7 +30,7 @@ pub struct Extract {
     traces: Traces,
 }
 
-impl Extract {
+impl ExtractArgs {
     pub fn run(self) -> Result<ExitCode> {
         self.traces.read(|trace| {
             let mut analyses = (Programs::default(), Captures::default());
@@ -71,6 +71,6 @@ pub fn write(folder: &Path, files: &Files, overwrites: bool) -> Result<()> {
     files.iter().try_for_each(|(name, bytes)| {
         let path = folder.join(name);
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        Destination::new(&path, &[])?.write(Access::Private, |mut file| Ok(file.write_all(bytes)?))
+        Destination::new(&path, &[])?.write(FileAccess::Private, |mut file| Ok(file.write_all(bytes)?))
     })
 }

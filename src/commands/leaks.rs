@@ -17,7 +17,7 @@ use crate::walk::filter::Filter;
 /// List the objects that were never released, by the line that made them
 #[derive(clap::Args)]
 #[command(mut_arg("kernel", |arg| arg.hide(true)), mut_arg("thread", |arg| arg.hide(true)), mut_arg("failed", |arg| arg.hide(true)))]
-pub struct Leaks {
+pub struct LeaksArgs {
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -25,7 +25,7 @@ pub struct Leaks {
     input: Input,
 }
 
-impl Leaks {
+impl LeaksArgs {
     pub fn run(self) -> Result<ExitCode> {
         let Filter { kernel, thread, failed, .. } = &self.input.filter;
         anyhow::ensure!(
@@ -33,7 +33,7 @@ impl Leaks {
             "leaks can be filtered by --function, --process, --from and --to"
         );
         self.input.read(|trace, filter| {
-            let mut walked = Walk::to_end(trace).ahead(trace, &mut (), super::progress_bar())?;
+            let mut walked = Walk::to_end(trace).run_pipelined(trace, &mut (), super::progress_bar())?;
             filter.add_gap(&mut walked.coverage);
             let (run, leaks) = (Run::of(&walked), leaks::find(&walked, filter));
             print(|out| {

@@ -16,7 +16,7 @@ use crate::walk::{EachCall, Step, Walk};
 
 /// Print one line for each call, with its arguments decoded
 #[derive(clap::Args)]
-pub struct Log {
+pub struct LogArgs {
     /// Print one JSON object on each line
     #[arg(long)]
     json: bool,
@@ -27,7 +27,7 @@ pub struct Log {
     input: Input,
 }
 
-impl Log {
+impl LogArgs {
     pub fn run(self) -> Result<ExitCode> {
         let mut log = log::Log::new(self.json, AutoStream::choice(&io::stdout()) != ColorChoice::Never);
         self.input.read(|trace, filter| {
@@ -39,7 +39,11 @@ impl Log {
             let mut bar = super::progress_bar();
             pipe::run(io::stdout(), |pipe| {
                 let print = &mut EachCall(|step: &Step| print(&mut log, pipe, step));
-                Walk::of(trace, filter).ahead(trace, print, |pause| if is_to_file { bar(pause) } else { Ok(()) })?;
+                Walk::of(trace, filter).run_pipelined(
+                    trace,
+                    print,
+                    |pause| if is_to_file { bar(pause) } else { Ok(()) },
+                )?;
                 Ok(())
             })
         })?;

@@ -9,17 +9,17 @@ use anyhow::{Context, Result};
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::output::{Access, Destination};
+use crate::output::{Destination, FileAccess};
 
 /// Write the man pages and shell completions
 #[derive(clap::Args)]
-pub struct Manuals {
+pub struct ManualsArgs {
     /// A `share` folder, such as ~/.local/share
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
 }
 
-impl Manuals {
+impl ManualsArgs {
     pub fn run(self) -> Result<ExitCode> {
         let folder = |name| fs::create_dir_all(self.output.join(name)).map(|()| self.output.join(name));
         let write = || {
@@ -32,7 +32,7 @@ impl Manuals {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut super::Cli::command(), "cltrace", &mut script);
                 Destination::new(&folder(subfolder)?.join(name), &[])?
-                    .write(Access::Shared, |mut file| Ok(file.write_all(&script)?))?;
+                    .write(FileAccess::Shared, |mut file| Ok(file.write_all(&script)?))?;
             }
             anyhow::Ok(ExitCode::SUCCESS)
         };

@@ -43,26 +43,26 @@ const UNUSABLE: u8 = 2;
 #[derive(Parser)]
 #[command(name = "cltrace", version, max_term_width = 100, after_help = "Start with: cltrace record -- ./your-program")]
 pub enum Cli {
-    Record(record::Record),
-    Report(report::Report),
-    Log(log::Log),
-    Errors(errors::Errors),
-    Leaks(leaks::Leaks),
-    Explain(explain::Explain),
-    View(view::View),
-    Export(export::Export),
-    Diff(diff::Diff),
-    Baseline(baseline::Baseline),
-    Check(check::Check),
-    Extract(extract::Extract),
-    Replay(replay::Replay),
-    Compact(compact::Compact),
+    Record(record::RecordArgs),
+    Report(report::ReportArgs),
+    Log(log::LogArgs),
+    Errors(errors::ErrorsArgs),
+    Leaks(leaks::LeaksArgs),
+    Explain(explain::ExplainArgs),
+    View(view::ViewArgs),
+    Export(export::ExportArgs),
+    Diff(diff::DiffArgs),
+    Baseline(baseline::BaselineArgs),
+    Check(check::CheckArgs),
+    Extract(extract::ExtractArgs),
+    Replay(replay::ReplayArgs),
+    Compact(compact::CompactArgs),
     /// Check this machine's OpenCL loader, drivers and devices, and try tracing them
     Doctor,
     /// Print the path of the library, for LD_PRELOAD or OPENCL_LAYERS
     LibraryPath,
     #[command(hide = true)]
-    Manuals(manuals::Manuals),
+    Manuals(manuals::ManualsArgs),
     #[command(subcommand, hide = true)]
     Probe(Probe),
 }
@@ -101,7 +101,7 @@ impl Input {
 
 /// Walks the part of a trace that the filter needs.
 fn walk<'t>(trace: &'t Trace, filter: &Filter, analysis: &mut impl Analysis) -> Result<Walked<'t>> {
-    Walk::of(trace, filter).ahead(trace, analysis, progress_bar())
+    Walk::of(trace, filter).run_pipelined(trace, analysis, progress_bar())
 }
 
 /// The status of a command that compares or checks.

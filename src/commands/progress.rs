@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::walk::bookmark::Pause;
+use crate::walk::state::WalkStatus;
 
 /// Work that ends sooner than this shows no bar.
 const DELAY: Duration = Duration::from_millis(500);
@@ -42,10 +42,10 @@ fn new_bar() -> ProgressBar {
 }
 
 /// For work that is one walk.
-pub fn progress_bar() -> impl FnMut(&Pause) -> Result<()> {
+pub fn progress_bar() -> impl FnMut(&WalkStatus) -> Result<()> {
     let progress = Progress::new("reading");
-    move |pause| {
-        progress.show(pause.progress);
+    move |status| {
+        progress.show(status.progress);
         Ok(())
     }
 }

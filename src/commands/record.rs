@@ -50,7 +50,7 @@ const GRACE_PERIOD: Duration = Duration::from_millis(200);
 
 /// Run a program and its children, and record their OpenCL calls
 #[derive(clap::Args)]
-pub struct Record {
+pub struct RecordArgs {
     #[command(flatten)]
     pub recording: Recording,
     /// The program and its arguments
@@ -69,7 +69,7 @@ pub struct Recorded {
     pub left_running: Vec<(u32, String)>,
 }
 
-impl Record {
+impl RecordArgs {
     pub fn run(self) -> Result<ExitCode> {
         Ok(self
             .record(Stdio::inherit(), GRACE_PERIOD)?

@@ -12,7 +12,7 @@ use super::{Traces, extract, print, verdict};
 use crate::analyse::captures::{Capture, Captures};
 use crate::analyse::histogram::{Histogram, Spread};
 use crate::export::files;
-use crate::model::numbers::{Comparison, Difference};
+use crate::model::numbers::{Comparison, ElementDifference};
 use crate::model::{numbers, program};
 use crate::present::json;
 use crate::present::style::{ERROR, GOOD, Styled};
@@ -23,7 +23,7 @@ use crate::walk::filter::Filter;
 
 /// Run a captured launch again without its program, and compare what it writes
 #[derive(clap::Args)]
-pub struct Replay {
+pub struct ReplayArgs {
     /// Which captured launch, if the trace has several
     #[arg(long, value_name = "KERNEL[:N]")]
     kernel: Option<String>,
@@ -76,7 +76,7 @@ struct Outcome {
     outputs: Option<Vec<(Text, Comparison)>>,
 }
 
-impl Replay {
+impl ReplayArgs {
     pub fn run(self) -> Result<ExitCode> {
         self.traces.read(|trace| {
             let mut captures = Captures::default();
@@ -207,7 +207,7 @@ fn write_outcome(out: &mut impl Write, outcome: &Outcome) -> std::io::Result<()>
             )?,
             _ => writeln!(out, "  {name}: {}, in {mismatches} of {elements} elements", Styled(ERROR, "differs"))?,
         }
-        for (label, Difference { index, captured, replayed }) in
+        for (label, ElementDifference { index, captured, replayed }) in
             [("first", first), ("largest", largest)].into_iter().filter_map(|(label, found)| Some((label, (*found)?)))
         {
             writeln!(out, "    {label}: [{index}] was {captured:?} and is {replayed:?}")?;

@@ -12,7 +12,7 @@ use crate::present::{json, report};
 
 /// Show where the time went, on the host and on the device, and what would save some
 #[derive(clap::Args)]
-pub struct Report {
+pub struct ReportArgs {
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -36,7 +36,7 @@ struct ReportJson<'a> {
     report: &'a crate::analyse::report::Report,
 }
 
-impl Report {
+impl ReportArgs {
     pub fn run(self) -> Result<ExitCode> {
         self.input.read(|trace, filter| {
             let mut reporter = Reporter::new(self.by_size);

@@ -12,7 +12,7 @@ use crate::view::server::Server;
 
 /// Open a trace in the browser
 #[derive(clap::Args)]
-pub struct View {
+pub struct ViewArgs {
     /// The port to listen on, on 127.0.0.1 [default: any free one]
     #[arg(long)]
     port: Option<u16>,
@@ -23,7 +23,7 @@ pub struct View {
     input: Input,
 }
 
-impl View {
+impl ViewArgs {
     pub fn run(self) -> Result<ExitCode> {
         let paths = &self.input.traces.traces;
         let (trace, server) = (Trace::open(paths)?, Server::bind(self.port.unwrap_or(0))?);

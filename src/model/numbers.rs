@@ -12,20 +12,20 @@ pub struct Comparison {
     pub unequal: u64,
     pub mismatches: u64,
     /// The first mismatch, and the largest difference between two numbers.
-    pub first: Option<Difference>,
-    pub largest: Option<Difference>,
+    pub first: Option<ElementDifference>,
+    pub largest: Option<ElementDifference>,
     pub captured_nans: u64,
     pub replayed_nans: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-pub struct Difference {
+pub struct ElementDifference {
     pub index: u64,
     pub captured: f64,
     pub replayed: f64,
 }
 
-impl Difference {
+impl ElementDifference {
     pub fn size(&self) -> f64 {
         (self.captured - self.replayed).abs()
     }
@@ -49,8 +49,8 @@ pub fn compare(numeric: Numeric, captured: &[u8], replayed: &[u8], tolerance: f6
     let mut result = Comparison::default();
     for (index, (old, new)) in (0..).zip(captured.chunks_exact(numeric.width).zip(replayed.chunks_exact(numeric.width)))
     {
-        let difference = Difference { index, captured: value(numeric, old), replayed: value(numeric, new) };
-        let Difference { captured, replayed, .. } = difference;
+        let difference = ElementDifference { index, captured: value(numeric, old), replayed: value(numeric, new) };
+        let ElementDifference { captured, replayed, .. } = difference;
         result.elements += 1;
         result.captured_nans += u64::from(captured.is_nan());
         result.replayed_nans += u64::from(replayed.is_nan());

@@ -60,7 +60,7 @@ pub struct Build {
     /// It was `clCompileProgram`, which makes no executable.
     pub only_compiles: bool,
     /// Empty while a build with a callback is running.
-    pub logs: Vec<Log>,
+    pub logs: Vec<DeviceLog>,
     pub kernel_names: Option<Vec<Text>>,
     /// The blob with the binary for each device, under `--binaries`.
     pub binaries: Vec<u64>,
@@ -75,7 +75,7 @@ pub struct Build {
 
 /// How a build went on one device.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Log {
+pub struct DeviceLog {
     pub device: u64,
     pub device_name: Text,
     address_bits: Option<u64>,
@@ -205,7 +205,7 @@ impl Build {
                 Evidence::Build { device, answers } => {
                     self.logs.retain(|log| log.device != *device);
                     let known = objects.get(*device).and_then(|object| object.device());
-                    self.logs.push(Log {
+                    self.logs.push(DeviceLog {
                         device: *device,
                         device_name: known.map_or_else(|| "an unknown device".into(), |device| device.name.clone()),
                         address_bits: known.and_then(|device| device.answers.number(CL_DEVICE_ADDRESS_BITS)),

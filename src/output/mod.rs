@@ -3,6 +3,7 @@
 
 pub mod pipe;
 mod staged;
+pub(crate) mod threads;
 
 use std::fs::{self, File, Metadata};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
@@ -16,7 +17,7 @@ use crate::read::file::is_trace;
 
 /// Who may read a file.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Access {
+pub enum FileAccess {
     /// Only its owner, as with a trace.
     Private,
     /// As for the file that it replaces, or else as the umask says.
@@ -63,13 +64,13 @@ impl Destination {
         is_descriptor(&self.path) || self.old.as_ref().is_some_and(|old| !old.is_file())
     }
 
-    pub fn write(&self, access: Access, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
+    pub fn write(&self, access: FileAccess, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
         if self.is_stream() {
             return self.append(write);
         }
         let attempt = || {
-            let staged = Staged::beside(&self.path, if access == Access::Private { 0o600 } else { 0o666 })?;
-            if let Some(old) = self.old.as_ref().filter(|_| access == Access::Shared) {
+            let staged = Staged::beside(&self.path, if access == FileAccess::Private { 0o600 } else { 0o666 })?;
+            if let Some(old) = self.old.as_ref().filter(|_| access == FileAccess::Shared) {
                 // Some file systems have no modes to set.
                 let _ = staged.file.set_permissions(fs::Permissions::from_mode(old.mode()));
             }

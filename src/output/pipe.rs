@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender};
 
-use crate::threads::both;
+use crate::output::threads::both;
 
 const BUFFER_BYTES: usize = 1 << 18;
 /// The producer waits when this many buffers are still to be written.

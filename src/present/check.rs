@@ -8,32 +8,32 @@ use super::findings::write_finding;
 use super::leaks::write_leak;
 use super::style::{ERROR, GOOD, STRONG, Styled, WARNING};
 use crate::analyse::compare::behaviour::Behaviour;
-use crate::analyse::compare::check::{Check, Outcome};
+use crate::analyse::compare::check::{CheckOutcome, CheckResult};
 use crate::units::{Bytes, counted};
 use crate::walk::coverage::Coverage;
 
 const MAX_EXPLAINED: usize = 3;
 
-pub fn has_passed(checks: &[Check]) -> bool {
-    checks.iter().all(|check| check.outcome != Outcome::Failed)
+pub fn has_passed(checks: &[CheckResult]) -> bool {
+    checks.iter().all(|check| check.outcome != CheckOutcome::Failed)
 }
 
-fn count(checks: &[Check], outcome: Outcome) -> usize {
+fn count(checks: &[CheckResult], outcome: CheckOutcome) -> usize {
     checks.iter().filter(|check| check.outcome == outcome).count()
 }
 
-fn verdict(checks: &[Check], coverage: &Coverage) -> String {
-    match count(checks, Outcome::Failed) {
+fn verdict(checks: &[CheckResult], coverage: &Coverage) -> String {
+    match count(checks, CheckOutcome::Failed) {
         0 => format!(
             "{}: {}",
             coverage.qualify("passed"),
-            counted(checks.len() - count(checks, Outcome::Skipped), "check")
+            counted(checks.len() - count(checks, CheckOutcome::Skipped), "check")
         ),
         failed => format!("FAILED: {failed} of {}", counted(checks.len(), "check")),
     }
 }
 
-fn write_details(out: &mut impl Write, check: &Check, run: &Behaviour) -> io::Result<()> {
+fn write_details(out: &mut impl Write, check: &CheckResult, run: &Behaviour) -> io::Result<()> {
     check.sites.iter().try_for_each(|(site, amount)| match check.is_in_bytes {
         true => writeln!(out, "{} at {site}", Bytes(*amount)),
         false => writeln!(out, "{amount} at {site}"),
@@ -47,11 +47,11 @@ fn plain(write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> io::Result<Strin
     write(&mut text).map(|()| anstream::adapter::strip_str(&String::from_utf8_lossy(&text)).to_string())
 }
 
-fn write_checks(out: &mut impl Write, checks: &[Check], run: &Behaviour) -> io::Result<()> {
+fn write_checks(out: &mut impl Write, checks: &[CheckResult], run: &Behaviour) -> io::Result<()> {
     for (outcome, label) in [
-        (Outcome::Failed, Styled(ERROR, "FAIL")),
-        (Outcome::Skipped, Styled(WARNING, "skipped")),
-        (Outcome::Improved, Styled(GOOD, "better")),
+        (CheckOutcome::Failed, Styled(ERROR, "FAIL")),
+        (CheckOutcome::Skipped, Styled(WARNING, "skipped")),
+        (CheckOutcome::Improved, Styled(GOOD, "better")),
     ] {
         for check in checks.iter().filter(|check| check.outcome == outcome) {
             writeln!(out, "{label} {}: {}", Styled(STRONG, &check.name), check.message)?;
@@ -64,7 +64,12 @@ fn write_checks(out: &mut impl Write, checks: &[Check], run: &Behaviour) -> io::
 }
 
 /// `coverage` is that of the run, with the checks that were skipped.
-pub fn write_text(out: &mut impl Write, checks: &[Check], run: &Behaviour, coverage: &Coverage) -> io::Result<()> {
+pub fn write_text(
+    out: &mut impl Write,
+    checks: &[CheckResult],
+    run: &Behaviour,
+    coverage: &Coverage,
+) -> io::Result<()> {
     write_checks(out, checks, run)?;
     if has_passed(checks) {
         coverage.gaps().iter().try_for_each(|gap| writeln!(out, "{} {}", Styled(WARNING, "not seen:"), gap.text))?;
@@ -73,18 +78,24 @@ pub fn write_text(out: &mut impl Write, checks: &[Check], run: &Behaviour, cover
 }
 
 /// All that came from the program goes into one code block, where nothing is markup.
-pub fn write_markdown(out: &mut impl Write, checks: &[Check], run: &Behaviour, coverage: &Coverage) -> io::Result<()> {
+pub fn write_markdown(
+    out: &mut impl Write,
+    checks: &[CheckResult],
+    run: &Behaviour,
+    coverage: &Coverage,
+) -> io::Result<()> {
     let text = format!("{} {}\n{}", run.run.command, run.run.ending, plain(|text| write_checks(text, checks, run))?);
     let fence = "`".repeat(3 + text.split(|character| character != '`').map(str::len).max().unwrap_or(0));
     writeln!(out, "### cltrace check {}\n\n{fence}text\n{text}{fence}", verdict(checks, coverage))
 }
 
-pub fn write_junit(out: &mut impl Write, checks: &[Check], run: &Behaviour) -> io::Result<()> {
+pub fn write_junit(out: &mut impl Write, checks: &[CheckResult], run: &Behaviour) -> io::Result<()> {
     let mut xml = quick_xml::Writer::new_with_indent(&mut *out, b' ', 2);
     // XML has no way to write these two.
     let allowed = |text: &str| text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
     let [tests, failures, skipped] =
-        [checks.len(), count(checks, Outcome::Failed), count(checks, Outcome::Skipped)].map(|count| count.to_string());
+        [checks.len(), count(checks, CheckOutcome::Failed), count(checks, CheckOutcome::Skipped)]
+            .map(|count| count.to_string());
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
     let suite = xml.create_element("testsuite").with_attributes([
         ("name", "cltrace"),
@@ -97,9 +108,9 @@ pub fn write_junit(out: &mut impl Write, checks: &[Check], run: &Behaviour) -> i
             let (name, message) = (allowed(&check.name.to_string()), allowed(&check.message.to_string()));
             let case = xml.create_element("testcase").with_attributes([("classname", "cltrace"), ("name", &name)]);
             let element = match check.outcome {
-                Outcome::Failed => "failure",
-                Outcome::Skipped => "skipped",
-                Outcome::Passed | Outcome::Improved => return case.write_empty().map(drop),
+                CheckOutcome::Failed => "failure",
+                CheckOutcome::Skipped => "skipped",
+                CheckOutcome::Passed | CheckOutcome::Improved => return case.write_empty().map(drop),
             };
             let details = allowed(&format!("{message}\n{}", plain(|text| write_details(text, check, run))?));
             case.write_inner_content(|xml| {

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::log::CallText;
 use super::style::{FAINT, GOOD, REMOVED, STRONG, Styled};
 use super::table::write_table;
-use crate::analyse::compare::diff::{Change, Difference, Row, Side, TimeChange, Verdict};
+use crate::analyse::compare::diff::{Change, DiffLine, Difference, Side, TimeChange, Verdict};
 use crate::analyse::compare::explain;
 use crate::analyse::compare::explain::{Describer, ValueChange};
 use crate::read::Trace;
@@ -20,7 +20,7 @@ const MAX_TOTALS: usize = 30;
 const MAX_TIMES: usize = 8;
 
 /// Reads a run again to give its rows their text. The comparison does not keep the calls, as they are too many.
-pub fn fill_in(mut rows: Vec<&mut Row>, trace: &Trace, describer: &Describer) -> Result<()> {
+pub fn fill_in(mut rows: Vec<&mut DiffLine>, trace: &Trace, describer: &Describer) -> Result<()> {
     let starts = || rows.iter().filter_map(|row| Some(row.call?.1));
     let filter = Filter {
         from: starts().min(),
@@ -52,7 +52,7 @@ pub fn fill_in(mut rows: Vec<&mut Row>, trace: &Trace, describer: &Describer) ->
 }
 
 /// Finds the values that differ in each pair of rows, once both runs have filled theirs in.
-pub fn add_changes(rows: &mut [Row]) {
+pub fn add_changes(rows: &mut [DiffLine]) {
     for index in 1..rows.len() {
         if rows[index].changes.is_some() {
             rows[index].changes = Some(explain::changes(&rows[index - 1].fields, &rows[index].fields));
@@ -99,7 +99,7 @@ pub fn write_text(out: &mut impl Write, difference: &Difference) -> io::Result<(
         writeln!(out, "\n{}", Styled(STRONG, "Not compared"))?;
         coverage.gaps().iter().try_for_each(|gap| writeln!(out, "  {}", gap.text))?;
     }
-    writeln!(out, "\n{}", Styled(STRONG, "Times, which do not count"))?;
+    writeln!(out, "\n{}", Styled(STRONG, "Times (for information only)"))?;
     let cells = |TimeChange { what, a_ns, b_ns, is_significant }: &TimeChange| {
         let change =
             if a_ns.0 == 0 { "-".to_owned() } else { format!("{:+.0}%", 100.0 * (b_ns.share_of(*a_ns) - 1.0)) };
@@ -119,7 +119,7 @@ pub fn write_text(out: &mut impl Write, difference: &Difference) -> io::Result<(
     write_table(out, &["A", "B", "change", "<what", "<"], shown.map(cells))
 }
 
-fn write_row(out: &mut impl Write, row: &Row) -> io::Result<()> {
+fn write_row(out: &mut impl Write, row: &DiffLine) -> io::Result<()> {
     let (sign, style) = match row.side {
         Side::Both => (' ', Style::new()),
         Side::A => ('-', REMOVED),

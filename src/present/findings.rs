@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use super::builds::write_build_log;
 use super::location::write_backtrace;
 use super::style::{ERROR, FAINT, HELP, STRONG, Styled, WARNING};
-use crate::analyse::findings::{Fate, Finding, Kind, Note};
+use crate::analyse::findings::{Finding, FindingKind, FindingNote, ProcessOutcome};
 use crate::analyse::run::Run;
 use crate::units::{Status, counted, listed, shortened};
 
@@ -19,34 +19,40 @@ pub fn headline(finding: &Finding) -> String {
     let (ending, subject) = (finding.ending.clone().unwrap_or_default(), finding.subject.clone().unwrap_or_default());
     let (name, status) = (finding.name, finding.status.map(Status));
     let what = match (finding.kind, status, finding.fate) {
-        (Kind::Failed, Some(status), _) if finding.is_injected => {
+        (FindingKind::Failed, Some(status), _) if finding.is_injected => {
             format!("{name} failed with {status}, injected by --fail")
         }
-        (Kind::Failed, Some(status), _) => format!("{name} failed with {status}"),
-        (Kind::Failed, None, _) => format!("{name} returned NULL"),
-        (Kind::FailedLater, Some(status), _) => format!("{name} succeeded, but what it began ended with {status}"),
-        (Kind::Misuse | Kind::FailedLater, ..) => {
+        (FindingKind::Failed, Some(status), _) => format!("{name} failed with {status}"),
+        (FindingKind::Failed, None, _) => format!("{name} returned NULL"),
+        (FindingKind::FailedLater, Some(status), _) => {
+            format!("{name} succeeded, but what it began ended with {status}")
+        }
+        (FindingKind::Misuse | FindingKind::FailedLater, ..) => {
             format!("{name} breaks the specification, though this driver accepted it")
         }
-        (Kind::Message, ..) => format!("the driver reported: {subject}"),
-        (Kind::Crash, ..) if finding.is_in_tracer => format!("crash inside cltrace: {ending}"),
+        (FindingKind::Message, ..) => format!("the driver reported: {subject}"),
+        (FindingKind::Crash, ..) if finding.is_in_tracer => format!("crash inside cltrace: {ending}"),
         _ if finding.is_in_tracer => format!("crash inside cltrace, as it recorded {name}: {ending}"),
-        (Kind::Crash, _, Some(Fate::Crash)) if finding.is_unplaced => format!("crash: {ending}"),
-        (Kind::Crash, _, Some(Fate::Crash)) => format!("crash between OpenCL calls: {ending}"),
-        (Kind::Crash | Kind::Stopped, ..) if finding.is_unplaced => ending.to_string(),
-        (Kind::Crash | Kind::Stopped, ..) => format!("{ending}, between OpenCL calls"),
-        (Kind::Polling, _, Some(Fate::Running)) => format!("{name} is polling {subject}: {ending}"),
-        (Kind::Polling, ..) => format!("{name} polled {subject} in vain: {ending}"),
-        (Kind::InFlight, _, Some(Fate::Crash)) => format!("{name} did not return: crash, {ending}"),
-        (Kind::InFlight, _, Some(Fate::Exited)) => format!("{name} did not return before {ending}"),
-        (Kind::InFlight, _, Some(Fate::Running)) => format!("{name} has not returned yet: {ending}"),
-        (Kind::InFlight, _, Some(Fate::Unrecorded)) => {
+        (FindingKind::Crash, _, Some(ProcessOutcome::Crash)) if finding.is_unplaced => format!("crash: {ending}"),
+        (FindingKind::Crash, _, Some(ProcessOutcome::Crash)) => format!("crash between OpenCL calls: {ending}"),
+        (FindingKind::Crash | FindingKind::Stopped, ..) if finding.is_unplaced => ending.to_string(),
+        (FindingKind::Crash | FindingKind::Stopped, ..) => format!("{ending}, between OpenCL calls"),
+        (FindingKind::Polling, _, Some(ProcessOutcome::Running)) => format!("{name} is polling {subject}: {ending}"),
+        (FindingKind::Polling, ..) => format!("{name} kept polling {subject}, which never completed: {ending}"),
+        (FindingKind::InFlight, _, Some(ProcessOutcome::Crash)) => format!("{name} did not return: crash, {ending}"),
+        (FindingKind::InFlight, _, Some(ProcessOutcome::Exited)) => format!("{name} did not return before {ending}"),
+        (FindingKind::InFlight, _, Some(ProcessOutcome::Running)) => format!("{name} has not returned yet: {ending}"),
+        (FindingKind::InFlight, _, Some(ProcessOutcome::Unrecorded)) => {
             format!("the trace has lost records, and has no return of {name}")
         }
-        (Kind::InFlight, ..) => format!("{name} did not return: {ending}"),
+        (FindingKind::InFlight, ..) => format!("{name} did not return: {ending}"),
     };
     // The count of a misuse is capped, so it is not shown.
-    if finding.count > 1 && finding.kind != Kind::Misuse { format!("{what}, {} times", finding.count) } else { what }
+    if finding.count > 1 && finding.kind != FindingKind::Misuse {
+        format!("{what}, {} times", finding.count)
+    } else {
+        what
+    }
 }
 
 /// `all` are the findings that `follows` refers to.
@@ -54,7 +60,7 @@ pub fn write_finding(out: &mut impl Write, finding: &Finding, all: &[Finding]) -
     let label = match (finding.is_probe, finding.is_error()) {
         (true, _) => Styled(FAINT, "probe:"),
         (_, true) => Styled(ERROR, "error:"),
-        _ if finding.fate == Some(Fate::Running) && finding.causes.is_empty() => Styled(FAINT, "running:"),
+        _ if finding.fate == Some(ProcessOutcome::Running) && finding.causes.is_empty() => Styled(FAINT, "running:"),
         _ => Styled(WARNING, "warning:"),
     };
     writeln!(out, "{label} {}", Styled(STRONG, headline(finding)))?;
@@ -83,7 +89,7 @@ pub fn write_finding(out: &mut impl Write, finding: &Finding, all: &[Finding]) -
     })
 }
 
-pub fn note_text(note: &Note) -> String {
+pub fn note_text(note: &FindingNote) -> String {
     match &note.call {
         Some(call) => format!("{} by {} at {}", note.text, call.name, call.site),
         None => note.text.to_string(),
@@ -112,7 +118,10 @@ pub fn probes_line(probes: &[Finding]) -> Option<String> {
     probes.iter().for_each(|probe| *functions.entry(probe.name).or_insert(0) += probe.count);
     let parts = listed(functions.iter().map(|(name, count)| format!("{count} of {name}")));
     (!probes.is_empty()).then(|| {
-        format!("{} only asked what the driver has: {parts}", counted(functions.values().sum::<u64>(), "failed call"))
+        format!(
+            "{} only probed what the driver supports: {parts}",
+            counted(functions.values().sum::<u64>(), "failed call")
+        )
     })
 }
 

@@ -9,7 +9,7 @@ use crate::analyse::report::advice::Advice;
 use crate::analyse::report::annotations::RangeRow;
 use crate::analyse::report::builds::BuildRow;
 use crate::analyse::report::commands::{Counts, DeviceTime, KernelRow, TransferRow};
-use crate::analyse::report::functions::{Profile, Row};
+use crate::analyse::report::functions::{FunctionRow, Profile};
 use crate::analyse::report::wall::Wall;
 use crate::analyse::report::{QueueRow, Report};
 use crate::analyse::run::Run;
@@ -30,7 +30,7 @@ pub fn write_text(out: &mut impl Write, run: &Run, report: &Report, top: usize) 
     }
     write_steering(out, run, report)?;
     if !report.devices.is_empty() {
-        writeln!(out, "on {}; at most {} of device memory", listed(&report.devices), report.peak_memory_bytes)?;
+        writeln!(out, "on {}; peak device memory {}", listed(&report.devices), report.peak_memory_bytes)?;
     }
     commands_line(&report.commands).iter().try_for_each(|line| writeln!(out, "{line}"))?;
     write_wall(out, &report.wall, run.processes)?;
@@ -212,7 +212,7 @@ fn queue_cells(row: &QueueRow) -> Vec<String> {
     ]
 }
 
-fn call_cells(row: &Row) -> Vec<String> {
+fn call_cells(row: &FunctionRow) -> Vec<String> {
     let counts = [
         row.name.to_owned(),
         row.count.to_string(),
@@ -240,7 +240,7 @@ struct CsvRow {
 }
 
 impl CsvRow {
-    fn of_calls(table: &'static str, row: &Row) -> CsvRow {
+    fn of_calls(table: &'static str, row: &FunctionRow) -> CsvRow {
         let (name, detail) = (row.name.to_owned(), row.site.as_ref().map(ToString::to_string).unwrap_or_default());
         CsvRow {
             table,

@@ -11,7 +11,7 @@ use super::table::{percent, write_table};
 use crate::analyse::findings::Findings;
 use crate::analyse::leaks::Leak;
 use crate::analyse::report::Report;
-use crate::analyse::report::functions::Row;
+use crate::analyse::report::functions::FunctionRow;
 use crate::analyse::run::Run;
 use crate::units::counted;
 
@@ -57,7 +57,7 @@ pub fn write_summary(
 
     let mut by_count: Vec<_> = profile.functions.iter().collect();
     by_count.sort_by_key(|row| Reverse(row.count));
-    let cells = |(slow, frequent): (&Row, &Row)| {
+    let cells = |(slow, frequent): (&FunctionRow, &FunctionRow)| {
         let time = [slow.name.to_owned(), slow.time.total_ns.to_string(), percent(slow.share)];
         time.into_iter().chain([format!("  {}", frequent.name), frequent.count.to_string()]).collect()
     };

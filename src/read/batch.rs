@@ -70,17 +70,17 @@ fn append<T: Copy>(arena: &mut Vec<T>, items: &[T]) -> Range<u32> {
 }
 
 /// Consecutive calls of one stream, with no other stream's call between them.
-pub struct Stretch<'a> {
+pub struct CallSlice<'a> {
     pub(super) trace: &'a Trace,
     pub(super) catalog: &'a Catalog,
     pub(super) batch: &'a Batch,
     pub(super) indices: Range<usize>,
 }
 
-impl<'a> Stretch<'a> {
+impl<'a> CallSlice<'a> {
     /// Gives `visit` each call, until it breaks.
     pub fn visit<B>(&mut self, mut visit: impl FnMut(&Call<'a>) -> ControlFlow<B>) -> ControlFlow<B> {
-        let Stretch { trace, catalog, batch, .. } = *self;
+        let CallSlice { trace, catalog, batch, .. } = *self;
         for index in &mut self.indices {
             let call = &batch.calls[index];
             let (site, thread) = (&catalog.sites[call.site as usize], &catalog.threads[call.thread as usize]);
@@ -93,7 +93,7 @@ impl<'a> Stretch<'a> {
     }
 }
 
-impl<'a> Iterator for Stretch<'a> {
+impl<'a> Iterator for CallSlice<'a> {
     type Item = Call<'a>;
 
     fn next(&mut self) -> Option<Call<'a>> {

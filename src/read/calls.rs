@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::batch::{Batch, Stretch};
+use super::batch::{Batch, CallSlice};
 use super::cursor::Cursor;
 use super::{Catalog, Trace};
 use crate::units::Nanos;
@@ -85,20 +85,20 @@ impl Calls {
         done as f64 / blocks.sum::<usize>().max(1) as f64
     }
 
-    /// Visits the calls that have not been visited yet. If `visit` breaks, the rest of its stretch
+    /// Visits the calls that have not been visited yet. If `visit` breaks, the rest of its slice
     /// comes first next time. While the trace `is_growing`, calls in flight are left out, and the caller comes
     /// back after [`Trace::refresh`].
     pub fn visit<E>(
         &mut self,
         trace: &Trace,
         is_growing: bool,
-        mut visit: impl FnMut(&mut Stretch) -> Result<ControlFlow<()>, E>,
+        mut visit: impl FnMut(&mut CallSlice) -> Result<ControlFlow<()>, E>,
     ) -> Result<(), E> {
         self.start_merging(trace);
         while let Some((stream, indices)) = self.next(trace, is_growing) {
-            let mut stretch = Stretch { trace, catalog: &self.catalog, batch: self.batch(stream), indices };
-            if visit(&mut stretch)?.is_break() {
-                self.cursors[stream].next = stretch.indices.start;
+            let mut slice = CallSlice { trace, catalog: &self.catalog, batch: self.batch(stream), indices };
+            if visit(&mut slice)?.is_break() {
+                self.cursors[stream].next = slice.indices.start;
                 break;
             }
         }
@@ -120,7 +120,7 @@ impl Calls {
         }
     }
 
-    /// The stream of the next stretch, and the indices of its calls in that stream's batch.
+    /// The stream of the next slice, and the indices of its calls in that stream's batch.
     pub(super) fn next(&mut self, trace: &Trace, is_growing: bool) -> Option<(usize, Range<usize>)> {
         loop {
             if self.current.is_none() {

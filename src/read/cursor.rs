@@ -250,7 +250,7 @@ impl Cursor {
                 // The record is malformed or out of order, so the rest of the block is dropped.
                 _ => {
                     trace.note_damage(&stream.blocks[self.block]);
-                    (*decoder, *loaded) = (Decoder::new(0), u32::MAX);
+                    (*decoder, *loaded) = (Decoder::new(Ticks(0)), u32::MAX);
                     payload.clear();
                 }
             }

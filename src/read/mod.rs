@@ -21,7 +21,7 @@ pub mod stored;
 pub mod symbols;
 mod trace;
 
-pub use batch::Stretch;
+pub use batch::CallSlice;
 pub use call::{Call, Origin};
 pub use calls::{Calls, SplitPoint, StreamPositions};
 pub use catalog::{Catalog, Site, Thread};

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::batch::{Batch, Stretch};
+use super::batch::{Batch, CallSlice};
 use super::{Calls, Catalog, Site, SplitPoint, Thread, Trace};
 
 /// A chunk is sent once it has this many calls or bytes.
@@ -18,8 +18,8 @@ const SPLIT_INTERVAL: usize = 8;
 #[derive(Default)]
 pub struct Chunk {
     batches: Vec<Arc<Batch>>,
-    /// For each stretch of calls, its index in `batches` and the calls' indices in that batch.
-    stretches: Vec<(usize, Range<usize>)>,
+    /// For each slice of calls, its index in `batches` and the calls' indices in that batch.
+    slices: Vec<(usize, Range<usize>)>,
     new_sites: Vec<Site>,
     new_threads: Vec<Thread>,
     /// The share of the trace that is done after this chunk.
@@ -80,7 +80,7 @@ impl Iterator for Chunks<'_> {
                 bytes += if indices.start == 0 { batch.bytes.len() } else { 0 };
             }
             count += indices.len();
-            chunk.stretches.push((*batch_index, indices));
+            chunk.slices.push((*batch_index, indices));
         }
         if *since_split >= SPLIT_INTERVAL {
             chunk.ends_at = calls.split_point(trace);
@@ -96,11 +96,11 @@ impl Iterator for Chunks<'_> {
 
 impl Chunk {
     /// Adds the new sites and threads to `catalog`, which must have those of all earlier chunks, and gives the calls.
-    pub fn open<'a>(&'a mut self, trace: &'a Trace, catalog: &'a mut Catalog) -> impl Iterator<Item = Stretch<'a>> {
+    pub fn open<'a>(&'a mut self, trace: &'a Trace, catalog: &'a mut Catalog) -> impl Iterator<Item = CallSlice<'a>> {
         catalog.sites.append(&mut self.new_sites);
         catalog.threads.append(&mut self.new_threads);
         let (catalog, batches) = (&*catalog, &self.batches);
-        let stretches = self.stretches.iter().cloned();
-        stretches.map(move |(batch, indices)| Stretch { trace, catalog, batch: &batches[batch], indices })
+        let slices = self.slices.iter().cloned();
+        slices.map(move |(batch, indices)| CallSlice { trace, catalog, batch: &batches[batch], indices })
     }
 }

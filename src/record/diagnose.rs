@@ -10,7 +10,7 @@ use object::read::elf::{Dyn, FileHeader, ProgramHeader};
 use object::{Endianness, FileKind, ReadCache};
 
 use crate::doctor::probe;
-use crate::read::{Calls, Stretch, Trace};
+use crate::read::{CallSlice, Calls, Trace};
 use crate::units::listed;
 
 /// Programs that run their command in a container, in a sandbox or on another machine, out of the tracer's reach.
@@ -100,7 +100,7 @@ pub fn is_linked_to_opencl(program: &Path) -> bool {
 
 /// Whether the program ended inside its first call, in which a loader loads every driver.
 pub fn died_loading_drivers(trace: &Trace, launch: &Launch) -> bool {
-    let is_first_call = |calls: &mut Stretch| {
+    let is_first_call = |calls: &mut CallSlice| {
         Err(calls.next().is_some_and(|call| call.end.is_none() && call.function().name == "clGetPlatformIDs"))
     };
     launch.ending != Ending::Exited(0) && Calls::default().visit(trace, false, is_first_call) == Err(true)

@@ -1,5 +1,5 @@
 //! The Rust side of the viewer. A trace is read once into an [`index`] of small spans, which answers
-//! every pan and zoom. A call's [`details`] come from reading again from the nearest bookmark.
+//! every pan and zoom. A call's [`details`] come from reading again from the nearest resume point.
 //! The [`server`] gives the answers to the page as it asks, and a [`snapshot`] holds them in one file.
 
 mod details;

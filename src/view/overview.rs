@@ -27,7 +27,7 @@ pub type Analyses = (Reporter, (Inspector, Programs));
 pub fn of(trace: &Trace, filter: &Filter, max_records: Option<u64>) -> Result<Value> {
     let mut walk = Walk::of(trace, filter);
     let mut analyses = analyses(trace, &walk);
-    walk.some(trace, max_records.unwrap_or(u64::MAX), &mut analyses)?;
+    walk.run_for(trace, max_records.unwrap_or(u64::MAX), &mut analyses)?;
     let walked = walk.finish(trace, &mut analyses)?;
     finish(analyses, &walked)
 }

@@ -12,16 +12,16 @@ use super::list::{CallList, FilterFields};
 use super::overview;
 use super::summary::TimelineSummary;
 use crate::analyse::timeline::Timeline;
+use crate::output::threads::both;
 use crate::read::Trace;
-use crate::threads::both;
-use crate::walk::bookmark::Bookmark;
 use crate::walk::filter::Filter;
+use crate::walk::state::ResumePoint;
 use crate::walk::{Analysis, Walk};
 
-/// The fewest records between two bookmarks. Where bookmarks are large they are rarer, so that they
+/// The fewest records between two resume points. Where resume points are large they are rarer, so that they
 /// take no more than a few bytes for each record.
 const MIN_STRIDE: u64 = 1 << 15;
-const BOOKMARK_BYTES_PER_RECORD: usize = 4;
+const RESUME_POINT_BYTES_PER_RECORD: usize = 4;
 const PREVIEW_RECORDS: u64 = 8 * MIN_STRIDE;
 const MAX_ROWS: usize = 500;
 const MAX_WIDTH: f64 = 10_000.0;
@@ -66,7 +66,7 @@ pub struct LoadedTrace<'a> {
     overview: Value,
     walk: Walk<'a>,
     /// Each with the start of the last call before it.
-    bookmarks: Vec<(u64, Bookmark)>,
+    resume_points: Vec<(u64, ResumePoint)>,
     list: Option<CallList>,
     flows_by_start: FlowLookup,
     flows_by_end: FlowLookup,
@@ -91,19 +91,20 @@ impl<'a> LoadedTrace<'a> {
     ) -> Result<LoadedTrace<'a>> {
         let mut walk = Walk::of(trace, filter);
         let mut timeline = Timeline::new(Index::default());
-        let mut bookmarks = Vec::new();
+        let mut resume_points = Vec::new();
         let build_index = || {
-            let (mut records_since_bookmark, mut stride) = (MIN_STRIDE, MIN_STRIDE);
+            let (mut records_since_resume_point, mut stride) = (MIN_STRIDE, MIN_STRIDE);
             for strides in 1..=max_records.unwrap_or(u64::MAX) / MIN_STRIDE {
-                if records_since_bookmark >= stride {
-                    let (index, bookmark) = (&timeline.canvas, walk.bookmark());
-                    (records_since_bookmark, stride) = (0, (bookmark.bytes() / BOOKMARK_BYTES_PER_RECORD) as u64);
-                    bookmarks.push((index.calls.last().map_or(0, |call| index.span(*call).start), bookmark));
+                if records_since_resume_point >= stride {
+                    let (index, resume_point) = (&timeline.canvas, walk.resume_point());
+                    (records_since_resume_point, stride) =
+                        (0, (resume_point.bytes() / RESUME_POINT_BYTES_PER_RECORD) as u64);
+                    resume_points.push((index.calls.last().map_or(0, |call| index.span(*call).start), resume_point));
                 }
-                if !walk.some(trace, MIN_STRIDE, &mut timeline)? {
+                if !walk.run_for(trace, MIN_STRIDE, &mut timeline)? {
                     break;
                 }
-                records_since_bookmark += MIN_STRIDE;
+                records_since_resume_point += MIN_STRIDE;
                 on_progress(strides * MIN_STRIDE, walk.progress(trace));
             }
             walk.finish(trace, &mut timeline)
@@ -119,7 +120,7 @@ impl<'a> LoadedTrace<'a> {
             index,
             overview,
             walk: Walk::new(filter).with_catalog(walked.catalog),
-            bookmarks,
+            resume_points,
             list: None,
             flows_by_start: FlowLookup::new(|flow| flow.from),
             flows_by_end: FlowLookup::new(|flow| flow.to),
@@ -145,7 +146,7 @@ impl<'a> LoadedTrace<'a> {
             }
             Query::History { process, object, made } => {
                 let mut history = ObjectHistory::new(index, process, &object);
-                reread(&mut self.walk, &self.bookmarks, self.trace, made, &mut history)?;
+                reread(&mut self.walk, &self.resume_points, self.trace, made, &mut history)?;
                 let (total, span_ids) = (history.count, [history.first, history.last.into()].concat());
                 to_vec(&json!({"total": total, "rows": self.lines(&span_ids)?}))?
             }
@@ -173,10 +174,10 @@ impl<'a> LoadedTrace<'a> {
     fn details(&mut self, span_ids: &[SpanId]) -> Result<Vec<CallDetail>> {
         let mut found = Vec::new();
         for near in span_ids.chunk_by(|one, next| {
-            bookmark_before(&self.bookmarks, one.time) == bookmark_before(&self.bookmarks, next.time)
+            resume_point_before(&self.resume_points, one.time) == resume_point_before(&self.resume_points, next.time)
         }) {
             let mut collector = DetailCollector::new(near, &self.index);
-            reread(&mut self.walk, &self.bookmarks, self.trace, near[0].time, &mut collector)?;
+            reread(&mut self.walk, &self.resume_points, self.trace, near[0].time, &mut collector)?;
             found.append(&mut collector.found);
         }
         Ok(found)
@@ -232,18 +233,18 @@ impl FlowLookup {
     }
 }
 
-fn bookmark_before(bookmarks: &[(u64, Bookmark)], time: u64) -> usize {
-    bookmarks.partition_point(|(last, _)| *last < time).saturating_sub(1)
+fn resume_point_before(resume_points: &[(u64, ResumePoint)], time: u64) -> usize {
+    resume_points.partition_point(|(last, _)| *last < time).saturating_sub(1)
 }
 
-/// Reads again from the last bookmark before `time`, until the analysis is done.
+/// Reads again from the last resume point before `time`, until the analysis is done.
 fn reread(
     walk: &mut Walk,
-    bookmarks: &[(u64, Bookmark)],
+    resume_points: &[(u64, ResumePoint)],
     trace: &Trace,
     time: u64,
     analysis: &mut impl Analysis,
 ) -> Result<()> {
-    walk.resume(trace, &bookmarks[bookmark_before(bookmarks, time)].1);
-    walk.some(trace, u64::MAX, analysis).map(drop)
+    walk.resume(trace, &resume_points[resume_point_before(resume_points, time)].1);
+    walk.run_for(trace, u64::MAX, analysis).map(drop)
 }

@@ -2,7 +2,7 @@
 
 use cltrace_schema::format::block::BlockHeader;
 
-use super::bookmark::Pause;
+use super::state::WalkStatus;
 use crate::model::Model;
 use crate::read::{Trace, checkpoint};
 
@@ -28,7 +28,7 @@ impl Checkpointer<'_> {
     }
 
     /// The header and the payload of a checkpoint's block.
-    pub fn make_if_due(&mut self, status: &Pause) -> Option<(BlockHeader, Vec<u8>)> {
+    pub fn make_if_due(&mut self, status: &WalkStatus) -> Option<(BlockHeader, Vec<u8>)> {
         let split = status.split_point.as_ref().filter(|_| status.records >= self.due_at)?;
         let key = (*self.key.get_or_insert_with(|| checkpoint::key(self.trace)))?;
         let (header, payload) = checkpoint::encode(key, split, status.catalog, &(status.records, status.models));

@@ -12,7 +12,7 @@ use super::{Analysis, Step, Walked};
 use crate::model::Model;
 use crate::model::role::Role;
 use crate::model::source::Sources;
-use crate::read::{Call, Catalog, Origin, Process, Stretch, Trace};
+use crate::read::{Call, CallSlice, Catalog, Origin, Process, Trace};
 use crate::units::Nanos;
 
 /// How many records lie between two calls of [`Analysis::settle`].
@@ -86,7 +86,12 @@ impl<'a> Dispatcher<'a> {
     }
 
     /// Breaks after the record with the number `until`, or when the analysis needs no more.
-    pub fn visit(&mut self, calls: &mut Stretch, until: u64, analysis: &mut impl Analysis) -> Result<ControlFlow<()>> {
+    pub fn visit(
+        &mut self,
+        calls: &mut CallSlice,
+        until: u64,
+        analysis: &mut impl Analysis,
+    ) -> Result<ControlFlow<()>> {
         let flow = calls.visit(|call| match self.step(call, until, analysis) {
             Ok(true) => ControlFlow::Continue(()),
             stop => ControlFlow::Break(stop),

@@ -64,7 +64,7 @@ impl Filter {
 
     pub fn add_gap(&self, coverage: &mut Coverage) {
         if !self.is_empty() {
-            coverage.add(GapKind::Filtered, format!("only the calls that pass {} are read", listed(self.flags())));
+            coverage.add(GapKind::Filtered, format!("only the calls that match {} are read", listed(self.flags())));
         }
     }
 

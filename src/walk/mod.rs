@@ -1,21 +1,21 @@
 //! Runs an analysis over the calls and commands that pass a filter, with the model as it was at each.
 
 mod analysis;
-pub mod bookmark;
 pub mod checkpoints;
 pub mod coverage;
 mod dispatcher;
 pub mod filter;
+pub mod state;
 
 use std::sync::LazyLock;
 use std::time::Duration;
 
 pub use analysis::{Analysis, EachCall, Step};
 use anyhow::Result;
-use bookmark::{Bookmark, Pause};
 use coverage::Coverage;
 use dispatcher::Dispatcher;
 use filter::Filter;
+use state::{ResumePoint, WalkStatus};
 
 use crate::model::Model;
 use crate::read::symbols::Location;
@@ -90,11 +90,11 @@ impl<'a> Walk<'a> {
     }
 
     /// Walks the rest of the trace on two threads. `meanwhile` is called often.
-    pub fn ahead<'t>(
+    pub fn run_pipelined<'t>(
         self,
         trace: &'t Trace,
         analysis: &mut impl Analysis,
-        mut meanwhile: impl FnMut(&Pause) -> Result<()>,
+        mut meanwhile: impl FnMut(&WalkStatus) -> Result<()>,
     ) -> Result<Walked<'t>> {
         let Walk { calls, mut dispatcher, .. } = self;
         dispatcher.add_processes(trace);
@@ -107,7 +107,13 @@ impl<'a> Walk<'a> {
                     }
                 }
                 let (progress, split_point, records) = (chunk.progress, chunk.ends_at, dispatcher.records);
-                meanwhile(&Pause { progress, split_point, catalog: &catalog, records, models: &dispatcher.models })?;
+                meanwhile(&WalkStatus {
+                    progress,
+                    split_point,
+                    catalog: &catalog,
+                    records,
+                    models: &dispatcher.models,
+                })?;
             }
             anyhow::Ok(())
         });
@@ -143,20 +149,20 @@ impl<'a> Walk<'a> {
     }
 
     /// Visits up to `count` more records, and returns whether any may be left.
-    pub fn some(&mut self, trace: &Trace, count: u64, analysis: &mut impl Analysis) -> Result<bool> {
+    pub fn run_for(&mut self, trace: &Trace, count: u64, analysis: &mut impl Analysis) -> Result<bool> {
         let until = self.dispatcher.records.saturating_add(count);
         self.advance(trace, false, until, analysis).map(|()| self.dispatcher.records == until)
     }
 
     /// Where the walk stands, in a form that [`Walk::resume`] can go on from.
-    pub fn bookmark(&self) -> Bookmark {
-        Bookmark { positions: self.calls.positions(), models: self.dispatcher.models.clone() }
+    pub fn resume_point(&self) -> ResumePoint {
+        ResumePoint { positions: self.calls.positions(), models: self.dispatcher.models.clone() }
     }
 
-    /// Goes back to a bookmark of an earlier walk over the same trace, whose catalog this one was given.
-    pub fn resume(&mut self, trace: &Trace, bookmark: &Bookmark) {
-        self.calls.go_to(trace, &bookmark.positions);
-        self.dispatcher.rewind(&bookmark.models);
+    /// Goes back to a resume point of an earlier walk over the same trace, whose catalog this one was given.
+    pub fn resume(&mut self, trace: &Trace, resume_point: &ResumePoint) {
+        self.calls.go_to(trace, &resume_point.positions);
+        self.dispatcher.rewind(&resume_point.models);
     }
 
     pub fn with_catalog(mut self, catalog: Catalog) -> Walk<'a> {
@@ -171,6 +177,6 @@ impl<'a> Walk<'a> {
 
     fn advance(&mut self, trace: &Trace, is_growing: bool, until: u64, analysis: &mut impl Analysis) -> Result<()> {
         self.dispatcher.add_processes(trace);
-        self.calls.visit(trace, is_growing, |stretch| self.dispatcher.visit(stretch, until, analysis))
+        self.calls.visit(trace, is_growing, |slice| self.dispatcher.visit(slice, until, analysis))
     }
 }

@@ -142,7 +142,7 @@ fn every_reader_limits_its_verdict_to_what_it_saw() {
     for export in ["x.json", "x.pftrace"] {
         lab.cltrace(&["export", "--to", "1ms", "-o", export, Lab::TRACE]).ok();
         let rows = lab.perfetto(export, &["select name from slice where category = 'coverage'"]);
-        assert_has(&rows[0].to_string(), &["cltrace: only the calls that pass --to are read"]);
+        assert_has(&rows[0].to_string(), &["cltrace: only the calls that match --to are read"]);
     }
 }
 

@@ -159,7 +159,9 @@ fn probes_are_one_line_and_a_million_failures_one_group() {
     lab.record(&["clinfo"]).ok();
     let text = lab.read(&["errors"]).out;
     assert!(
-        text.lines().count() == 2 && text.contains("only asked what the driver has") && text.contains("0 errors;"),
+        text.lines().count() == 2
+            && text.contains("only probed what the driver supports")
+            && text.contains("0 errors;"),
         "{text}"
     );
     assert_has(&lab.read(&["errors", "--probes"]).out, &["has no device of type"]);

@@ -21,10 +21,17 @@ fn a_poll_that_cannot_finish_gets_its_cause() {
     let line = format!("stuck.c:{}", marked_line("programs/stuck.c", "POLL"));
     for lab in [Lab::new(), Lab::rusticl()] {
         let text = stopped(&lab, "user-event");
-        assert_has(&text, &["error: clGetEventInfo polled event#2 in vain", "waits for event#1, a user event", &line]);
+        assert_has(
+            &text,
+            &[
+                "error: clGetEventInfo kept polling event#2, which never completed",
+                "waits for event#1, a user event",
+                &line,
+            ],
+        );
         assert_has(
             &stopped(&lab, "failed"),
-            &["polled event#1 in vain", "event#1 has failed with CL_OUT_OF_RESOURCES"],
+            &["kept polling event#1, which never completed", "event#1 has failed with CL_OUT_OF_RESOURCES"],
         );
     }
     assert_has(&stopped(&Lab::rusticl(), "unflushed"), &["is still CL_QUEUED and was never flushed", "call clFlush"]);

@@ -35,7 +35,7 @@ pub enum Reading {
 
 /// Where a long pointee goes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Storage {
+pub enum StoredIn {
     /// In the call's record.
     Record,
     /// In a blob, which is stored once however often it is passed.
@@ -49,7 +49,7 @@ pub struct Pointee {
     pub extent: Extent,
     pub element_size: u8,
     pub reading: Reading,
-    pub storage: Storage,
+    pub storage: StoredIn,
     /// Up to this many 64-bit words of it are stored as changes since the site's last call.
     pub words: u8,
     /// The index of its head among an exit's fields. Its words follow.
@@ -92,7 +92,7 @@ impl Pointee {
             extent,
             element_size: ty.element.size() as u8,
             reading,
-            storage: if repeats { Storage::Blob } else { Storage::Record },
+            storage: if repeats { StoredIn::Blob } else { StoredIn::Record },
             words,
             field: field as u8,
             alias: alias.map(|index| index as u8),

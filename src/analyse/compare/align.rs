@@ -28,7 +28,7 @@ pub enum Side {
 }
 
 #[derive(Debug, Clone, Serialize)]
-pub struct Row {
+pub struct DiffLine {
     pub side: Side,
     pub is_in_loop: bool,
     /// A remark, or the call as `log` shows it.
@@ -44,13 +44,21 @@ pub struct Row {
     pub fields: Fields,
 }
 
-impl Row {
-    fn remark(side: Side, text: String) -> Row {
-        Row { side, is_in_loop: false, text: text.into(), site: None, call: None, changes: None, fields: Vec::new() }
+impl DiffLine {
+    fn remark(side: Side, text: String) -> DiffLine {
+        DiffLine {
+            side,
+            is_in_loop: false,
+            text: text.into(),
+            site: None,
+            call: None,
+            changes: None,
+            fields: Vec::new(),
+        }
     }
 
-    fn call(side: Side, sequence: &Sequence, index: usize) -> Row {
-        Row { call: Some((sequence.thread, sequence.starts[index])), ..Row::remark(side, String::new()) }
+    fn call(side: Side, sequence: &Sequence, index: usize) -> DiffLine {
+        DiffLine { call: Some((sequence.thread, sequence.starts[index])), ..DiffLine::remark(side, String::new()) }
     }
 }
 
@@ -98,11 +106,11 @@ struct DiffWriter<'a> {
     a: &'a Sequence,
     b: &'a Sequence,
     mask: u64,
-    rows: Vec<Row>,
+    rows: Vec<DiffLine>,
 }
 
 /// Only the bits of `mask` count in the calls' hashes.
-pub fn align(a: &Sequence, b: &Sequence, mask: u64) -> Vec<Row> {
+pub fn align(a: &Sequence, b: &Sequence, mask: u64) -> Vec<DiffLine> {
     let common = a.hashes.iter().zip(&b.hashes).take_while(|(a, b)| (*a ^ *b) & mask == 0).count();
     let [old, new] = [a, b].map(|side| {
         fold(&side.shapes).skip_while(|item| item.end() + MAX_PERIOD < common).take(MAX_ITEMS).collect::<Vec<_>>()
@@ -143,7 +151,7 @@ fn times(count: usize) -> String {
 }
 
 /// The calls that one run makes more often than the other, in whatever thread and order.
-pub fn surplus(a: &[&Sequence], b: &[&Sequence]) -> Vec<Row> {
+pub fn surplus(a: &[&Sequence], b: &[&Sequence]) -> Vec<DiffLine> {
     let mut balances: FxHashMap<u32, i32> = FxHashMap::default();
     for (threads, sign) in [(a, 1), (b, -1)] {
         for hash in threads.iter().flat_map(|thread| &thread.hashes) {
@@ -152,7 +160,7 @@ pub fn surplus(a: &[&Sequence], b: &[&Sequence]) -> Vec<Row> {
         }
     }
     // For each function and kernel, the first such call of each run and how many there are.
-    let (mut kinds, mut indices) = (Vec::<[Option<(Row, u64)>; 2]>::new(), FxHashMap::default());
+    let (mut kinds, mut indices) = (Vec::<[Option<(DiffLine, u64)>; 2]>::new(), FxHashMap::default());
     for (run, (threads, side, sign)) in [(a, Side::A, 1), (b, Side::B, -1)].into_iter().enumerate() {
         for (thread, index) in threads.iter().flat_map(|thread| (0..thread.hashes.len()).map(move |at| (thread, at))) {
             let balance = balances.entry((thread.hashes[index] >> 32) as u32).or_default();
@@ -160,34 +168,34 @@ pub fn surplus(a: &[&Sequence], b: &[&Sequence]) -> Vec<Row> {
                 *balance -= sign;
                 let kind = *indices.entry(thread.shapes[index]).or_insert(kinds.len());
                 kinds.resize_with(indices.len(), Default::default);
-                kinds[kind][run].get_or_insert_with(|| (Row::call(side, thread, index), 0)).1 += 1;
+                kinds[kind][run].get_or_insert_with(|| (DiffLine::call(side, thread, index), 0)).1 += 1;
             }
         }
     }
     let mut rows = Vec::new();
     for [old, new] in kinds {
         if rows.len() >= MAX_ROWS {
-            rows.push(Row::remark(Side::Both, "and more".to_owned()));
+            rows.push(DiffLine::remark(Side::Both, "and more".to_owned()));
             break;
         }
         let counts = [(&old, 'A'), (&new, 'B')].into_iter();
         let counts =
             counts.filter_map(|(own, run)| Some(format!("{} only in {run}", counted(own.as_ref()?.1, "call"))));
-        rows.push(Row::remark(Side::Both, format!("in any order, {}, such as:", crate::units::listed(counts))));
+        rows.push(DiffLine::remark(Side::Both, format!("in any order, {}, such as:", crate::units::listed(counts))));
         let changes = old.is_some().then(Vec::new);
-        rows.extend(old.map(|(row, _)| row).into_iter().chain(new.map(|(row, _)| Row { changes, ..row })));
+        rows.extend(old.map(|(row, _)| row).into_iter().chain(new.map(|(row, _)| DiffLine { changes, ..row })));
     }
     rows
 }
 
 impl DiffWriter<'_> {
     fn remark(&mut self, side: Side, text: String) {
-        self.rows.push(Row::remark(side, text));
+        self.rows.push(DiffLine::remark(side, text));
     }
 
     fn calls(&mut self, side: Side, indices: Range<usize>, is_in_loop: bool) {
         let sequence = if side == Side::B { self.b } else { self.a };
-        let rows = indices.map(|index| Row { is_in_loop, ..Row::call(side, sequence, index) });
+        let rows = indices.map(|index| DiffLine { is_in_loop, ..DiffLine::call(side, sequence, index) });
         self.rows.extend(rows.take((MAX_ROWS + 1).saturating_sub(self.rows.len())));
     }
 
@@ -232,9 +240,9 @@ impl DiffWriter<'_> {
             self.remark(Side::Both, text);
         }
         for offset in firsts {
-            self.rows.push(Row { is_in_loop, ..Row::call(Side::A, self.a, old.start + offset) });
-            let row = Row::call(Side::B, self.b, new.start + offset);
-            self.rows.push(Row { is_in_loop, changes: Some(Vec::new()), ..row });
+            self.rows.push(DiffLine { is_in_loop, ..DiffLine::call(Side::A, self.a, old.start + offset) });
+            let row = DiffLine::call(Side::B, self.b, new.start + offset);
+            self.rows.push(DiffLine { is_in_loop, changes: Some(Vec::new()), ..row });
         }
     }
 

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::results::KernelHashes;
 use super::sequence::Sequences;
-use crate::analyse::findings::{Finding, Kind};
+use crate::analyse::findings::{Finding, FindingKind};
 use crate::analyse::histogram::Histogram;
 use crate::analyse::leaks::Leak;
 use crate::analyse::run::Run;
@@ -104,7 +104,7 @@ impl Behaviour {
         let mut failures: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for finding in self.findings.iter().filter(|finding| finding.fate.is_none()) {
             let outcome = match (finding.kind, finding.status_name, finding.status) {
-                (Kind::Misuse, ..) => "misuse".to_owned(),
+                (FindingKind::Misuse, ..) => "misuse".to_owned(),
                 (_, Some(name), _) => name.to_owned(),
                 (.., status) => status.map_or("NULL".to_owned(), |status| status.to_string()),
             };

@@ -16,7 +16,7 @@ const MAX_SITES: usize = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum CheckOutcome {
     Failed,
     Passed,
     /// It passed, and the baseline could be tighter.
@@ -25,10 +25,10 @@ pub enum Outcome {
 }
 
 #[derive(Serialize)]
-pub struct Check<'a> {
+pub struct CheckResult<'a> {
     /// The baseline's key, such as `calls.clFinish`.
     pub name: Text,
-    pub outcome: Outcome,
+    pub outcome: CheckOutcome,
     pub message: Text,
     /// For a failed check, what explains it.
     pub sites: Vec<(&'a Location, u64)>,
@@ -46,9 +46,9 @@ pub struct Measured<'a> {
     calls: BTreeMap<String, Tally>,
 }
 
-fn check<'a>(name: impl AsRef<str>, holds: bool, message: String) -> Check<'a> {
-    let outcome = if holds { Outcome::Passed } else { Outcome::Failed };
-    Check {
+fn check<'a>(name: impl AsRef<str>, holds: bool, message: String) -> CheckResult<'a> {
+    let outcome = if holds { CheckOutcome::Passed } else { CheckOutcome::Failed };
+    CheckResult {
         name: name.as_ref().into(),
         outcome,
         message: message.into(),
@@ -59,30 +59,30 @@ fn check<'a>(name: impl AsRef<str>, holds: bool, message: String) -> Check<'a> {
     }
 }
 
-impl<'a> Check<'a> {
-    fn at(self, tally: Option<&'a Tally>) -> Check<'a> {
-        let sites = tally.filter(|_| self.outcome == Outcome::Failed).into_iter().flat_map(|tally| &tally.sites);
-        Check { sites: sites.take(MAX_SITES).map(|(site, amount)| (site, *amount)).collect(), ..self }
+impl<'a> CheckResult<'a> {
+    fn at(self, tally: Option<&'a Tally>) -> CheckResult<'a> {
+        let sites = tally.filter(|_| self.outcome == CheckOutcome::Failed).into_iter().flat_map(|tally| &tally.sites);
+        CheckResult { sites: sites.take(MAX_SITES).map(|(site, amount)| (site, *amount)).collect(), ..self }
     }
 }
 
 /// `describe` says what an amount is an amount of.
-fn at_most<'a>(name: String, amount: u64, limit: Limit, describe: impl Fn(u64) -> String) -> Check<'a> {
+fn at_most<'a>(name: String, amount: u64, limit: Limit, describe: impl Fn(u64) -> String) -> CheckResult<'a> {
     let allowed = limit.map_or("any".to_owned(), |limit| limit.to_string());
     compared(name, amount, limit, [describe(amount), allowed])
 }
 
-fn at_most_bytes<'a>(name: String, amount: u64, limit: Limit) -> Check<'a> {
+fn at_most_bytes<'a>(name: String, amount: u64, limit: Limit) -> CheckResult<'a> {
     let allowed = limit.map_or("any".to_owned(), |limit| Bytes(limit).beside(Bytes(amount)));
     let found = Bytes(amount).beside(Bytes(limit.unwrap_or(amount)));
-    Check { is_in_bytes: true, ..compared(name, amount, limit, [found, allowed]) }
+    CheckResult { is_in_bytes: true, ..compared(name, amount, limit, [found, allowed]) }
 }
 
-fn compared<'a>(name: String, amount: u64, limit: Limit, [found, allowed]: [String; 2]) -> Check<'a> {
+fn compared<'a>(name: String, amount: u64, limit: Limit, [found, allowed]: [String; 2]) -> CheckResult<'a> {
     let check =
         check(name, limit.is_none_or(|limit| amount <= limit), format!("{found}, and the baseline allows {allowed}"));
-    Check {
-        outcome: if limit.is_some_and(|limit| amount < limit) { Outcome::Improved } else { check.outcome },
+    CheckResult {
+        outcome: if limit.is_some_and(|limit| amount < limit) { CheckOutcome::Improved } else { check.outcome },
         ..check
     }
 }
@@ -103,7 +103,7 @@ impl<'a> Measured<'a> {
 
     /// Without a baseline, a run must end well and have no failure but probes.
     /// A gap in what was seen fails it too, unless its kind is `allowed`.
-    pub fn against(&'a self, baseline: Option<&Baseline>, allowed: &[GapKind]) -> Vec<Check<'a>> {
+    pub fn against(&'a self, baseline: Option<&Baseline>, allowed: &[GapKind]) -> Vec<CheckResult<'a>> {
         let (run, nothing) = (self.run, BTreeMap::new());
         let mut checks = self.coverage(allowed);
         checks.extend(self.endings(baseline.map_or(Some(0), |baseline| baseline.exit_status)));
@@ -117,7 +117,10 @@ impl<'a> Measured<'a> {
                     format!("it happens in {}", counted(count, "place"))
                 }),
             };
-            checks.push(Check { findings: if check.outcome == Outcome::Failed { found } else { Vec::new() }, ..check });
+            checks.push(CheckResult {
+                findings: if check.outcome == CheckOutcome::Failed { found } else { Vec::new() },
+                ..check
+            });
         }
         // If a run died, its leaks and missing launches are only consequences of that.
         let has_died = run.run.is_abrupt || run.run.other_deaths().next().is_some();
@@ -125,14 +128,14 @@ impl<'a> Measured<'a> {
             self.amounts(baseline, &mut checks);
         }
         if has_died || run.run.coverage.may_lack_calls() {
-            for check in checks.iter_mut().filter(|check| check.outcome == Outcome::Improved) {
-                check.outcome = Outcome::Passed;
+            for check in checks.iter_mut().filter(|check| check.outcome == CheckOutcome::Improved) {
+                check.outcome = CheckOutcome::Passed;
             }
         }
         checks
     }
 
-    fn coverage(&self, allowed: &[GapKind]) -> Vec<Check<'a>> {
+    fn coverage(&self, allowed: &[GapKind]) -> Vec<CheckResult<'a>> {
         let run = &self.run.run;
         let obstacle = |gap: &Gap| check("trace", false, gap.with_remedy());
         let mut checks: Vec<_> = run.coverage.obstacles(allowed).into_iter().map(obstacle).collect();
@@ -147,7 +150,7 @@ impl<'a> Measured<'a> {
     }
 
     /// `status` is the one that the program must exit with, if any.
-    fn endings(&self, status: Option<i32>) -> Vec<Check<'a>> {
+    fn endings(&self, status: Option<i32>) -> Vec<CheckResult<'a>> {
         let run = &self.run.run;
         // An ending that is unknown or still to come is a gap, and has its own check.
         let is_open = run.status.is_none() && !run.end.is_abrupt();
@@ -156,29 +159,32 @@ impl<'a> Measured<'a> {
         let mut program =
             check("exit_status", holds, format!("the program {}{}", run.ending, expected.unwrap_or_default()));
         if is_open {
-            program.outcome = Outcome::Skipped;
+            program.outcome = CheckOutcome::Skipped;
         }
         let deaths: Vec<_> = self.run.findings.iter().filter(|finding| finding.fate.is_some()).collect();
         let others: Vec<_> =
             run.other_deaths().map(|process| format!("{} {}", &*process.label, process.ending)).collect();
         if run.end.is_abrupt() && others.is_empty() {
-            return vec![Check { findings: deaths, ..program }];
+            return vec![CheckResult { findings: deaths, ..program }];
         }
         let message = match (&others[..], deaths.first()) {
             ([], None) => return vec![program],
             ([], Some(death)) => death.ending.as_deref().unwrap_or_default().to_owned(),
             _ => listed(others),
         };
-        vec![program, Check { findings: deaths, ..check("processes", false, message) }]
+        vec![program, CheckResult { findings: deaths, ..check("processes", false, message) }]
     }
 
-    fn amounts(&'a self, baseline: &Baseline, checks: &mut Vec<Check<'a>>) {
+    fn amounts(&'a self, baseline: &Baseline, checks: &mut Vec<CheckResult<'a>>) {
         for (key, limit, found) in each(&baseline.leaks, &self.run.leaks_by_kind()) {
             let found: Vec<_> = found.into_iter().flatten().copied().filter(|leak| leak.is_proven).collect();
             let check = at_most(format!("leaks.{key}"), found.iter().map(|leak| leak.count).sum(), limit, |count| {
                 format!("{} never released", counted(count, "object"))
             });
-            checks.push(Check { leaks: if check.outcome == Outcome::Failed { found } else { Vec::new() }, ..check });
+            checks.push(CheckResult {
+                leaks: if check.outcome == CheckOutcome::Failed { found } else { Vec::new() },
+                ..check
+            });
         }
         if let Some(kernels) = &baseline.kernels {
             let unlisted = KernelLimits { max_launches: Some(0), ..KernelLimits::default() };
@@ -225,7 +231,7 @@ impl<'a> Measured<'a> {
         kernel: Option<&'a KernelBehaviour>,
         limits: &KernelLimits,
         baseline: &Baseline,
-        checks: &mut Vec<Check<'a>>,
+        checks: &mut Vec<CheckResult<'a>>,
     ) {
         let (launches, key) = (kernel.map(|kernel| &kernel.launches), |field: &str| format!("kernels.{name}.{field}"));
         let count = launches.map_or(0, |launches| launches.amount);
@@ -256,9 +262,8 @@ impl<'a> Measured<'a> {
             checks.push(check(key("work_sizes"), new.is_none(), message).at(new.map(|(_, tally)| tally)));
         }
         if let Some(limit) = limits.max_median_time {
-            let (median, device, skipped) = (kernel.times.spread().median_ns, self.run.device_names(), |why| Check {
-                outcome: Outcome::Skipped,
-                ..check(key("max_median_time"), true, why)
+            let (median, device, skipped) = (kernel.times.spread().median_ns, self.run.device_names(), |why| {
+                CheckResult { outcome: CheckOutcome::Skipped, ..check(key("max_median_time"), true, why) }
             });
             checks.push(match baseline.device.as_ref() {
                 None => {

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-pub use super::align::{Row, Side};
+pub use super::align::{DiffLine, Side};
 use super::behaviour::Behaviour;
 use super::results::Launches;
 use super::sequence::{CallClass, Sequence};
@@ -36,7 +36,7 @@ pub struct Difference {
     /// How the launches' results compare.
     pub launches: Launches,
     /// For each pair of threads that differ.
-    pub calls: Vec<Vec<Row>>,
+    pub calls: Vec<Vec<DiffLine>>,
     /// These do not bear on `is_same`.
     pub times: Vec<TimeChange>,
     pub notes: Vec<Text>,
@@ -97,7 +97,7 @@ pub fn notes(a: &Behaviour, b: &Behaviour) -> Vec<Text> {
     }
     if a.run.changed_by != b.run.changed_by {
         let [old, new] = [a, b].map(|run| listed(&run.run.changed_by));
-        notes.push(format!("the tracer changed the runs with other flags: {old} in A, and {new} in B"));
+        notes.push(format!("the runs were recorded with different flags: {old} in A, and {new} in B"));
     }
     notes.into_iter().map(Text::from).collect()
 }

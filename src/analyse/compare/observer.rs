@@ -13,7 +13,7 @@ use super::polling::PollDetector;
 use super::results::KernelHashes;
 use super::sequence::SequenceRecorder;
 use super::{Adjustments, Ignored};
-use crate::analyse::findings::{Finding, Inspector, Kind};
+use crate::analyse::findings::{Finding, FindingKind, Inspector};
 use crate::analyse::histogram::Histogram;
 use crate::analyse::leaks;
 use crate::analyse::run::Run;
@@ -289,7 +289,7 @@ impl KernelState {
 /// Leaves out what varies between runs: which thread `exit` catches inside a call, and the messages of a driver.
 fn counted_findings(mut findings: Vec<Finding>, ignored: &Ignored) -> Vec<Finding> {
     let counts = |finding: &Finding| {
-        (finding.is_error() || finding.kind == Kind::Misuse)
+        (finding.is_error() || finding.kind == FindingKind::Misuse)
             && !ignored.has(finding.name)
             && !finding.subject.as_ref().is_some_and(|subject| ignored.has(subject))
     };

@@ -55,7 +55,7 @@ pub fn list(
     add(
         a.left_to_callbacks + b.left_to_callbacks > 0,
         &format!(
-            "objects that were left to the last commands' callbacks: {} in A, and {} in B",
+            "objects that event callbacks had not yet released at exit: {} in A, and {} in B",
             a.left_to_callbacks, b.left_to_callbacks
         ),
     );

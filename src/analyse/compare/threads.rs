@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::align::{Row, align, surplus};
+use super::align::{DiffLine, align, surplus};
 use super::sequence::{CallClass, CallShape, Sequence, Sequences, VALUES};
 use super::signature::mix;
 use crate::units::Nanos;
@@ -17,7 +17,7 @@ const MAX_THREADS_SHOWN: usize = 3;
 pub struct ThreadComparison {
     pub are_alike: bool,
     /// For each pair of threads that differ.
-    pub differences: Vec<Vec<Row>>,
+    pub differences: Vec<Vec<DiffLine>>,
     /// How many threads have another order of calls, or other objects, which may be due to scheduling.
     pub unproven_threads: usize,
 }

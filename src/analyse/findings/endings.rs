@@ -3,7 +3,7 @@
 use cltrace_schema::names;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::finding::{Draft, Fate, Kind};
+use super::finding::{Draft, FindingKind, ProcessOutcome};
 use super::rules::resources::{Notes, unfinished};
 use super::rules::{Cause, cause};
 use super::waits;
@@ -58,31 +58,32 @@ impl<'a> LastState<'a> {
     }
 
     /// `is_waiting` says that the process waits for a command. If it does not, its parent may end it at any time.
-    fn fate(&self, is_waiting: bool) -> Fate {
+    fn fate(&self, is_waiting: bool) -> ProcessOutcome {
         match self.end {
-            End::Crashed(_) => Fate::Crash,
-            End::Killed(_) | End::TimedOut(_) => Fate::Hang,
-            End::Dismissed(_) if is_waiting => Fate::Hang,
-            End::Exited(_) | End::Replaced | End::Dismissed(_) => Fate::Exited,
-            End::Running => Fate::Running,
-            End::Vanished | End::Unknown => Fate::Vanished,
+            End::Crashed(_) => ProcessOutcome::Crash,
+            End::Killed(_) | End::TimedOut(_) => ProcessOutcome::Hang,
+            End::Dismissed(_) if is_waiting => ProcessOutcome::Hang,
+            End::Exited(_) | End::Replaced | End::Dismissed(_) => ProcessOutcome::Exited,
+            End::Running => ProcessOutcome::Running,
+            End::Vanished | End::Unknown => ProcessOutcome::Vanished,
         }
     }
 
     /// Adds what became of a call in flight. `others` are the findings so far.
     pub fn explain_call(&self, draft: &mut Draft, others: &[Draft]) {
         let awaited = draft.awaited.take();
-        let fate = *draft.fate.insert(if self.is_intact { self.fate(awaited.is_some()) } else { Fate::Unrecorded });
+        let fate =
+            *draft.fate.insert(if self.is_intact { self.fate(awaited.is_some()) } else { ProcessOutcome::Unrecorded });
         // After a filter's end, the model has not seen what may have ended the wait.
-        if fate == Fate::Unrecorded || self.last_calls.is_empty() {
+        if fate == ProcessOutcome::Unrecorded || self.last_calls.is_empty() {
             return;
         }
-        let awaited = awaited.as_ref().filter(|_| fate != Fate::Crash);
+        let awaited = awaited.as_ref().filter(|_| fate != ProcessOutcome::Crash);
         draft.causes.extend(awaited.filter(|_| self.is_whole).and_then(|awaited| awaited.user_event(self.model)));
         if !draft.causes.is_empty() {
             return;
         }
-        if matches!(fate, Fate::Crash | Fate::Vanished) {
+        if matches!(fate, ProcessOutcome::Crash | ProcessOutcome::Vanished) {
             self.explain_death(draft, others);
         } else if let Some(awaited) = awaited {
             self.explain_wait(draft, awaited);
@@ -111,7 +112,7 @@ impl<'a> LastState<'a> {
         let is_unfinished = |other: &&Draft| {
             let is_at = |subject: &str| sites.contains(&(other.origin.site, subject));
             let is_transfer = || sites.iter().any(|(site, _)| *site == other.origin.site);
-            other.kind == Kind::Misuse && other.subject.as_deref().map_or_else(is_transfer, is_at)
+            other.kind == FindingKind::Misuse && other.subject.as_deref().map_or_else(is_transfer, is_at)
         };
         if let Some((misuse, broken)) =
             others.iter().filter(is_unfinished).find_map(|misuse| Some((misuse, misuse.causes.first()?)))
@@ -119,7 +120,7 @@ impl<'a> LastState<'a> {
             let cause = cause!(0, "an unfinished command breaks a rule: {}", broken.text);
             draft.causes.push(Cause { help: broken.help.clone(), ..cause }.follows(Some(misuse.origin)));
         }
-        if commands.is_empty() && draft.kind == Kind::Crash && self.is_whole {
+        if commands.is_empty() && draft.kind == FindingKind::Crash && self.is_whole {
             draft.notes.push(("no command was unfinished, so look in the program's own code first".to_owned(), None));
         }
         draft.notes.extend(unfinished(commands));
@@ -129,10 +130,12 @@ impl<'a> LastState<'a> {
     pub fn finding(&self, others: &[Draft]) -> Option<Draft> {
         let &(origin, thread) = self.last_calls.first()?;
         let has_died = matches!(self.end, End::Crashed(_) | End::Vanished);
-        let kind = if has_died { Kind::Crash } else { Kind::Stopped };
+        let kind = if has_died { FindingKind::Crash } else { FindingKind::Stopped };
         let mut draft =
             Draft { count: 1, fate: Some(self.fate(false)), ..Draft::new(kind, origin, self.number, thread) };
-        if let Some(poll) = self.poll().filter(|_| self.has_last_call && self.fate(true) != Fate::Exited && !has_died) {
+        if let Some(poll) =
+            self.poll().filter(|_| self.has_last_call && self.fate(true) != ProcessOutcome::Exited && !has_died)
+        {
             return (self.end != End::Unknown).then(|| self.polling(poll));
         }
         if !self.end.is_abrupt() || self.is_intact && self.model.has_call_in_flight {
@@ -189,7 +192,7 @@ impl<'a> LastState<'a> {
             subject: Some(event.to_string().into()),
             causes: waits::stuck_poll(poll, self.model, self.is_whole).into_iter().collect(),
             notes: vec![(format!("the last {} queries of {event}, over {span}, all gave {answer}", poll.count), None)],
-            ..Draft::new(Kind::Polling, poll.origin, self.number, poll.thread)
+            ..Draft::new(FindingKind::Polling, poll.origin, self.number, poll.thread)
         };
         if draft.causes.is_empty() {
             self.explain_wait(&mut draft, &Awaited::by_poll(poll));

@@ -15,7 +15,7 @@ use crate::walk::Walked;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum FindingKind {
     Failed,
     /// The process ended inside the call, or the trace did.
     InFlight,
@@ -36,7 +36,7 @@ pub enum Kind {
 /// What became of the process, for a finding about its end.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Fate {
+pub enum ProcessOutcome {
     Crash,
     /// It was stopped from outside.
     Hang,
@@ -50,7 +50,7 @@ pub enum Fate {
 
 #[derive(Serialize, Clone)]
 pub struct Finding {
-    pub kind: Kind,
+    pub kind: FindingKind,
     /// It only asks what the driver can do.
     #[serde(skip)]
     pub is_probe: bool,
@@ -59,7 +59,7 @@ pub struct Finding {
     /// `None` unless it failed, and for a function that fails by returning NULL.
     pub status: Option<i32>,
     pub status_name: Option<&'static str>,
-    pub fate: Option<Fate>,
+    pub fate: Option<ProcessOutcome>,
     /// With a fate, which process ended and how, as a sentence.
     pub ending: Option<Text>,
     /// The trace does not hold the process's last calls.
@@ -84,7 +84,7 @@ pub struct Finding {
     pub causes: Vec<Explanation>,
     /// Where none is proven, what the specification allows for this function and status.
     pub possible_causes: Vec<&'static str>,
-    pub notes: Vec<Note>,
+    pub notes: Vec<FindingNote>,
     pub builds: Vec<BuildLog>,
     /// The index among the findings of the one that led to this one.
     pub follows: Option<usize>,
@@ -98,7 +98,7 @@ pub struct Explanation {
 }
 
 #[derive(Serialize, Clone)]
-pub struct Note {
+pub struct FindingNote {
     pub text: Text,
     /// The call that the text leads up to.
     pub call: Option<RelatedCall>,
@@ -115,9 +115,11 @@ impl Finding {
     /// Whether it is the program's fault beyond doubt, and no mere warning.
     pub fn is_error(&self) -> bool {
         match self.kind {
-            Kind::Failed | Kind::Crash | Kind::Stopped | Kind::FailedLater => true,
-            Kind::InFlight | Kind::Polling => matches!(self.fate, Some(Fate::Crash | Fate::Hang | Fate::Vanished)),
-            Kind::Misuse | Kind::Message => false,
+            FindingKind::Failed | FindingKind::Crash | FindingKind::Stopped | FindingKind::FailedLater => true,
+            FindingKind::InFlight | FindingKind::Polling => {
+                matches!(self.fate, Some(ProcessOutcome::Crash | ProcessOutcome::Hang | ProcessOutcome::Vanished))
+            }
+            FindingKind::Misuse | FindingKind::Message => false,
         }
     }
 }
@@ -125,12 +127,12 @@ impl Finding {
 /// A finding whose source lines are not looked up yet.
 #[derive(Clone)]
 pub struct Draft {
-    pub kind: Kind,
+    pub kind: FindingKind,
     pub origin: Origin,
     pub process: usize,
     pub thread: usize,
     pub status: Option<i32>,
-    pub fate: Option<Fate>,
+    pub fate: Option<ProcessOutcome>,
     pub is_unplaced: bool,
     pub is_in_tracer: bool,
     pub subject: Option<Text>,
@@ -149,7 +151,7 @@ pub struct Draft {
 }
 
 impl Draft {
-    pub fn new(kind: Kind, origin: Origin, process: usize, thread: usize) -> Draft {
+    pub fn new(kind: FindingKind, origin: Origin, process: usize, thread: usize) -> Draft {
         Draft {
             kind,
             origin,
@@ -182,7 +184,7 @@ impl Draft {
         };
         let who = if is_only_one { "the program".into() } else { process.label() };
         let function = walked.catalog.site(self.origin).function;
-        let is_about_a_call = !matches!(self.kind, Kind::Crash | Kind::Stopped | Kind::Message);
+        let is_about_a_call = !matches!(self.kind, FindingKind::Crash | FindingKind::Stopped | FindingKind::Message);
         let status_name = self.status.and_then(status_name);
         let possible = status_name.and_then(catalogue::entry).filter(|_| self.causes.is_empty() && !self.is_injected);
         let related = |origin: Origin| RelatedCall {
@@ -210,7 +212,7 @@ impl Draft {
             tid: walked.catalog.threads[self.thread].tid,
             start_ns: self.origin.time,
             args: self.args,
-            notes: notes.map(|(text, origin)| Note { text: text.into(), call: origin.map(related) }).collect(),
+            notes: notes.map(|(text, origin)| FindingNote { text: text.into(), call: origin.map(related) }).collect(),
             causes: self
                 .causes
                 .iter()

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
-use super::finding::{Draft, Finding, Kind};
+use super::finding::{Draft, Finding, FindingKind};
 use super::rules::BuildLog;
 use crate::analyse::FxIndexMap;
 use crate::read::symbols::Location;
@@ -14,7 +14,7 @@ use crate::walk::Walked;
 /// What the findings of a group share, besides where they happen.
 #[derive(PartialEq, Eq, Hash)]
 struct CauseKey {
-    kind: Kind,
+    kind: FindingKind,
     status: Option<i32>,
     subject: Option<Text>,
     rules: Vec<usize>,
@@ -80,7 +80,9 @@ impl Groups {
 
 /// Looks up source lines, and joins the groups that differ only in their process or in copies of one line.
 pub fn merge(mut drafts: Vec<Draft>, walked: &Walked) -> Vec<Finding> {
-    drafts.sort_by_key(|draft| (matches!(draft.kind, Kind::Crash | Kind::Stopped | Kind::Polling), draft.origin.time));
+    drafts.sort_by_key(|draft| {
+        (matches!(draft.kind, FindingKind::Crash | FindingKind::Stopped | FindingKind::Polling), draft.origin.time)
+    });
     let (mut merged, mut index_by_stack) = (FxIndexMap::<_, Finding>::default(), FxHashMap::default());
     for draft in drafts {
         let (origin, cause, count) = (draft.origin, CauseKey::of(&draft), draft.count);

@@ -13,7 +13,7 @@ use super::groups::{Groups, merge};
 use super::rules::probes::ProbeKind;
 use super::rules::{self, BuildLog, Case, History, Rule, cause, probes, resources};
 use super::waits::Awaited;
-use super::{Fate, Finding, Findings, Kind};
+use super::{Finding, FindingKind, Findings, ProcessOutcome};
 use crate::model::command::{Command, CommandId, Timing};
 use crate::model::role::{self, Role};
 use crate::model::value::ValueDecoder;
@@ -200,7 +200,7 @@ impl Inspector {
             status: Some(CL_BUILD_PROGRAM_FAILURE),
             causes: rules::build_failure(program, CL_BUILD_PROGRAM_FAILURE).into_iter().collect(),
             builds: rules::logs_of(program),
-            ..Draft::new(Kind::FailedLater, build.origin, note.site.process, note.thread.number)
+            ..Draft::new(FindingKind::FailedLater, build.origin, note.site.process, note.thread.number)
         });
     }
 
@@ -215,7 +215,7 @@ impl Inspector {
     fn add_message(&mut self, note: &Step) {
         let Some(text) = note.text("errinfo") else { return };
         let process = &mut self.processes[note.site.process];
-        let mut draft = Draft::new(Kind::Message, note.origin(), note.site.process, note.thread.number);
+        let mut draft = Draft::new(FindingKind::Message, note.origin(), note.site.process, note.thread.number);
         draft.subject = Some(if process.messages < MAX_MESSAGES { text.trim() } else { "further messages" }.into());
         if let Some(origin) = process.latest_call {
             draft.notes.push(("the latest call before it was made".to_owned(), Some(origin)));
@@ -233,15 +233,16 @@ impl Inspector {
         };
         let (probes, errors): (Vec<_>, Vec<_>) = drafts.into_iter().partition(is_probe);
         let probes = merge(probes, walked).into_iter().map(|probe| Finding { is_probe: true, ..probe }).collect();
-        let (running, errors) =
-            errors.into_iter().partition(|draft| draft.fate == Some(Fate::Running) && draft.causes.is_empty());
+        let (running, errors) = errors
+            .into_iter()
+            .partition(|draft| draft.fate == Some(ProcessOutcome::Running) && draft.causes.is_empty());
         Findings { errors: merge(errors, walked), probes, running: merge(running, walked) }
     }
 
     fn explain_endings(&self, drafts: &mut Vec<Draft>, walked: &Walked) {
         let states = LastState::of_each(walked, self.is_whole);
-        let misuses: Vec<_> = drafts.iter().filter(|draft| draft.kind == Kind::Misuse).cloned().collect();
-        for draft in drafts.iter_mut().filter(|draft| draft.kind == Kind::InFlight) {
+        let misuses: Vec<_> = drafts.iter().filter(|draft| draft.kind == FindingKind::Misuse).cloned().collect();
+        for draft in drafts.iter_mut().filter(|draft| draft.kind == FindingKind::InFlight) {
             states[draft.process].explain_call(draft, &misuses);
         }
         let is_admitted = |draft: &Draft| {
@@ -249,7 +250,7 @@ impl Inspector {
                 && walked.filter.admits_time(draft.origin.time)
         };
         drafts.extend(states.iter().filter_map(|state| state.finding(&misuses)).filter(is_admitted));
-        for draft in drafts.iter_mut().filter(|draft| draft.fate.is_some_and(|fate| fate != Fate::Exited)) {
+        for draft in drafts.iter_mut().filter(|draft| draft.fate.is_some_and(|fate| fate != ProcessOutcome::Exited)) {
             let injected = self.processes[draft.process].injected;
             draft.notes.extend(injected.map(|origin| ("before it, a failure was injected".to_owned(), Some(origin))));
         }
@@ -257,21 +258,21 @@ impl Inspector {
 }
 
 fn late_failure(command: &Command, status: i32) -> Draft {
-    let draft = Draft::new(Kind::FailedLater, command.origin, command.process, command.thread);
+    let draft = Draft::new(FindingKind::FailedLater, command.origin, command.process, command.thread);
     Draft { status: Some(status), subject: Some(command.name().into()), ..draft }
 }
 
 /// The part of a call's draft that decides its group.
 fn draft_of(step: &Step) -> Draft {
     let kind = match step.end {
-        None => Kind::InFlight,
-        _ if step.failed() => Kind::Failed,
-        _ => Kind::Misuse,
+        None => FindingKind::InFlight,
+        _ if step.failed() => FindingKind::Failed,
+        _ => FindingKind::Misuse,
     };
     let kernel =
         || step.model.kernel_of(step).map(|kernel| kernel.entry.name.clone()).or_else(|| step.text("kernel_name"));
     Draft {
-        status: step.status().filter(|_| kind == Kind::Failed && step.function().has_status()),
+        status: step.status().filter(|_| kind == FindingKind::Failed && step.function().has_status()),
         subject: step.query().map(|query| query.name.into()).or_else(kernel),
         is_injected: step.is_injected(),
         ..Draft::new(kind, step.origin(), step.site.process, step.thread.number)

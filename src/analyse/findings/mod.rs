@@ -8,7 +8,7 @@ mod inspector;
 pub mod rules;
 mod waits;
 
-pub use finding::{Fate, Finding, Kind, Note};
+pub use finding::{Finding, FindingKind, FindingNote, ProcessOutcome};
 pub use inspector::Inspector;
 use serde::Serialize;
 

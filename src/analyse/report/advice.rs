@@ -192,7 +192,7 @@ fn wording(habit: Habit, subject: &str, count: u64, total: Nanos) -> (String, &'
             "build the program once and keep it, or its kernels",
         ),
         Habit::BufferChurn => (
-            format!("{count} {subject} are made after one from the same place was released, which takes {total}"),
+            format!("{count} {subject} are released and created again at the same line, which takes {total}"),
             "make it once before the loop and use it again",
         ),
         Habit::DeviceIdle => (

@@ -38,12 +38,12 @@ pub struct Profile {
     /// The sum over all threads.
     pub total_ns: Nanos,
     /// Both lists have the most time first.
-    pub functions: Vec<Row>,
-    pub sites: Vec<Row>,
+    pub functions: Vec<FunctionRow>,
+    pub sites: Vec<FunctionRow>,
 }
 
 #[derive(Serialize)]
-pub struct Row {
+pub struct FunctionRow {
     pub name: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub site: Option<Location>,
@@ -83,7 +83,7 @@ impl Profiler {
                 .merge(totals);
         }
         let total_ns = whole.durations.total();
-        let sorted = |mut rows: Vec<Row>| {
+        let sorted = |mut rows: Vec<FunctionRow>| {
             rows.sort_by_key(|row| Reverse(row.time.total_ns));
             rows
         };
@@ -111,8 +111,15 @@ impl CallTotals {
         self.durations.merge(&other.durations);
     }
 
-    fn row(&self, name: &'static str, site: Option<Location>, whole: Nanos) -> Row {
+    fn row(&self, name: &'static str, site: Option<Location>, whole: Nanos) -> FunctionRow {
         let time = self.durations.spread();
-        Row { name, site, count: self.calls(), failures: self.failures, share: time.total_ns.share_of(whole), time }
+        FunctionRow {
+            name,
+            site,
+            count: self.calls(),
+            failures: self.failures,
+            share: time.total_ns.share_of(whole),
+            time,
+        }
     }
 }

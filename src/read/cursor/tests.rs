@@ -10,7 +10,7 @@ use zerocopy::IntoBytes;
 
 use self::Written::*;
 use super::*;
-use crate::read::batch::Stretch;
+use crate::read::batch::CallSlice;
 
 #[derive(Clone, Copy)]
 enum Written {
@@ -70,7 +70,7 @@ fn read(cursor: &mut Cursor, trace: &Trace, catalog: &mut Catalog, is_growing: b
     let mut seen = Vec::new();
     while cursor.peek(trace, catalog, is_growing).is_some() {
         let indices = cursor.take(|_| true);
-        let calls = Stretch { trace, catalog, batch: &cursor.ready, indices };
+        let calls = CallSlice { trace, catalog, batch: &cursor.ready, indices };
         seen.extend(calls.map(|call| (call.at(0), call.start.0, call.end.map(|end| end.0))));
     }
     seen

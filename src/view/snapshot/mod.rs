@@ -19,11 +19,11 @@ use serde_json::Value;
 
 use super::{overview, page};
 use crate::analyse::timeline::Timeline;
+use crate::output::threads::both;
 use crate::read::Trace;
-use crate::threads::both;
 use crate::walk::Walk;
-use crate::walk::bookmark::Pause;
 use crate::walk::filter::Filter;
+use crate::walk::state::WalkStatus;
 
 #[derive(Serialize)]
 struct Snapshot {
@@ -35,9 +35,9 @@ struct Snapshot {
 /// `show` is called often, with the share that is done.
 pub fn write(mut out: impl Write, trace: &Trace, filter: &Filter, show: impl Fn(f64) + Sync) -> Result<()> {
     let done = Mutex::new([0f64; 2]);
-    let show_progress = |walk: usize, pause: &Pause| {
+    let show_progress = |walk: usize, status: &WalkStatus| {
         let mut done = done.lock();
-        done[walk] = pause.progress;
+        done[walk] = status.progress;
         show(done[0].midpoint(done[1]));
         Ok(())
     };
@@ -45,7 +45,7 @@ pub fn write(mut out: impl Write, trace: &Trace, filter: &Filter, show: impl Fn(
     let first = || {
         let (walk, sender) = (Walk::of(trace, filter), sender);
         let mut analyses = (overview::analyses(trace, &walk), CallSelector::default());
-        let walked = walk.ahead(trace, &mut analyses, |pause| show_progress(0, pause))?;
+        let walked = walk.run_pipelined(trace, &mut analyses, |status| show_progress(0, status))?;
         let overview = overview::finish(analyses.0, &walked)?;
         let _ = sender.send(analyses.1.finish(&overview));
         anyhow::Ok(overview)
@@ -53,7 +53,7 @@ pub fn write(mut out: impl Write, trace: &Trace, filter: &Filter, show: impl Fn(
     let second = || {
         // If the first walk fails, its error is the result.
         let mut timeline = Timeline::new(SnapshotBuilder::new(move || chosen_calls.recv().unwrap_or_default()));
-        let walked = Walk::of(trace, filter).ahead(trace, &mut timeline, |pause| show_progress(1, pause))?;
+        let walked = Walk::of(trace, filter).run_pipelined(trace, &mut timeline, |status| show_progress(1, status))?;
         anyhow::Ok(timeline.canvas.finish(&walked.catalog.threads))
     };
     let (mut overview, (content, summary)) = both(first, second)?;

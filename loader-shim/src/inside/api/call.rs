@@ -48,6 +48,12 @@ impl Call<'_> {
     }
 }
 
+/// A callback that the program has passed, which a hook has replaced with its own.
+pub struct Callback {
+    pub function: u64,
+    pub user_data: u64,
+}
+
 /// What the hooks ask a wrapper to do differently for one call.
 #[derive(Clone, Copy, Default)]
 pub struct CallOverrides {

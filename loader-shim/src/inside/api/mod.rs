@@ -5,7 +5,7 @@ pub mod watchers;
 
 use std::ffi::CStr;
 
-pub use call::{Call, CallOverrides, Returned, Target};
+pub use call::{Call, CallOverrides, Callback, Returned, Target};
 use cltrace_schema::api::Returns;
 use cltrace_schema::api::layout::Pointee;
 use cltrace_schema::format::calls::record_bound;
@@ -72,10 +72,10 @@ mod derived {
     use cltrace_schema::api::layout::Extent::*;
     use cltrace_schema::api::layout::Pointee;
     use cltrace_schema::api::layout::Reading::*;
-    use cltrace_schema::api::layout::Storage::*;
+    use cltrace_schema::api::layout::StoredIn::*;
 
     use super::Plan;
-    use crate::opencl::Function;
+    use crate::opencl::LoaderFunction;
 
     include!(concat!(env!("OUT_DIR"), "/plans.rs"));
 }

@@ -9,7 +9,7 @@ use super::api::{Call, EXPORTED, Target, slot};
 use super::sys::leak;
 use super::sys::library::{self, Library};
 use super::sys::signals::SignalsBlocked;
-use crate::opencl::{Dispatch, Function, call_address};
+use crate::opencl::{Dispatch, LoaderFunction, call_address};
 
 /// The address of each function that a loader has, or 0.
 pub type DispatchTable = [usize; slot::COUNT];
@@ -59,7 +59,7 @@ impl Driver {
             *table_below_layer()?
         } else {
             let (library, mut table) = (library.as_ref()?, [0; slot::COUNT]);
-            for Function { slot, name } in EXPORTED {
+            for LoaderFunction { slot, name } in EXPORTED {
                 // The target may belong to an interposer that defines only a few functions.
                 table[*slot] = library.find(name).or_else(|| library::symbol(libc::RTLD_NEXT, name)).unwrap_or(0);
             }
@@ -75,7 +75,7 @@ impl Driver {
 
 impl Dispatch for Driver {
     #[inline]
-    unsafe fn invoke(self, Function { slot, .. }: Function, args: &[u64]) -> Option<u64> {
+    unsafe fn invoke(self, LoaderFunction { slot, .. }: LoaderFunction, args: &[u64]) -> Option<u64> {
         let address = Some(self.0.table[slot]).filter(|address| *address != 0)?;
         let outer = if self.0.is_below_layer { token::clear() } else { token::send(Some(slot)) };
         // SAFETY: the caller's promise.

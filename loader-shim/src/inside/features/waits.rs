@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use cltrace_schema::cl::CL_SUCCESS;
 
 use super::{Hook, OptionalHook};
-use crate::inside::api::{Call, CallOverrides, Plan, Returned, note, slot};
+use crate::inside::api::{Call, CallOverrides, Callback, Plan, Returned, note, slot};
 use crate::inside::driver::Driver;
 use crate::inside::options::OPTIONS;
 use crate::inside::sys::per_process::PerProcess;
@@ -42,7 +42,7 @@ impl Hook for Waits {
         }
         self.is_wanted = overrides.waits;
         if let (Some(slot::clSetEventCallback), [_, _, function @ (1..), user_data, ..]) = (call.plan.slot, passed) {
-            let own = Box::into_raw(Box::new([*function, *user_data]));
+            let own = Box::into_raw(Box::new(Callback { function: *function, user_data: *user_data }));
             (*function, *user_data) = (on_event as *const () as u64, own as u64);
         }
     }
@@ -78,11 +78,11 @@ impl Hook for Waits {
     }
 }
 
-unsafe extern "C-unwind" fn on_event(event: u64, status: i32, own: *mut [u64; 2]) {
+unsafe extern "C-unwind" fn on_event(event: u64, status: i32, own: *mut Callback) {
     let outer = IS_IN_CALLBACK.replace(true);
     // SAFETY: a driver calls each event callback once, with the box that was made for it.
     unsafe {
-        let [function, user_data] = *Box::from_raw(own);
+        let Callback { function, user_data } = *Box::from_raw(own);
         std::mem::transmute::<u64, unsafe extern "C-unwind" fn(u64, i32, u64)>(function)(event, status, user_data);
     }
     IS_IN_CALLBACK.set(outer);

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use cltrace_schema::api::layout::{Extent, Pointee, Storage};
+use cltrace_schema::api::layout::{Extent, Pointee, StoredIn};
 use cltrace_schema::format::bytes::word;
 use cltrace_schema::format::calls::{Cell, TextRef};
 use zerocopy::IntoBytes;
@@ -90,7 +90,7 @@ impl PointeeReader<'_> {
         let stated = stated_len(pointee, self.call.args, self.filled) as usize;
         let size = pointee.element_size as usize;
         let limit = match (pointee.storage, memory.is_proven()) {
-            (Storage::Blob, _) => MAX_BLOB,
+            (StoredIn::Blob, _) => MAX_BLOB,
             (_, true) => MAX_IN_RECORD,
             _ if size == 1 => UNPROVEN_BYTES,
             _ => UNPROVEN_ELEMENTS * size,
@@ -111,7 +111,7 @@ impl PointeeReader<'_> {
         };
         Ok(match bytes {
             None => PointeeCopy::unread(),
-            Some(bytes) if pointee.storage == Storage::Blob && bytes.len() > MAX_SHORT_POINTEE => {
+            Some(bytes) if pointee.storage == StoredIn::Blob && bytes.len() > MAX_SHORT_POINTEE => {
                 PointeeCopy::Blob { len: bytes.len() as u64, key: self.writer.blob(&bytes)? }
             }
             Some(bytes) if is_whole => PointeeCopy::Whole(bytes),

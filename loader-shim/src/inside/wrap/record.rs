@@ -15,7 +15,7 @@ use crate::inside::write::writer::Entered;
 
 /// What the exit needs to know of the entry.
 #[derive(Default)]
-pub struct Entry {
+pub struct CallEntry {
     /// `None` if the call is skipped, or the recording has stopped.
     entered: Option<Entered>,
     early: Option<Box<EarlyInputs>>,
@@ -23,7 +23,7 @@ pub struct Entry {
     skipped_at: Option<Ticks>,
 }
 
-impl Entry {
+impl CallEntry {
     #[inline(always)]
     pub fn now(&self) -> Ticks {
         self.entered.map_or(Ticks(0), |entered| entered.clock.now())
@@ -48,19 +48,22 @@ pub fn is_early(call: &Call) -> bool {
 }
 
 #[inline(always)]
-pub fn entry(call: &Call, overrides: CallOverrides) -> Entry {
+pub fn entry(call: &Call, overrides: CallOverrides) -> CallEntry {
     if overrides.is_skipped {
-        return Entry { skipped_at: Recording::attached().map(|recording| recording.clock.now()), ..Entry::default() };
+        return CallEntry {
+            skipped_at: Recording::attached().map(|recording| recording.clock.now()),
+            ..CallEntry::default()
+        };
     }
     if overrides.is_early {
         let (entered, early) = call.with_copy(|call| slow::entry_with_inputs(call, overrides.wants_stack)).unzip();
-        return Entry { entered, early, skipped_at: None };
+        return CallEntry { entered, early, skipped_at: None };
     }
     let entered = match try_entry(call) {
         None => call.with_copy(slow::entry),
         entered => entered,
     };
-    Entry { entered, ..Entry::default() }
+    CallEntry { entered, ..CallEntry::default() }
 }
 
 #[inline(always)]
@@ -75,18 +78,18 @@ fn try_entry(call: &Call) -> Option<Entered> {
 /// # Safety
 /// The call has returned `returned`.
 #[inline(always)]
-pub unsafe fn exit(call: &Call, entry: Entry, returned: Returned, overrides: CallOverrides) {
+pub unsafe fn exit(call: &Call, entry: CallEntry, returned: Returned, overrides: CallOverrides) {
     let (failed, wants_stack) = (returned.failed(call.plan), overrides.wants_stack);
     // SAFETY: the caller's promise.
     unsafe {
         match entry {
-            Entry { entered: Some(entered), early, .. } => {
+            CallEntry { entered: Some(entered), early, .. } => {
                 let is_ordinary = call.plan.is_plain && !failed && !wants_stack && early.is_none();
                 if !(is_ordinary && try_exit(call, entered, returned)) {
                     call.with_copy(move |call| slow::exit(call, &entered, &returned, early, wants_stack));
                 }
             }
-            Entry { skipped_at: Some(start), .. } if failed => {
+            CallEntry { skipped_at: Some(start), .. } if failed => {
                 call.with_copy(|call| slow::entry_and_exit(call, start, returned))
             }
             _ => {}

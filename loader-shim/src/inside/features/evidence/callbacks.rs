@@ -5,19 +5,13 @@ use std::ffi::{CStr, c_char, c_void};
 use cltrace_schema::format::calls::Cell;
 
 use super::{builds, store};
-use crate::inside::api::{Call, CallOverrides, note};
+use crate::inside::api::{Call, CallOverrides, Callback, note};
 use crate::inside::driver::Driver;
 use crate::inside::features::Hook;
 use crate::inside::sys::leak;
 use crate::inside::write::notes;
 
 const MAX_MESSAGE: usize = 4096;
-
-/// The program's own function and data.
-struct Callback {
-    function: u64,
-    user_data: u64,
-}
 
 /// A driver never says when it is done with such a callback, so it is never freed.
 fn redirect(call: &Call, passed: &mut [u64], listener: *const ()) {

@@ -10,7 +10,7 @@ use super::answers;
 use crate::inside::api::{Call, Returned, slot};
 use crate::inside::driver::Driver;
 use crate::inside::sys::memory::read_word;
-use crate::opencl::{Function, OpenCl, Query};
+use crate::opencl::{LoaderFunction, OpenCl, Query};
 
 const DEVICE: [u32; 34] = [
     CL_DEVICE_NAME,
@@ -124,6 +124,6 @@ pub unsafe fn image_formats(driver: Driver, call: &Call, returned: &Returned) ->
 pub unsafe fn answer_size(driver: Driver, call: &Call, returned: &Returned) -> Option<Vec<Evidence>> {
     let ([leading @ .., _, _, _], CL_INVALID_VALUE) = (call.args, returned.status) else { return None };
     // SAFETY: the driver has just been given the same leading arguments.
-    let query = unsafe { Query::new(driver, Function { slot: call.plan.slot?, name: call.plan.name }, leading) };
+    let query = unsafe { Query::new(driver, LoaderFunction { slot: call.plan.slot?, name: call.plan.name }, leading) };
     Some(vec![Evidence::AnswerSize(query.size().ok())])
 }

@@ -4,15 +4,9 @@ use cltrace_schema::cl::{CL_COMPLETE, CL_SUCCESS};
 
 use super::queue::Sweep;
 use super::queues::Queues;
-use crate::inside::api::{Call, CallOverrides, Returned, note};
+use crate::inside::api::{Call, CallOverrides, Callback, Returned, note};
 use crate::inside::features::Hook;
 use crate::inside::write::notes;
-
-/// The program's own function and data.
-struct Callback {
-    function: u64,
-    user_data: u64,
-}
 
 #[derive(Default)]
 pub struct EventCallback {

@@ -5,12 +5,12 @@ use crate::model::command::Command;
 use crate::read::{Catalog, SplitPoint, StreamPositions};
 
 /// A copy of a walk's state in memory, from which it can go on later.
-pub struct Bookmark {
+pub struct ResumePoint {
     pub(super) positions: StreamPositions,
     pub(super) models: Vec<Option<Model>>,
 }
 
-impl Bookmark {
+impl ResumePoint {
     /// Roughly the memory that it takes.
     pub fn bytes(&self) -> usize {
         let of_model = |model: &Model| {
@@ -21,7 +21,7 @@ impl Bookmark {
 }
 
 /// What a walk on two threads reports after each chunk of calls.
-pub struct Pause<'a> {
+pub struct WalkStatus<'a> {
     /// The share of the trace that is done.
     pub progress: f64,
     pub(super) split_point: Option<SplitPoint>,
