@@ -19,6 +19,7 @@ mod harmless;
 mod hostile;
 mod inside;
 mod invisible;
+mod layout;
 mod legal;
 mod outputs;
 mod passthrough;
