@@ -21,13 +21,13 @@ static long micros(void) {
 }
 
 int main(int argc, char **argv) {
-    static char host[4 << 20];
+    static char host[96 << 20];
     cl_mem buffer = new_buffer(1 << 16);
     queue = new_queue(0), kernel = new_kernel(source, "spin");
     clSetKernelArg(kernel, 0, sizeof buffer, &buffer);
     for (int i = 0; i < 20000 && IS(wait_after_every_launch); i++) launch(64, 8, 0), clFinish(queue); /* wait_after_every_launch */
     for (int i = 0; i < 20000 && IS(tiny_transfers); i++) clEnqueueWriteBuffer(queue, buffer, CL_TRUE, i, 4, host, 0, NULL, NULL); /* tiny_transfers */
-    for (int i = 0; i < 300 && IS(buffer_churn); i++) clReleaseMemObject(clCreateBuffer(context(), CL_MEM_COPY_HOST_PTR, sizeof host, host, NULL)); /* buffer_churn */
+    for (int i = 0; i < 12 && IS(buffer_churn); i++) clReleaseMemObject(clCreateBuffer(context(), CL_MEM_COPY_HOST_PTR, sizeof host, host, NULL)); /* buffer_churn */
     for (int i = 0; i < 30 && IS(repeated_build); i++) new_kernel(source, "spin");
     /* The host works for as long as the device did, however loaded the machine is. */
     for (long i = 0, turn = 8000; i < 40 && IS(device_idle); i++) {
