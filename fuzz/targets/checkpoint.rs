@@ -43,7 +43,7 @@ static HOST: LazyLock<Host> = LazyLock::new(|| {
 
 fuzz_target!(|bytes: &[u8]| {
     let sum: usize = bytes.iter().map(|byte| usize::from(*byte)).sum();
-    let name = if sum % 199 == 0 { "trace" } else { "blank" };
+    let name = if sum.is_multiple_of(199) { "trace" } else { "blank" };
     let file = std::fs::File::options().write(true).open(HOST.folder.path().join(name)).unwrap();
     file.set_len(HOST.length).unwrap();
     file.write_all_at(&blocks::join(&vec![(HOST.header, bytes.to_vec())])[HEADER_SIZE..], HOST.length).unwrap();

@@ -34,7 +34,7 @@ fuzz_target!(|bytes: &[u8]| {
 
 fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
     let mut blocks = blocks::split(&data[..size]);
-    if blocks.is_empty() || seed % 16 == 0 {
+    if blocks.is_empty() || seed.is_multiple_of(16) {
         return fuzzer_mutate(data, size, most);
     }
     let index = seed as usize / 16 % blocks.len();

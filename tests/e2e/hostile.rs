@@ -60,7 +60,7 @@ fn no_change_of_records_upsets_a_reader() {
 
 fn block(content: Content, payload: Vec<u8>) -> (BlockHeader, Vec<u8>) {
     let position = Position { content, process: 1, stream: content as u32, sequence: 0 };
-    (BlockHeader::new(position, 0, 0, ClockPair::default()), payload)
+    (BlockHeader::new(position, 0, Default::default(), ClockPair::default()), payload)
 }
 
 fn varint(value: usize) -> Vec<u8> {
