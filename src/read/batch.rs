@@ -70,6 +70,7 @@ fn append<T: Copy>(arena: &mut Vec<T>, items: &[T]) -> Range<u32> {
 }
 
 /// Consecutive calls of one stream, with no other stream's call between them.
+#[derive(Clone)]
 pub struct CallSlice<'a> {
     pub(super) trace: &'a Trace,
     pub(super) catalog: &'a Catalog,
@@ -78,6 +79,12 @@ pub struct CallSlice<'a> {
 }
 
 impl<'a> CallSlice<'a> {
+    /// The first word of each of these calls, counted from the start of the slice.
+    pub fn first_arguments(&self, range: Range<usize>) -> impl Iterator<Item = u64> {
+        let calls = self.batch.calls[self.indices.clone()].iter().skip(range.start).take(range.len());
+        calls.map(|call| self.batch.words[call.words.start as usize])
+    }
+
     /// Gives `visit` each call, until it breaks.
     pub fn visit<B>(&mut self, mut visit: impl FnMut(&Call<'a>) -> ControlFlow<B>) -> ControlFlow<B> {
         let CallSlice { trace, catalog, batch, .. } = *self;
