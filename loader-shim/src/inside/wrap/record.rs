@@ -60,7 +60,11 @@ pub fn entry(call: &Call, overrides: CallOverrides) -> CallEntry {
         return CallEntry { entered, early, skipped_at: None };
     }
     let entered = match try_entry(call) {
-        None => call.with_copy(slow::entry),
+        None => {
+            let mut entered = None;
+            call.with_copy(|call| slow::entry(call, &mut entered));
+            entered
+        }
         entered => entered,
     };
     CallEntry { entered, ..CallEntry::default() }

@@ -20,10 +20,11 @@ pub struct EarlyInputs {
     stack: u32,
 }
 
+/// A returned value would share its memory with the fast path's result, which could then not stay in registers.
 #[cold]
 #[inline(never)]
-pub fn entry(call: &Call) -> Option<Entered> {
-    with_writer(|writer| writer.enter(call, 0, None))
+pub fn entry(call: &Call, entered: &mut Option<Entered>) {
+    *entered = with_writer(|writer| writer.enter(call, 0, None));
 }
 
 /// For a call that may never return. Its stack then says where the program was.
