@@ -31,7 +31,8 @@ pub struct Recording {
     /// Take backtraces of these functions too, such as 'clCreate*'. Failing calls always get one
     #[arg(long, value_name = "NAMES", env = settings::BACKTRACE, value_parser = checked(steering::functions))]
     backtrace: Vec<String>,
-    /// Which commands to time on the device: on (the default), off, or a sample such as 1/16 of each kernel
+    /// Which commands to time on the device: auto (the default: all while that is cheap, else a sample), on, off, or a
+    /// fraction of each kernel such as 1/16
     #[arg(long, value_name = "WHICH", env = settings::DEVICE_TIMING, value_parser = checked(settings::device_timing))]
     device_timing: Option<String>,
 

@@ -46,7 +46,7 @@ static uint64_t enqueue(struct object *queue, uint64_t duration, uint64_t output
 
 static uint64_t describe_device(cl_uint query, const uint64_t *outputs) {
     if (query == CL_DEVICE_NAME) return answer_text(outputs, "Scripted device");
-    if (query == CL_DEVICE_TYPE) return answer_number(outputs, CL_DEVICE_TYPE_CPU, 8);
+    if (query == CL_DEVICE_TYPE) return answer_number(outputs, MODE(gpu) ? CL_DEVICE_TYPE_GPU : CL_DEVICE_TYPE_CPU, 8);
     if (query == CL_DEVICE_AVAILABLE) return answer_number(outputs, !MODE(taken), 4);
     if (query == CL_DEVICE_GLOBAL_MEM_SIZE) return answer_number(outputs, 1 << 20, 8);
     return CL_INVALID_VALUE;

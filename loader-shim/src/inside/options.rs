@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use cltrace_schema::format::facts::Job;
 use cltrace_schema::settings::steering::{self, Capture, Fault};
-use cltrace_schema::settings::{self, Patterns, Run};
+use cltrace_schema::settings::{self, DeviceTiming, Patterns, Run};
 
 use crate::{job, machine};
 
@@ -21,8 +21,7 @@ pub struct Options {
     pub has_launcher: bool,
     pub output: Option<OsString>,
     pub backtrace: Patterns,
-    /// One command in this many is timed, or none if it is 0.
-    pub device_timing: u32,
+    pub device_timing: DeviceTiming,
     pub faults: Vec<Fault>,
     pub syncs: bool,
     pub breaks_on_error: bool,
@@ -82,7 +81,7 @@ pub static OPTIONS: LazyLock<Options> = LazyLock::new(|| {
         has_launcher: env::var_os(settings::LAUNCHER).is_some(),
         output: env::var_os(settings::OUTPUT).filter(|output| !output.is_empty()),
         backtrace: variables.read(settings::BACKTRACE, steering::functions).unwrap_or_default(),
-        device_timing: variables.read(settings::DEVICE_TIMING, settings::device_timing).unwrap_or(1),
+        device_timing: variables.read(settings::DEVICE_TIMING, settings::device_timing).unwrap_or_default(),
         faults: variables.read(steering::FAIL, |text| steering::list(text, steering::fault)).unwrap_or_default(),
         syncs: variables.is_on(steering::SYNC),
         breaks_on_error: variables.is_on(steering::BREAK_ON_ERROR),

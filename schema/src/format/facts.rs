@@ -125,7 +125,7 @@ pub struct Process {
     pub command: Vec<String>,
     /// Those of [`crate::settings::LOADER_VARIABLES`] and [`crate::settings::BUILD_VARIABLES`] that were set.
     pub environment: Vec<(String, String)>,
-    /// One command in this many is timed on the device, or none if it is 0.
+    /// One command in this many is timed on the device, or none if it is 0. The largest number stands for `auto`.
     pub device_timing: u32,
     /// Those of the variables in [`crate::settings::steering`] that change the program or narrow its trace.
     pub steering: Vec<(String, String)>,

@@ -60,13 +60,35 @@ impl Run {
     }
 }
 
-/// Reads `on`, `off` or `1/N`. One command in the result is timed, or none if it is 0.
-pub fn device_timing(value: &str) -> Result<u32, String> {
+/// Which commands are timed on the device.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum DeviceTiming {
+    /// All while that is cheap, and otherwise a sample.
+    #[default]
+    Auto,
+    Off,
+    OneIn(u32),
+}
+
+impl DeviceTiming {
+    /// As [`crate::format::facts::Process::device_timing`] holds it.
+    pub fn number(self) -> u32 {
+        match self {
+            DeviceTiming::Auto => u32::MAX,
+            DeviceTiming::Off => 0,
+            DeviceTiming::OneIn(one_in) => one_in,
+        }
+    }
+}
+
+/// Reads `auto`, `on`, `off` or `1/N`.
+pub fn device_timing(value: &str) -> Result<DeviceTiming, String> {
     match (value, value.strip_prefix("1/").map(str::parse)) {
-        ("on" | "", _) => Ok(1),
-        ("off", _) => Ok(0),
-        (_, Some(Ok(one_in @ 1..))) => Ok(one_in),
-        _ => Err("write on, off, or a fraction such as 1/16".to_owned()),
+        ("auto" | "", _) => Ok(DeviceTiming::Auto),
+        ("on", _) => Ok(DeviceTiming::OneIn(1)),
+        ("off", _) => Ok(DeviceTiming::Off),
+        (_, Some(Ok(one_in @ 1..))) => Ok(DeviceTiming::OneIn(one_in)),
+        _ => Err("write auto, on, off, or a fraction such as 1/16".to_owned()),
     }
 }
 

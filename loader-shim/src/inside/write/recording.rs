@@ -349,7 +349,7 @@ fn describe(machine: u64) -> facts::Process {
         machine,
         realtime_offset: machine::clock_nanos(libc::CLOCK_REALTIME).wrapping_sub(machine::monotonic_nanos()) as i64,
         rank: OPTIONS.job.as_ref().map(|job| job.rank),
-        device_timing: OPTIONS.device_timing,
+        device_timing: OPTIONS.device_timing.number(),
         steering: OPTIONS.steering.clone(),
         command: secrets::masked(std::env::args_os()),
         environment: LOADER_VARIABLES.into_iter().chain(BUILD_VARIABLES).filter_map(variable).collect(),

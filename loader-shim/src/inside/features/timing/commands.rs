@@ -11,7 +11,6 @@ use super::sampling;
 use crate::inside::api::{Call, CallOverrides, Returned, slot};
 use crate::inside::driver::Driver;
 use crate::inside::features::Hook;
-use crate::inside::options::OPTIONS;
 use crate::inside::write::guarded;
 use crate::inside::write::recording::Recording;
 use crate::opencl::OpenCl;
@@ -35,7 +34,7 @@ impl Command {
     /// Returns whether to time the command.
     #[inline(never)]
     fn prepare(&mut self, call: &Call, is_recorded: bool) -> bool {
-        let (Some(recording), one_in @ 1..) = (Recording::attached(), OPTIONS.device_timing) else { return false };
+        let Some(recording) = Recording::attached() else { return false };
         if call.plan.begins_with_queue() {
             self.queue = CachedQueue::of(call.args[0]);
             let Some(queue) = &self.queue else { return false };
@@ -48,7 +47,8 @@ impl Command {
         }
         // `clEnqueueMarker` must fail without an event.
         let lacks_event = call.plan.slot == Some(slot::clEnqueueMarker) && call.args[1] == 0;
-        is_recorded && !lacks_event && !recording.is_stopped() && (one_in == 1 || sampling::takes(call, one_in))
+        let is_on_cpu = self.queue.as_ref().is_none_or(|queue| queue.is_on_cpu);
+        is_recorded && !lacks_event && !recording.is_stopped() && sampling::takes(call, is_on_cpu)
     }
 
     /// Returns the command's number.

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use cltrace_schema::cl::*;
 use cltrace_schema::format::bytes::word;
 use cltrace_schema::properties;
+use cltrace_schema::settings::DeviceTiming;
 
 use super::queue::Queue;
 use super::queues::QUEUES;
@@ -31,7 +32,9 @@ pub struct CreateQueue {
 impl CreateQueue {
     /// Returns the properties to pass, or `None` for the program's own.
     fn add_profiling(&mut self, call: &Call) -> Option<u64> {
-        let driver = Recording::current().filter(|_| OPTIONS.device_timing > 0).and_then(|_| Driver::of(call))?;
+        let driver = Recording::current()
+            .filter(|_| OPTIONS.device_timing != DeviceTiming::Off)
+            .and_then(|_| Driver::of(call))?;
         let given = call.args[PROPERTIES];
         if call.plan.slot == Some(slot::clCreateCommandQueue) {
             if given & UNTIMED != 0 {

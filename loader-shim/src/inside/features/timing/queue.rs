@@ -55,7 +55,7 @@ pub struct Queue {
     driver: Driver,
     is_in_order: bool,
     pub device: u64,
-    is_on_cpu: bool,
+    pub is_on_cpu: bool,
     /// Whether its driver gives the times of a command whose queue has no profiling.
     pub times_without_profiling: OnceLock<bool>,
     /// It has profiling that the program did not ask for.
