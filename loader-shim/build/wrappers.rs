@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use cltrace_schema::api::layout::{Extent, Pointee, Reading};
-use cltrace_schema::api::{Element, Function, Kind, Param, Returns, Row, Shape, notes, rows};
+use cltrace_schema::api::{Effect, Element, Function, Kind, Param, Returns, Row, Shape, notes, rows};
 use cltrace_schema::format::calls::{exit_fields, record_bound};
 
 pub fn plans() -> String {
@@ -75,14 +75,22 @@ fn plan(id: usize, row: &Row) -> String {
         (params.len(), function.error_code(), function.blocking(), function.event());
     let [kernel, notify, options] = ["kernel", "pfn_notify", "options"].map(|name| function.param(name));
     let (names_objects, is_plain) = (names_objects(function), is_plain(function));
+    let has_caller = has_caller(function);
     let (words, exit_bound) = (count + exit_fields(pointees), record_bound(exit_fields(pointees)));
     format!(
         "Plan {{ id: {id}, name: c{name:?}, signature: {signature:?}, slot: {slot:?}, before: {before:?}, \
          params: {count}, narrow: {narrow:#b}, pointees: &{pointees:?}, returns: Returns::{returns:?}, \
          error_code: {error_code:?}, blocking: {blocking:?}, event: {event:?}, kernel: {kernel:?}, \
          notify: {notify:?}, options: {options:?}, early: {early}, names_objects: {names_objects}, \
-         is_plain: {is_plain}, words: {words}, exit_bound: {exit_bound} }}"
+         has_caller: {has_caller}, is_plain: {is_plain}, words: {words}, exit_bound: {exit_bound} }}"
     )
+}
+
+fn has_caller(function: &Function) -> bool {
+    matches!(function.returns, Returns::New(_) | Returns::Allocation)
+        || function.params.iter().any(|param| param.effect == Some(Effect::New))
+        || function.param("options").is_some()
+        || ["clEnqueue", "clFinish", "clWaitForEvents"].iter().any(|start| function.name.starts_with(start))
 }
 
 fn names_objects(function: &Function) -> bool {

@@ -71,6 +71,11 @@ pub enum Fact {
     Stopped {
         reason: String,
     },
+    /// Each call that enqueues, creates, builds or waits has a stack, for its caller. `backtrace` has the patterns of the
+    /// functions whose stacks the user has asked to see.
+    Callers {
+        backtrace: String,
+    },
 }
 
 /// What ties a process to the facts about its beginning and its end.

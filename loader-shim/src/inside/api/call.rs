@@ -63,7 +63,7 @@ pub struct CallOverrides {
     pub is_skipped: bool,
     /// Its inputs are recorded before the driver runs.
     pub is_early: bool,
-    /// It gets a stack even if it succeeds.
+    /// It gets a whole stack even if it succeeds, whatever that costs.
     pub wants_stack: bool,
     /// The tracer waits for its command.
     pub waits: bool,

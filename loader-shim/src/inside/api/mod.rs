@@ -41,6 +41,8 @@ pub struct Plan {
     pub early: bool,
     /// It makes, keeps, builds or releases an object that outlasts a command.
     pub names_objects: bool,
+    /// It enqueues, creates, builds or waits, so each call gets a stack that leads to its caller.
+    pub has_caller: bool,
     /// The arguments alone give the length of every pointee, and success proves it readable.
     pub is_plain: bool,
     /// How many words a site of this row remembers: its arguments, then its exit's fields.

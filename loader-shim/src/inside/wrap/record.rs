@@ -8,6 +8,7 @@ use cltrace_schema::format::calls::{Cell, Outcome};
 use super::pointees::stated_len;
 use super::slow::{self, EarlyInputs};
 use crate::inside::api::{Call, CallOverrides, MAX_SHORT_POINTEE, Returned};
+use crate::inside::features::stacks::{self, Effort};
 use crate::inside::sys::clock::Clock;
 use crate::inside::write::recording::Recording;
 use crate::inside::write::thread::ThreadWriters;
@@ -30,18 +31,18 @@ impl CallEntry {
     }
 }
 
-/// Whether the inputs must be copied before the driver runs: because it may never return, or
-/// because it will overwrite one, as in `clEnqueueMarkerWithWaitList(queue, 1, &event, &event)`.
+/// Whether the inputs and the stack must be recorded before the driver runs: because it may never return, or
+/// because it will overwrite an input, as in `clEnqueueMarkerWithWaitList(queue, 1, &event, &event)`.
 #[inline(always)]
 pub fn is_early(call: &Call) -> bool {
     let Call { plan, args, .. } = *call;
-    let (may_block, mut is_early) = (plan.early || call.blocks(), false);
+    let mut is_early = plan.early || call.blocks();
     for_each_pointee!(index in plan.pointees.len() => {
         let pointee = &plan.pointees[index];
         let address = args[pointee.param as usize];
         if !pointee.out && address != 0 {
             let is_inside = |output: u8| args[output as usize].wrapping_sub(address) < stated_len(pointee, args, 0);
-            is_early |= may_block || pointee.alias.is_some_and(is_inside);
+            is_early |= pointee.alias.is_some_and(is_inside);
         }
     });
     is_early
@@ -56,7 +57,8 @@ pub fn entry(call: &Call, overrides: CallOverrides) -> CallEntry {
         };
     }
     if overrides.is_early {
-        let (entered, early) = call.with_copy(|call| slow::entry_with_inputs(call, overrides.wants_stack)).unzip();
+        let stack = stack_of(call, overrides.wants_stack);
+        let (entered, early) = call.with_copy(|call| slow::entry_with_inputs(call, stack)).unzip();
         return CallEntry { entered, early, skipped_at: None };
     }
     let entered = match try_entry(call) {
@@ -68,6 +70,16 @@ pub fn entry(call: &Call, overrides: CallOverrides) -> CallEntry {
         entered => entered,
     };
     CallEntry { entered, ..CallEntry::default() }
+}
+
+/// The id of the call's stack, or 0 if it gets none.
+#[inline(always)]
+fn stack_of(call: &Call, is_wanted: bool) -> u32 {
+    match (is_wanted, call.plan.has_caller) {
+        (true, _) => stacks::take(call.site, Effort::Any),
+        (false, true) => stacks::take(call.site, Effort::Cheap),
+        (false, false) => 0,
+    }
 }
 
 #[inline(always)]
@@ -83,18 +95,21 @@ fn try_entry(call: &Call) -> Option<Entered> {
 /// The call has returned `returned`.
 #[inline(always)]
 pub unsafe fn exit(call: &Call, entry: CallEntry, returned: Returned, overrides: CallOverrides) {
-    let (failed, wants_stack) = (returned.failed(call.plan), overrides.wants_stack);
+    let failed = returned.failed(call.plan);
     // SAFETY: the caller's promise.
     unsafe {
         match entry {
             CallEntry { entered: Some(entered), early, .. } => {
-                let is_ordinary = call.plan.is_plain && !failed && !wants_stack && early.is_none();
-                if !(is_ordinary && try_exit(call, entered, returned)) {
-                    call.with_copy(move |call| slow::exit(call, &entered, &returned, early, wants_stack));
+                let stack = match &early {
+                    Some(early) if !failed => early.stack,
+                    _ => stack_of(call, failed || overrides.wants_stack),
+                };
+                if !(call.plan.is_plain && !failed && early.is_none() && try_exit(call, entered, returned, stack)) {
+                    call.with_copy(move |call| slow::exit(call, &entered, &returned, early, stack));
                 }
             }
             CallEntry { skipped_at: Some(start), .. } if failed => {
-                call.with_copy(|call| slow::entry_and_exit(call, start, returned))
+                call.with_copy(|call| slow::entry_and_exit(call, start, returned, stack_of(call, true)))
             }
             _ => {}
         }
@@ -106,7 +121,7 @@ pub unsafe fn exit(call: &Call, entry: CallEntry, returned: Returned, overrides:
 /// # Safety
 /// The call has succeeded, and its plan is plain.
 #[inline(always)]
-unsafe fn try_exit(call: &Call, entered: Entered, returned: Returned) -> bool {
+unsafe fn try_exit(call: &Call, entered: Entered, returned: Returned, stack: u32) -> bool {
     let (plan, mut cells) = (call.plan, [Cell::Absent; MAX_POINTEES]);
     for_each_pointee!(index in plan.pointees.len() => {
         let pointee = &plan.pointees[index];
@@ -124,7 +139,7 @@ unsafe fn try_exit(call: &Call, entered: Entered, returned: Returned) -> bool {
     let Some(writer) = writers.take() else { return false };
     let is_latest = entered.is_latest();
     if is_latest {
-        let outcome = Outcome { status: 0, result: returned.result, stack: 0, attachment: returned.attachment };
+        let outcome = Outcome { status: 0, result: returned.result, stack, attachment: returned.attachment };
         writer.exit(plan, entered.site, returned.end, outcome, &cells, MAX_SHORT_POINTEE * plan.pointees.len());
     }
     writers.put(writer);

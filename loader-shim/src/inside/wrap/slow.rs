@@ -8,7 +8,6 @@ use cltrace_schema::format::calls::Outcome;
 
 use super::pointees::{PointeeCopy, PointeeReader};
 use crate::inside::api::{Call, Returned};
-use crate::inside::features::stacks;
 use crate::inside::sys::memory::Memory;
 use crate::inside::write::thread::with_writer;
 use crate::inside::write::writer::{Entered, inline_bytes};
@@ -17,7 +16,7 @@ use crate::inside::write::writer::{Entered, inline_bytes};
 #[derive(Default)]
 pub struct EarlyInputs {
     copies: [PointeeCopy<'static>; MAX_POINTEES],
-    stack: u32,
+    pub stack: u32,
 }
 
 /// A returned value would share its memory with the fast path's result, which could then not stay in registers.
@@ -29,8 +28,7 @@ pub fn entry(call: &Call, entered: &mut Option<Entered>) {
 
 /// For a call that may never return. Its stack then says where the program was.
 #[inline(never)]
-pub fn entry_with_inputs(call: &Call, wants_stack: bool) -> Option<(Entered, Box<EarlyInputs>)> {
-    let stack = if wants_stack { stacks::take(call.site) } else { 0 };
+pub fn entry_with_inputs(call: &Call, stack: u32) -> Option<(Entered, Box<EarlyInputs>)> {
     with_writer(|writer| {
         let mut early = Box::new(EarlyInputs { stack, ..EarlyInputs::default() });
         let mut reader = PointeeReader { call, writer, filled: 0 };
@@ -47,19 +45,8 @@ pub fn entry_with_inputs(call: &Call, wants_stack: bool) -> Option<(Entered, Box
 /// # Safety
 /// The call has returned `returned`.
 #[inline(never)]
-pub unsafe fn exit(
-    call: &Call,
-    entered: &Entered,
-    returned: &Returned,
-    early: Option<Box<EarlyInputs>>,
-    wants_stack: bool,
-) {
+pub unsafe fn exit(call: &Call, entered: &Entered, returned: &Returned, early: Option<Box<EarlyInputs>>, stack: u32) {
     let (plan, failed) = (call.plan, returned.failed(call.plan));
-    let stack = match &early {
-        Some(early) if early.stack != 0 => early.stack,
-        _ if failed || wants_stack => stacks::take(call.site),
-        _ => 0,
-    };
     with_writer(|writer| {
         let mut copies: [PointeeCopy; MAX_POINTEES] = early.map(|early| early.copies).unwrap_or_default();
         let mut reader = PointeeReader { call, writer, filled: returned.filled };
@@ -94,9 +81,9 @@ pub unsafe fn exit(
 ///
 /// # Safety
 /// The call has returned `returned`.
-pub unsafe fn entry_and_exit(call: &Call, start: Ticks, returned: Returned) {
+pub unsafe fn entry_and_exit(call: &Call, start: Ticks, returned: Returned, stack: u32) {
     if let Some(entered) = with_writer(|writer| writer.enter(call, 0, Some(start))) {
         // SAFETY: the caller's promise.
-        unsafe { exit(call, &entered, &Returned { end: entered.clock.now(), ..returned }, None, true) };
+        unsafe { exit(call, &entered, &Returned { end: entered.clock.now(), ..returned }, None, stack) };
     }
 }

@@ -127,6 +127,7 @@ impl Recording {
                 forked_at,
             }),
         ]);
+        first_facts.push(Fact::Callers { backtrace: OPTIONS.backtrace_text.clone() });
         first_facts.extend(OPTIONS.job.clone().map(Fact::Job));
         if let Some(name) = file.set_aside.as_ref().and_then(|path| path.file_name()) {
             first_facts.push(Fact::SetAside { name: name.as_bytes().to_vec() });

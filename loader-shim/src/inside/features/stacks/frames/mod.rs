@@ -12,4 +12,6 @@ pub struct StackFrame {
     pub address: usize,
     /// Where it lies on the stack, or 0.
     pub location: usize,
+    /// A signal has interrupted its function, which has made no call.
+    pub is_interrupted: bool,
 }

@@ -9,7 +9,8 @@ pub fn walk(_live: Range<usize>, mut visit: impl FnMut(StackFrame) -> ControlFlo
     // SAFETY: on Linux this is `_Unwind_Backtrace`, which threads may call at once.
     unsafe {
         backtrace::trace_unsynchronized(|frame| {
-            frame.ip().is_null() || visit(StackFrame { address: frame.ip() as usize, location: 0 }).is_continue()
+            frame.ip().is_null()
+                || visit(StackFrame { address: frame.ip() as usize, location: 0, is_interrupted: false }).is_continue()
         });
     }
 }

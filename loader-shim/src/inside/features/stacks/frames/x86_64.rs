@@ -138,7 +138,7 @@ impl Cursor {
         self.next = self.value(return_address).filter(|address| (1 << 12..1 << 56).contains(address))?;
         (self.registers, self.follows_call) = (caller, !is_signal);
         let location = if let Content::SavedAt(location) = return_address { location as usize } else { 0 };
-        Some(StackFrame { address: self.next as usize, location })
+        Some(StackFrame { address: self.next as usize, location, is_interrupted: is_signal })
     }
 
     fn evaluate(

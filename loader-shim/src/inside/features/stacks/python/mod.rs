@@ -11,6 +11,7 @@ use std::sync::OnceLock;
 use cltrace_schema::format::facts::Symbol;
 use layout::Layout;
 
+use super::Effort;
 use crate::inside::sys::isolated_thread::IsolatedThread;
 use crate::inside::sys::library;
 use crate::inside::sys::signals::SignalsBlocked;
@@ -36,32 +37,54 @@ struct Python {
     restore_error: unsafe extern "C" fn(Object, Object, Object),
     /// What `faulthandler` prints a stack with. It allocates nothing and needs no GIL.
     dump: Option<unsafe extern "C" fn(c_int, usize)>,
-    /// For the versions that do not export it.
+    /// With it, nothing above is needed.
     layout: Option<Layout>,
 }
 
-/// `None` unless Python code made the call.
-#[inline]
-pub fn frames() -> Option<Vec<Symbol>> {
-    static PYTHON: OnceLock<Option<Python>> = OnceLock::new();
-    if PYTHON.get().is_none() {
-        // Not `get_or_init`: a thread that holds the dynamic linker's lock must not wait for one that wants it.
-        let _blocked = SignalsBlocked::new();
-        let _ = PYTHON.set(Python::find());
+/// The calling thread, as the interpreter knows it.
+pub struct PythonThread {
+    python: &'static Python,
+    state: Object,
+}
+
+impl PythonThread {
+    #[inline]
+    pub fn current() -> Option<PythonThread> {
+        static PYTHON: OnceLock<Option<Python>> = OnceLock::new();
+        if PYTHON.get().is_none() {
+            // Not `get_or_init`: a thread that holds the dynamic linker's lock must not wait for one that wants it.
+            let _blocked = SignalsBlocked::new();
+            let _ = PYTHON.set(Python::find());
+        }
+        let python = PYTHON.get()?.as_ref()?;
+        // SAFETY: neither call needs the GIL.
+        let state = unsafe { ((python.is_initialized)() != 0).then(|| (python.this_thread)()) }?;
+        (!state.is_null()).then_some(PythonThread { python, state })
     }
-    let python = PYTHON.get()?.as_ref()?;
-    // SAFETY: the first three calls need no GIL. Without it, the thread's own frames cannot change
-    // while it is here.
-    unsafe {
-        let thread =
-            ((python.is_initialized)() != 0).then(|| (python.this_thread)()).filter(|thread| !thread.is_null())?;
-        let frames = match &python.layout {
-            // A signal may have interrupted the interpreter at any point, so a handler must make no object.
-            _ if (python.running_thread)() == thread && !SignalsBlocked::new().may_be_in_handler() => {
-                python.walk(thread)
+
+    /// A hash that is the same whenever [`PythonThread::frames`] are, and is far quicker to get.
+    ///
+    /// # Safety
+    /// This is no signal handler, which might have interrupted the interpreter in the middle of changing its frames.
+    pub unsafe fn fingerprint(&self) -> Option<u64> {
+        // SAFETY: the caller's promise, and the state is this thread's.
+        unsafe { self.python.layout.as_ref()?.fingerprint(self.state as u64) }
+    }
+
+    /// `None` unless Python code made the call.
+    pub fn frames(&self, effort: Effort) -> Option<Vec<Symbol>> {
+        let &PythonThread { python, state } = self;
+        // SAFETY: the state is this thread's. Even without the GIL, its frames cannot change while it is here.
+        let frames = unsafe {
+            match &python.layout {
+                Some(layout) => layout.frames(state as u64)?,
+                None if effort == Effort::Cheap => return None,
+                // A signal may have interrupted the interpreter at any point, so a handler must make no object.
+                None if (python.running_thread)() == state && !SignalsBlocked::new().may_be_in_handler() => {
+                    python.walk(state)
+                }
+                None => python.read_dump(state)?,
             }
-            Some(layout) => layout.frames(thread as u64)?,
-            None => python.read_dump(thread)?,
         };
         (!frames.is_empty()).then_some(frames)
     }
