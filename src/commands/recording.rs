@@ -36,6 +36,13 @@ pub struct Recording {
     #[arg(long, value_name = "WHICH", env = settings::DEVICE_TIMING, value_parser = checked(settings::device_timing))]
     device_timing: Option<String>,
 
+    /// Find writes outside a buffer, and host memory that is touched while a transfer owns it. With =nan, also the
+    /// launch that makes the first NaN
+    #[arg(long, value_name = "CHECKS", env = steering::SANITIZE, num_args = 0..=1, require_equals = true, default_missing_value = "memory", value_parser = checked(steering::sanitize), help_heading = LOOK)]
+    sanitize: Option<String>,
+    /// Store all data that goes to the device and comes back, for `replay` and `repro`
+    #[arg(long, env = steering::REPLAYABLE, value_parser = FalseyValueParser::new(), help_heading = LOOK)]
+    replayable: bool,
     /// Store each program's device binaries, for `extract`
     #[arg(long, env = steering::BINARIES, value_parser = FalseyValueParser::new(), help_heading = LOOK)]
     binaries: bool,
@@ -87,6 +94,8 @@ impl Recording {
         let values = [
             (settings::BACKTRACE, list(&self.backtrace)),
             (settings::DEVICE_TIMING, self.device_timing.clone()),
+            (steering::SANITIZE, self.sanitize.clone()),
+            (steering::REPLAYABLE, switch(self.replayable)),
             (steering::BINARIES, switch(self.binaries)),
             (steering::CAPTURE, list(&self.capture)),
             (steering::HASH_BUFFERS, switch(self.hash_buffers)),

@@ -6,6 +6,7 @@
 use std::rc::Rc;
 
 use cltrace_schema::api::Function;
+use cltrace_schema::settings::Patterns;
 use rustc_hash::FxHashMap;
 
 use super::cached::Cached;
@@ -173,7 +174,9 @@ impl RowBuilder {
 
     fn backtrace(&mut self, call: &Call) -> Option<Backtrace> {
         let stack = call.outcome().stack;
-        if stack == 0 {
+        let is_asked_for = |patterns: &Patterns| patterns.matches(call.function().name);
+        let is_shown = || !call.succeeded() || call.process().asked_backtraces.as_ref().is_none_or(is_asked_for);
+        if stack == 0 || !is_shown() {
             return None;
         }
         let look_up = || Rc::new(Cached::new(call.trace.backtrace(call.site, stack)));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use cltrace_schema::format::facts::{self, Job, Lifetime, Module, Symbol};
 use cltrace_schema::format::{Frame, ProcessId};
-use cltrace_schema::settings::{BUILD_VARIABLES, steering};
+use cltrace_schema::settings::{BUILD_VARIABLES, Patterns, steering};
 use rustc_hash::FxHashMap;
 
 use super::End;
@@ -21,6 +21,8 @@ pub struct Process {
     pub stacks: FxHashMap<u32, Vec<Frame>>,
     /// For a stack below an interpreter, the id of the native one and the script's frames.
     pub scripts: FxHashMap<u32, (u32, Vec<Symbol>)>,
+    /// The functions that `--backtrace` named. `None` in a trace of release 0.1.0, which has no stacks for callers.
+    pub asked_backtraces: Option<Patterns>,
     pub untraced: BTreeSet<Text>,
     /// `None` in a trace of release 0.1.0.
     pub lifetime: Option<Lifetime>,

@@ -10,6 +10,7 @@ use cltrace_schema::format::bytes::In;
 use cltrace_schema::format::evidence::Evidence;
 use cltrace_schema::format::facts::{Fact, Launch};
 use cltrace_schema::format::{ProcessId, record};
+use cltrace_schema::settings::Patterns;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -210,6 +211,7 @@ impl Trace {
             (Fact::Untraced { function }, Some(process)) => _ = process.untraced.insert(function.into()),
             (Fact::Lifetime(lifetime), Some(process)) => process.lifetime = Some(lifetime),
             (Fact::Busy { flags }, Some(process)) => process.was_in_tracer = flags.iter().any(|flag| *flag != 0),
+            (Fact::Callers { backtrace }, Some(process)) => process.asked_backtraces = Some(Patterns::new(&backtrace)),
             (Fact::Job(job), Some(process)) => process.job = Some(job),
             (Fact::Exited { status }, Some(process)) => process.exited = Some(status),
         }

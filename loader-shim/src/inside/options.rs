@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use cltrace_schema::format::facts::Job;
-use cltrace_schema::settings::steering::{self, Capture, Fault};
+use cltrace_schema::settings::steering::{self, Capture, Fault, Sanitize};
 use cltrace_schema::settings::{self, DeviceTiming, Patterns, Run};
 
 use crate::{job, machine};
@@ -31,6 +31,8 @@ pub struct Options {
     pub build_options: Option<String>,
     pub captures: Vec<Capture>,
     pub hashes_buffers: bool,
+    pub sanitize: Option<Sanitize>,
+    pub is_replayable: bool,
     pub delay: Option<Duration>,
     pub duration: Option<Duration>,
     pub excluded: Patterns,
@@ -67,7 +69,12 @@ impl VariableReader {
     }
 
     fn is_on(&mut self, name: &str) -> bool {
-        env::var(name).is_ok_and(|value| steering::is_on(&value)) && self.read(name, |_| Ok(true)) == Some(true)
+        self.read_if_on(name, |_| Ok(())).is_some()
+    }
+
+    /// A value such as `0` or `off` counts as unset.
+    fn read_if_on<T>(&mut self, name: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
+        if env::var(name).is_ok_and(|value| steering::is_on(&value)) { self.read(name, parse) } else { None }
     }
 }
 
@@ -92,6 +99,8 @@ pub static OPTIONS: LazyLock<Options> = LazyLock::new(|| {
         build_options: variables.read(steering::BUILD_OPTIONS, |text| Ok(text.to_owned())),
         captures: variables.read(steering::CAPTURE, |text| steering::list(text, steering::capture)).unwrap_or_default(),
         hashes_buffers: variables.is_on(steering::HASH_BUFFERS),
+        sanitize: variables.read_if_on(steering::SANITIZE, steering::sanitize).flatten(),
+        is_replayable: variables.is_on(steering::REPLAYABLE),
         delay: variables.read(steering::DELAY, steering::time),
         duration: variables.read(steering::DURATION, steering::time),
         excluded: variables.read(steering::EXCLUDE, steering::functions).unwrap_or_default(),

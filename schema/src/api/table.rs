@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use super::Function;
 
 const SHORTHAND: &str = include_str!("../../api/shorthand.api");
-const NOTES: &str = include_str!("../../api/notes.api");
+const NOTES: [&str; 2] = [include_str!("../../api/notes.api"), include_str!("../../api/sanitize.api")];
 const FILES: [&str; 2] = [include_str!("../../api/core.api"), include_str!("../../api/extensions.api")];
 
 /// A function, and what the shim must know besides its signature.
@@ -40,7 +40,7 @@ pub fn rows() -> &'static [Row] {
 
 /// The kinds of note that the tracer writes among the calls.
 pub fn notes() -> Vec<Row> {
-    entries(NOTES).into_iter().map(|entry| row(entry.leak())).collect()
+    NOTES.into_iter().flat_map(entries).map(|entry| row(entry.leak())).collect()
 }
 
 /// The entries of a file, without comments and with indented lines joined to the one above.

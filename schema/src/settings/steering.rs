@@ -14,13 +14,16 @@ pub const OVERRIDE: &str = "CLTRACE_OVERRIDE";
 pub const BUILD_OPTIONS: &str = "CLTRACE_BUILD_OPTIONS";
 pub const CAPTURE: &str = "CLTRACE_CAPTURE";
 pub const HASH_BUFFERS: &str = "CLTRACE_HASH_BUFFERS";
+pub const SANITIZE: &str = "CLTRACE_SANITIZE";
+pub const REPLAYABLE: &str = "CLTRACE_REPLAYABLE";
 pub const DELAY: &str = "CLTRACE_DELAY";
 pub const DURATION: &str = "CLTRACE_DURATION";
 pub const EXCLUDE: &str = "CLTRACE_EXCLUDE";
 pub const MAX_SIZE: &str = "CLTRACE_MAX_SIZE";
 
 /// Those that change what the program or the driver does.
-pub const CHANGING: [&str; 7] = [FAIL, SYNC, BREAK_ON_ERROR, OVERRIDE, BUILD_OPTIONS, CAPTURE, HASH_BUFFERS];
+pub const CHANGING: [&str; 9] =
+    [FAIL, SYNC, BREAK_ON_ERROR, OVERRIDE, BUILD_OPTIONS, CAPTURE, HASH_BUFFERS, SANITIZE, REPLAYABLE];
 /// Those that leave calls out of the trace.
 pub const NARROWING: [&str; 4] = [DELAY, DURATION, EXCLUDE, MAX_SIZE];
 
@@ -28,7 +31,9 @@ pub const NARROWING: [&str; 4] = [DELAY, DURATION, EXCLUDE, MAX_SIZE];
 pub fn flag(variable: &str, value: &str) -> String {
     let name = variable.trim_start_matches("CLTRACE_").replace('_', "-").to_lowercase();
     match variable {
-        SYNC | BREAK_ON_ERROR | HASH_BUFFERS => format!("--{name}"),
+        SYNC | BREAK_ON_ERROR | HASH_BUFFERS | REPLAYABLE => format!("--{name}"),
+        SANITIZE if sanitize(value) == Ok(Some(Sanitize::Nan)) => "--sanitize=nan".to_owned(),
+        SANITIZE => "--sanitize".to_owned(),
         _ => format!("--{name} {}", shlex::try_quote(value).unwrap_or_default()),
     }
 }
@@ -51,6 +56,24 @@ pub struct Capture {
     pub kernels: Patterns,
     /// Which launch of each such kernel, counted from 1.
     pub nth: u64,
+}
+
+/// What `--sanitize` checks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Sanitize {
+    Memory,
+    /// Memory, and also which launch makes the first NaN.
+    Nan,
+}
+
+/// Reads `memory`, `nan`, or a switch.
+pub fn sanitize(value: &str) -> Result<Option<Sanitize>, String> {
+    match value {
+        "nan" => Ok(Some(Sanitize::Nan)),
+        "memory" | "1" | "on" | "yes" | "true" => Ok(Some(Sanitize::Memory)),
+        _ if !is_on(value) => Ok(None),
+        _ => Err("write memory or nan".to_owned()),
+    }
 }
 
 pub fn is_on(value: &str) -> bool {

@@ -1,0 +1,1 @@
+//! Time, bytes and memory on the user's own line.

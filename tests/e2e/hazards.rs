@@ -1,0 +1,1 @@
+//! Bugs whose calls all succeed, as a default trace shows them.

@@ -1,0 +1,1 @@
+//! The Parquet export, read with DuckDB.

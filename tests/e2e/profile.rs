@@ -1,0 +1,1 @@
+//! Sampled device timing, and the advice of `report`.

@@ -1,0 +1,1 @@
+//! The C programs that `repro` writes.
