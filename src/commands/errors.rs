@@ -9,11 +9,11 @@ use serde::Serialize;
 use super::{Input, print, progress_bar};
 use crate::analyse::findings::{Findings, Inspector};
 use crate::analyse::run::Run;
-use crate::present::findings::{probes_line, verdict, write_finding};
+use crate::present::findings::{possible_hazards_line, probes_line, verdict, write_finding};
 use crate::present::json;
 use crate::walk::Walk;
 
-/// Explain failures, crashes, hangs and misuse: the broken rule, the values, the line and the fix
+/// Explain failures, crashes, hangs, misuse and wrong results: the values, the line and the fix
 #[derive(clap::Args)]
 pub struct ErrorsArgs {
     /// Print JSON
@@ -22,6 +22,9 @@ pub struct ErrorsArgs {
     /// Show each harmless probe too, such as a query for another vendor's parameter
     #[arg(long)]
     probes: bool,
+    /// Show each hazard that the trace neither proves nor rules out too
+    #[arg(long)]
+    possible: bool,
     #[command(flatten)]
     input: Input,
 }
@@ -44,13 +47,15 @@ impl ErrorsArgs {
                 if self.json {
                     return json::write_line(out, &ErrorsJson { run, findings });
                 }
-                for list in
-                    [&findings.errors, &findings.running].into_iter().chain(self.probes.then_some(&findings.probes))
-                {
+                let folded =
+                    [self.probes.then_some(&findings.probes), self.possible.then_some(&findings.possible_hazards)];
+                for list in [&findings.errors, &findings.running].into_iter().chain(folded.into_iter().flatten()) {
                     list.iter()
                         .try_for_each(|finding| write_finding(out, finding, list).and_then(|()| writeln!(out)))?;
                 }
                 probes_line(&findings.probes).iter().try_for_each(|line| writeln!(out, "{line}"))?;
+                let possible = possible_hazards_line(&findings.possible_hazards).filter(|_| !self.possible);
+                possible.iter().try_for_each(|line| writeln!(out, "{line}"))?;
                 writeln!(out, "{}; {} {}", verdict(&findings.errors, run), run.command, run.ending)?;
                 run.write_caveats(out)?;
                 run.write_findings(out)

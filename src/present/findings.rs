@@ -30,6 +30,7 @@ pub fn headline(finding: &Finding) -> String {
         (FindingKind::Misuse | FindingKind::FailedLater, ..) => {
             format!("{name} breaks the specification, though this driver accepted it")
         }
+        (FindingKind::Hazard, ..) => finding.hazard.iter().map(|hazard| hazard.summary.to_string()).collect(),
         (FindingKind::Message, ..) => format!("the driver reported: {subject}"),
         (FindingKind::Crash, ..) if finding.is_in_tracer => format!("crash inside cltrace: {ending}"),
         _ if finding.is_in_tracer => format!("crash inside cltrace, as it recorded {name}: {ending}"),
@@ -60,6 +61,7 @@ pub fn write_finding(out: &mut impl Write, finding: &Finding, all: &[Finding]) -
     let label = match (finding.is_probe, finding.is_error()) {
         (true, _) => Styled(FAINT, "probe:"),
         (_, true) => Styled(ERROR, "error:"),
+        _ if finding.is_possible() => Styled(FAINT, "possible:"),
         _ if finding.fate == Some(ProcessOutcome::Running) && finding.causes.is_empty() => Styled(FAINT, "running:"),
         _ => Styled(WARNING, "warning:"),
     };
@@ -91,6 +93,7 @@ pub fn write_finding(out: &mut impl Write, finding: &Finding, all: &[Finding]) -
 
 pub fn note_text(note: &FindingNote) -> String {
     match &note.call {
+        Some(call) if call.name.is_empty() => format!("{} at {}", note.text, call.site),
         Some(call) => format!("{} by {} at {}", note.text, call.name, call.site),
         None => note.text.to_string(),
     }
@@ -123,6 +126,12 @@ pub fn probes_line(probes: &[Finding]) -> Option<String> {
             counted(functions.values().sum::<u64>(), "failed call")
         )
     })
+}
+
+/// All the possible hazards in one line.
+pub fn possible_hazards_line(possible: &[Finding]) -> Option<String> {
+    let hazards = counted(possible.len(), "possible hazard");
+    (!possible.is_empty()).then(|| format!("{hazards} that the trace does not prove: see `cltrace errors --possible`"))
 }
 
 /// How many errors and warnings there are.

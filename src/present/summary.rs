@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use super::findings::{probes_line, write_finding};
+use super::findings::{possible_hazards_line, probes_line, write_finding};
 use super::report::{totals, write_advice, write_steering};
 use super::style::{STRONG, Styled};
 use super::table::{percent, write_table};
@@ -34,6 +34,7 @@ pub fn write_summary(
     }
     write_steering(out, run, report)?;
     probes_line(&findings.probes).iter().try_for_each(|line| writeln!(out, "{line}"))?;
+    possible_hazards_line(&findings.possible_hazards).iter().try_for_each(|line| writeln!(out, "{line}"))?;
     // A crash is shown even if many failures come before it.
     let death = failures.iter().rposition(|finding| finding.fate.is_some() && finding.is_error());
     let shown: Vec<_> =

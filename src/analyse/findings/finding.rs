@@ -1,5 +1,6 @@
 //! One thing that went wrong, as plain data.
 
+use cltrace_schema::api::Function;
 use cltrace_schema::names::status_name;
 use serde::Serialize;
 
@@ -31,6 +32,19 @@ pub enum FindingKind {
     FailedLater,
     /// The driver called the context's callback.
     Message,
+    /// Every call succeeded, but the results can be wrong.
+    Hazard,
+}
+
+/// What makes a finding of [`FindingKind::Hazard`].
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
+pub struct Hazard {
+    /// A stable name for its sort, such as `race`.
+    pub name: &'static str,
+    /// What is wrong, in one line. Hazards are grouped by it, so it holds no offset, size or number of an object.
+    pub summary: Text,
+    /// The trace does not prove it.
+    pub is_possible: bool,
 }
 
 /// What became of the process, for a finding about its end.
@@ -54,6 +68,9 @@ pub struct Finding {
     /// It only asks what the driver can do.
     #[serde(skip)]
     pub is_probe: bool,
+    pub hazard: Option<Hazard>,
+    /// The second of two commands that make a hazard together.
+    pub other: Option<RelatedCall>,
     /// The function. It is empty for an end between calls, and for a message.
     pub name: &'static str,
     /// `None` unless it failed, and for a function that fails by returning NULL.
@@ -106,12 +123,17 @@ pub struct FindingNote {
 
 #[derive(Serialize, Clone)]
 pub struct RelatedCall {
+    /// The function. It is empty for a place in the program that is no call.
     pub name: &'static str,
     pub site: Location,
     pub start_ns: Nanos,
 }
 
 impl Finding {
+    pub fn is_possible(&self) -> bool {
+        self.hazard.as_ref().is_some_and(|hazard| hazard.is_possible)
+    }
+
     /// Whether it is the program's fault beyond doubt, and no mere warning.
     pub fn is_error(&self) -> bool {
         match self.kind {
@@ -120,6 +142,7 @@ impl Finding {
                 matches!(self.fate, Some(ProcessOutcome::Crash | ProcessOutcome::Hang | ProcessOutcome::Vanished))
             }
             FindingKind::Misuse | FindingKind::Message => false,
+            FindingKind::Hazard => !self.is_possible(),
         }
     }
 }
@@ -128,6 +151,8 @@ impl Finding {
 #[derive(Clone)]
 pub struct Draft {
     pub kind: FindingKind,
+    pub hazard: Option<Hazard>,
+    pub other: Option<Origin>,
     pub origin: Origin,
     pub process: usize,
     pub thread: usize,
@@ -154,6 +179,8 @@ impl Draft {
     pub fn new(kind: FindingKind, origin: Origin, process: usize, thread: usize) -> Draft {
         Draft {
             kind,
+            hazard: None,
+            other: None,
             origin,
             process,
             thread,
@@ -175,6 +202,10 @@ impl Draft {
         }
     }
 
+    pub fn of_hazard(hazard: Hazard, origin: Origin, process: usize, thread: usize) -> Draft {
+        Draft { hazard: Some(hazard), ..Draft::new(FindingKind::Hazard, origin, process, thread) }
+    }
+
     pub fn finish(self, walked: &Walked) -> Finding {
         let (trace, process) = (walked.trace, &walked.trace.processes[self.process]);
         let is_only_one = if trace.launches.is_empty() {
@@ -187,8 +218,9 @@ impl Draft {
         let is_about_a_call = !matches!(self.kind, FindingKind::Crash | FindingKind::Stopped | FindingKind::Message);
         let status_name = self.status.and_then(status_name);
         let possible = status_name.and_then(catalogue::entry).filter(|_| self.causes.is_empty() && !self.is_injected);
+        let name_of = |function: &'static Function| if function.is_note() { "" } else { function.name };
         let related = |origin: Origin| RelatedCall {
-            name: walked.catalog.site(origin).function.name,
+            name: name_of(walked.catalog.site(origin).function),
             site: walked.call_site(origin),
             start_ns: origin.time,
         };
@@ -196,7 +228,9 @@ impl Draft {
         Finding {
             is_probe: false,
             kind: self.kind,
-            name: if is_about_a_call { function.name } else { "" },
+            hazard: self.hazard,
+            other: self.other.map(related),
+            name: if is_about_a_call { name_of(function) } else { "" },
             status: self.status,
             status_name,
             fate: self.fate,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
-use super::finding::{Draft, Finding, FindingKind};
+use super::finding::{Draft, Finding, FindingKind, Hazard};
 use super::rules::BuildLog;
 use crate::analyse::FxIndexMap;
 use crate::read::symbols::Location;
@@ -15,6 +15,7 @@ use crate::walk::Walked;
 #[derive(PartialEq, Eq, Hash)]
 struct CauseKey {
     kind: FindingKind,
+    hazard: Option<Hazard>,
     status: Option<i32>,
     subject: Option<Text>,
     rules: Vec<usize>,
@@ -27,6 +28,7 @@ impl CauseKey {
     fn of(draft: &Draft) -> CauseKey {
         CauseKey {
             kind: draft.kind,
+            hazard: draft.hazard.clone(),
             status: draft.status,
             subject: draft.subject.clone(),
             rules: draft.rules.clone(),

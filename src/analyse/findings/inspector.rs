@@ -12,6 +12,7 @@ use super::fingerprint::Fingerprinter;
 use super::groups::{Groups, merge};
 use super::rules::probes::ProbeKind;
 use super::rules::{self, BuildLog, Case, History, Rule, cause, probes, resources};
+use super::sanitizer::Sanitizer;
 use super::waits::Awaited;
 use super::{Finding, FindingKind, Findings, ProcessOutcome};
 use crate::model::command::{Command, CommandId, Timing};
@@ -43,6 +44,7 @@ pub struct Inspector {
     sites: Vec<Option<SiteRules>>,
     processes: Vec<ProcessHistory>,
     groups: Groups,
+    sanitizer: Sanitizer,
     /// For each fingerprint that has been examined, its group, or `None` if the call broke no rule.
     fingerprints: FxHashMap<u64, Option<u32>>,
     /// How many faulty calls were examined, by site, stack, status, and query or kernel.
@@ -102,6 +104,9 @@ impl Analysis for Inspector {
             Role::Note(role::Note::BuildEnded) => self.add_late_build_failure(step),
             Role::Note(role::Note::WaitFailed) => self.add_failed_wait(step),
             Role::Note(role::Note::ContextMessage) => self.add_message(step),
+            Role::Note(role::Note::Other) if step.function().name.starts_with("sanitize_") => {
+                self.sanitizer.note(step, &mut self.groups)
+            }
             _ => {}
         }
         Ok(())
@@ -236,7 +241,10 @@ impl Inspector {
         let (running, errors) = errors
             .into_iter()
             .partition(|draft| draft.fate == Some(ProcessOutcome::Running) && draft.causes.is_empty());
-        Findings { errors: merge(errors, walked), probes, running: merge(running, walked) }
+        let is_possible = |draft: &Draft| draft.hazard.as_ref().is_some_and(|hazard| hazard.is_possible);
+        let (possible, errors) = Vec::into_iter(errors).partition(is_possible);
+        let [errors, running, possible_hazards] = [errors, running, possible].map(|drafts| merge(drafts, walked));
+        Findings { errors, probes, running, possible_hazards }
     }
 
     fn explain_endings(&self, drafts: &mut Vec<Draft>, walked: &Walked) {

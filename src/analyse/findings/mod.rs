@@ -6,9 +6,10 @@ mod fingerprint;
 mod groups;
 mod inspector;
 pub mod rules;
+mod sanitizer;
 mod waits;
 
-pub use finding::{Finding, FindingKind, FindingNote, ProcessOutcome};
+pub use finding::{Finding, FindingKind, FindingNote, Hazard, ProcessOutcome};
 pub use inspector::Inspector;
 use serde::Serialize;
 
@@ -20,4 +21,6 @@ pub struct Findings {
     pub probes: Vec<Finding>,
     /// What the processes that still run are doing, where nothing is known to be wrong with it.
     pub running: Vec<Finding>,
+    /// Hazards that the trace neither proves nor rules out.
+    pub possible_hazards: Vec<Finding>,
 }
