@@ -35,6 +35,9 @@ pub trait Analysis {
         Ok(())
     }
 
+    /// Is given the calls and notes that the filter leaves out.
+    fn left_out(&mut self, _step: &Step) {}
+
     fn command(&mut self, _command: &Command) -> Result<()> {
         Ok(())
     }
@@ -78,6 +81,11 @@ impl<A: Analysis, B: Analysis> Analysis for (A, B) {
 
     fn note(&mut self, step: &Step) -> Result<()> {
         self.0.note(step).and_then(|()| self.1.note(step))
+    }
+
+    fn left_out(&mut self, step: &Step) {
+        self.0.left_out(step);
+        self.1.left_out(step);
     }
 
     fn command(&mut self, command: &Command) -> Result<()> {

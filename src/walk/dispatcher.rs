@@ -141,9 +141,12 @@ impl<'a> Dispatcher<'a> {
         let step = Step { call, model, role };
         match role {
             Role::Note(_) if !self.is_filtered || self.filter.admits_note(call) => analysis.note(&step)?,
-            Role::Note(_) => {}
+            Role::Note(_) => analysis.left_out(&step),
             _ if !self.is_filtered || passes_filter && self.filter.admits(&step) => analysis.call(&step)?,
-            _ => model.leave_out_enqueued(),
+            _ => {
+                analysis.left_out(&step);
+                model.leave_out_enqueued();
+            }
         }
         if model.backlog.done.is_empty() { Ok(()) } else { deliver_commands(model, analysis) }
     }
