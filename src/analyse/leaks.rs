@@ -88,7 +88,7 @@ impl LeakGroup {
         self.references = self.references.saturating_add(other.references);
         self.commands = (self.commands.0.min(other.commands.0), self.commands.1.max(other.commands.1));
         for (origin, count) in other.retains {
-            match self.retains.iter_mut().find(|(known, _)| known.site == origin.site) {
+            match self.retains.iter_mut().find(|(known, _)| known.path() == origin.path()) {
                 Some((first, known)) => {
                     *first = std::cmp::min_by_key(*first, origin, |origin| origin.time);
                     *known = known.saturating_add(count);
@@ -143,7 +143,7 @@ pub fn find(walked: &Walked, filter: &Filter) -> Vec<Leak> {
             let (made, site) = (group.first.made, walked.catalog.site(group.first.made));
             // What a forked child has inherited is its parent's to release.
             if site.process == index && filter.admits_site(walked.trace, site) && filter.admits_time(made.time) {
-                match by_stack.entry((kind, is_proven, made.site, made.stack)) {
+                match by_stack.entry((kind, is_proven, made.path())) {
                     std::collections::hash_map::Entry::Occupied(known) => known.into_mut().merge(group),
                     vacant => _ = vacant.or_insert(group),
                 }
@@ -189,7 +189,7 @@ fn retains_by_line(mut retains: Vec<(Origin, u64)>, walked: &Walked) -> Vec<Reta
     retains.sort_by_key(|(origin, _)| origin.time);
     let mut joined = FxIndexMap::default();
     for (origin, count) in retains {
-        let (name, site) = (walked.catalog.site(origin).function.name, walked.call_site(origin));
+        let (name, site) = (walked.catalog.site(origin).function.name, walked.caller(origin));
         let retain = joined.entry((name, site.source_line())).or_insert(Retain { name, count: 0, site });
         retain.count = retain.count.saturating_add(count);
     }

@@ -5,6 +5,7 @@ pub mod compare;
 pub mod findings;
 pub mod histogram;
 pub mod leaks;
+mod per_path;
 pub mod programs;
 pub mod ranges;
 mod reorder;

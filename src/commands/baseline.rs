@@ -12,6 +12,7 @@ use crate::analyse::compare::baseline;
 use crate::analyse::compare::behaviour::Behaviour;
 use crate::output::{Destination, FileAccess};
 use crate::read::Trace;
+use crate::read::callers::Libraries;
 use crate::units::{Text, counted, listed};
 use crate::walk::coverage::{Coverage, GapKind};
 
@@ -36,6 +37,8 @@ pub struct BaselineArgs {
     /// Accept these gaps in what a trace shows. Any other is refused
     #[arg(long, value_name = "GAPS", value_delimiter = ',')]
     allow: Vec<GapKind>,
+    #[command(flatten)]
+    libraries: Libraries,
 }
 
 /// A baseline, and its text.
@@ -56,7 +59,11 @@ impl BaselineArgs {
         let (old, old_text) = has_old.then(|| load(&self.output)).transpose()?.unzip();
         let mut ignore = old.as_ref().map(|old| old.ignore.clone()).unwrap_or_default();
         ignore.extend(self.ignore.iter().filter(|name| !ignore.contains(name)).cloned().collect::<Vec<_>>());
-        let runs = self.traces.iter().map(|path| usable_run(path, &ignore, &self.allow)).collect::<Result<Vec<_>>>()?;
+        let runs = self
+            .traces
+            .iter()
+            .map(|path| usable_run(path, &ignore, &self.allow, &self.libraries))
+            .collect::<Result<Vec<_>>>()?;
         let has_times = self.times || old.is_some_and(|old| old.device.is_some());
         ensure!(runs.iter().all(|run| run.run.status == runs[0].run.status), "the runs have different exit statuses");
         ensure!(
@@ -79,8 +86,8 @@ impl BaselineArgs {
     }
 }
 
-fn usable_run(path: &Path, ignore: &[String], allowed: &[GapKind]) -> Result<Behaviour> {
-    let behaviour = observe(&Trace::open(&[path.to_owned()])?, ignore)?;
+fn usable_run(path: &Path, ignore: &[String], allowed: &[GapKind], libraries: &Libraries) -> Result<Behaviour> {
+    let behaviour = observe(&Trace::open(&[path.to_owned()])?.with_libraries(libraries), ignore)?;
     let run = &behaviour.run;
     // One file is all that this command takes of a run.
     let allowed = [allowed, &[GapKind::MissingFile]].concat();

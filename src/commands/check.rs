@@ -61,6 +61,7 @@ impl CheckArgs {
         // A wrong name is better found before a long run, but the run may make or remove the file.
         destination(&self.junit).and(destination(&self.markdown))?;
         let (is_own_recording, mut left_running) = (!self.command.is_empty(), Vec::new());
+        let libraries = self.recording.libraries.clone();
         if is_own_recording {
             self.recording.quiet = true;
             let stdout = if self.json { std::io::stderr().into() } else { Stdio::inherit() };
@@ -69,7 +70,7 @@ impl CheckArgs {
             ensure!(!recorded.files.is_empty(), "no trace was written, so there is nothing to check");
             (self.traces, left_running) = (recorded.files, recorded.left_running);
         }
-        let mut trace = Trace::open(&self.traces)?;
+        let mut trace = Trace::open(&self.traces)?.with_libraries(&libraries);
         trace.is_own_recording = is_own_recording;
         trace.forget_arguments();
         let mut run = observe(&trace, baseline.as_ref().map_or(&[], |baseline| &baseline.ignore))?;

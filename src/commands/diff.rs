@@ -17,6 +17,7 @@ use crate::present::diff::{add_changes, fill_in, write_text};
 use crate::present::json;
 use crate::present::style::warn;
 use crate::read::Trace;
+use crate::read::callers::Libraries;
 use crate::walk::Walk;
 use crate::walk::coverage::GapKind;
 
@@ -39,6 +40,8 @@ pub struct DiffArgs {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    libraries: Libraries,
 }
 
 /// For `baseline` and `check`, which need no sequence of calls.
@@ -64,7 +67,8 @@ fn observe_with(trace: &Trace, observer: Observer, has_spare_core: bool) -> Resu
 impl DiffArgs {
     pub fn run(self) -> Result<ExitCode> {
         Ignored::validate(&self.ignore.join(",")).map_err(|problem| anyhow!("--ignore: {problem}"))?;
-        let (a, b) = (Trace::open(&[self.a])?, Trace::open(&[self.b])?);
+        let open = |path| Trace::open(&[path]).map(|trace| trace.with_libraries(&self.libraries));
+        let (a, b) = (open(self.a)?, open(self.b)?);
         let ignored = || Ignored::new(&self.ignore);
         // Each trace has a thread already. Without cores for two more, handing calls over to them only costs time.
         let has_spare_cores = std::thread::available_parallelism().is_ok_and(|cores| cores.get() >= 4);

@@ -149,7 +149,7 @@ impl RecordArgs {
         let is_supervised = session.output.file.is_some();
         let own = session.output.file.as_ref().map(|file| file.path().to_owned());
         let files = session.output.close(launch.pid)?;
-        let mut trace = Trace::open(&files)?;
+        let mut trace = Trace::open(&files)?.with_libraries(&self.recording.libraries);
         let mut facts = session.facts(&trace, launch, program);
         trace.is_own_recording = true;
         trace.assume(&facts);

@@ -6,6 +6,7 @@ use std::process::Command;
 use clap::builder::FalseyValueParser;
 use cltrace_schema::settings::{self, steering};
 
+use crate::read::callers::Libraries;
 use crate::units::Nanos;
 use crate::walk::filter;
 
@@ -35,6 +36,8 @@ pub struct Recording {
     /// fraction of each kernel such as 1/16
     #[arg(long, value_name = "WHICH", env = settings::DEVICE_TIMING, value_parser = checked(settings::device_timing))]
     device_timing: Option<String>,
+    #[command(flatten)]
+    pub libraries: Libraries,
 
     /// Find writes outside a buffer, and host memory that is touched while a transfer owns it. With =nan, also the
     /// launch that makes the first NaN

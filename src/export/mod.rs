@@ -38,6 +38,9 @@ fn write_call_fields(out: &mut Vec<u8>, row: &CallRow, writer: &mut impl FieldWr
         value.write(out, |out, value| writer.field(out, name, value));
     }
     row.site.write(out, |out, site| writer.field(out, "site", &site.clone().into()));
+    if **row.caller != *row.site {
+        row.caller.write(out, |out, caller| writer.field(out, "caller", &caller.clone().into()));
+    }
     if let Some(result) = &row.result {
         writer.field(out, "result", result);
     }

@@ -181,6 +181,11 @@ impl Command {
         }
     }
 
+    /// `None` unless it is a transfer.
+    pub fn bytes(&self) -> Option<u64> {
+        if let Work::Transfer { bytes, .. } = self.work { Some(bytes) } else { None }
+    }
+
     pub fn times(&self) -> Option<Times> {
         if let Timing::Timed(times) = self.timing { Some(times) } else { None }
     }

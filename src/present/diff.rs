@@ -33,10 +33,7 @@ pub fn fill_in(mut rows: Vec<&mut DiffLine>, trace: &Trace, describer: &Describe
         let call = (step.thread.number, step.start);
         if wanted.contains(&call) {
             let (text, call_row) = texts.of(step);
-            let site = match &call_row.backtrace {
-                Some(frames) => frames[0].to_string().into(),
-                None => call_row.site.clone(),
-            };
+            let site = &**call_row.caller;
             for row in rows.iter_mut().filter(|row| row.call == Some(call)) {
                 (row.text, row.site) = (text.clone(), Some(site.clone()));
                 if row.side != Side::Both {

@@ -16,8 +16,8 @@ use crate::model::kernel::{Argument, Entry, Kernel};
 use crate::model::objects::ObjectId;
 use crate::model::role::{Role, Task};
 use crate::model::value::{Value, ValueDecoder};
-use crate::read::Call;
 use crate::read::symbols::Location;
+use crate::read::{Call, CallPath};
 use crate::units::{Nanos, Text};
 use crate::walk::Step;
 
@@ -37,8 +37,13 @@ pub struct CallRow {
     /// The handle or pointer that it returned.
     pub result: Option<Value>,
     pub kernel: Option<LaunchedKernel>,
-    /// The function and the source line that made the call.
+    /// For a transfer that was enqueued.
+    pub bytes: Option<u64>,
+    /// The function and the source line that made the call, which may be a wrapper's.
     pub site: Cached<Text>,
+    /// The user's own function and line.
+    pub caller: Caller,
+    /// For a failure, and where `--backtrace` has asked for one.
     pub backtrace: Option<Backtrace>,
 }
 
@@ -57,7 +62,8 @@ pub struct LaunchedKernel {
     passed: Vec<Option<Argument>>,
 }
 
-/// All the rows with one stack share it.
+/// All the rows with one call path share these.
+pub type Caller = Rc<Cached<Text>>;
 pub type Backtrace = Rc<Cached<Vec<Location>>>;
 
 /// A command that the device has run.
@@ -76,11 +82,8 @@ pub struct CommandRow<'a> {
 
 impl CommandRow<'_> {
     pub fn new(command: &Command, times: Times) -> CommandRow<'_> {
-        let (work_size, bytes) = match &command.work {
-            Work::Launch(launch) => (Some(launch.range), None),
-            Work::Transfer { bytes, .. } => (None, Some(*bytes)),
-            Work::Other => (None, None),
-        };
+        let work_size = if let Work::Launch(launch) = &command.work { Some(launch.range) } else { None };
+        let bytes = command.bytes();
         let function = command.function.name;
         CommandRow { name: command.name(), function, queue: command.queue.id, times, work_size, bytes }
     }
@@ -101,6 +104,8 @@ impl CallRow {
             result: None,
             kernel: None,
             site: Cached::new(call.trace.backtrace(call.site, 0)[0].to_string().into()),
+            bytes: None,
+            caller: Caller::default(),
             backtrace: None,
         }
     }
@@ -131,30 +136,41 @@ impl LaunchedKernel {
 /// Makes the rows of one trace's calls, for one output format. Each call site has one row, which its calls update.
 pub struct RowBuilder {
     text_limit: usize,
-    /// By the site's number: its row, and each argument of its last call that was a plain number. Such an
-    /// argument is decoded again only when it changes.
-    sites: FxHashMap<usize, (CallRow, Vec<Option<u64>>)>,
-    /// By process and stack.
-    backtraces: FxHashMap<(usize, u32), Backtrace>,
+    /// By the site's number.
+    sites: FxHashMap<usize, SiteRow>,
+    /// By call path, and whether the call has succeeded.
+    paths: FxHashMap<(CallPath, bool), (Caller, Option<Backtrace>)>,
+}
+
+struct SiteRow {
+    row: CallRow,
+    /// Each argument of its last call that was a plain number. Such an argument is decoded again only when it changes.
+    last_passed: Vec<Option<u64>>,
+    last_path: Option<(CallPath, bool)>,
 }
 
 impl RowBuilder {
     /// `text_limit` is the most bytes that a row holds of one string or run of bytes.
     pub fn new(text_limit: usize) -> RowBuilder {
-        RowBuilder { text_limit, sites: FxHashMap::default(), backtraces: FxHashMap::default() }
+        RowBuilder { text_limit, sites: FxHashMap::default(), paths: FxHashMap::default() }
     }
 
     pub fn row(&mut self, step: &Step) -> &CallRow {
-        let backtrace = self.backtrace(step);
-        let new_site = || (CallRow::for_site(step), vec![None; step.args.len()]);
-        let (row, last_passed) = self.sites.entry(step.site.number).or_insert_with(new_site);
+        let new_site =
+            || SiteRow { row: CallRow::for_site(step), last_passed: vec![None; step.args.len()], last_path: None };
+        let SiteRow { row, last_passed, last_path } = self.sites.entry(step.site.number).or_insert_with(new_site);
+        let path = (step.origin().path(), step.succeeded());
+        if last_path.replace(path) != Some(path) {
+            let look_up = || (Rc::new(Cached::new(step.caller().to_string().into())), shown_backtrace(step));
+            (row.caller, row.backtrace) = self.paths.entry(path).or_insert_with(look_up).clone();
+        }
         row.thread.set(ThreadIds { pid: step.process().info.pid, tid: step.thread.tid });
         row.start = step.start;
         row.duration = step.duration();
         row.status.set(step.status());
         row.has_succeeded = step.succeeded();
         row.is_injected = step.is_injected();
-        row.backtrace = backtrace;
+        row.bytes = step.model.enqueued().and_then(Command::bytes);
 
         let decoder = ValueDecoder { call: step.call, objects: &step.model.objects, limit: self.text_limit };
         for (index, (value, last_passed)) in row.args.iter_mut().zip(last_passed).enumerate() {
@@ -171,17 +187,16 @@ impl RowBuilder {
         }
         row
     }
+}
 
-    fn backtrace(&mut self, call: &Call) -> Option<Backtrace> {
-        let stack = call.outcome().stack;
-        let is_asked_for = |patterns: &Patterns| patterns.matches(call.function().name);
-        let is_shown = || !call.succeeded() || call.process().asked_backtraces.as_ref().is_none_or(is_asked_for);
-        if stack == 0 || !is_shown() {
-            return None;
-        }
-        let look_up = || Rc::new(Cached::new(call.trace.backtrace(call.site, stack)));
-        Some(self.backtraces.entry((call.site.process, stack)).or_insert_with(look_up).clone())
-    }
+/// Most stacks are there only for the caller. In a trace of release 0.1.0, none is.
+fn shown_backtrace(step: &Step) -> Option<Backtrace> {
+    let stack = step.outcome().stack;
+    let is_asked_for = |patterns: &Patterns| patterns.matches(step.function().name);
+    let is_shown = !step.succeeded()
+        || step.role == Role::Builds
+        || step.process().asked_backtraces.as_ref().is_none_or(is_asked_for);
+    (stack != 0 && is_shown).then(|| Rc::new(Cached::new(step.trace.backtrace(step.site, stack))))
 }
 
 fn launched_kernel<'a>(step: &Step<'a>) -> Option<&'a Kernel> {

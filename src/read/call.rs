@@ -10,6 +10,7 @@ use cltrace_schema::format::evidence::Evidence;
 use cltrace_schema::names;
 use serde::{Deserialize, Serialize};
 
+use super::symbols::Location;
 use super::{Catalog, Process, Site, Thread, Trace};
 use crate::units::{Nanos, Text};
 
@@ -22,6 +23,20 @@ pub struct Origin {
     /// The id of its stack in its process, or 0.
     pub stack: u32,
     pub time: Nanos,
+}
+
+/// Where a call was made: its site, and the stack that led there. Counts are kept by this, since a wrapper's one site
+/// serves many callers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct CallPath {
+    pub site: u32,
+    pub stack: u32,
+}
+
+impl Origin {
+    pub fn path(self) -> CallPath {
+        CallPath { site: self.site, stack: self.stack }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -158,6 +173,11 @@ impl<'a> Call<'a> {
     /// Whether `--fail` made it fail, without calling the driver.
     pub fn is_injected(&self) -> bool {
         self.failed() && self.outcome().attachment == INJECTED
+    }
+
+    /// The user's own line that made it.
+    pub fn caller(&self) -> Location {
+        self.trace.caller(self.site, self.outcome().stack)
     }
 
     #[inline]

@@ -6,6 +6,7 @@
 mod batch;
 mod blobs;
 mod call;
+pub mod callers;
 mod calls;
 mod catalog;
 pub mod checkpoint;
@@ -13,7 +14,9 @@ mod clock;
 mod cursor;
 pub mod endings;
 pub mod file;
+mod location;
 mod missing;
+mod names;
 mod notice;
 pub mod pipeline;
 mod process;
@@ -22,7 +25,7 @@ pub mod symbols;
 mod trace;
 
 pub use batch::CallSlice;
-pub use call::{Call, Origin};
+pub use call::{Call, CallPath, Origin};
 pub use calls::{Calls, SplitPoint, StreamPositions};
 pub use catalog::{Catalog, Site, Thread};
 pub use endings::End;

@@ -3,68 +3,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
-use std::fmt::{self, Display};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::path::Path;
 
 use blazesym::symbolize::source::{Elf, Source};
 use blazesym::symbolize::{CodeInfo, Input, Symbolized, Symbolizer};
 use cltrace_schema::format::Frame;
 use cltrace_schema::format::facts::{Build, Fact, Module, Symbol};
 use parking_lot::Mutex;
-use serde::Serialize;
 
-use super::Process;
+use super::callers::file_name;
+pub use super::location::Location;
+use super::{Process, names};
 use crate::units::Text;
-
-/// One line of a backtrace. An inlined function has a line of its own.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub struct Location {
-    pub function: Option<Text>,
-    pub file: Option<Text>,
-    pub line: Option<u32>,
-    /// `None` when no module holds the address.
-    pub module: Option<Text>,
-    pub offset: u64,
-    pub inlined: bool,
-    /// The module is gone or has been rebuilt, so its symbols would mislead.
-    pub stale: bool,
-}
-
-impl Location {
-    /// `file:line`, or else the module and the offset in it.
-    pub fn position(&self) -> Text {
-        static HERE: LazyLock<PathBuf> = LazyLock::new(|| std::env::current_dir().unwrap_or_default());
-        match (&self.file, self.line, &self.module) {
-            (Some(file), Some(line), _) => {
-                let path = Path::new(&**file);
-                let path = path.strip_prefix(&*HERE).ok().filter(|_| HERE.parent().is_some()).unwrap_or(path);
-                format!("{}:{line}", path.display()).into()
-            }
-            (_, _, Some(module)) => {
-                let note = if self.stale { " (no symbols: the file is gone or has changed)" } else { "" };
-                format!("{}+{:#x}{note}", module.rsplit('/').next().unwrap_or(module), self.offset).into()
-            }
-            _ if self.offset == 0 => "unknown".into(),
-            _ => format!("{:#x} (generated code)", self.offset).into(),
-        }
-    }
-
-    /// The same for all the copies that inlining and unrolling make of one line.
-    pub fn source_line(&self) -> Location {
-        Location { offset: if self.line.is_some() { 0 } else { self.offset }, inlined: false, ..self.clone() }
-    }
-}
-
-impl Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match &self.function {
-            Some(function) => write!(f, "{function} {}", self.position()),
-            None => self.position().fmt(f),
-        }
-    }
-}
 
 #[derive(Default)]
 pub struct Symbols {
@@ -106,11 +57,6 @@ impl Symbols {
         if locations.is_empty() { vec![Location::default()] } else { locations }
     }
 
-    /// The line that made the call.
-    pub fn call_site(&self, process: &Process, frame: Frame) -> Location {
-        self.backtrace(process, &[frame]).swap_remove(0)
-    }
-
     fn locate(&self, process: &Process, frame: Frame) -> Vec<Location> {
         let bare = Location { offset: frame.offset, ..Location::default() };
         let Some(module) = process.modules.get(&frame.module) else { return vec![bare] };
@@ -120,7 +66,7 @@ impl Symbols {
         let bare = Location { module: Some(Text::from_bytes(&module.path)), stale: symbols.is_none(), ..bare };
         let Some(symbols) = symbols.filter(|symbols| !symbols.is_empty()) else { return vec![bare] };
         let located = |(index, symbol): (usize, &Symbol)| Location {
-            function: Some(Text::from(&symbol.function)),
+            function: Some(names::demangled(&symbol.function).as_ref().unwrap_or(&symbol.function).into()),
             file: symbol.file.as_ref().map(Text::from),
             line: symbol.line,
             inlined: index + 1 < symbols.len(),
@@ -135,9 +81,7 @@ pub(super) fn below_script(native: Vec<Location>, script: &[Symbol]) -> Vec<Loca
     if script.is_empty() {
         return native;
     }
-    let is_interpreter = |module: &Text| {
-        module.rsplit('/').next().is_some_and(|name| name.trim_start_matches("lib").starts_with("python"))
-    };
+    let is_interpreter = |module: &Text| file_name(module).trim_start_matches("lib").starts_with("python");
     let inner = native
         .into_iter()
         .take_while(|at| !at.module.as_ref().is_some_and(is_interpreter))

@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::blobs::{Blob, Blobs};
+use super::callers::{Libraries, caller_index};
 use super::clock::Segment;
 use super::endings::{EndReport, EndReports};
 use super::file::{Block, TraceFile};
@@ -36,6 +37,7 @@ pub struct Trace {
     /// The files that repeat the processes of another.
     pub(super) copies: BTreeSet<usize>,
     pub symbols: Symbols,
+    pub libraries: Libraries,
     pub(super) streams: Vec<Stream>,
     pub(super) checkpoints: Vec<Block>,
     process_numbers: FxHashMap<ProcessId, usize>,
@@ -300,7 +302,24 @@ impl Trace {
         let (native, script) =
             process.scripts.get(&stack).map_or((stack, &[][..]), |(native, script)| (*native, script));
         let frames = process.stacks.get(&native).map_or(std::slice::from_ref(&site.frame), Vec::as_slice);
-        super::symbols::below_script(self.symbols.backtrace(process, frames), script)
+        let mut backtrace = super::symbols::below_script(self.symbols.backtrace(process, frames), script);
+        backtrace.iter_mut().for_each(|frame| frame.is_library = self.libraries.hold(frame));
+        backtrace
+    }
+
+    /// The user's own line in that backtrace, or the best that it has.
+    pub fn caller(&self, site: &Site, stack: u32) -> Location {
+        let mut backtrace = self.backtrace(site, stack);
+        backtrace.swap_remove(caller_index(&backtrace))
+    }
+
+    /// The wall-clock time at which the run's time starts, in nanoseconds since 1970.
+    pub fn unix_origin(&self) -> i64 {
+        self.origin.unwrap_or(0) as i64
+    }
+
+    pub fn with_libraries(self, libraries: &Libraries) -> Trace {
+        Trace { libraries: libraries.clone(), ..self }
     }
 
     pub fn has_writers(&self) -> bool {

@@ -15,7 +15,7 @@ use crate::read::{Catalog, Trace};
 /// Looks all symbols up now, while the modules are as they were.
 pub fn symbols(trace: &Trace, catalog: &Catalog) -> Vec<Fact> {
     for site in &catalog.sites {
-        trace.symbols.call_site(&trace.processes[site.process], site.frame);
+        trace.symbols.backtrace(&trace.processes[site.process], &[site.frame]);
     }
     for process in &trace.processes {
         process.stacks.values().for_each(|frames| _ = trace.symbols.backtrace(process, frames));

@@ -42,9 +42,13 @@ impl Walked<'_> {
         self.trace.backtrace(self.catalog.site(origin), origin.stack)
     }
 
-    /// The innermost line of the backtrace.
+    /// The user's own line in the backtrace, or the best that it has.
+    pub fn caller(&self, origin: Origin) -> Location {
+        self.trace.caller(self.catalog.site(origin), origin.stack)
+    }
+
     pub fn call_site(&self, origin: Origin) -> Location {
-        self.backtrace(origin).swap_remove(0)
+        self.caller(origin)
     }
 }
 

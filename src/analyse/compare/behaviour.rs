@@ -13,7 +13,7 @@ use crate::analyse::leaks::Leak;
 use crate::analyse::run::Run;
 use crate::model::command::{Direction, NdRange};
 use crate::read::symbols::Location;
-use crate::read::{End, Origin};
+use crate::read::{CallPath, End, Origin};
 use crate::units::{Nanos, Text};
 use crate::walk::Walked;
 
@@ -55,7 +55,7 @@ pub struct Behaviour {
     pub sequences: Sequences,
 }
 
-/// An amount, and the call sites that add most to it.
+/// An amount, and the callers that add to it, with the most first.
 #[derive(Default, Clone)]
 pub struct Tally {
     pub amount: u64,
@@ -71,13 +71,13 @@ pub struct KernelBehaviour {
     pub outputs: KernelHashes,
 }
 
-/// An amount for each call site.
+/// An amount for each call path.
 #[derive(Default, Clone)]
-pub(super) struct Amounts(pub FxHashMap<u32, (Origin, u64)>);
+pub(super) struct Amounts(pub FxHashMap<CallPath, (Origin, u64)>);
 
 impl Amounts {
     pub fn add(&mut self, origin: Origin, amount: u64) {
-        let (_, sum) = self.0.entry(origin.site).or_insert((origin, 0));
+        let (_, sum) = self.0.entry(origin.path()).or_insert((origin, 0));
         *sum = sum.saturating_add(amount);
     }
 }
@@ -85,7 +85,7 @@ impl Amounts {
 pub(super) fn tally<'a>(amounts: impl IntoIterator<Item = &'a (Origin, u64)>, walked: &Walked) -> Tally {
     let mut lines = BTreeMap::new();
     for (origin, amount) in amounts {
-        let site = walked.call_site(*origin);
+        let site = walked.caller(*origin);
         let (_, sum) = lines.entry(site.source_line()).or_insert((site, 0u64));
         *sum = sum.saturating_add(*amount);
     }
@@ -103,7 +103,8 @@ impl Behaviour {
     pub fn failures(&self) -> BTreeMap<String, Vec<&Finding>> {
         let mut failures: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for finding in self.findings.iter().filter(|finding| finding.fate.is_none()) {
-            let outcome = match (finding.kind, finding.status_name, finding.status) {
+            let name = finding.hazard.as_ref().map(|hazard| hazard.name).or(finding.status_name);
+            let outcome = match (finding.kind, name, finding.status) {
                 (FindingKind::Misuse, ..) => "misuse".to_owned(),
                 (_, Some(name), _) => name.to_owned(),
                 (.., status) => status.map_or("NULL".to_owned(), |status| status.to_string()),

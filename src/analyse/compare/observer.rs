@@ -16,6 +16,7 @@ use super::{Adjustments, Ignored};
 use crate::analyse::findings::{Finding, FindingKind, Inspector};
 use crate::analyse::histogram::Histogram;
 use crate::analyse::leaks;
+use crate::analyse::per_path::PerPath;
 use crate::analyse::run::Run;
 use crate::model::command::{Command, Direction, NdRange, Sizes, Work};
 use crate::model::kernel::Kernel;
@@ -38,7 +39,7 @@ struct ThreadState {
 struct KernelState {
     name: Text,
     launches: u64,
-    /// The latest launches with one size and site, and their number. They are not in `sizes` yet.
+    /// The latest launches with one size and call path, and their number. They are not in `sizes` yet.
     repeated: Option<(NdRange, Origin, u64)>,
     sizes: FxHashMap<NdRange, Amounts>,
     /// The launches whose sizes did not fit in `sizes`.
@@ -61,8 +62,7 @@ pub struct Observer {
     threads: Vec<ThreadState>,
     /// By process.
     peak_trackers: Vec<PeakTracker>,
-    /// By site.
-    calls: Vec<Option<(Origin, u64)>>,
+    calls: PerPath<u64>,
     polls: u64,
     kernels: FxHashMap<u64, KernelState>,
     bytes: BTreeMap<Direction, Amounts>,
@@ -77,7 +77,7 @@ pub struct Observer {
 impl Analysis for Observer {
     fn call(&mut self, step: &Step) -> Result<()> {
         let (site, end) = (step.site.number, step.end.unwrap_or(step.start));
-        if self.calls.len() <= site || self.threads.len() <= step.thread.number {
+        if self.ignored_sites.len() <= site || self.threads.len() <= step.thread.number {
             self.grow(step);
         }
         self.span = Some((self.span.map_or(step.start, |(first, _)| first), end));
@@ -100,7 +100,7 @@ impl Analysis for Observer {
             self.recorder.iter_mut().for_each(|recorder| recorder.skip(step));
             return Ok(());
         }
-        self.calls[site].get_or_insert((step.origin(), 0)).1 += 1;
+        *self.calls.at(step.origin()) += 1;
         if let Some(recorder) = &mut self.recorder {
             recorder.add(step, kernel, is_nested, memory.has_callbacks());
         }
@@ -144,7 +144,6 @@ impl Observer {
     #[cold]
     fn grow(&mut self, step: &Step) {
         self.ignored_sites.resize(step.catalog.sites.len(), None);
-        self.calls.resize(step.catalog.sites.len(), None);
         self.threads.resize_with(step.catalog.threads.len(), ThreadState::default);
         self.peak_trackers.resize_with(step.trace.processes.len(), PeakTracker::default);
         self.recorder.iter_mut().for_each(|recorder| recorder.grow(step));
@@ -212,7 +211,7 @@ impl Observer {
         let (walked, ignored) = (&*walked, &self.ignored);
         let sum = |amounts: &Amounts| tally(amounts.0.values(), walked);
         let mut calls: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for call in self.calls.iter().flatten() {
+        for call in self.calls.all() {
             let name = walked.catalog.site(call.0).function.name;
             calls.entry(if self.caches_differ { cache_neutral_name(name) } else { name }).or_default().push(call);
         }
@@ -257,7 +256,7 @@ impl KernelState {
     fn add_launch(&mut self, range: NdRange, origin: Origin) {
         self.launches += 1;
         match &mut self.repeated {
-            Some((same, first, count)) if *same == range && first.site == origin.site => *count += 1,
+            Some((same, first, count)) if *same == range && first.path() == origin.path() => *count += 1,
             _ => {
                 self.add_repeated_to_sizes();
                 self.repeated = Some((range, origin, 1));
@@ -279,8 +278,8 @@ impl KernelState {
         let launches = tally(all, walked);
         let sizes = self.sizes.iter().map(|(range, amounts)| (*range, tally(amounts.0.values(), walked))).collect();
         for origin in self.outputs.launches.iter().map(|output| output.origin) {
-            let location = || walked.call_site(origin);
-            self.outputs.locations.entry((origin.site, origin.stack)).or_insert_with(location);
+            let location = || walked.caller(origin);
+            self.outputs.locations.entry(origin.path()).or_insert_with(location);
         }
         (self.name, KernelBehaviour { launches, sizes, times: self.times, outputs: self.outputs })
     }

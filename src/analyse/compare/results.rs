@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use super::Ignored;
 use super::behaviour::Behaviour;
-use crate::read::Origin;
 use crate::read::symbols::Location;
+use crate::read::{CallPath, Origin};
 use crate::units::{Text, listed};
 use crate::walk::Step;
 
@@ -29,8 +29,8 @@ pub struct KernelHashes {
     pub launches: Vec<LaunchHashes>,
     /// The names of its parameters, if the run knows them.
     pub names: Vec<Text>,
-    /// The source lines of its launches, by site and stack.
-    pub locations: FxHashMap<(u32, u32), Location>,
+    /// The source lines of its launches, by call path.
+    pub locations: FxHashMap<CallPath, Location>,
 }
 
 impl KernelHashes {
@@ -97,7 +97,7 @@ pub fn compare(a: &Behaviour, b: &Behaviour, ignored: &Ignored) -> (Launches, Op
             if first.as_ref().is_none_or(|(time, _)| after.origin.time < *time) {
                 let shown = |index| name_of(index).map_or_else(|| format!("argument {index}"), Text::to_string);
                 let (nth, names) = (after.nth, listed(unequal.into_iter().map(shown)));
-                let site = &new.locations[&(after.origin.site, after.origin.stack)];
+                let site = &new.locations[&after.origin.path()];
                 let text = format!(
                     "launch {nth} of kernel \"{name}\" is the first whose results differ, in {names}; at {site}"
                 );

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::Ignored;
 use super::behaviour::{Behaviour, MAX_SIZES, Tally};
 use crate::read::End;
+use crate::read::callers::caller_in;
 use crate::read::symbols::Location;
 use crate::units::{Bytes, Text, listed};
 
@@ -39,7 +40,7 @@ fn totals(run: &Behaviour, other: &Behaviour) -> BTreeMap<(u8, String), (Tally, 
         add(
             0,
             format!("places that fail: {label}"),
-            of_sites(findings.iter().map(|finding| (finding.backtrace.first(), 1)).collect()),
+            of_sites(findings.iter().map(|finding| (caller_in(&finding.backtrace), 1)).collect()),
             false,
         );
     }
@@ -47,7 +48,7 @@ fn totals(run: &Behaviour, other: &Behaviour) -> BTreeMap<(u8, String), (Tally, 
         add(
             1,
             format!("leaked: {label}"),
-            of_sites(leaks.iter().map(|leak| (leak.backtrace.first(), leak.count)).collect()),
+            of_sites(leaks.iter().map(|leak| (caller_in(&leak.backtrace), leak.count)).collect()),
             false,
         );
     }

@@ -134,7 +134,7 @@ impl Candidates {
         let mut merged = BTreeMap::new();
         for candidate in self.all.into_values() {
             let site = walked.catalog.site(candidate.origin);
-            let location = walked.call_site(candidate.origin);
+            let location = walked.caller(candidate.origin);
             let key = (candidate.habit, site.function.name, location.source_line(), candidate.subject.clone());
             let (_, _, costs) = merged.entry(key).or_insert((location, candidate.origin.time, Histogram::default()));
             costs.merge(&candidate.costs);

@@ -72,7 +72,7 @@ impl Builds {
     }
 
     pub fn rows(self, walked: &Walked) -> Vec<BuildRow> {
-        let locate = |(row, origin)| BuildRow { site: walked.call_site(origin), ..row };
+        let locate = |(row, origin)| BuildRow { site: walked.caller(origin), ..row };
         let mut rows: Vec<_> = self.rows.into_values().map(locate).collect();
         rows.sort_by_key(|row| Reverse(row.total_ns));
         rows

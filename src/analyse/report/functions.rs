@@ -73,7 +73,7 @@ impl Profiler {
     pub fn finish(self, trace: &Trace, catalog: &Catalog) -> Profile {
         let (mut whole, mut functions, mut sites) = (CallTotals::default(), BTreeMap::new(), BTreeMap::new());
         for (totals, site) in self.sites.iter().zip(&catalog.sites).filter(|(totals, _)| totals.calls() > 0) {
-            let location = trace.symbols.call_site(&trace.processes[site.process], site.frame);
+            let location = trace.caller(site, 0);
             whole.merge(totals);
             functions.entry(site.function.name).or_insert_with(CallTotals::default).merge(totals);
             sites
