@@ -31,6 +31,7 @@ use progress::progress_bar;
 use crate::doctor::probe;
 use crate::doctor::probe::Probe;
 use crate::present::style::{ERROR, tell, warn};
+use crate::read::callers::Libraries;
 use crate::read::{Notice, Trace};
 use crate::units::Text;
 use crate::walk::filter::Filter;
@@ -72,12 +73,14 @@ struct Traces {
     /// The trace. Several are read as one run
     #[arg(value_name = "TRACE", required = true)]
     traces: Vec<PathBuf>,
+    #[command(flatten)]
+    libraries: Libraries,
 }
 
 impl Traces {
     /// Opens the traces, runs `work`, and then warns of any damage that it met.
     fn read<T>(&self, work: impl FnOnce(&mut Trace) -> Result<T>) -> Result<T> {
-        let mut trace = Trace::open(&self.traces)?;
+        let mut trace = Trace::open(&self.traces)?.with_libraries(&self.libraries);
         let result = work(&mut trace)?;
         trace.notices().into_iter().filter(Notice::is_warning).for_each(warn);
         Ok(result)

@@ -25,6 +25,8 @@ pub struct TraceFile {
     pub damage: Vec<Range<u64>>,
     /// It had a writer when it was last scanned, so the scan may not have found all.
     pub is_live: bool,
+    /// The blocks of data that `--replayable` has stored. Only a replay loads them.
+    pub data: Vec<Block>,
     /// The blocks that were found, without checkpoints.
     blocks: u64,
     file: File,
@@ -59,6 +61,7 @@ impl TraceFile {
                 len: 0,
                 damage: Vec::new(),
                 is_live: false,
+                data: Vec::new(),
                 blocks: 0,
                 file,
                 lock: None,
@@ -121,7 +124,7 @@ impl TraceFile {
         self.len < self.header.length
     }
 
-    /// The blocks that have appeared since the last scan.
+    /// The blocks that have appeared since the last scan, except those that go into [`TraceFile::data`].
     pub fn scan(&mut self, index: usize) -> Result<Vec<Block>> {
         self.is_live = self.has_writers();
         self.header = read_header(&self.file)?;
@@ -142,6 +145,7 @@ impl TraceFile {
             self.scanned = self.scanned.max(start);
         }
         self.blocks += blocks.iter().filter(|block| block.header.content() != Some(Content::Checkpoint)).count() as u64;
+        self.data.extend(blocks.extract_if(.., |block| block.header.content() == Some(Content::Data)));
         Ok(blocks)
     }
 
@@ -188,7 +192,15 @@ impl TraceFile {
         Ok(())
     }
 
-    /// Likewise, but leaves a compressed block as it is.
+    /// Reads a part of a payload that is not compressed, without trying its checksum.
+    pub fn load_part(&self, block: &Block, offset: u32, part: &mut [u8]) -> Result<(), Damaged> {
+        if u64::from(offset) + part.len() as u64 > block.header.committed.into() {
+            return Err(Damaged);
+        }
+        self.file.read_exact_at(part, block.offset + BLOCK_HEADER_SIZE as u64 + u64::from(offset)).map_err(|_| Damaged)
+    }
+
+    /// Like [`TraceFile::load`], but leaves a compressed block as it is.
     pub fn load_stored(&self, block: &Block, payload: &mut Vec<u8>) -> Result<(), Damaged> {
         let header = &block.header;
         let (start, committed) = (block.offset + BLOCK_HEADER_SIZE as u64, header.committed as usize);

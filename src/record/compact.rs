@@ -21,6 +21,16 @@ const LEVEL: i32 = 1;
 const SKIPPABLE_FRAME: u32 = 0x184d_2a50;
 /// How many blocks are in memory at once.
 const BATCH: usize = 32;
+const DATA_BATCH: usize = 8;
+/// Compressing more data than this would make `record` noticeably slower.
+const MUCH_DATA: u64 = 16 << 20;
+
+/// Whether `--replayable` has stored so much that compacting is left to `cltrace compact`.
+pub fn has_much_data(path: &Path) -> Result<bool> {
+    let mut file = TraceFile::open(path)?;
+    file.scan(0)?;
+    Ok(file.data.iter().map(|block| u64::from(block.header.committed)).sum::<u64>() > MUCH_DATA && !file.is_live)
+}
 
 /// On the way, old checkpoints are dropped, and the block `last` and those of `checkpoints` are added. Returns false, and
 /// does nothing, while the trace has a writer. `show` is given the share that is done.
@@ -46,6 +56,8 @@ pub fn compact(
         let mut payload = Vec::new();
         !(block.header.process == 0 && old.load(block, &mut payload).is_ok() && payload == last.1)
     });
+    let most_blocks = if old.data.is_empty() { BATCH } else { DATA_BATCH };
+    blocks.extend(&old.data);
 
     let new = Staged::beside(&path, 0o600)?;
     let mut out = BufWriter::new(&new.file);
@@ -60,8 +72,8 @@ pub fn compact(
         old.load(block, &mut payload).map_err(|_| anyhow!("it is damaged"))?;
         pack(block.header, &payload)
     };
-    for (number, batch) in blocks.chunks(BATCH).enumerate() {
-        show((number * BATCH) as f64 / blocks.len() as f64);
+    for (number, batch) in blocks.chunks(most_blocks).enumerate() {
+        show((number * most_blocks) as f64 / blocks.len() as f64);
         // Starting threads would take longer than compressing a small trace.
         let packed: Result<Vec<_>> = if blocks.len() < BATCH {
             batch.iter().map(repack).collect()

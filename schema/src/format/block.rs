@@ -21,6 +21,7 @@ pub enum Content {
     Facts = 2,
     Blobs = 3,
     Checkpoint = 4,
+    Data = 5,
 }
 
 #[derive(Debug, Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout)]
@@ -109,7 +110,7 @@ impl BlockHeader {
     }
 
     pub fn content(&self) -> Option<Content> {
-        [Content::Calls, Content::Facts, Content::Blobs, Content::Checkpoint]
+        [Content::Calls, Content::Facts, Content::Blobs, Content::Checkpoint, Content::Data]
             .into_iter()
             .find(|known| *known as u32 == self.content)
     }

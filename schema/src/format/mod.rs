@@ -1,9 +1,10 @@
-//! The trace format, as docs/trace-format.md describes it: a header, then blocks of calls, facts
-//! and blobs.
+//! The trace format, as docs/trace-format.md describes it: a header, then blocks of calls, facts,
+//! blobs and data.
 
 pub mod block;
 pub mod bytes;
 pub mod calls;
+pub mod data;
 pub mod decode;
 pub mod encode;
 pub mod evidence;

@@ -2,6 +2,7 @@
 //! share is in `recording`.
 
 mod activity;
+pub mod data;
 mod fork;
 mod modules;
 pub mod notes;

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Release;
 
 use cltrace_schema::format::block::{BLOCK_HEADER_SIZE, BlockHeader, Content, Position};
 use cltrace_schema::format::bytes::Out;
+use cltrace_schema::format::data::{PIECE_SIZE, Piece};
 use cltrace_schema::format::{ProcessId, Ticks};
 
 use super::Stopped;
@@ -20,6 +21,7 @@ use crate::trace_file::Mapping;
 const FIRST_EXTENT: usize = 4 << 10;
 const MIN_EXTENT: usize = 16 << 10;
 const MAX_EXTENT: usize = 256 << 10;
+const MAX_DATA_EXTENT: usize = 16 * PIECE_SIZE;
 
 pub struct Stream {
     /// Where the payload starts, how much of it is written, and how much there is.
@@ -49,6 +51,18 @@ impl Stream {
             total: 0,
             ahead: None,
         }
+    }
+
+    /// A new stream of data, with the number of this one.
+    pub fn for_data(&self) -> Stream {
+        Stream::new(Content::Data, self.position.process, self.position.stream)
+    }
+
+    /// Adds bytes to a stream of data, which has room for them.
+    pub fn append_piece(&mut self, bytes: &[u8]) -> Piece {
+        let (Position { stream, sequence: next, .. }, offset) = (self.position, self.committed as u32);
+        self.append(|out| out.bytes(bytes));
+        Piece { stream, sequence: next - 1, offset, len: bytes.len() as u32 }
     }
 
     #[inline(always)]
@@ -111,7 +125,7 @@ impl Stream {
         };
         let mut extent = claimed.map_err(|error| recording.stop(&error))?;
         self.total += extent.size();
-        if self.position.content == Content::Calls && self.position.sequence > 0 {
+        if matches!(self.position.content, Content::Calls | Content::Data) && self.position.sequence > 0 {
             self.ahead = Some(start_claim(self.next_size()));
         }
 
@@ -125,8 +139,14 @@ impl Stream {
 
     /// Extents grow with the stream, so that the two unfinished ones stay a small part of the file.
     fn next_size(&self) -> usize {
-        let most = OPTIONS.max_size.map_or(MAX_EXTENT, |limit| (limit as usize / 64).min(MAX_EXTENT));
-        if self.total == 0 { FIRST_EXTENT } else { (self.total / 8).min(most).max(MIN_EXTENT) }
+        let at_most = |most: usize| OPTIONS.max_size.map_or(most, |limit| (limit as usize / 64).min(most));
+        match (self.total, self.position.content) {
+            (0, _) => FIRST_EXTENT,
+            (_, Content::Data) => {
+                (self.total / 4).min(at_most(MAX_DATA_EXTENT)).next_multiple_of(PIECE_SIZE) + BLOCK_HEADER_SIZE
+            }
+            _ => (self.total / 8).min(at_most(MAX_EXTENT)).max(MIN_EXTENT),
+        }
     }
 
     /// Waits for the next extent, whose thread must not outlive the thread that started it.

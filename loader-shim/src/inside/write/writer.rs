@@ -5,6 +5,7 @@ use std::collections::hash_map::Entry;
 use std::sync::atomic::Ordering::Relaxed;
 
 use cltrace_schema::format::calls::{Cell, Outcome, record_bound, tag};
+use cltrace_schema::format::data::Piece;
 use cltrace_schema::format::{Frame, Ticks, blob_key, encode};
 use rustc_hash::FxHashMap;
 
@@ -72,6 +73,7 @@ pub struct Writer {
     is_introduced: bool,
     /// The keys of some blobs that are in the trace already.
     blobs: [u64; 32],
+    data: Option<Box<Stream>>,
     pub recording: &'static Recording,
 }
 
@@ -116,6 +118,7 @@ impl Writer {
             owner: Default::default(),
             is_introduced: false,
             blobs: [0; _],
+            data: None,
             recording,
         }
     }
@@ -129,6 +132,7 @@ impl Writer {
     pub fn retire(&'static mut self) {
         let blocked = SignalsBlocked::new();
         self.stream.settle(&blocked);
+        self.data.iter_mut().for_each(|data| data.settle(&blocked));
         self.expire();
         self.recording.add_idle_writer(&blocked, self);
     }
@@ -239,6 +243,15 @@ impl Writer {
             *recent = key;
         }
         Ok(key)
+    }
+
+    /// Adds bytes, of which there is at least one, to the thread's stream of data.
+    pub fn data(&mut self, bytes: &[u8]) -> Result<Piece, Stopped> {
+        let data = self.data.get_or_insert_with(|| Box::new(self.stream.for_data()));
+        if data.room() < bytes.len() {
+            data.advance(&SignalsBlocked::new(), self.recording, bytes.len(), self.clock.now())?;
+        }
+        Ok(data.append_piece(bytes))
     }
 
     /// Catches up with what changes seldom: the modules, the clock's rate and the thread's name.

@@ -3,10 +3,12 @@
 use std::ptr::null;
 
 use cltrace_schema::cl::*;
+use cltrace_schema::format::data::zero_pattern;
 use cltrace_schema::format::evidence::ImageShape;
 
+use crate::inside::api::{Call, slot};
 use crate::inside::driver::Driver;
-use crate::inside::sys::memory::zeros;
+use crate::inside::sys::memory::{read_word, zeros};
 use crate::opencl::{Handle, OpenCl, Result};
 
 /// Some device memory: a range of a buffer, a whole image, or a range of shared memory.
@@ -17,6 +19,38 @@ pub struct Span {
     pub start: u64,
     pub size: u64,
     pub image: Option<ImageShape>,
+}
+
+/// Where an object's bytes lie. A sub-buffer's lie in its parent. `None` for a pipe.
+///
+/// # Safety
+/// `object` is a live memory object.
+pub unsafe fn span_of(driver: Driver, object: u64) -> Option<Span> {
+    // SAFETY: the caller's promise.
+    let of_memory = |query| unsafe { driver.get_mem_object_info(object, query) }.value::<u64>().ok();
+    // SAFETY: the caller's promise.
+    let of_image = |query| unsafe { driver.get_image_info(object, query) }.value::<u64>().ok();
+    let kind = of_memory(CL_MEM_TYPE)? as u32;
+    let sides = match kind {
+        CL_MEM_OBJECT_BUFFER => {
+            let parent = of_memory(CL_MEM_ASSOCIATED_MEMOBJECT).filter(|parent| *parent != 0);
+            return Some(Span {
+                object: parent.unwrap_or(object),
+                start: of_memory(CL_MEM_OFFSET).unwrap_or(0),
+                size: of_memory(CL_MEM_SIZE)?,
+                image: None,
+            });
+        }
+        CL_MEM_OBJECT_IMAGE1D | CL_MEM_OBJECT_IMAGE1D_BUFFER => [Some(CL_IMAGE_WIDTH), None, None],
+        CL_MEM_OBJECT_IMAGE1D_ARRAY => [Some(CL_IMAGE_WIDTH), Some(CL_IMAGE_ARRAY_SIZE), None],
+        CL_MEM_OBJECT_IMAGE2D => [Some(CL_IMAGE_WIDTH), Some(CL_IMAGE_HEIGHT), None],
+        CL_MEM_OBJECT_IMAGE2D_ARRAY => [Some(CL_IMAGE_WIDTH), Some(CL_IMAGE_HEIGHT), Some(CL_IMAGE_ARRAY_SIZE)],
+        CL_MEM_OBJECT_IMAGE3D => [Some(CL_IMAGE_WIDTH), Some(CL_IMAGE_HEIGHT), Some(CL_IMAGE_DEPTH)],
+        _ => return None,
+    };
+    let (extent, format) = (sides.map(|side| side.and_then(of_image).unwrap_or(1)), of_image(CL_IMAGE_FORMAT)?);
+    let image = Some(ImageShape { kind, order: format as u32, data_type: (format >> 32) as u32, extent });
+    Some(Span { object, start: 0, size: extent.iter().product::<u64>() * of_image(CL_IMAGE_ELEMENT_SIZE)?, image })
 }
 
 pub struct BufferReader {
@@ -34,36 +68,14 @@ impl BufferReader {
         Some(BufferReader { driver, context, queue })
     }
 
-    /// Where an object's bytes lie. A sub-buffer's lie in its parent. `None` for a pipe.
-    ///
     /// # Safety
-    /// `object` is a live memory object.
-    pub unsafe fn span_of(&self, object: u64) -> Option<Span> {
-        // SAFETY: the caller's promise.
-        let of_memory = |query| unsafe { self.driver.get_mem_object_info(object, query) }.value::<u64>().ok();
-        // SAFETY: the caller's promise.
-        let of_image = |query| unsafe { self.driver.get_image_info(object, query) }.value::<u64>().ok();
-        let kind = of_memory(CL_MEM_TYPE)? as u32;
-        let sides = match kind {
-            CL_MEM_OBJECT_BUFFER => {
-                let parent = of_memory(CL_MEM_ASSOCIATED_MEMOBJECT).filter(|parent| *parent != 0);
-                return Some(Span {
-                    object: parent.unwrap_or(object),
-                    start: of_memory(CL_MEM_OFFSET).unwrap_or(0),
-                    size: of_memory(CL_MEM_SIZE)?,
-                    image: None,
-                });
-            }
-            CL_MEM_OBJECT_IMAGE1D | CL_MEM_OBJECT_IMAGE1D_BUFFER => [Some(CL_IMAGE_WIDTH), None, None],
-            CL_MEM_OBJECT_IMAGE1D_ARRAY => [Some(CL_IMAGE_WIDTH), Some(CL_IMAGE_ARRAY_SIZE), None],
-            CL_MEM_OBJECT_IMAGE2D => [Some(CL_IMAGE_WIDTH), Some(CL_IMAGE_HEIGHT), None],
-            CL_MEM_OBJECT_IMAGE2D_ARRAY => [Some(CL_IMAGE_WIDTH), Some(CL_IMAGE_HEIGHT), Some(CL_IMAGE_ARRAY_SIZE)],
-            CL_MEM_OBJECT_IMAGE3D => [Some(CL_IMAGE_WIDTH), Some(CL_IMAGE_HEIGHT), Some(CL_IMAGE_DEPTH)],
-            _ => return None,
-        };
-        let (extent, format) = (sides.map(|side| side.and_then(of_image).unwrap_or(1)), of_image(CL_IMAGE_FORMAT)?);
-        let image = Some(ImageShape { kind, order: format as u32, data_type: (format >> 32) as u32, extent });
-        Some(Span { object, start: 0, size: extent.iter().product::<u64>() * of_image(CL_IMAGE_ELEMENT_SIZE)?, image })
+    /// `context` stays live while the reader does.
+    pub unsafe fn on_first_device(driver: Driver, context: u64) -> Option<BufferReader> {
+        // SAFETY: the caller's promise, and the device is the context's.
+        unsafe {
+            let devices = driver.get_context_info(context, CL_CONTEXT_DEVICES).array().ok()?;
+            BufferReader::new(driver, context, *devices.first()?)
+        }
     }
 
     /// Objects go through a buffer of the tracer's, since their flags may forbid the host to read them.
@@ -101,23 +113,56 @@ impl BufferReader {
         read.is_ok().then_some(bytes)
     }
 
-    /// Fills an object with zeros.
-    ///
     /// # Safety
     /// `object` is a live buffer or image of the reader's context.
-    pub unsafe fn clear(&self, object: Handle) -> Result<()> {
+    unsafe fn clear(&self, object: Handle) -> Result<()> {
         let &BufferReader { driver, queue, .. } = self;
         // SAFETY: the caller's promise.
         unsafe {
-            match self.span_of(object) {
+            match span_of(driver, object) {
                 Some(Span { image: Some(image), .. }) => {
                     driver.enqueue_fill_image(queue, object, &[0; 16], ORIGIN, &image.extent, &[], None)?
                 }
-                Some(span) => driver.enqueue_fill_buffer(queue, object, &[0], 0, span.size, &[], None)?,
+                Some(Span { size, .. }) => {
+                    driver.enqueue_fill_buffer(queue, object, zero_pattern(size), 0, size, &[], None)?
+                }
                 None => {}
             }
             driver.finish(queue)
         }
+    }
+
+    /// # Safety
+    /// This is an allocation of the reader's context.
+    pub unsafe fn clear_shared(&self, address: u64, size: u64) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.driver.enqueue_svm_mem_fill(self.queue, address as *const u8, zero_pattern(size), size, &[], None)?;
+            self.driver.finish(self.queue)
+        }
+    }
+}
+
+/// Fills the object that a call has made with zeros, unless it starts with other data. It would hold whatever was in
+/// memory, which no other run would find there.
+///
+/// # Safety
+/// The call has succeeded, and returned `made`.
+pub unsafe fn clear_new_object(driver: Driver, call: &Call, made: u64) {
+    let backing = |description: u64| read_word(description.wrapping_add(64));
+    let is_blank = match (call.plan.slot, call.args) {
+        (Some(slot::clCreateImage | slot::clCreateImageWithProperties), &[.., description, 0, _]) => {
+            backing(description).is_none_or(|object| object == 0)
+        }
+        (_, &[.., 0, _]) => {
+            ["clCreateBuffer", "clCreateImage"].iter().any(|start| call.plan.name().starts_with(start))
+                && call.plan.signature.contains("host_ptr")
+        }
+        _ => false,
+    };
+    if is_blank {
+        // SAFETY: the object has just been made in that context.
+        unsafe { BufferReader::on_first_device(driver, call.args[0]).map(|reader| reader.clear(made)) };
     }
 }
 

@@ -6,7 +6,7 @@ use cltrace_schema::format::calls::Cell;
 use cltrace_schema::format::evidence::{Captured, CapturedArgument, Evidence, Storage};
 use zerocopy::IntoBytes;
 
-use super::buffers::{BufferReader, Span};
+use super::buffers::{BufferReader, Span, span_of};
 use super::inventory::{Argument, Inventory, Kernel, ObjectKind};
 use crate::inside::api::{Call, note, slot};
 use crate::inside::driver::Driver;
@@ -103,7 +103,7 @@ impl Launch<'_> {
         match *argument {
             Argument::Memory(object) if is_live(object, ObjectKind::Memory) => {
                 // SAFETY: the inventory has the object as live.
-                unsafe { self.reader.span_of(object) }.map(|span| (span, span.object))
+                unsafe { span_of(self.driver, object) }.map(|span| (span, span.object))
             }
             Argument::Pointer(address) => {
                 let (start, size) = Inventory::lock()?.allocation_at(address)?;

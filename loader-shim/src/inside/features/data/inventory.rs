@@ -7,14 +7,10 @@ use cltrace_schema::cl::*;
 use cltrace_schema::format::bytes::word;
 use rustc_hash::FxHashMap;
 
-use super::buffers::BufferReader;
 use crate::inside::api::{Call, Returned, slot};
-use crate::inside::driver::Driver;
-use crate::inside::options::OPTIONS;
 use crate::inside::sys::lock::{Guard, Lock};
 use crate::inside::sys::memory::Memory;
 use crate::inside::sys::per_process::PerProcess;
-use crate::opencl::{OpenCl, Result};
 
 #[derive(Clone)]
 pub enum Argument {
@@ -91,7 +87,7 @@ impl Inventory {
 ///
 /// # Safety
 /// The call has succeeded, and returned `returned`.
-pub unsafe fn observe(call: &Call, returned: &Returned, driver: Driver) {
+pub unsafe fn observe(call: &Call, returned: &Returned) {
     let (name, made) = (call.plan.name(), returned.result);
     let kind = match call.plan.signature.rsplit_once("-> new ").map(|(_, kind)| kind) {
         Some("buffer" | "image" | "pipe") => Some(ObjectKind::Memory),
@@ -99,10 +95,6 @@ pub unsafe fn observe(call: &Call, returned: &Returned, driver: Driver) {
         Some("queue") => Some(ObjectKind::Queue),
         other => other.map(|_| ObjectKind::Other),
     };
-    if OPTIONS.hashes_buffers && (name.starts_with("clCreateBuffer") || name.starts_with("clCreateImage")) {
-        // SAFETY: the object has just been made in that context.
-        let _ = unsafe { clear(driver, call.args[0], made) };
-    }
     let Some(mut inventory) = Inventory::lock() else { return };
     let inventory = &mut *inventory;
     match (kind, call.plan.slot, call.args) {
@@ -144,23 +136,5 @@ pub unsafe fn observe(call: &Call, returned: &Returned, driver: Driver) {
             }
         },
         _ => {}
-    }
-}
-
-/// A new object holds whatever was in memory, which would make equal runs hash differently.
-///
-/// # Safety
-/// `object` is a new memory object of `context`.
-unsafe fn clear(driver: Driver, context: u64, object: u64) -> Result<()> {
-    // SAFETY: the caller's promise.
-    unsafe {
-        let flags: u64 = driver.get_mem_object_info(object, CL_MEM_FLAGS).value()?;
-        let parent: u64 = driver.get_mem_object_info(object, CL_MEM_ASSOCIATED_MEMOBJECT).value().unwrap_or(0);
-        if flags & (CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR) != 0 || parent != 0 {
-            return Ok(());
-        }
-        let devices = driver.get_context_info(context, CL_CONTEXT_DEVICES).array()?;
-        let reader = devices.first().and_then(|device| BufferReader::new(driver, context, *device));
-        reader.map_or(Ok(()), |reader| reader.clear(object))
     }
 }
