@@ -4,6 +4,8 @@ mod call;
 pub mod exports;
 mod extension_address;
 mod outputs;
+#[allow(dead_code)]
+mod own_time;
 mod pointees;
 mod record;
 mod slow;

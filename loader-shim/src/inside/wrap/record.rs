@@ -14,11 +14,14 @@ use crate::inside::write::recording::Recording;
 use crate::inside::write::thread::ThreadWriters;
 use crate::inside::write::writer::Entered;
 
+/// A call of this many ticks, about a millisecond, gets a stack whatever its function. Drivers compile in queries.
+const SLOW_CALL: u64 = 1 << 21;
+
 /// What the exit needs to know of the entry.
 #[derive(Default)]
 pub struct CallEntry {
     /// `None` if the call is skipped, or the recording has stopped.
-    entered: Option<Entered>,
+    pub entered: Option<Entered>,
     early: Option<Box<EarlyInputs>>,
     /// When a call began that is skipped unless it fails.
     skipped_at: Option<Ticks>,
@@ -57,7 +60,7 @@ pub fn entry(call: &Call, overrides: CallOverrides) -> CallEntry {
         };
     }
     if overrides.is_early {
-        let stack = stack_of(call, overrides.wants_stack);
+        let stack = stack_of(call, overrides.wants_stack, false);
         let (entered, early) = call.with_copy(|call| slow::entry_with_inputs(call, stack)).unzip();
         return CallEntry { entered, early, skipped_at: None };
     }
@@ -74,8 +77,8 @@ pub fn entry(call: &Call, overrides: CallOverrides) -> CallEntry {
 
 /// The id of the call's stack, or 0 if it gets none.
 #[inline(always)]
-fn stack_of(call: &Call, is_wanted: bool) -> u32 {
-    match (is_wanted, call.plan.has_caller) {
+fn stack_of(call: &Call, is_wanted: bool, is_slow: bool) -> u32 {
+    match (is_wanted, call.plan.has_caller || is_slow) {
         (true, _) => stacks::take(call.site, Effort::Any),
         (false, true) => stacks::take(call.site, Effort::Cheap),
         (false, false) => 0,
@@ -100,16 +103,17 @@ pub unsafe fn exit(call: &Call, entry: CallEntry, returned: Returned, overrides:
     unsafe {
         match entry {
             CallEntry { entered: Some(entered), early, .. } => {
+                let is_slow = returned.end.0.wrapping_sub(entered.start.0) >= SLOW_CALL;
                 let stack = match &early {
                     Some(early) if !failed => early.stack,
-                    _ => stack_of(call, failed || overrides.wants_stack),
+                    _ => stack_of(call, failed || overrides.wants_stack, is_slow),
                 };
                 if !(call.plan.is_plain && !failed && early.is_none() && try_exit(call, entered, returned, stack)) {
                     call.with_copy(move |call| slow::exit(call, &entered, &returned, early, stack));
                 }
             }
             CallEntry { skipped_at: Some(start), .. } if failed => {
-                call.with_copy(|call| slow::entry_and_exit(call, start, returned, stack_of(call, true)))
+                call.with_copy(|call| slow::entry_and_exit(call, start, returned, stack_of(call, true, false)))
             }
             _ => {}
         }

@@ -101,7 +101,9 @@ impl PathCache {
         // A fiber's stack is not known to be readable, so a path on it is unwound each time.
         let is_repeatable =
             !frames.is_empty() && frames.iter().all(|frame| read(&live, frame.location) == Some(frame.address));
-        let mut addresses: Vec<_> = frames.iter().map(|frame| frame.address).collect();
+        // Readers look up the byte before a return address, and an interrupted instruction is not one.
+        let mut addresses: Vec<_> =
+            frames.iter().map(|frame| frame.address + usize::from(frame.is_interrupted)).collect();
         if addresses.is_empty() && site != 0 {
             addresses.push(site);
         }

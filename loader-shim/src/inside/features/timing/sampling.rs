@@ -1,19 +1,21 @@
 //! Chooses the commands to time.
 //!
-//! Commands are counted by kind: a kernel's name, or else the function. Each kind's commands are divided into runs, and
-//! one of each run is timed. Its position in the run varies, so that a program with the same period is sampled fairly.
+//! Commands are counted by kind: a kernel's name, or else the function. Under `auto`, each order of size is a kind too,
+//! so that one large command among many small ones is timed. Each kind's commands are divided into runs, and one of each
+//! run is timed. Its position in the run varies, so that a program with the same period is sampled fairly.
 
 use cltrace_schema::cl::{CL_KERNEL_FUNCTION_NAME, CL_SUCCESS};
 use cltrace_schema::settings::DeviceTiming;
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::inside::api::{Call, Returned};
+use crate::inside::api::{Call, Returned, slot};
 use crate::inside::driver::Driver;
 use crate::inside::features::Hook;
 use crate::inside::options::OPTIONS;
 use crate::inside::sys::lock::Lock;
 use crate::inside::sys::per_process::PerProcess;
+use crate::inside::sys::thread::Thread;
 use crate::inside::write::guarded;
 use crate::machine::monotonic_nanos;
 use crate::opencl::OpenCl;
@@ -23,8 +25,10 @@ const COST_NANOS: u64 = 10_000;
 /// Under `auto`, timing takes this share of the wall time: one part in so many.
 const BUDGET_DIVISOR: u64 = 100;
 /// Under `auto`, so many commands of a process, and of each kind, are timed whatever they cost.
-const FIRST_OF_PROCESS: u64 = 256;
+const FIRST_OF_PROCESS: u64 = 128;
 const FIRST_OF_KIND: u64 = 8;
+/// Each order of size is this many times the one before.
+const SIZE_STEP: u64 = 16;
 
 static SAMPLER: PerProcess<Lock<Sampler>> = PerProcess::new();
 
@@ -32,7 +36,7 @@ static SAMPLER: PerProcess<Lock<Sampler>> = PerProcess::new();
 struct Sampler {
     /// A hash of each kernel's name, since some programs make a new kernel object for each launch.
     names: FxHashMap<u64, u64>,
-    kinds: FxHashMap<u64, Runs>,
+    kinds: FxHashMap<(u64, u32), Runs>,
     commands: u64,
 }
 
@@ -75,10 +79,11 @@ pub fn takes(call: &Call, is_on_cpu: bool) -> bool {
         DeviceTiming::Auto => None,
         DeviceTiming::OneIn(one_in) => Some(one_in),
     };
+    let size = if one_in.is_none() { size_of(call).checked_ilog(SIZE_STEP).unwrap_or(0) } else { 0 };
     let Some(mut sampler) = SAMPLER.get().lock() else { return false };
     let Sampler { names, kinds, commands } = &mut *sampler;
     let name = |kernel| names.get(&kernel).copied().unwrap_or(kernel);
-    let kind = call.plan.kernel.map_or(call.plan.id.into(), |at| name(call.args[at]));
+    let kind = (call.plan.kernel.map_or(call.plan.id.into(), |at| name(call.args[at])), size);
     let kind_count = kinds.len().max(1) as u64;
     *commands += 1;
     let runs =
@@ -89,6 +94,21 @@ pub fn takes(call: &Call, is_on_cpu: bool) -> bool {
         None if runs.count < FIRST_OF_KIND || *commands <= FIRST_OF_PROCESS => 1,
         None => runs.affordable_length(kind_count),
     })
+}
+
+/// The items of a launch, or 0. The driver has not checked the pointer yet, so only the thread's stack is read.
+fn size_of(call: &Call) -> u64 {
+    let (Some(slot::clEnqueueNDRangeKernel), &[_, _, dimensions @ 1..=3, _, sizes, ..]) = (call.plan.slot, call.args)
+    else {
+        return 0;
+    };
+    let (stack, first) = (Thread::current().live_stack(), sizes as usize);
+    if !stack.contains(&first) || stack.end - first < 8 * dimensions as usize {
+        return 0;
+    }
+    // SAFETY: the array lies in the live part of this thread's stack.
+    let size = |axis| unsafe { (sizes as *const u64).add(axis).read_unaligned() };
+    (0..dimensions as usize).map(size).fold(1, u64::saturating_mul)
 }
 
 /// Learns the name of each new kernel.
