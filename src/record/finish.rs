@@ -8,7 +8,7 @@ use cltrace_schema::format::block::{BLOCK_HEADER_SIZE, BlockHeader};
 use cltrace_schema::format::facts::Fact;
 use cltrace_schema::format::record;
 
-use super::compact::compact;
+use super::compact::{compact, has_much_data};
 use super::spool::Spool;
 use crate::read::{Catalog, Trace};
 
@@ -26,6 +26,10 @@ pub fn symbols(trace: &Trace, catalog: &Catalog) -> Vec<Fact> {
 /// Returns false if the file was left uncompacted, because a process is still writing to it. The trace then
 /// gets no checkpoints.
 pub fn complete(path: &Path, run: u64, facts: &[Fact], checkpoints: &mut Spool, show: impl Fn(f64)) -> Result<bool> {
+    // Compressing gigabytes would double the cost of `record --replayable`. `cltrace compact` still does it.
+    if has_much_data(path)? {
+        return append(path, run, facts, None).map(|()| true);
+    }
     let (header, payload) = block_of(facts);
     if compact(path, run, checkpoints, (header, &payload), show)? {
         return Ok(true);
