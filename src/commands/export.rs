@@ -13,17 +13,19 @@ use super::Input;
 use super::progress::Progress;
 use crate::analyse::timeline::Timeline;
 use crate::export::chrome::Chrome;
+use crate::export::parquet;
 use crate::export::perfetto::Perfetto;
 use crate::output::pipe::{self, Pipe};
 use crate::output::{Destination, FileAccess, folder_of};
+use crate::present::style::warn;
 use crate::read::Trace;
 use crate::view::snapshot;
 use crate::walk::filter::Filter;
 
-/// Write a trace for Chrome's or Perfetto's viewer, or cltrace's own viewer as one file
+/// Write a trace for Chrome's or Perfetto's viewer, as a table for SQL, or as cltrace's own viewer in one file
 #[derive(clap::Args)]
 pub struct ExportArgs {
-    /// The file to write. Its extension chooses the format: .json or .json.gz (Chrome), .pftrace (Perfetto), or .html (the viewer)
+    /// The file to write. Its extension chooses the format: .json or .json.gz (Chrome), .pftrace (Perfetto), .parquet (a row for each call), or .html (the viewer)
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     /// The format, where the name does not give it, as with /dev/stdout
@@ -62,6 +64,10 @@ pub fn export(trace: &Trace, filter: &Filter, output: &Path, format: Option<&str
             let progress = Progress::new("reading");
             snapshot::write(file, trace, filter, |share| progress.show(share))
         }
+        settings::Export::Parquet => {
+            parquet::write(file, trace, filter, super::progress_bar())?.hints.iter().for_each(warn);
+            Ok(())
+        }
         settings::Export::Chrome => pipe::run(file, |pipe| write_chrome(trace, filter, pipe)),
         settings::Export::Perfetto => pipe::run(file, |pipe| write_perfetto(trace, filter, pipe)),
     })
@@ -70,11 +76,13 @@ pub fn export(trace: &Trace, filter: &Filter, output: &Path, format: Option<&str
 fn write_chrome(trace: &Trace, filter: &Filter, pipe: &mut Pipe) -> Result<()> {
     let mut timeline = Timeline::new(Chrome::begin(pipe, trace));
     let walked = super::walk(trace, filter, &mut timeline)?;
+    walked.hints.iter().for_each(warn);
     timeline.canvas.finish(&walked)
 }
 
 fn write_perfetto(trace: &Trace, filter: &Filter, pipe: &mut Pipe) -> Result<()> {
     let mut timeline = Timeline::new(Perfetto::begin(pipe, trace)?);
     let walked = super::walk(trace, filter, &mut timeline)?;
+    walked.hints.iter().for_each(warn);
     timeline.canvas.finish(&walked)
 }

@@ -1,8 +1,9 @@
-//! Files for other tools: the timeline in Chrome's and Perfetto's formats, which show the same fields, and a
-//! run's programs and captures.
+//! Files for other tools: the timeline in Chrome's and Perfetto's formats, which show the same fields, the
+//! calls as a Parquet table, and a run's programs and captures.
 
 pub mod chrome;
 pub mod files;
+pub mod parquet;
 pub mod perfetto;
 
 use crate::analyse::run::Run;

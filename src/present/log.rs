@@ -6,8 +6,10 @@ use cltrace_schema::names::status_name;
 
 use super::json;
 use super::location::write_backtrace;
-use super::row::{CallRow, RowBuilder};
+use super::row::{CallRow, LaunchedKernel, RowBuilder};
 use super::style::ERROR;
+use crate::model::command::Times;
+use crate::model::objects::ObjectId;
 use crate::model::role::Role;
 use crate::model::value::Value;
 use crate::units::{Nanos, Status, Text};
@@ -21,17 +23,32 @@ pub struct Log {
     /// Failed calls are shown in colour.
     is_styled: bool,
     rows: RowBuilder,
+    /// Only the calls that name this object are written.
+    pub object: Option<ObjectId>,
+    pub lines: u64,
 }
 
 impl Log {
     pub fn new(as_json: bool, is_styled: bool) -> Log {
-        Log { as_json, is_styled, rows: RowBuilder::new(if as_json { usize::MAX } else { TEXT_LIMIT }) }
+        let rows = RowBuilder::new(if as_json { usize::MAX } else { TEXT_LIMIT });
+        Log { as_json, is_styled, rows, object: None, lines: 0 }
     }
 
-    pub fn write(&mut self, out: &mut Vec<u8>, step: &Step) -> io::Result<()> {
+    /// `times` are those of the call's command, which only JSON shows.
+    pub fn write(&mut self, out: &mut Vec<u8>, step: &Step, times: Option<Times>) -> io::Result<()> {
         let row = self.rows.row(step);
+        if self.object.is_some_and(|object| !row.names(object)) {
+            return Ok(());
+        }
+        self.lines += 1;
         if self.as_json {
-            json::object(out, |out| write_members(out, row));
+            json::object(out, |out| {
+                write_members(out, row);
+                if matches!(step.role, Role::Enqueues(_)) {
+                    json::member(out, "device_start_ns", &times.map(|times| times.start));
+                    json::member(out, "device_duration_ns", &times.map(|times| times.duration));
+                }
+            });
             return out.write_all(b"\n");
         }
         write_columns(out, row);
@@ -83,28 +100,38 @@ fn write_members(out: &mut Vec<u8>, row: &CallRow) {
         Some(duration) => json::number(out, "duration_ns", duration.0),
         None => json::member(out, "duration_ns", &Value::Null),
     }
-    json::nested(out, "args", |out| {
-        for (name, value) in row.named_args() {
-            value.write(out, |out, value| json::member(out, name, value));
-        }
-    });
+    json::nested(out, "args", |out| write_args(out, row));
     row.site.write(out, |out, site| json::member(out, "site", site));
+    row.caller.write(out, |out, caller| json::member(out, "caller", caller));
     if let Some(result) = &row.result {
         json::member(out, "result", result);
     }
     if let Some(kernel) = &row.kernel {
         kernel.name.write(out, |out, name| json::member(out, "kernel_name", name));
-        json::nested(out, "kernel_args", |out| {
-            for argument in &kernel.args {
-                argument.write(out, |out, (name, value)| json::entry(out, name, value));
-            }
-        });
+        json::nested(out, "kernel_args", |out| write_kernel_args(out, kernel));
+    }
+    if let Some(bytes) = row.bytes {
+        json::number(out, "bytes", bytes);
     }
     if row.is_injected {
         json::member(out, "injected", &true);
     }
     if let Some(backtrace) = &row.backtrace {
         backtrace.write(out, |out, frames| json::member(out, "backtrace", frames));
+    }
+}
+
+/// As the members of a JSON object.
+pub fn write_args(out: &mut Vec<u8>, row: &CallRow) {
+    for (name, value) in row.named_args() {
+        value.write(out, |out, value| json::member(out, name, value));
+    }
+}
+
+/// Likewise.
+pub fn write_kernel_args(out: &mut Vec<u8>, kernel: &LaunchedKernel) {
+    for argument in &kernel.args {
+        argument.write(out, |out, (name, value)| json::entry(out, name, value));
     }
 }
 

@@ -110,6 +110,12 @@ impl CallRow {
         }
     }
 
+    /// Whether it names the object: as an argument, an output or its result, or among its kernel's arguments.
+    pub fn names(&self, object: ObjectId) -> bool {
+        let of_kernel = self.kernel.iter().flat_map(|kernel| &kernel.args).map(|argument| &argument.1);
+        self.args.iter().map(|value| &**value).chain(&self.result).chain(of_kernel).any(|value| value.names(object))
+    }
+
     pub fn named_args(&self) -> impl Iterator<Item = (&'static str, &Cached<Value>)> {
         self.function.params.iter().map(|param| param.name).zip(&self.args)
     }

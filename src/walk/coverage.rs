@@ -44,6 +44,8 @@ pub enum GapKind {
     Preview,
     /// There were more distinct failures than cltrace examines
     Limit,
+    /// --sanitize could not check some memory or some launches
+    Unchecked,
     #[value(skip)]
     NotCompared,
 }

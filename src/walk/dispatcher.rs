@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::checkpoints::WalkState;
 use super::coverage::{Coverage, GapKind};
 use super::filter::Filter;
+use super::unknown_kernels::KnownKernels;
 use super::{Analysis, Step, Walked};
 use crate::model::Model;
 use crate::model::role::Role;
@@ -33,6 +34,8 @@ pub struct Dispatcher<'a> {
     /// The latest first.
     pending_forks: Vec<Fork>,
     has_stopped_early: bool,
+    /// Only with `--kernel`.
+    kernels: Option<KnownKernels>,
 }
 
 #[derive(Clone, Copy)]
@@ -61,6 +64,7 @@ impl<'a> Dispatcher<'a> {
             sources: Sources::default(),
             pending_forks: Vec::new(),
             has_stopped_early: false,
+            kernels: filter.kernel.as_ref().map(|_| KnownKernels::default()),
         }
     }
 
@@ -139,6 +143,9 @@ impl<'a> Dispatcher<'a> {
         let model = self.models[call.site.process].as_mut().expect("a process's first site makes its model");
         model.observe(call, role);
         let step = Step { call, model, role };
+        if let Some(kernels) = &mut self.kernels {
+            model.kernel_of(call).into_iter().for_each(|kernel| kernels.add(kernel));
+        }
         match role {
             Role::Note(_) if !self.is_filtered || self.filter.admits_note(call) => analysis.note(&step)?,
             Role::Note(_) => analysis.left_out(&step),
@@ -185,7 +192,7 @@ impl<'a> Dispatcher<'a> {
 
     /// Gives the analysis the commands that are left.
     pub fn finish<'t>(self, trace: &'t Trace, catalog: Catalog, analysis: &mut impl Analysis) -> Result<Walked<'t>> {
-        let Dispatcher { filter, sites, models, has_stopped_early, .. } = self;
+        let Dispatcher { filter, sites, models, has_stopped_early, kernels, .. } = self;
         let mut models: Vec<_> = models.into_iter().map(Option::unwrap_or_default).collect();
         for (process, model) in models.iter_mut().enumerate() {
             model.backlog.close();
@@ -194,6 +201,9 @@ impl<'a> Dispatcher<'a> {
         }
         let mut coverage = Coverage::of(trace, &models);
         filter.add_gap(&mut coverage);
+        let hints = kernels.zip(filter.kernel.as_ref()).map(|(kernels, patterns)| kernels.hints(patterns, &models));
+        let hints = hints.unwrap_or_default();
+        hints.iter().for_each(|hint| coverage.add(GapKind::Filtered, &**hint));
         if has_stopped_early && filter.to.is_none() {
             coverage.add(GapKind::Preview, "only the start of the trace is read");
         }
@@ -202,7 +212,7 @@ impl<'a> Dispatcher<'a> {
             sites.into_iter().flatten().filter(|site| !has_stopped_early && !matches!(site.role, Role::Note(_)));
         let mut last_calls: Vec<_> = sites.map(|site| site.latest).collect();
         last_calls.sort_by_key(|(origin, _)| Reverse(origin.time));
-        Ok(Walked { trace, catalog, models, coverage, last_calls, filter: filter.clone() })
+        Ok(Walked { trace, catalog, models, coverage, last_calls, filter: filter.clone(), hints })
     }
 }
 

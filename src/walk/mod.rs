@@ -5,7 +5,9 @@ pub mod checkpoints;
 pub mod coverage;
 mod dispatcher;
 pub mod filter;
+pub mod lookahead;
 pub mod state;
+mod unknown_kernels;
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -20,7 +22,7 @@ use state::{ResumePoint, WalkStatus};
 use crate::model::Model;
 use crate::read::symbols::Location;
 use crate::read::{Calls, Catalog, Origin, Trace, checkpoint, pipeline};
-use crate::units::Nanos;
+use crate::units::{Nanos, Text};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -35,6 +37,8 @@ pub struct Walked<'a> {
     /// none unless the walk has reached the end of the trace.
     pub last_calls: Vec<(Origin, usize)>,
     pub filter: Filter,
+    /// What may be mistyped in the filter. The coverage has these too.
+    pub hints: Vec<Text>,
 }
 
 impl Walked<'_> {

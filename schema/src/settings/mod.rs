@@ -79,6 +79,14 @@ impl DeviceTiming {
             DeviceTiming::OneIn(one_in) => one_in,
         }
     }
+
+    pub fn from_number(number: u32) -> DeviceTiming {
+        match number {
+            u32::MAX => DeviceTiming::Auto,
+            0 => DeviceTiming::Off,
+            one_in => DeviceTiming::OneIn(one_in),
+        }
+    }
 }
 
 /// Reads `auto`, `on`, `off` or `1/N`.
@@ -105,6 +113,10 @@ impl Patterns {
         self.0.is_empty()
     }
 
+    pub fn texts(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(WildMatch::pattern)
+    }
+
     pub fn matches(&self, name: &str) -> bool {
         self.0.iter().any(|pattern| pattern.matches(name))
     }
@@ -117,14 +129,16 @@ pub enum Export {
     ChromeGzip,
     Perfetto,
     Html,
+    Parquet,
 }
 
 impl Export {
-    pub const ALL: [(Export, &'static str); 4] = [
+    pub const ALL: [(Export, &'static str); 5] = [
         (Export::Chrome, ".json"),
         (Export::ChromeGzip, ".json.gz"),
         (Export::Perfetto, ".pftrace"),
         (Export::Html, ".html"),
+        (Export::Parquet, ".parquet"),
     ];
 
     /// The format that `output` asks for by its ending, and the trace that it is made from.

@@ -61,6 +61,17 @@ impl Value {
     pub fn text(text: impl AsRef<str>) -> Value {
         Text::from(text).into()
     }
+
+    pub fn names(&self, object: ObjectId) -> bool {
+        match self {
+            Value::Object(id) => *id == object,
+            Value::Kernel(kernel) => kernel.0 == object,
+            Value::Noted(noted) => noted.0.names(object),
+            Value::List(values) => values.iter().any(|value| value.names(object)),
+            Value::Fields(fields) => fields.iter().any(|(_, value)| value.names(object)),
+            _ => false,
+        }
+    }
 }
 
 impl From<Text> for Value {
