@@ -14,4 +14,4 @@ pub mod run;
 pub mod timeline;
 
 /// A map that keeps its entries in order of insertion, so that an index can stand for a key.
-type FxIndexMap<K, V> = indexmap::IndexMap<K, V, rustc_hash::FxBuildHasher>;
+pub type FxIndexMap<K, V> = indexmap::IndexMap<K, V, rustc_hash::FxBuildHasher>;

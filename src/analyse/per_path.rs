@@ -33,8 +33,16 @@ impl<T: Default> PerPath<T> {
         index
     }
 
+    pub fn get(&self, origin: Origin) -> Option<&T> {
+        self.indices.get(&origin.path()).map(|index| &self.values[*index].1)
+    }
+
     /// In the order of their first calls.
     pub fn all(&self) -> &[(Origin, T)] {
         &self.values
+    }
+
+    pub fn into_all(self) -> Vec<(Origin, T)> {
+        self.values
     }
 }

@@ -48,6 +48,10 @@ impl Clock {
         Nanos((i128::from(nanos) + self.shift).clamp(0, i64::MAX.into()) as u64)
     }
 
+    pub fn time_of(&self, ticks: Ticks) -> Nanos {
+        self.convert(&mut Segment::default(), ticks)
+    }
+
     /// Converts `ticks`. `segment` remembers where the last conversion was.
     #[inline]
     pub fn convert(&self, segment: &mut Segment, ticks: Ticks) -> Nanos {

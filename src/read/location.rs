@@ -10,8 +10,8 @@ use super::callers::file_name;
 use super::names;
 use crate::units::Text;
 
-/// In a table, a longer path loses its first folders.
-const MAX_BRIEF_PATH: usize = 28;
+/// In a table, a longer position loses its folders.
+const MAX_BRIEF_POSITION: usize = 26;
 
 /// One line of a backtrace. An inlined function has a line of its own.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -59,14 +59,10 @@ impl Location {
         self.file.as_ref().or(self.module.as_ref()).map_or("unknown", |path| file_name(path))
     }
 
-    /// Its position, with only as many folders as fit in a table.
+    /// Its position, as short as a table needs it.
     pub fn brief_position(&self) -> Text {
         let position = Location { stale: false, ..self.clone() }.position();
-        let mut tails = position.match_indices('/').map(|(slash, _)| &position[slash + 1..]);
-        match tails.clone().find(|tail| tail.len() <= MAX_BRIEF_PATH).or(tails.next_back()) {
-            Some(tail) if position.len() > MAX_BRIEF_PATH => format!(".../{tail}").into(),
-            _ => position.clone(),
-        }
+        if position.len() <= MAX_BRIEF_POSITION { position } else { file_name(&position).into() }
     }
 
     /// For a table: its position, and then its function. Without a line, the function says more and comes first.

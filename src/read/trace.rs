@@ -16,7 +16,6 @@ use rustc_hash::FxHashMap;
 
 use super::blobs::{Blob, Blobs};
 use super::callers::{Libraries, caller_index};
-use super::clock::Segment;
 use super::endings::{EndReport, EndReports};
 use super::file::{Block, TraceFile};
 use super::missing::ExpectedParts;
@@ -242,7 +241,7 @@ impl Trace {
 
     /// No call that is entered in the block began earlier.
     pub(super) fn start_of(&self, stream: &Stream, block: &Block) -> Nanos {
-        self.processes[stream.process].clock.convert(&mut Segment::default(), block.header.first_ticks)
+        self.processes[stream.process].clock.time_of(block.header.first_ticks)
     }
 
     /// The index in the stream of the first block that may hold a call from `time` on.

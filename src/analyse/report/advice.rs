@@ -1,7 +1,8 @@
-//! Finds the habits that cost a program time, and how much each costs as measured in this run.
+//! Decides which habits cost a program enough time to be worth advice, as measured in this run.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use serde::Serialize;
 
@@ -9,16 +10,19 @@ use super::wall::Wall;
 use crate::analyse::FxIndexMap;
 use crate::analyse::histogram::Histogram;
 use crate::model::command::{Command, Launch};
-use crate::read::Origin;
 use crate::read::symbols::Location;
+use crate::read::{CallPath, Origin};
 use crate::units::{Nanos, Text, counted};
 use crate::walk::Walked;
 
-/// Advice must save this share of the time that is left after compiling, and this long.
-const MIN_SHARE: f64 = 0.1;
-const MIN_SAVING: Nanos = Nanos(5_000_000);
+/// Advice must save this long, and this share of the time that would be left without start-up, compiling and the other
+/// habits.
+const MIN_SHARE: f64 = 0.05;
+pub const MIN_SAVING: Nanos = Nanos(5_000_000);
 /// Something that happens fewer times than this is no loop.
 const MIN_REPEATS: u64 = 8;
+/// So many queues from one line are advice whatever they cost, since a CPU's driver makes them far faster than a GPU's.
+const MANY_QUEUES: u64 = 50;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -30,6 +34,10 @@ pub enum Habit {
     DeviceIdle,
     SmallLaunch,
     OddLocalSize,
+    RoundTrip,
+    RepeatedUpload,
+    SimilarBuilds,
+    QueueChurn,
 }
 
 #[derive(Serialize)]
@@ -50,7 +58,15 @@ pub struct Advice {
 #[derive(Clone, Copy)]
 pub struct CandidateId(pub u32);
 
-/// One habit at one call site. It becomes advice if it costs enough.
+/// What a command wastes: a share of its own time on the device, and some time besides.
+#[derive(Clone, Copy)]
+pub struct Waste {
+    pub candidate: CandidateId,
+    pub share: f64,
+    pub besides: Nanos,
+}
+
+/// One habit on one call path. It becomes advice if it costs enough.
 struct Candidate {
     habit: Habit,
     origin: Origin,
@@ -63,11 +79,11 @@ struct Candidate {
 
 #[derive(Default)]
 pub struct Candidates {
-    all: FxIndexMap<(Habit, u32, u64), Candidate>,
+    all: FxIndexMap<(Habit, CallPath, u64), Candidate>,
 }
 
 impl Candidates {
-    /// `key` tells apart the subjects at one site, and `subject` describes this one.
+    /// `key` tells apart the subjects on one path, and `subject` describes this one.
     pub fn find(&mut self, habit: Habit, origin: Origin, key: u64, subject: impl FnOnce() -> String) -> CandidateId {
         let new = || Candidate {
             habit,
@@ -76,7 +92,7 @@ impl Candidates {
             costs: Histogram::default(),
             idle_at_start: Nanos(0),
         };
-        let entry = self.all.entry((habit, origin.site, key));
+        let entry = self.all.entry((habit, origin.path(), key));
         let id = CandidateId(entry.index() as u32);
         entry.or_insert_with(new);
         id
@@ -94,17 +110,16 @@ impl Candidates {
         }
     }
 
-    /// Charges a launch with the share of its time in which its shape left the device unused.
-    pub fn judge_launch(&mut self, command: &Command, launch: &Launch, kernel: usize, duration: Nanos) {
-        let Some(device) = &command.queue.device else { return };
+    /// A launch wastes the share of its time in which its shape leaves the device unused.
+    pub fn judge_launch(&mut self, command: &Command, launch: &Launch, kernel: usize) -> Option<Waste> {
+        let device = command.queue.device.as_ref()?;
         let (entry, range) = (&launch.kernel.entry, launch.range);
-        let multiple = entry.on(device).and_then(|on_device| on_device.preferred_multiple);
-        let (Some(multiple), Some(units), Some(items)) = (multiple, device.compute_units, range.global.items()) else {
-            return;
-        };
-        let (multiple, local) = (multiple.max(1), range.local.items());
+        let multiple = entry.on(device)?.preferred_multiple?.max(1);
+        let (units, items, local) = (device.compute_units?, range.global.items()?, range.local.items());
         let groups = items.div_ceil(local.unwrap_or(multiple).max(1));
-        let unused = |used: u64, there: u64| Nanos((duration.0 as f64 * (1.0 - used as f64 / there as f64)) as u64);
+        let waste = |candidate, used: u64, there: u64| {
+            Some(Waste { candidate, share: 1.0 - used as f64 / there as f64, besides: Nanos(0) })
+        };
         if groups < units {
             let subject = || {
                 format!(
@@ -116,8 +131,9 @@ impl Candidates {
                 )
             };
             let id = self.find(Habit::SmallLaunch, command.origin, kernel as u64, subject);
-            self.charge(id, unused(groups, units));
-        } else if let Some(local) = local.filter(|local| local % multiple != 0) {
+            waste(id, groups, units)
+        } else {
+            let local = local.filter(|local| local % multiple != 0)?;
             let subject = || {
                 format!(
                     "kernel \"{}\" has the local size {}, and the preferred multiple is {multiple}",
@@ -125,50 +141,73 @@ impl Candidates {
                 )
             };
             let id = self.find(Habit::OddLocalSize, command.origin, kernel as u64, subject);
-            self.charge(id, unused(local, local.div_ceil(multiple).saturating_mul(multiple)));
+            waste(id, local, local.div_ceil(multiple).saturating_mul(multiple))
         }
     }
 
     /// The advice that matters, with the largest saving first. `busy` is the device's time at work.
     pub fn advise(self, walked: &Walked, wall: &Wall, busy: Nanos) -> Vec<Advice> {
-        let mut merged = BTreeMap::new();
+        let mut by_line: BTreeMap<_, Candidate> = BTreeMap::new();
         for candidate in self.all.into_values() {
-            let site = walked.catalog.site(candidate.origin);
-            let location = walked.caller(candidate.origin);
-            let key = (candidate.habit, site.function.name, location.source_line(), candidate.subject.clone());
-            let (_, _, costs) = merged.entry(key).or_insert((location, candidate.origin.time, Histogram::default()));
-            costs.merge(&candidate.costs);
+            let function = walked.catalog.site(candidate.origin).function.name;
+            let line = walked.caller(candidate.origin).source_line();
+            match by_line.entry((candidate.habit, function, line, candidate.subject.clone())) {
+                Entry::Occupied(known) => known.into_mut().costs.merge(&candidate.costs),
+                Entry::Vacant(vacant) => _ = vacant.insert(candidate),
+            }
         }
-        let steady = wall.total_ns - wall.building_ns - wall.first_launch_ns;
-        let advice =
-            |((kind, function, _, subject), (site, start_ns, costs)): ((Habit, _, _, Text), (_, _, Histogram))| {
-                let (count, total) = (costs.count(), costs.total());
-                // A few slow occasions, such as a driver compiling again, are not the habit's doing.
-                let typical = total.min(Nanos(costs.spread().median_ns.0.saturating_mul(count)));
-                let (saving_ns, whole) = match kind {
-                    Habit::RepeatedBuild => (total, wall.total_ns),
-                    Habit::SmallLaunch | Habit::OddLocalSize => (total.min(wall.waiting_busy_ns), steady),
-                    _ if count < MIN_REPEATS => return None,
-                    Habit::DeviceIdle => (typical.min(busy), steady),
-                    _ => (typical, steady),
-                };
-                let (evidence, help) = wording(kind, &subject, count, total);
-                let matters = saving_ns >= MIN_SAVING && saving_ns.share_of(whole) >= MIN_SHARE;
-                matters.then(|| Advice {
-                    kind,
-                    saving_ns,
-                    share: saving_ns.share_of(wall.total_ns),
-                    count,
-                    evidence: evidence.into(),
-                    help,
-                    function,
-                    site,
-                    start_ns,
-                })
-            };
-        let mut all: Vec<_> = merged.into_iter().filter_map(advice).collect();
+        let savings: Vec<_> = by_line.values().map(|candidate| (candidate, candidate.saving(wall, busy))).collect();
+        // Each is weighed against the time that no habit explains, so that a large one cannot hide the others.
+        let explained = |is_of_builds: bool| -> Nanos {
+            let chosen = savings.iter().filter(|(candidate, _)| candidate.habit.is_of_builds() == is_of_builds);
+            chosen.map(|(_, saving)| *saving).filter(|saving| *saving >= MIN_SAVING).sum()
+        };
+        let steady_rest = wall.steady_ns() - explained(false);
+        let building_rest = wall.building_ns - explained(true);
+        let matters = |(candidate, saving): &&(&Candidate, Nanos)| {
+            let rest = if candidate.habit.is_of_builds() { steady_rest + building_rest } else { steady_rest };
+            *saving >= MIN_SAVING && saving.share_of(rest + *saving) >= MIN_SHARE
+                || candidate.habit == Habit::QueueChurn && candidate.costs.count() >= MANY_QUEUES
+        };
+        let advice = |&(candidate, saving_ns): &(&Candidate, Nanos)| {
+            let (count, origin) = (candidate.costs.count(), candidate.origin);
+            let (evidence, help) = wording(candidate.habit, &candidate.subject, count, candidate.costs.total());
+            Advice {
+                kind: candidate.habit,
+                saving_ns,
+                share: saving_ns.share_of(wall.total_ns),
+                count,
+                evidence: evidence.into(),
+                help,
+                function: walked.catalog.site(origin).function.name,
+                site: walked.caller(origin),
+                start_ns: origin.time,
+            }
+        };
+        let mut all: Vec<_> = savings.iter().filter(matters).map(advice).collect();
         all.sort_by_key(|advice| Reverse(advice.saving_ns));
         all
+    }
+}
+
+impl Habit {
+    fn is_of_builds(self) -> bool {
+        matches!(self, Habit::RepeatedBuild | Habit::SimilarBuilds)
+    }
+}
+
+impl Candidate {
+    fn saving(&self, wall: &Wall, busy: Nanos) -> Nanos {
+        let (count, total) = (self.costs.count(), self.costs.total());
+        // A few slow occasions, such as a driver compiling again, are not the habit's doing.
+        let typical = || total.min(Nanos(self.costs.spread().median_ns.0.saturating_mul(count)));
+        match self.habit {
+            Habit::RepeatedBuild | Habit::SimilarBuilds => total,
+            Habit::SmallLaunch | Habit::OddLocalSize => total.min(wall.waiting_busy_ns),
+            _ if count < MIN_REPEATS => Nanos(0),
+            Habit::DeviceIdle => typical().min(busy),
+            _ => typical(),
+        }
     }
 }
 
@@ -206,6 +245,28 @@ fn wording(habit: Habit, subject: &str, count: u64, total: Nanos) -> (String, &'
         Habit::OddLocalSize => (
             format!("{subject}; about {total} of {} goes unused", counted(count, "launch")),
             "choose a local size that is a multiple of CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE",
+        ),
+        Habit::RoundTrip => (
+            format!(
+                "{count} uploads, the first of {subject}, send back what was just read, before the host could have \
+                changed much of it; they and the reads take {total}"
+            ),
+            "leave the data on the device between the steps, and write only what the host has changed",
+        ),
+        Habit::RepeatedUpload => (
+            format!(
+                "{count} uploads, the first of {subject}, may repeat: each comes from the same memory as the one \
+                before, sooner than this thread could have rewritten it; they take {total}"
+            ),
+            "upload constant data once; if a kernel overwrites it, restore it from a copy on the device",
+        ),
+        Habit::SimilarBuilds => (
+            format!("{subject}; the {count} after the first take {total}"),
+            "pass the value as a kernel argument, or keep the program that was built for each value",
+        ),
+        Habit::QueueChurn => (
+            format!("{count} more queues are made at the same line, with work between them, which takes {total}"),
+            "make one queue before the loop and use it again",
         ),
     }
 }

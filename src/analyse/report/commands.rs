@@ -28,8 +28,10 @@ pub struct Counts {
 pub struct DeviceTime {
     pub count: u64,
     pub timed: u64,
-    /// Only a sample was timed, and the total is scaled up from it.
+    /// Only a sample was timed, and the total has estimates for the rest.
     pub is_estimate: bool,
+    /// The time by which first launches were slower than the second, since the driver compiled. The total lacks it.
+    pub compiling_ns: Nanos,
     #[serde(flatten)]
     pub time: Spread,
     /// The upper end and the count of each bar of a histogram.
@@ -63,12 +65,21 @@ pub struct TransferRow {
     pub bytes_per_second: Option<f64>,
 }
 
+/// Stands for a row of either table.
+#[derive(Clone, Copy, Hash)]
+pub enum RowId {
+    Kernel(usize),
+    /// With its class of size.
+    Transfer(Direction, usize),
+}
+
 #[derive(Default)]
 struct TimeTotals {
     counts: Counts,
     durations: Histogram,
-    /// The start and the duration of the first command. A sample always has it, and it is often unlike the rest.
-    first: Option<(Nanos, Option<Nanos>)>,
+    estimated: Nanos,
+    compiling: Nanos,
+    first_start: Option<Nanos>,
 }
 
 #[derive(Default)]
@@ -103,31 +114,23 @@ impl Counts {
 
 impl TimeTotals {
     fn add(&mut self, command: &Command) {
-        let duration = command.times().map(|times| times.duration);
         self.counts.add(&command.timing);
-        if self.first.is_none_or(|(start, _)| command.origin.time < start) {
-            self.first = Some((command.origin.time, duration));
-        }
-        if let Some(duration) = duration {
-            self.durations.add(duration);
+        self.first_start = Some(self.first_start.map_or(command.origin.time, |first| first.min(command.origin.time)));
+        if let Some(times) = command.times() {
+            self.durations.add(times.duration);
         }
     }
 
     fn summary(&self) -> DeviceTime {
-        let (Counts { total, timed, skipped, .. }, mut time) = (self.counts, self.durations.spread());
-        let (first_start_ns, first) = self.first.unwrap_or_default();
-        let typical = match first {
-            Some(first) if timed > 1 => (time.total_ns - first).0 / (timed - 1),
-            _ => time.mean_ns.0,
-        };
-        time.total_ns += Nanos(typical.saturating_mul(skipped));
+        let (Counts { total, timed, skipped, .. }, time) = (self.counts, self.durations.spread());
         DeviceTime {
             count: total,
             timed,
             is_estimate: skipped > 0 && timed > 0,
-            time,
+            compiling_ns: self.compiling,
+            time: Spread { total_ns: time.total_ns + self.estimated - self.compiling, ..time },
             histogram: self.durations.bars(),
-            first_start_ns,
+            first_start_ns: self.first_start.unwrap_or_default(),
         }
     }
 }
@@ -152,12 +155,28 @@ impl CommandTotals {
         number
     }
 
-    pub fn add_transfer(&mut self, command: &Command, direction: Direction, bytes: u64) {
+    pub fn add_transfer(&mut self, command: &Command, direction: Direction, bytes: u64) -> RowId {
         let class = SIZE_CLASSES.partition_point(|limit| *limit < bytes);
         let (totals, all, timed) = self.transfers.entry((direction, class)).or_default();
         totals.add(command);
         *all = all.saturating_add(bytes);
         *timed = timed.saturating_add(command.times().map_or(0, |_| bytes));
+        RowId::Transfer(direction, class)
+    }
+
+    pub fn add_estimate(&mut self, row: RowId, time: Nanos) {
+        self.times_of(row).estimated += time;
+    }
+
+    pub fn add_compiling(&mut self, row: RowId, time: Nanos) {
+        self.times_of(row).compiling += time;
+    }
+
+    fn times_of(&mut self, row: RowId) -> &mut TimeTotals {
+        match row {
+            RowId::Kernel(number) => &mut self.kernels[number].totals,
+            RowId::Transfer(direction, class) => &mut self.transfers.entry((direction, class)).or_default().0,
+        }
     }
 
     /// The most time first.

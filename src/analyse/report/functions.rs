@@ -3,22 +3,28 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use cltrace_schema::api::Kind;
 use serde::Serialize;
 
+use super::callers::{Costs, PathCosts};
+use crate::analyse::findings::rules::probes::{self, ProbeKind};
 use crate::analyse::histogram::{Histogram, Spread};
+use crate::analyse::per_path::PerPath;
+use crate::model::Model;
+use crate::read::Call;
 use crate::read::symbols::Location;
-use crate::read::{Call, Catalog, Trace};
 use crate::units::Nanos;
+use crate::walk::Walked;
 
 pub struct Profiler {
-    sites: Vec<CallTotals>,
+    paths: PerPath<CallTotals>,
     first: Nanos,
     last: Nanos,
 }
 
 impl Default for Profiler {
     fn default() -> Profiler {
-        Profiler { sites: Vec::new(), first: Nanos::MAX, last: Nanos(0) }
+        Profiler { paths: PerPath::default(), first: Nanos::MAX, last: Nanos(0) }
     }
 }
 
@@ -26,6 +32,9 @@ impl Default for Profiler {
 struct CallTotals {
     in_flight: u64,
     failures: u64,
+    probes: u64,
+    /// Failures to find a device. They are probes if the process finds another.
+    searches: u64,
     durations: Histogram,
 }
 
@@ -33,6 +42,8 @@ struct CallTotals {
 pub struct Profile {
     pub calls: u64,
     pub failures: u64,
+    /// Failures that only ask what the driver can do. No count of failures includes them.
+    pub probes: u64,
     /// From the start of the first call to the end of the last.
     pub span_ns: Nanos,
     /// The sum over all threads.
@@ -58,11 +69,14 @@ pub struct FunctionRow {
 impl Profiler {
     #[inline]
     pub fn add(&mut self, call: &Call) {
-        if self.sites.len() <= call.site.number {
-            self.sites.resize(call.site.number + 1, CallTotals::default());
+        let totals = self.paths.at(call.origin());
+        if call.failed() {
+            *match probes::classify(call).filter(|_| !call.is_injected()) {
+                Some(ProbeKind::Always) => &mut totals.probes,
+                Some(ProbeKind::IfAnotherDeviceIsUsed) => &mut totals.searches,
+                None => &mut totals.failures,
+            } += 1;
         }
-        let totals = &mut self.sites[call.site.number];
-        totals.failures += u64::from(call.failed());
         match call.duration() {
             Some(duration) => totals.durations.add(duration),
             None => totals.in_flight += 1,
@@ -70,17 +84,28 @@ impl Profiler {
         (self.first, self.last) = (self.first.min(call.start), self.last.max(call.end.unwrap_or(call.start)));
     }
 
-    pub fn finish(self, trace: &Trace, catalog: &Catalog) -> Profile {
+    /// Each path, with the costs that its calls have on the host.
+    pub fn path_costs(&self, walked: &Walked) -> Vec<PathCosts> {
+        let costs = |(first, totals): &(_, CallTotals)| PathCosts {
+            first: *first,
+            function: walked.catalog.site(*first).function.name,
+            backtrace: walked.backtrace(*first),
+            costs: Costs { calls: totals.calls(), host_ns: totals.durations.total(), ..Costs::default() },
+        };
+        self.paths.all().iter().map(costs).collect()
+    }
+
+    pub fn finish(self, walked: &Walked) -> Profile {
+        let has_device = |model: &Model| model.objects.all().any(|object| object.id.kind == Kind::Device);
+        let have_devices: Vec<_> = walked.models.iter().map(has_device).collect();
         let (mut whole, mut functions, mut sites) = (CallTotals::default(), BTreeMap::new(), BTreeMap::new());
-        for (totals, site) in self.sites.iter().zip(&catalog.sites).filter(|(totals, _)| totals.calls() > 0) {
-            let location = trace.caller(site, 0);
-            whole.merge(totals);
-            functions.entry(site.function.name).or_insert_with(CallTotals::default).merge(totals);
-            sites
-                .entry((site.function.name, location.source_line()))
-                .or_insert((location, CallTotals::default()))
-                .1
-                .merge(totals);
+        for (origin, mut totals) in self.paths.into_all() {
+            let (site, caller) = (walked.catalog.site(origin), walked.caller(origin));
+            *(if have_devices[site.process] { &mut totals.probes } else { &mut totals.failures }) += totals.searches;
+            whole.merge(&totals);
+            functions.entry(site.function.name).or_insert_with(CallTotals::default).merge(&totals);
+            let line = sites.entry((site.function.name, caller.source_line()));
+            line.or_insert((caller, CallTotals::default())).1.merge(&totals);
         }
         let total_ns = whole.durations.total();
         let sorted = |mut rows: Vec<FunctionRow>| {
@@ -90,6 +115,7 @@ impl Profiler {
         Profile {
             calls: whole.calls(),
             failures: whole.failures,
+            probes: whole.probes,
             span_ns: self.last - self.first,
             total_ns,
             functions: sorted(functions.into_iter().map(|(name, totals)| totals.row(name, None, total_ns)).collect()),
@@ -108,6 +134,7 @@ impl CallTotals {
     fn merge(&mut self, other: &CallTotals) {
         self.in_flight += other.in_flight;
         self.failures += other.failures;
+        self.probes += other.probes;
         self.durations.merge(&other.durations);
     }
 
