@@ -15,13 +15,15 @@ use super::objects::{ObjectId, Objects};
 use super::program::Program;
 use super::source::parameter;
 use super::source::parameter::Parameter;
-use super::source::token::Token;
+use super::source::usage::Usage;
 use crate::read::Call;
 use crate::read::stored::Shared;
 use crate::units::Text;
 
 /// No device takes this many arguments. Of a kernel that claims more, the number is unknown.
 const MAX_ARGUMENTS: u64 = 4096;
+/// Of a kernel whose number of parameters is unknown, so many arguments are taken to be used.
+const USUAL_ARGUMENTS: usize = 256;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Kernel {
@@ -48,6 +50,8 @@ pub struct Entry {
     on_devices: Vec<OnDevice>,
     #[serde(skip)]
     parameters: OnceCell<Option<Vec<Parameter>>>,
+    #[serde(skip)]
+    usage: OnceCell<Rc<Usage>>,
 }
 
 /// The answers of `clGetKernelWorkGroupInfo`, from before any argument was set.
@@ -118,6 +122,7 @@ impl Kernel {
             described,
             on_devices,
             parameters: OnceCell::new(),
+            usage: OnceCell::new(),
         };
         Kernel { entry: Rc::new(entry), arguments: vec![Argument::Unset; count.unwrap_or(0)].into() }
     }
@@ -149,9 +154,16 @@ impl Entry {
         self.parameters.get_or_init(find).as_deref()
     }
 
-    /// The preprocessed tokens of its definition, with the body. Each call reads the source anew.
-    pub fn definition(&self) -> Option<Vec<Token>> {
-        self.program.as_ref()?.definition(&self.symbol)
+    /// From its body or, where that is unknown, from the qualifiers of its parameters.
+    pub fn usage(&self) -> &Usage {
+        self.usage.get_or_init(|| {
+            let Some(count) = self.count else { return Rc::new(Usage::of_signature(USUAL_ARGUMENTS, None)) };
+            let (program, symbol) = (self.program.as_ref(), &self.symbol);
+            program.and_then(|program| program.usage(symbol, count)).unwrap_or_else(|| {
+                let declared = program.and_then(|program| program.parameters(symbol, count));
+                Rc::new(Usage::of_signature(count, declared.as_deref().or(self.parameters())))
+            })
+        })
     }
 
     #[inline]

@@ -1,5 +1,6 @@
 //! A process's OpenCL state as it was at each call: its objects, its memory and its commands.
 
+pub mod access;
 pub mod arguments;
 mod backlog;
 mod clock_fit;
@@ -14,6 +15,7 @@ pub mod numbers;
 pub mod objects;
 pub mod polls;
 pub mod program;
+pub mod region;
 pub mod role;
 pub mod source;
 pub mod value;

@@ -9,9 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::{As, Same};
 
 use super::objects::{ObjectId, Objects};
-use super::source;
 use super::source::parameter::Parameter;
-use super::source::token::Token;
+use super::source::usage::Usage;
 use super::source::{Compilation, Include, SourceFile, Sources};
 use crate::read::stored::Shared;
 use crate::read::{Call, Origin, Trace};
@@ -128,9 +127,9 @@ impl Program {
         self.compilation_of(symbol)?.unit().parameters(symbol, count).map(<[_]>::to_vec)
     }
 
-    /// The preprocessed tokens of a kernel's definition.
-    pub fn definition(&self, symbol: &str) -> Option<Vec<Token>> {
-        source::definition(&self.compilation_of(symbol)?, symbol)
+    /// What the body of one of its kernels, which has `count` parameters, does with them.
+    pub fn usage(&self, symbol: &str, count: usize) -> Option<Rc<Usage>> {
+        self.compilation_of(symbol)?.usage(symbol, count)
     }
 
     /// Its source and the files that it includes, or those of the programs that it was linked from.

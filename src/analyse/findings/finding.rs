@@ -221,7 +221,7 @@ impl Draft {
         let name_of = |function: &'static Function| if function.is_note() { "" } else { function.name };
         let related = |origin: Origin| RelatedCall {
             name: name_of(walked.catalog.site(origin).function),
-            site: walked.call_site(origin),
+            site: walked.caller(origin),
             start_ns: origin.time,
         };
         let notes = self.causes.iter().flat_map(|cause| &cause.notes).chain(&self.notes);

@@ -35,17 +35,26 @@ pub struct Specifiers {
     pub attributes: Attributes,
     pub is_untagged_record: bool,
     pub is_typedef: bool,
+    is_const: bool,
     /// As in `unsigned int` or `struct node`.
     type_name: String,
 }
 
 pub struct Declarator<'t> {
-    name: Option<&'t str>,
+    pub name: Option<&'t str>,
     pub ty: Type,
     /// Its own and those of the specifiers.
     pub attributes: Attributes,
     /// How many `*` and `[]` it has.
     levels: usize,
+}
+
+/// A variable or a parameter of a function, or the type of a cast.
+pub struct Local<'t> {
+    pub name: Option<&'t str>,
+    pub ty: Type,
+    pub points_to_const: bool,
+    pub initializer: Option<&'t [Token]>,
 }
 
 enum Qualifier {
@@ -96,8 +105,35 @@ impl<'t, 's> DeclarationParser<'t, 's> {
         } else {
             parser.scope.element_layout(&ty.element)
         };
+        let is_const = declarator.points_to_const(&specifiers);
         let type_name = specifiers.type_name + if declarator.levels > 0 { "*" } else { "" };
-        Ok(Parameter::new(declarator.name.ok_or(Unreadable)?, &type_name, &ty, layout))
+        Ok(Parameter { is_const, ..Parameter::new(declarator.name.ok_or(Unreadable)?, &type_name, &ty, layout) })
+    }
+
+    /// What a declaration inside a function declares.
+    pub fn locals(tokens: &'t [Token], scope: &'s mut Scope) -> Parsed<Vec<Local<'t>>> {
+        let mut parser = DeclarationParser { tokens, scope, packing: Packing::Unknown, depth: 0 };
+        let specifiers = parser.specifiers()?;
+        let declared = split(parser.tokens, ",");
+        let read = |tokens: &'t [Token]| {
+            parser.tokens = split(tokens, "=").next().unwrap_or_default();
+            let initializer = tokens.get(parser.tokens.len() + 1..);
+            let declarator =
+                parser.declarators(&specifiers)?.pop().filter(|_| !specifiers.is_typedef).ok_or(Unreadable)?;
+            let points_to_const = declarator.points_to_const(&specifiers);
+            Ok(Local { name: declarator.name, ty: declarator.as_alias(), points_to_const, initializer })
+        };
+        declared.map(read).collect()
+    }
+
+    /// Whether a word that is not the name of a variable begins a type.
+    pub fn begins_type(word: &str, scope: &Scope) -> bool {
+        let is_qualifier = matches!(
+            word.trim_start_matches("__"),
+            "const" | "volatile" | "static" | "global" | "constant" | "local" | "private" | "generic"
+        );
+        let is_keyword = matches!(word, "typedef" | "struct" | "union" | "enum") || INTEGER_KEYWORDS.contains(&word);
+        is_qualifier || is_keyword || scope.type_named(word).is_some()
     }
 
     pub(super) fn is_at(&self, text: &str) -> bool {
@@ -146,6 +182,7 @@ impl<'t, 's> DeclarationParser<'t, 's> {
             self.tokens = &before[1..];
             match (word, self.qualifier(word)) {
                 ("typedef", _) => found.is_typedef = true,
+                ("const" | "__const", _) => found.is_const = true,
                 ("struct" | "union" | "enum", _) if !has_type => {
                     let (element, tag) = self.tagged_type(word)?;
                     found.is_untagged_record = tag.is_none();
@@ -307,6 +344,11 @@ impl<'t, 's> DeclarationParser<'t, 's> {
 }
 
 impl Declarator<'_> {
+    /// Beside the name of a pointer type, `const` is about the pointer itself.
+    fn points_to_const(&self, specifiers: &Specifiers) -> bool {
+        specifiers.is_const && self.levels == 1 || self.ty.space == Some(Space::Constant)
+    }
+
     /// Its type as that of a `typedef` or a parameter, with the attributes applied.
     fn as_alias(&self) -> Type {
         let (ty, Attributes { is_packed, alignment, has_unknown }) = (self.ty.clone(), self.attributes);

@@ -4,19 +4,23 @@
 use super::token::{Token, TokenKind, group_len};
 
 const MAX_DEPTH: usize = 200;
-/// From the loosest to the tightest.
-const BINARY_OPERATORS: [&[&str]; 10] = [
-    &["||"],
-    &["&&"],
-    &["|"],
-    &["^"],
-    &["&"],
-    &["==", "!="],
-    &["<", ">", "<=", ">="],
-    &["<<", ">>"],
-    &["+", "-"],
-    &["*", "/", "%"],
-];
+
+/// Of a binary operator, from 0 for the loosest.
+pub fn precedence(operator: &str) -> Option<usize> {
+    Some(match operator {
+        "||" => 0,
+        "&&" => 1,
+        "|" => 2,
+        "^" => 3,
+        "&" => 4,
+        "==" | "!=" => 5,
+        "<" | ">" | "<=" | ">=" => 6,
+        "<<" | ">>" => 7,
+        "+" | "-" => 8,
+        "*" | "/" | "%" => 9,
+        _ => return None,
+    })
+}
 
 /// The signed type whose values every step must keep to.
 #[derive(Clone, Copy, PartialEq)]
@@ -80,7 +84,7 @@ impl ExpressionParser<'_> {
     fn binary(&mut self, loosest: usize, depth: usize) -> Operand {
         let mut left = self.unary(depth)?;
         while let Some((operator, rest)) = self.tokens.split_first()
-            && let Some(level) = BINARY_OPERATORS.iter().position(|level| level.contains(&&*operator.text))
+            && let Some(level) = precedence(&operator.text)
             && level >= loosest
         {
             self.tokens = rest;

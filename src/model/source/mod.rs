@@ -1,7 +1,8 @@
 //! Reads what programs are made of: OpenCL C, and what compilers say about it.
 //!
 //! A [`Compilation`] goes through `preprocess`, is cut into declarations by `outline`, and becomes a [`Unit`] that
-//! knows each kernel's parameters. What any step cannot be sure of stays unknown in the next.
+//! knows each kernel's parameters, and from `usage` what it does with them. What any step cannot be sure of stays unknown
+//! in the next.
 
 mod attributes;
 mod declarations;
@@ -17,6 +18,7 @@ mod tests;
 pub mod token;
 pub mod types;
 mod unit;
+pub mod usage;
 
 use std::cell::RefCell;
 use std::hash::Hash;
@@ -24,7 +26,8 @@ use std::rc::{Rc, Weak};
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-pub use unit::{Unit, definition};
+pub use unit::Unit;
+use usage::Usage;
 
 use crate::read::Trace;
 use crate::units::Text;
@@ -102,6 +105,10 @@ impl<'a> Compilation<'a> {
             };
             cache.units.entry(hasher.digest128()).or_insert_with(read).clone()
         })
+    }
+
+    pub fn usage(&self, kernel: &str, parameters: usize) -> Option<Rc<Usage>> {
+        self.unit().usage(self, kernel, parameters)
     }
 
     /// The bytes in all its inputs.

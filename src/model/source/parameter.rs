@@ -16,6 +16,8 @@ pub struct Parameter {
     pub takes: Takes,
     /// That of the value or, for a pointer, of what it points to.
     pub layout: Option<Layout>,
+    /// It is known to point to `const`.
+    pub is_const: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,7 +59,7 @@ impl Parameter {
             _ => Takes::Unknown,
         };
         let layout = layout.filter(|_| takes != Takes::Unknown);
-        Parameter { name: name.into(), type_name: type_name.into(), takes, layout }
+        Parameter { name: name.into(), type_name: type_name.into(), takes, layout, is_const: false }
     }
 
     /// What the answers of `clGetKernelArgInfo` prove. A type's name may be that of a `typedef` for anything.
@@ -90,7 +92,10 @@ impl Parameter {
         let is_pointer = pointee.is_some() || element == Element::Unknown && space.is_some() && has_no_access;
         let layout = if let Element::Data(layout) = element { layout } else { None };
         let shape = if is_pointer { TypeShape::Pointer } else { TypeShape::Single };
-        Some(Parameter::new(&name, &type_name, &Type { element, shape, space, access, alignment: None }, layout))
+        let is_const =
+            answers.number(CL_KERNEL_ARG_TYPE_QUALIFIER).is_some_and(|bits| bits & CL_KERNEL_ARG_TYPE_CONST != 0);
+        let ty = Type { element, shape, space, access, alignment: None };
+        Some(Parameter { is_const, ..Parameter::new(&name, &type_name, &ty, layout) })
     }
 
     /// Whether the source may tell more than the driver has.

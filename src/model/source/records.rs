@@ -1,12 +1,14 @@
 //! Reads structs, unions and enums, and lays out their members.
 
 use super::attributes::Attributes;
-use super::declarations::{DeclarationParser, Parsed, Unreadable};
+use super::declarations::{DeclarationParser, Declarator, Parsed, Unreadable};
 use super::preprocess::Packing;
 use super::token::{Token, split};
-use super::types::{Element, Layout, UsedBytes};
+use super::types::{Element, Layout, Type, UsedBytes};
 
-struct Member {
+struct Member<'t> {
+    name: Option<&'t str>,
+    ty: Type,
     layout: Layout,
     attributes: Attributes,
 }
@@ -37,7 +39,13 @@ impl<'t> DeclarationParser<'t, '_> {
             let members = self.within(body, |parser| parser.members());
             // Members that were not read may declare tags.
             self.scope.is_complete &= members.is_ok();
-            members.ok().flatten().and_then(|members| lay_out(&members, keyword == "union", attributes, self.packing))
+            members.ok().flatten().and_then(|members| {
+                let (layout, offsets) = lay_out(&members, keyword == "union", attributes, self.packing)?;
+                for (member, offset) in members.into_iter().zip(offsets) {
+                    self.scope.declare_member(layout, member.name.unwrap_or_default(), (offset, member.ty));
+                }
+                Some(layout)
+            })
         };
         if let Some(tag) = tag {
             self.scope.declare_tag(tag, layout);
@@ -61,7 +69,7 @@ impl<'t> DeclarationParser<'t, '_> {
     }
 
     /// `None` if the layout of one is unknown.
-    fn members(&mut self) -> Parsed<Option<Vec<Member>>> {
+    fn members(&mut self) -> Parsed<Option<Vec<Member<'t>>>> {
         let mut members = Vec::new();
         for declaration in split(std::mem::take(&mut self.tokens), ";").filter(|tokens| !tokens.is_empty()) {
             self.tokens = declaration;
@@ -74,33 +82,41 @@ impl<'t> DeclarationParser<'t, '_> {
                 // A struct or union without a tag or a name lends its members to the outer one.
                 let is_anonymous = specifiers.is_untagged_record && specifiers.attributes == Attributes::default();
                 let layout = self.scope.layout(&specifiers.ty).filter(|_| is_anonymous);
-                members.push(layout.map(|layout| Member { layout, attributes: specifiers.attributes }));
+                members.push(layout.map(|layout| Member {
+                    name: None,
+                    ty: specifiers.ty,
+                    layout,
+                    attributes: specifiers.attributes,
+                }));
                 continue;
             }
             // A bit-field is unreadable here. OpenCL C has none, so their layout is up to the vendor.
             for declarator in self.declarators(&specifiers)? {
                 let layout = self.scope.layout(&declarator.ty).filter(|_| !declarator.attributes.has_unknown);
-                members.push(layout.map(|layout| Member { layout, attributes: declarator.attributes }));
+                let Declarator { name, ty, attributes, .. } = declarator;
+                members.push(layout.map(|layout| Member { name, ty, layout, attributes }));
             }
         }
         Ok(members.into_iter().collect())
     }
 }
 
-fn lay_out(members: &[Member], is_union: bool, attributes: Attributes, packing: Packing) -> Option<Layout> {
+/// Also returns the offset of each member.
+fn lay_out(members: &[Member], is_union: bool, attributes: Attributes, packing: Packing) -> Option<(Layout, Vec<u64>)> {
     let most = match packing {
         Packing::Natural => u64::MAX,
         Packing::AtMost(most) => most,
         Packing::Unknown => return None,
     };
     let (mut size, mut alignment) = (0u64, attributes.alignment.unwrap_or(1));
-    let mut used = Some(UsedBytes::default());
+    let (mut used, mut offsets) = (Some(UsedBytes::default()), Vec::new());
     for member in members {
         let natural = if attributes.is_packed || member.attributes.is_packed { 1 } else { member.layout.alignment() };
         let own = natural.max(member.attributes.alignment.unwrap_or(1)).min(most);
         let offset = if is_union { 0 } else { size.checked_next_multiple_of(own)? };
         size = size.max(offset.checked_add(member.layout.size())?);
         alignment = alignment.max(own);
+        offsets.push(offset);
         used = used.and_then(|used| used.with_member(member.layout, offset));
     }
     // Which bytes of a union hold a value may depend on the member that was written.
@@ -108,5 +124,5 @@ fn lay_out(members: &[Member], is_union: bool, attributes: Attributes, packing: 
     let used = used.filter(|_| !is_union || members.iter().all(fills_union));
     // An empty struct has no bytes in C, and one in C++.
     let size = size.checked_next_multiple_of(alignment).filter(|size| *size > 0 && !attributes.has_unknown)?;
-    Some(Layout::Compound { size, alignment, used })
+    Some((Layout::Compound { size, alignment, used }, offsets))
 }

@@ -33,6 +33,9 @@ pub struct Scope {
     /// Of structs, unions and enums.
     tags: Names<Layout>,
     enumerators: Names<i64>,
+    /// The offset and type of each member, by the layout of its struct and its name. `None` where two structs with the
+    /// same layout disagree.
+    members: FxHashMap<(Layout, SmolStr), Option<(u64, Type)>>,
     address_bytes: Option<usize>,
     /// Every declaration so far was understood.
     pub is_complete: bool,
@@ -46,6 +49,7 @@ impl Scope {
             typedefs: Names(FxHashMap::default()),
             tags: Names(FxHashMap::default()),
             enumerators: Names(FxHashMap::default()),
+            members: FxHashMap::default(),
             address_bytes: address_bits.filter(|bits| [32, 64].contains(bits)).map(|bits| bits as usize / 8),
             is_complete: true,
             is_certain: true,
@@ -66,6 +70,15 @@ impl Scope {
 
     pub fn declare_enumerator(&mut self, name: &str, value: Option<i64>) {
         self.enumerators.declare(name, value, self.is_certain);
+    }
+
+    pub fn declare_member(&mut self, whole: Layout, name: &str, member: (u64, Type)) {
+        let known = self.members.entry((whole, name.into())).or_insert_with(|| Some(member.clone()));
+        known.take_if(|known| *known != member);
+    }
+
+    pub fn member(&self, whole: Layout, name: &str) -> Option<(u64, Type)> {
+        self.members.get(&(whole, name.into()))?.clone()
     }
 
     pub fn has_typedef(&self, name: &str) -> bool {

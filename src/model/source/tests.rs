@@ -4,7 +4,6 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::parameter::{Parameter, Takes, of_kernel};
-use super::token::spell;
 use super::*;
 
 fn file(source: &str) -> SourceFile {
@@ -204,13 +203,6 @@ fn a_drivers_type_name_proves_only_built_in_types() {
     let completed = of_kernel(6, &described, || unit.parameters("k", 6).map(<[_]>::to_vec)).unwrap();
     assert_eq!(summary(&completed), "a:Value4 b:Value8 c:Sampler d:Global4 e:ImageW f:Global8");
     assert!(of_kernel(1, &described[..1], || panic!("the source is read in vain")).is_some());
-}
-
-#[test]
-fn a_definition_has_its_body_expanded() {
-    let source = file("#define AT(i) a[i]\nvoid f() { { } } kernel void k(global int *a) { { AT(N) = 1; } } int z;");
-    let tokens = definition(&Compilation::new(&source, "-D N=2"), "k").unwrap();
-    assert_eq!(spell(&tokens), "kernel void k(global int *a){ { a[2] = 1; } }");
 }
 
 proptest! {

@@ -9,7 +9,7 @@ const IMAGES: &str = "1d_t 1d_array_t 1d_buffer_t 2d_t 2d_array_t 2d_depth_t 2d_
     2d_array_msaa_t 2d_msaa_depth_t 2d_array_msaa_depth_t 3d_t";
 
 /// A scalar or vector type, such as `float4`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Numeric {
     pub class: Class,
     /// The bytes of one lane.
@@ -17,21 +17,21 @@ pub struct Numeric {
     pub lanes: usize,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Class {
     Signed,
     Unsigned,
     Float,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Layout {
     Numeric(Numeric),
     Compound { size: u64, alignment: u64, used: Option<UsedBytes> },
 }
 
 /// A bit for each byte of a small type that is not padding.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct UsedBytes([u8; 32]);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

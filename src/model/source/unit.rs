@@ -1,5 +1,8 @@
 //! What is known of the kernels of one translation unit.
 
+use std::cell::OnceCell;
+use std::rc::Rc;
+
 use rustc_hash::FxHashMap;
 use smol_str::SmolStr;
 
@@ -10,12 +13,15 @@ use super::parameter::Parameter;
 use super::preprocess::{Preprocessor, Result, Stop};
 use super::scope::Scope;
 use super::token::{Token, TokenKind, group_len, split};
+use super::usage::{Function, Functions, Usage, read_kernels};
 
 #[derive(Default)]
 pub struct Unit {
     kernels: FxHashMap<SmolStr, Vec<Definition>>,
     /// All was read and understood, so it has no kernels but these.
     is_complete: bool,
+    /// By the name of the kernel, with its number of parameters. The bodies are read when one is first needed.
+    usages: OnceCell<FxHashMap<SmolStr, (usize, Rc<Usage>)>>,
 }
 
 struct Definition {
@@ -36,21 +42,48 @@ struct Head<'a> {
 impl Unit {
     pub fn read(compilation: &Compilation) -> Unit {
         let mut unit = Unit::default();
-        if unit.read_items(compilation) == Err(Stop::AllUnknown) { Unit::default() } else { unit }
+        let read = unit.read_items(compilation, &mut Scope::new(compilation.address_bits), None);
+        if read == Err(Stop::AllUnknown) { Unit::default() } else { unit }
     }
 
-    fn read_items(&mut self, compilation: &Compilation) -> Result<()> {
+    /// How a kernel that the driver has found in it, and has counted the parameters of, uses them.
+    pub(super) fn usage(&self, compilation: &Compilation, kernel: &str, count: usize) -> Option<Rc<Usage>> {
+        let read = || {
+            let (mut functions, mut scope) = (Functions::default(), Scope::new(compilation.address_bits));
+            // A reference of C++ changes what looks like a value. An unread rest may define any function anew.
+            let is_read = !compilation.options.contains("++")
+                && Unit::default().read_items(compilation, &mut scope, Some(&mut functions)).is_ok();
+            if is_read { read_kernels(&functions, &mut scope) } else { FxHashMap::default() }
+        };
+        self.parameters(kernel, count)?;
+        self.usages.get_or_init(read).get(kernel).filter(|(own, _)| *own == count).map(|(_, usage)| usage.clone())
+    }
+
+    /// The bodies of functions are skipped, unless there are `functions` to add them to.
+    fn read_items(
+        &mut self,
+        compilation: &Compilation,
+        scope: &mut Scope,
+        mut functions: Option<&mut Functions>,
+    ) -> Result<()> {
         let mut outline = TopLevelReader::new(Preprocessor::new(compilation)?);
-        let mut scope = Scope::new(compilation.address_bits);
         while let Some(item) = outline.next_item()? {
             scope.is_complete &= !outline.is_scope_in_doubt;
             scope.is_certain = item.is_certain && !outline.is_scope_in_doubt;
             let is_understood = match Head::of(&item) {
                 Some(head) => {
-                    self.add(&head, item.is_certain, &mut scope);
+                    self.add(&head, item.is_certain, scope);
+                    if let Some(functions) = &mut functions {
+                        let is_kernel = self.kernels.contains_key(head.name);
+                        let (result, parameters) = (head.specifiers.to_vec(), head.parameters.to_vec());
+                        let function = Function { is_kernel, result, parameters, body: outline.body()? };
+                        // That a kernel exists shows that the compiler saw its one definition.
+                        let is_known = (scope.is_certain || is_kernel) && !functions.contains_key(head.name);
+                        functions.insert(head.name.clone(), is_known.then_some(function));
+                    }
                     true
                 }
-                None => !item.has_body && DeclarationParser::declare(&item, &mut scope).is_ok(),
+                None => !item.has_body && DeclarationParser::declare(&item, scope).is_ok(),
             };
             scope.is_complete &= is_understood && !item.tokens.iter().any(Token::is_uncertain);
         }
@@ -91,18 +124,6 @@ impl Unit {
             .filter(|list| list.is_none_or(|list| list.len() == count));
         let first = lists.next()??;
         lists.all(|other| other == Some(first)).then_some(first)
-    }
-}
-
-/// The preprocessed tokens of the first definition of a function that the compiler certainly saw, from its specifiers
-/// to its last brace. What is not known in it is marked: see [`TokenKind`]. Each call reads the source anew.
-pub fn definition(compilation: &Compilation, name: &str) -> Option<Vec<Token>> {
-    let mut outline = TopLevelReader::new(Preprocessor::new(compilation).ok()?);
-    loop {
-        let item = outline.next_item().ok()??;
-        if item.is_certain && Head::of(&item).is_some_and(|head| head.name == name) {
-            return Some([item.tokens, outline.body().ok()?].concat());
-        }
     }
 }
 

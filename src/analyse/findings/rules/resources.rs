@@ -135,7 +135,7 @@ fn largest(case: &Case) -> Notes {
     // Unrolling and inlining make several sites of one line.
     let mut lines = std::collections::BTreeMap::new();
     for (made, count, bytes) in sites.into_values() {
-        let line = case.trace.backtrace(case.catalog.site(made), made.stack)[0].source_line();
+        let line = case.trace.caller(case.catalog.site(made), made.stack).source_line();
         let (_, all, all_bytes) = lines.entry(line).or_insert((made, 0, 0u64));
         (*all, *all_bytes) = (*all + count, all_bytes.saturating_add(bytes));
     }

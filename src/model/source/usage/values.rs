@@ -1,0 +1,297 @@
+//! What an expression can stand for, and the operations on that. Reading or writing through a parameter adds a site.
+//!
+//! Each pointer that comes from a parameter is followed, or else passed to [`BodyReader::escape`].
+
+use super::expr::{Expr, Integer, Operator};
+use super::reader::BodyReader;
+use super::{Mode, Place, Site};
+use crate::model::source::types::{Element, Layout, Numeric, Type, TypeShape};
+
+/// Past this many sites in a kernel, a pointer that is used counts as escaped.
+const MAX_SITES: usize = 128;
+
+#[derive(Clone)]
+pub enum Value {
+    Unknown,
+    Integer(Expr, Integer),
+    /// Of `int`, as the coordinates of a pixel are.
+    Vector(Vec<Expr>),
+    /// Also stands for an image.
+    Pointer(Pointer),
+    /// These three can be assigned to. The second is a member or a lane of a variable.
+    Variable(usize),
+    PartOfVariable(usize, Option<usize>),
+    Memory(Pointer),
+}
+
+#[derive(Clone)]
+pub struct Pointer {
+    pub parameter: usize,
+    /// In bytes.
+    pub offset: Expr,
+    pub pointee: Type,
+    pub is_const: bool,
+}
+
+impl Value {
+    pub fn int(value: i64) -> Value {
+        Value::Integer(Expr::constant(value), Integer::INT)
+    }
+
+    /// An address wraps just as a 64-bit index does.
+    pub fn as_index(&self) -> Expr {
+        match self {
+            Value::Integer(value, ty) if ty.bytes == 8 => value.clone(),
+            Value::Integer(value, ty) => value.fitting(*ty),
+            _ => Expr::unknown(),
+        }
+    }
+
+    pub fn as_condition(&self) -> Expr {
+        if let Value::Integer(value, ty) = self { value.fitting(*ty) } else { Expr::unknown() }
+    }
+}
+
+impl Pointer {
+    pub fn moved(self, operator: Operator, count: &Expr, size: Option<u64>) -> Pointer {
+        let size = size.and_then(|size| size.try_into().ok()).map_or_else(Expr::unknown, Expr::constant);
+        Pointer { offset: self.offset.apply(operator, &count.apply(Operator::Multiply, &size)), ..self }
+    }
+}
+
+impl BodyReader<'_> {
+    pub(super) fn size_type(&self) -> Integer {
+        let bytes = self.scope.type_named("size_t").and_then(|ty| self.numeric(&ty)).map_or(8, |numeric| numeric.width);
+        Integer { bytes, is_unsigned: true }
+    }
+
+    pub(super) fn size_of_pointee(&self, pointer: &Pointer) -> Option<u64> {
+        self.scope.layout(&pointer.pointee).map(Layout::size)
+    }
+
+    fn numeric(&self, ty: &Type) -> Option<Numeric> {
+        match self.scope.element_layout(&ty.element) {
+            Some(Layout::Numeric(numeric)) if ty.shape == TypeShape::Single => Some(numeric),
+            _ => None,
+        }
+    }
+
+    pub(super) fn add_site(&mut self, parameter: usize, mode: Mode, place: Place) {
+        if self.sites.len() < MAX_SITES {
+            self.sites.push(Site { parameter, mode, place, condition: self.path.clone(), is_in_loop: self.loops > 0 });
+        } else if !self.is_trial {
+            self.escaped.insert((parameter, mode.is_write));
+        }
+    }
+
+    pub(super) fn access(&mut self, pointer: &Pointer, size: Option<u64>, mode: Mode) {
+        let place = size.map_or(Place::Unknown, |size| Place::Bytes { offset: pointer.offset.clone(), size });
+        self.add_site(pointer.parameter, mode, place);
+    }
+
+    /// The value goes where it cannot be followed. If it is a pointer, anything may be done with it.
+    pub(super) fn escape(&mut self, value: Value) -> Value {
+        if let Value::Pointer(pointer) = self.load(value) {
+            self.escaped.insert((pointer.parameter, !pointer.is_const));
+        }
+        Value::Unknown
+    }
+
+    /// Reads what can be assigned to.
+    pub(super) fn load(&mut self, value: Value) -> Value {
+        match value {
+            Value::Variable(index) => self.variables[index].value.clone(),
+            Value::PartOfVariable(index, lane) => match (&self.variables[index].value, lane) {
+                (Value::Vector(lanes), Some(lane)) if lane < lanes.len() => {
+                    Value::Integer(lanes[lane].clone(), Integer::INT)
+                }
+                _ => Value::Unknown,
+            },
+            Value::Memory(pointer) if matches!(pointer.pointee.shape, TypeShape::Array(_)) => {
+                Value::Pointer(Pointer { pointee: pointer.pointee.element.clone().into(), ..pointer })
+            }
+            Value::Memory(pointer) if self.numeric(&pointer.pointee).is_some() => self.copy(Value::Memory(pointer)),
+            // It may be an array, which stands for its own address.
+            Value::Memory(pointer) => self.escape(Value::Pointer(pointer)),
+            value => value,
+        }
+    }
+
+    /// Reads a value for a destination that is no pointer, so that it is no array.
+    fn copy(&mut self, value: Value) -> Value {
+        let Value::Memory(pointer) = value else { return self.load(value) };
+        self.access(&pointer, self.size_of_pointee(&pointer), Mode::READ);
+        Value::Unknown
+    }
+
+    /// Returns the value of the assignment.
+    pub(super) fn store(&mut self, target: Value, value: Value) -> Value {
+        match target {
+            Value::Variable(index) if !self.variables[index].is_aliased => {
+                let variable = self.variables[index].clone();
+                let value = self.convert(value, &variable.ty, variable.points_to_const);
+                // A jump may have left with the old pointer.
+                if matches!(variable.value, Value::Pointer(_)) {
+                    self.either(variable.value, value.clone());
+                }
+                self.set(index, value.clone());
+                value
+            }
+            Value::Memory(pointer) => {
+                let stored = self.convert(value, &pointer.pointee, false);
+                self.escape(stored);
+                self.access(&pointer, self.size_of_pointee(&pointer), Mode::WRITE);
+                Value::Unknown
+            }
+            Value::PartOfVariable(index, _) => {
+                self.set(index, Value::Unknown);
+                self.escape(value)
+            }
+            _ => self.escape(value),
+        }
+    }
+
+    pub(super) fn convert(&mut self, value: Value, ty: &Type, is_const: bool) -> Value {
+        let is_data = ty.shape == TypeShape::Single && matches!(ty.element, Element::Data(_) | Element::Tagged(_));
+        let value = if is_data { self.copy(value) } else { self.load(value) };
+        let integer = self.numeric(ty).and_then(|numeric| Some((Integer::of(numeric)?, numeric.lanes)));
+        match (value, integer) {
+            (Value::Pointer(pointer), _) if ty.shape == TypeShape::Pointer => {
+                Value::Pointer(Pointer { pointee: ty.element.clone().into(), is_const, ..pointer })
+            }
+            (image @ Value::Pointer(_), _) if ty.element == Element::Image => image,
+            (Value::Integer(value, from), Some((to, 1))) => Value::Integer(widened(value, from, to), to),
+            (Value::Vector(lanes), Some((Integer::INT, count))) if lanes.len() == count && count > 1 => {
+                Value::Vector(lanes)
+            }
+            (value, _) => self.escape(value),
+        }
+    }
+
+    /// What is known of a value that is one of the two.
+    pub(super) fn either(&mut self, first: Value, second: Value) -> Value {
+        match (first, second) {
+            (Value::Pointer(a), Value::Pointer(b)) if a.parameter == b.parameter && a.pointee == b.pointee => {
+                Value::Pointer(Pointer { offset: Expr::unknown(), is_const: a.is_const && b.is_const, ..a })
+            }
+            (first, second) => {
+                self.escape(first);
+                self.escape(second)
+            }
+        }
+    }
+
+    pub(super) fn index(&mut self, array: Value, index: Value) -> Value {
+        if let Value::Variable(variable) = array
+            && matches!(self.variables[variable].value, Value::Vector(_))
+        {
+            return Value::PartOfVariable(variable, None);
+        }
+        let array = match array {
+            // A lane of a vector, or a row of an array of arrays.
+            Value::Memory(pointer) if pointer.pointee.shape == TypeShape::Single => {
+                self.escape(Value::Pointer(pointer))
+            }
+            array => array,
+        };
+        if let Value::Pointer(pointer) = self.operate("+", array, index) {
+            Value::Memory(pointer)
+        } else {
+            Value::Unknown
+        }
+    }
+
+    pub(super) fn member(&mut self, whole: Value, name: &str) -> Value {
+        match whole {
+            Value::Variable(index) => Value::PartOfVariable(index, lane_named(name)),
+            Value::PartOfVariable(index, _) => Value::PartOfVariable(index, None),
+            Value::Memory(pointer) => {
+                let (offset, pointee) = match (self.scope.layout(&pointer.pointee), lane_named(name)) {
+                    (Some(Layout::Numeric(vector)), lane) => {
+                        let scalar = Element::Data(Some(Layout::Numeric(Numeric { lanes: 1, ..vector })));
+                        (lane.map(|lane| (lane * vector.width) as u64), scalar.into())
+                    }
+                    (layout, _) => match layout.and_then(|layout| self.scope.member(layout, name)) {
+                        Some((offset, ty)) => (Some(offset), ty),
+                        None => (None, Type::default()),
+                    },
+                };
+                Value::Memory(Pointer { pointee, ..pointer.moved(Operator::Add, &Expr::constant(1), offset) })
+            }
+            other => self.escape(other),
+        }
+    }
+
+    pub(super) fn address_of(&mut self, operand: Value) -> Value {
+        match operand {
+            Value::Memory(pointer) => Value::Pointer(pointer),
+            Value::Variable(index) | Value::PartOfVariable(index, _) => {
+                self.escape(Value::Variable(index));
+                self.set(index, Value::Unknown);
+                self.variables[index].is_aliased = true;
+                Value::Unknown
+            }
+            other => self.escape(other),
+        }
+    }
+
+    /// Applies a binary operator, `min` or `max`.
+    pub(super) fn operate(&mut self, operator: &str, left: Value, right: Value) -> Value {
+        let sum = if operator == "+" { Operator::Add } else { Operator::Subtract };
+        match (operator, self.load(left), self.load(right)) {
+            ("-" | "==" | "!=" | "<" | ">" | "<=" | ">=", Value::Pointer(_), Value::Pointer(_)) => Value::Unknown,
+            ("+" | "-", Value::Pointer(pointer), count) | ("+", count, Value::Pointer(pointer)) => {
+                let size = self.size_of_pointee(&pointer);
+                Value::Pointer(pointer.moved(sum, &count.as_index(), size))
+            }
+            ("==" | "!=", Value::Pointer(_), _) | ("==" | "!=", _, Value::Pointer(_)) => Value::Unknown,
+            (_, Value::Integer(a, of_a), Value::Integer(b, of_b)) => arithmetic(operator, (a, of_a), (b, of_b)),
+            ("+" | "-", Value::Vector(a), Value::Vector(b)) => {
+                Value::Vector(a.iter().zip(&b).map(|(a, b)| a.apply(sum, b)).collect())
+            }
+            (_, left, right) => {
+                self.escape(left);
+                self.escape(right)
+            }
+        }
+    }
+}
+
+fn widened(value: Expr, from: Integer, to: Integer) -> Expr {
+    if to.bytes > from.bytes { value.fitting(from) } else { value }
+}
+
+fn arithmetic(operator: &str, (a, of_a): (Expr, Integer), (b, of_b): (Expr, Integer)) -> Value {
+    let ty = of_a.common_with(if matches!(operator, "<<" | ">>") { of_a } else { of_b });
+    let (a, b) = (widened(a, of_a, ty), widened(b, of_b, ty));
+    let (x, y) = (a.fitting(ty), b.fitting(ty));
+    let (value, ty) = match operator {
+        "+" => (a.apply(Operator::Add, &b), ty),
+        "-" => (a.apply(Operator::Subtract, &b), ty),
+        "*" => (a.apply(Operator::Multiply, &b), ty),
+        "<<" => (a.apply(Operator::ShiftLeft, &y), ty),
+        ">>" => (x.apply(Operator::ShiftRight, &y), ty),
+        "/" => (x.apply(Operator::Divide, &y), ty),
+        "%" => (x.apply(Operator::Remainder, &y), ty),
+        "&" => (x.apply(Operator::BitAnd, &y), ty),
+        "min" => (x.apply(Operator::Min, &y), ty),
+        "max" => (x.apply(Operator::Max, &y), ty),
+        "<" => (x.apply(Operator::Less, &y), Integer::INT),
+        ">" => (y.apply(Operator::Less, &x), Integer::INT),
+        "<=" => (y.apply(Operator::Less, &x).negated(), Integer::INT),
+        ">=" => (x.apply(Operator::Less, &y).negated(), Integer::INT),
+        "==" => (x.apply(Operator::Equal, &y), Integer::INT),
+        "!=" => (x.apply(Operator::Equal, &y).negated(), Integer::INT),
+        _ => return Value::Unknown,
+    };
+    Value::Integer(value, ty)
+}
+
+/// The lane that a name such as `y` or `sA` selects, if it is a single one.
+fn lane_named(name: &str) -> Option<usize> {
+    match name.as_bytes() {
+        [letter] => b"xyzw".iter().position(|lane| lane == letter),
+        [b's' | b'S', digit] => char::from(*digit).to_digit(16).map(|lane| lane as usize),
+        _ => None,
+    }
+}
