@@ -14,7 +14,7 @@ use super::recording::Recording;
 use super::{UNUSABLE, baseline, print, verdict};
 use crate::analyse::compare::check::{CheckOutcome, Measured};
 use crate::output::{Destination, FileAccess};
-use crate::present::check::{has_passed, write_junit, write_markdown, write_text};
+use crate::present::check::{Checked, has_passed, write_junit, write_markdown, write_text};
 use crate::present::json;
 use crate::read::Trace;
 use crate::units::{counted, listed};
@@ -89,22 +89,24 @@ impl CheckArgs {
             );
         }
         let measured = Measured::new(&run, baseline.as_ref());
-        let checks = measured.against(baseline.as_ref(), &self.allow);
+        let mut checks = measured.against(baseline.as_ref(), &self.allow);
+        let changes = measured.changes(baseline.as_ref(), &mut checks);
         for skipped in checks.iter().filter(|check| check.outcome == CheckOutcome::Skipped) {
             coverage.add(GapKind::NotCompared, format!("{} was skipped", &*skipped.name));
         }
+        let checked = &Checked { checks: &checks, changes: &changes, run: &run, coverage: &coverage };
         if let Some(junit) = destination(&self.junit)? {
-            junit.write(FileAccess::Shared, |mut file| Ok(write_junit(&mut file, &checks, &run)?))?;
+            junit.write(FileAccess::Shared, |mut file| Ok(write_junit(&mut file, checked)?))?;
         }
         if let Some(markdown) = destination(&self.markdown)? {
-            markdown.append(|mut file| Ok(write_markdown(&mut file, &checks, &run, &coverage)?))?;
+            markdown.append(|mut file| Ok(write_markdown(&mut file, checked)?))?;
         }
         print(|out| match self.json {
             true => json::write_line(
                 out,
-                &json!({"passed": has_passed(&checks), "coverage": coverage, "run": run.run, "checks": checks}),
+                &json!({"passed": has_passed(&checks), "coverage": coverage, "run": run.run, "changes": changes, "checks": checks}),
             ),
-            false => write_text(out, &checks, &run, &coverage),
+            false => write_text(out, checked),
         })?;
         Ok(verdict(has_passed(&checks)))
     }

@@ -37,6 +37,7 @@ fn every_key_that_is_written_fails_the_check_when_it_is_tightened() {
         let item = path.iter().fold(edited.as_item_mut(), |item, key| &mut item[key]);
         let last = path.last().unwrap().as_str();
         *item = match last {
+            _ if path[0] == "callers" => continue,
             "format" | "written" | "ignore" | "device" => continue,
             "exit_status" => value(1),
             "min_launches" => value(item.as_integer().unwrap() + 1),

@@ -151,7 +151,7 @@ fn a_baseline_is_stable_widens_with_runs_and_keeps_edits() {
         .into_iter()
         .for_each(|name| record(&lab, name, &[&pipeline, name]));
     let (first, _) = update(&["good"]);
-    assert!(first == update(&["again"]).0 && first.lines().count() < 45 && !first.contains("pipeline"), "{first}");
+    assert!(first == update(&["again"]).0 && first.lines().count() < 70 && !first.contains(&pipeline), "{first}");
     assert_has(
         &update(&["good", "fewer", "leak"]).0,
         &["min_launches = 1\nmax_launches = 15", "\"buffer from clCreateBuffer\" = 20"],
@@ -160,7 +160,7 @@ fn a_baseline_is_stable_widens_with_runs_and_keeps_edits() {
 
     let edited = first
         .replace("peak_memory = \"16 KiB\"", "# Room for 4K frames.\npeak_memory = 64 MiB")
-        .replace("clFinish = 10", "clFinish = 10 # one a frame")
+        .replace("\nclFinish = 10", "\nclFinish = 10 # one a frame")
         .replace("bytes_filled = 0\n", "");
     fs::write(lab.file("b.toml"), format!("\u{feff}{}", edited.replace('\n', "\r\n"))).unwrap();
     let (updated, said) = update(&["blocking_read"]);
@@ -277,7 +277,7 @@ fn bytes_have_a_unit_and_two_amounts_never_read_alike() {
         fs::write(lab.file("b.toml"), format!("[budgets]\nbytes_read = {limit}\n")).unwrap();
         assert_has(
             &lab.cltrace(&["check", "--baseline", "b.toml", Lab::TRACE]).out,
-            &[message, "    16.0 KiB at main"],
+            &[message, "    16.0 KiB at pipeline.c:"],
         );
     }
 }

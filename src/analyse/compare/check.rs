@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::baseline::{BUDGETS, Baseline, KernelLimits, Limit, budgeted_calls, budgets};
 use super::behaviour::{Behaviour, KernelBehaviour, Tally};
+use super::callers::{CallerChange, RunCallers};
 use crate::analyse::findings::Finding;
 use crate::analyse::leaks::Leak;
 use crate::read::symbols::Location;
@@ -37,6 +38,12 @@ pub struct CheckResult<'a> {
     pub is_in_bytes: bool,
     pub findings: Vec<&'a Finding>,
     pub leaks: Vec<&'a Leak>,
+    /// The key under which callers list the amount that it limits.
+    #[serde(skip)]
+    amount: Option<String>,
+    /// A changed caller explains its failure better than its sites do.
+    #[serde(skip)]
+    pub is_explained: bool,
 }
 
 /// A run with the amounts that a baseline limits.
@@ -56,6 +63,8 @@ fn check<'a>(name: impl AsRef<str>, holds: bool, message: String) -> CheckResult
         is_in_bytes: false,
         findings: Vec::new(),
         leaks: Vec::new(),
+        amount: None,
+        is_explained: false,
     }
 }
 
@@ -64,6 +73,18 @@ impl<'a> CheckResult<'a> {
         let sites = tally.filter(|_| self.outcome == CheckOutcome::Failed).into_iter().flat_map(|tally| &tally.sites);
         CheckResult { sites: sites.take(MAX_SITES).map(|(site, amount)| (site, *amount)).collect(), ..self }
     }
+
+    pub fn is_failed_by(&self, change: &CallerChange) -> bool {
+        self.amount.as_ref().is_some_and(|key| change.added.contains_key(key))
+    }
+
+    fn limiting(self, amount: &str) -> CheckResult<'a> {
+        CheckResult { amount: Some(amount.to_owned()), ..self }
+    }
+}
+
+fn launches_key(kernel: &str) -> String {
+    format!("kernel {kernel}")
 }
 
 /// `describe` says what an amount is an amount of.
@@ -99,6 +120,23 @@ fn each<'a, T>(
 impl<'a> Measured<'a> {
     pub fn new(run: &'a Behaviour, baseline: Option<&Baseline>) -> Measured<'a> {
         Measured { run, budgets: budgets(run), calls: budgeted_calls(run, baseline) }
+    }
+
+    pub fn callers(&self) -> RunCallers<'_> {
+        let launches = self.run.kernels.iter().map(|(name, kernel)| (launches_key(name), &kernel.launches));
+        let others = self.calls.iter().chain(&self.budgets).map(|(key, tally)| (key.clone(), tally));
+        RunCallers::new(others.chain(launches))
+    }
+
+    /// The lines that are new or have grown, and so have failed some of the checks.
+    pub fn changes(&self, baseline: Option<&Baseline>, checks: &mut [CheckResult]) -> Vec<CallerChange<'_>> {
+        let Some(before) = baseline.and_then(|baseline| baseline.callers.as_ref()) else { return Vec::new() };
+        let failed = checks.iter().filter(|check| check.outcome == CheckOutcome::Failed);
+        let changes = self.callers().changes(before, &failed.filter_map(|check| check.amount.clone()).collect());
+        for check in checks {
+            check.is_explained = changes.iter().any(|change| check.is_failed_by(change));
+        }
+        changes
     }
 
     /// Without a baseline, a run must end well and have no failure but probes.
@@ -211,7 +249,8 @@ impl<'a> Measured<'a> {
                 at_most(format!("calls.{key}"), tally.map_or(0, |tally| tally.amount), limit, |count| {
                     counted(count, "call")
                 })
-                .at(tally),
+                .at(tally)
+                .limiting(key),
             );
         }
         for (key, limit) in &baseline.budgets {
@@ -221,7 +260,7 @@ impl<'a> Measured<'a> {
                 true => at_most(name, amount, *limit, |count| counted(count, "blocking transfer")),
                 false => at_most_bytes(name, amount, *limit),
             };
-            checks.push(check.at(tally));
+            checks.push(check.at(tally).limiting(key));
         }
     }
 
@@ -250,7 +289,9 @@ impl<'a> Measured<'a> {
                 .at(launches),
             ),
             None => checks.push(
-                at_most(key("max_launches"), count, limits.max_launches, |count| counted(count, "launch")).at(launches),
+                at_most(key("max_launches"), count, limits.max_launches, |count| counted(count, "launch"))
+                    .at(launches)
+                    .limiting(&launches_key(name)),
             ),
         }
         let Some(kernel) = kernel else { return };

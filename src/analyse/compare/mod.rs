@@ -5,6 +5,7 @@ mod align;
 pub mod baseline;
 pub mod behaviour;
 mod bytes;
+pub mod callers;
 pub mod check;
 mod code;
 pub mod diff;

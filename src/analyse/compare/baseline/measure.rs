@@ -8,6 +8,7 @@ use super::keys::{Limited, limited};
 use super::{Baseline, KernelLimits, Limit};
 use crate::analyse::compare::Ignored;
 use crate::analyse::compare::behaviour::{Behaviour, Tally, cache_neutral_name};
+use crate::analyse::compare::check::Measured;
 use crate::model::command::Direction;
 use crate::units::Nanos;
 
@@ -119,6 +120,7 @@ impl Baseline {
                     .map(|(key, leaks)| (key, leaks.iter().map(|leak| leak.count).sum()))
                     .collect()
             }),
+            callers: runs.first().map(|run| Measured::new(run, None).callers().without_lines()),
         };
         baseline.drop_ignored();
         Ok(baseline)

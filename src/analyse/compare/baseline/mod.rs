@@ -12,10 +12,11 @@ pub use read::Mistake;
 pub use write::update;
 
 use super::Ignored;
+use super::callers::Callers;
 use crate::units::Nanos;
 
-/// Rises when an older cltrace would misread a baseline.
-const FORMAT: i64 = 1;
+/// Rises when an older cltrace would misread or refuse a baseline.
+const FORMAT: i64 = 2;
 
 /// `None` is written "any".
 pub type Limit = Option<u64>;
@@ -34,6 +35,8 @@ pub struct Baseline {
     /// How many places may fail in each way, and how many objects of each kind may leak.
     pub failures: BTreeMap<String, Limit>,
     pub leaks: BTreeMap<String, Limit>,
+    /// It limits nothing, and only explains a failed check. A baseline of format 1 has none.
+    pub callers: Option<Callers>,
 }
 
 #[derive(Debug, Default, Clone, PartialEq)]

@@ -6,17 +6,29 @@ use std::ops::Range;
 use cltrace_schema::names;
 use cltrace_schema::settings::steering;
 use regex_lite::Regex;
-use toml_edit::{Document, Item, TableLike};
+use toml_edit::{Document, Item, TableLike, Value};
 
 use super::write::{TEMPLATE, key_hash};
 use super::{BUDGETS, Baseline, FORMAT, KernelLimits, Limit, keys};
 use crate::analyse::compare::Ignored;
 use crate::analyse::compare::behaviour::MAX_SIZES;
+use crate::analyse::compare::callers::LineAmounts;
 use crate::units::listed;
 use crate::walk::filter;
 
-const TOP: [&str; 10] =
-    ["format", "exit_status", "ignore", "device", "written", "budgets", "calls", "kernels", "failures", "leaks"];
+const TOP: [&str; 11] = [
+    "format",
+    "exit_status",
+    "ignore",
+    "device",
+    "written",
+    "budgets",
+    "calls",
+    "kernels",
+    "failures",
+    "leaks",
+    "callers",
+];
 const OF_KERNEL: [&str; 4] = ["min_launches", "max_launches", "work_sizes", "max_median_time"];
 
 #[derive(Debug, thiserror::Error)]
@@ -116,6 +128,16 @@ impl<'a> TomlEntry<'a> {
             Ok((key, entry.limit(BUDGETS[1..].contains(&entry.key))?))
         };
         self.table()?.map(limit).collect()
+    }
+
+    /// One function of `[callers]`.
+    fn lines(self) -> Result<(String, Vec<LineAmounts>), Mistake> {
+        let amount = |(key, amount): (&str, &Value)| Some((key.to_owned(), amount.as_integer()?.try_into().ok()?));
+        let line = |line: &Value| line.as_inline_table()?.iter().map(amount).collect();
+        match self.item.as_array().and_then(|lines| lines.iter().map(line).collect()) {
+            Some(lines) => Ok((self.key.to_owned(), lines)),
+            None => self.wrong("a list such as [{ clFinish = 1 }], as `cltrace baseline` writes it"),
+        }
     }
 
     /// A half that is ignored reads "auto", as it does in the run.
@@ -224,6 +246,9 @@ impl Baseline {
                 ("kernels", _) => kernels = Some(entry.table()?),
                 ("failures", _) => baseline.failures = entry.limits(keys::failure)?,
                 ("leaks", _) => baseline.leaks = entry.limits(|key| keys::leak(key).map(|()| key.to_owned()))?,
+                ("callers", _) => {
+                    baseline.callers = Some(entry.table()?.map(TomlEntry::lines).collect::<Result<_, _>>()?)
+                }
                 _ => return Err(entry.refuse(unknown(entry.key, &TOP))),
             }
         }

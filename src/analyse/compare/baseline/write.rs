@@ -6,10 +6,11 @@
 use std::collections::BTreeMap;
 
 use anyhow::Context;
-use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, Value};
 
 use super::read::normalise;
 use super::{BUDGETS, Baseline, FORMAT, Limit};
+use crate::analyse::compare::callers::{Callers, LineAmounts};
 use crate::analyse::compare::code::hash_of;
 
 pub(super) const TEMPLATE: &str = r#"# Limits for `cltrace check`. Edit any value, or write "any" for no limit.
@@ -36,6 +37,10 @@ written = ""
 # Known leaks, and how many objects may be left.
 [leaks]
 "#;
+
+const ABOUT_CALLERS: &str = "
+# What each line of each function did. This limits nothing: it lets a failed check name the line that changed.
+";
 
 type Path = Vec<String>;
 
@@ -84,6 +89,24 @@ fn values(baseline: &Baseline) -> Vec<(Path, Value)> {
             .for_each(|time| add(&["kernels", name, "max_median_time"], time.to_string().into()));
     }
     all
+}
+
+/// The table is written anew each time, with one line of text for each line of the program.
+fn callers_table(callers: &Callers) -> Table {
+    let line = |amounts: &LineAmounts| {
+        let amounts: InlineTable = amounts.iter().map(|(key, amount)| (key, limit(Some(*amount)))).collect();
+        Value::from(amounts).decorated("\n    ", "")
+    };
+    let function = |(name, lines): (&String, &Vec<LineAmounts>)| {
+        let mut array = Array::new();
+        lines.iter().for_each(|amounts| array.push_formatted(line(amounts)));
+        array.set_trailing("\n");
+        array.set_trailing_comma(true);
+        (name.clone(), array)
+    };
+    let mut table: Table = callers.iter().map(function).collect();
+    table.decor_mut().set_prefix(ABOUT_CALLERS);
+    table
 }
 
 pub(super) fn key_hash(path: &[String]) -> String {
@@ -165,6 +188,9 @@ pub fn update(old: Option<&str>, baseline: &Baseline) -> anyhow::Result<(String,
         }
     }
 
+    if let Some(callers) = &baseline.callers {
+        document["callers"] = Item::Table(callers_table(callers));
+    }
     let listed = old.map(Baseline::parse).transpose()?.unwrap_or_default().ignore;
     if baseline.ignore.iter().any(|name| !listed.contains(name)) {
         document["ignore"] = toml_edit::value(Array::from_iter(&baseline.ignore));
