@@ -33,7 +33,7 @@ use crate::present::summary::write_summary;
 use crate::read::{Notice, Trace};
 use crate::record::child::{Over, Running};
 use crate::record::environment::Route;
-use crate::record::output::{Output, Unwritable};
+use crate::record::output::{ExportTo, Output, Unwritable};
 use crate::record::session::Session;
 use crate::record::signals::Signals;
 use crate::record::{child, environment, finish, library};
@@ -210,10 +210,21 @@ impl RecordArgs {
                 _ => {}
             }
         }
-        if self.names_only_programs {
-            trace.forget_arguments();
+        let export_to = |mut trace: Trace, path: &Path| {
+            if self.names_only_programs {
+                trace.forget_arguments();
+            }
+            export(&trace, &everything, path, None)
+        };
+        match &output.export {
+            None => Ok(()),
+            Some(ExportTo::File(path)) => export_to(trace, path),
+            Some(ExportTo::EachTrace(extension)) => files.iter().try_for_each(|file| {
+                let mut trace = Trace::open(std::slice::from_ref(file))?.with_libraries(&self.recording.libraries);
+                trace.is_own_recording = true;
+                export_to(trace, &file.with_extension(extension))
+            }),
         }
-        output.export.as_ref().map_or(Ok(()), |path| export(&trace, &everything, path, None))
     }
 }
 

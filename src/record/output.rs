@@ -21,7 +21,7 @@ const SPLIT_HELP: &str = "put %r in the name to give each rank of a job its own 
 pub struct Output {
     /// The trace's name as the shim takes it, with placeholders.
     pub name: OsString,
-    pub export: Option<PathBuf>,
+    pub export: Option<ExportTo>,
     /// Held for the whole run when there is one file, so that it counts as being written.
     pub file: Option<TraceFile>,
     /// Space reserved in that file for the run's ending, so that it can be stored on a full disk.
@@ -37,11 +37,33 @@ pub struct Unwritable {
     error: io::Error,
 }
 
+pub enum ExportTo {
+    /// One file for the whole run.
+    File(PathBuf),
+    /// A file beside each trace, with this extension.
+    EachTrace(&'static str),
+}
+
+impl ExportTo {
+    /// A table is read from many files as well as from one. The ranks of a job each have a `record` of their own,
+    /// which must not write the same file.
+    fn new(requested: &Path, format: Export) -> ExportTo {
+        let named = |text: &str| settings::expand(requested.as_os_str(), |_| text.to_owned());
+        let is_split = named("all") != named("");
+        match Export::ALL.into_iter().find(|(other, _)| *other == format) {
+            Some((_, ending)) if is_split && (format == Export::Parquet || job::of_environment().is_some()) => {
+                ExportTo::EachTrace(&ending[1..])
+            }
+            _ => ExportTo::File(named("all")),
+        }
+    }
+}
+
 impl Output {
     pub fn create(requested: Option<&Path>, program: &Path, run: u64) -> Result<Output> {
         let Some(requested) = requested else { return Ok(Output::unused_name(program, run)?) };
         let (name, export) = match Export::of(requested) {
-            Some((_, trace)) => (trace, Some(settings::expand(requested.as_os_str(), |_| "all".to_owned()))),
+            Some((format, trace)) => (trace, Some(ExportTo::new(requested, format))),
             None => (requested.to_owned(), None),
         };
         let mut is_split = false;

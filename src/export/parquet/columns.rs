@@ -24,6 +24,7 @@ pub enum ColumnType {
     /// A number that takes few values, such as a pid.
     Code,
     Number,
+    /// In microseconds, since Spark reads no finer one.
     Timestamp,
     /// A text that takes few values, such as a function's name.
     Label,
@@ -113,7 +114,7 @@ impl<W: Write + Send> TableWriter<W> {
             fields += &match ty {
                 ColumnType::Boolean => format!("optional boolean {name};"),
                 ColumnType::Code | ColumnType::Number => format!("optional int64 {name};"),
-                ColumnType::Timestamp => format!("optional int64 {name} (TIMESTAMP(NANOS, true));"),
+                ColumnType::Timestamp => format!("optional int64 {name} (TIMESTAMP(MICROS, true));"),
                 ColumnType::Label | ColumnType::Json => format!("optional binary {name} (STRING);"),
             };
             let has_dictionary = matches!(ty, ColumnType::Code | ColumnType::Label);

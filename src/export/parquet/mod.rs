@@ -42,7 +42,7 @@ const COLUMNS: [(&str, ColumnType, AddValue); 24] = [
     ("pid", Code, |column, call| column.add_number(Some(call.row.thread.pid.into()))),
     ("tid", Code, |column, call| column.add_number(Some(call.row.thread.tid.into()))),
     ("start_time", Timestamp, |column, call| {
-        column.add_number(Some(call.step.trace.unix_origin().saturating_add_unsigned(call.row.start.0)))
+        column.add_number(Some(call.step.trace.unix_origin().saturating_add_unsigned(call.row.start.0) / 1000))
     }),
     ("start_ns", Number, |column, call| column.add_number(Some(nanos(call.row.start)))),
     ("duration_ns", Number, |column, call| column.add_number(call.row.duration.map(nanos))),
