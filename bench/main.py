@@ -6,11 +6,15 @@ import tempfile
 import time
 from pathlib import Path
 
+import callers
 import reading
 import recording
 from harness import Bench
 
-USUAL = (recording.calls, recording.footprint, recording.launches, reading.readers, reading.memory, reading.viewer)
+USUAL = (
+    *(recording.calls, recording.footprint, recording.launches, callers.stacks, callers.steps),
+    *(reading.readers, reading.parquet, reading.memory, reading.viewer),
+)
 PARTS = {part.__name__: part for part in (*USUAL, recording.soak)}
 
 

@@ -22,6 +22,7 @@ STREAMING = (
     *("report", "errors", "leaks", "check", "log", "log --json"),
     *(f"export -o x.{ending}" for ending in ("json", "json.gz", "pftrace", "html")),
 )
+PARQUET = "export -o x.parquet"
 LATE_RANGE, VIEW = "report --from LATE", "view --no-open"
 READERS = (*STREAMING, LATE_RANGE, "diff", VIEW)
 
@@ -78,15 +79,23 @@ def readers(bench: Bench) -> None:
         print_row(f"`{reader}`", cells)
 
 
+def parquet(bench: Bench) -> None:
+    """the time of the Parquet export"""
+    print_headings("Nanoseconds for each call", [*SHAPES, "Target"])
+    commands = {shape: command_of(bench, bench.cltrace, PARQUET, shape, bench.calls) for shape in SHAPES}
+    times = bench.sample(lambda command: bench.milliseconds(command) * 1e6 / bench.calls, commands)
+    print_row(f"`{PARQUET}`", [*(bench.cell(f"Parquet, {shape}", times[shape], 1000) for shape in SHAPES), "1,000"])
+
+
 def memory(bench: Bench) -> None:
     """the peak memory of each command, on a short and a long trace (one run each)"""
     sizes = (bench.calls, LONG * bench.calls)
     print_headings(f"Peak MiB for {sizes[0]:,} / {sizes[1]:,} calls", SHAPES)
-    for reader in (*STREAMING, "diff"):
+    for reader in (*STREAMING, PARQUET, "diff"):
         cells = []
         for shape in SHAPES:
             short, long = (bench.peak_mib(command_of(bench, bench.cltrace, reader, shape, calls)) for calls in sizes)
-            target = max(MAX_GROWTH * short, short + SLACK_MIB) if reader in STREAMING else None
+            target = max(MAX_GROWTH * short, short + SLACK_MIB) if reader != "diff" else None
             cells.append(f"{number(short)} / {bench.cell(f'memory of {reader}, {shape}', [long], target)}")
         print_row(f"`{reader}`", cells)
 
