@@ -63,13 +63,19 @@ pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-/// The index of the caller in a backtrace: the innermost frame of the user's that has a name. A stripped program has
-/// none, and gets the nearest exported function that it has called, or else its own innermost address.
+/// The index of the caller in a backtrace: the user's innermost frame. If that has no name, as in a stripped program,
+/// it is the user's innermost line, or else the nearest exported function.
 pub fn caller_index(backtrace: &[Location]) -> usize {
     let first_own = backtrace.iter().position(|frame| !frame.is_library);
-    let called = &backtrace[..first_own.unwrap_or(backtrace.len())];
-    let named_own = backtrace.iter().position(|frame| !frame.is_library && frame.function.is_some());
-    named_own.or_else(|| called.iter().position(|frame| frame.function.is_some())).or(first_own).unwrap_or(0)
+    let find = |test: &dyn Fn(usize, &Location) -> bool| (0..backtrace.len()).find(|at| test(*at, &backtrace[*at]));
+    // A library that has called the user's code, such as one for threads, says nothing about it.
+    let is_near = |at: usize, frame: &Location| !frame.is_library || first_own.is_none_or(|own| at < own);
+    first_own
+        .filter(|own| backtrace[*own].function.is_some())
+        .or_else(|| find(&|_, frame| !frame.is_library && frame.line.is_some()))
+        .or_else(|| find(&|at, frame| frame.function.is_some() && is_near(at, frame)))
+        .or(first_own)
+        .unwrap_or(0)
 }
 
 /// `None` for an empty backtrace.
@@ -118,7 +124,7 @@ mod tests {
 
     #[test]
     fn a_stripped_program_gets_the_nearest_exported_function() {
-        assert_eq!(caller(&["||/usr/lib/libfilter.so", "run||/usr/lib/libfilter.so", "||/usr/bin/app"], ""), 1);
+        assert_eq!(caller(&["||/usr/lib/libfilter.so", "run||/usr/lib/libfilter.so", "||/app", "main||/app"], ""), 1);
         assert_eq!(caller(&["||/opt/libown.so", "run||/opt/libown.so", "||/opt/app"], ""), 1);
         assert_eq!(caller(&["||/opt/app", "GOMP_parallel||/usr/lib/libgomp.so.1", "||/opt/app"], ""), 0);
     }

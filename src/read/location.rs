@@ -10,7 +10,7 @@ use super::callers::file_name;
 use super::names;
 use crate::units::Text;
 
-/// In a table, a longer position loses its folders.
+/// In a table, a longer position loses its folders, and a longer function and module lose their offset.
 const MAX_BRIEF_POSITION: usize = 26;
 
 /// One line of a backtrace. An inlined function has a line of its own.
@@ -70,6 +70,9 @@ impl Location {
         match (self.short_name(), self.line) {
             (None, _) => self.brief_position(),
             (Some(name), Some(_)) => format!("{} {}", &*self.brief_position(), &*name).into(),
+            (Some(name), None) if name.len() + self.file_name().len() > MAX_BRIEF_POSITION => {
+                format!("{} {}", &*name, self.file_name()).into()
+            }
             (Some(name), None) => format!("{} {}", &*name, &*self.brief_position()).into(),
         }
     }

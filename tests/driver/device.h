@@ -6,12 +6,17 @@
  *   late      kernels end well, and a wait fails for lack of resources once SCRIPTED_FAULT is set
  *   brittle   it crashes on the query of a context that the tracer makes for its own use
  *   full      the device has 1 MiB, and finds that out at a buffer's first use
+ *   gpu       it says that it is a GPU. Like one, it stamps a kernel as longer than it holds the device, by STAMPING
+ *   compiling it takes COMPILING in each kernel's first launch and each query of a program or a kernel's limits
  *   taken     the device is not available
  * Each flush and wait is printed, and at the end the most events that were alive at once. */
 #include <stdio.h>
 #include <time.h>
+#include <unistd.h>
 
 #define LATENCY 5000
+#define STAMPING 3000
+#define COMPILING 30000000
 #define MODE(name) (!strcmp(getenv("SCRIPTED_DEVICE"), #name))
 
 static uint64_t free_at, allocated, events, most_events, commands;
@@ -34,6 +39,7 @@ static uint64_t answer_number(const uint64_t *outputs, uint64_t number, size_t s
 static uint64_t enqueue(struct object *queue, uint64_t duration, uint64_t output) {
     uint64_t now = device_time(), start = free_at > now + LATENCY ? free_at : now + LATENCY;
     free_at = start + duration;
+    if (output && MODE(gpu)) free_at += STAMPING;
     if (!output) return CL_SUCCESS;
     struct object *event = *(struct object **)output = create(0);
     event->properties = queue->properties;
@@ -65,6 +71,8 @@ static uint64_t behave_as_device(const char *name, const uint64_t *a) {
     if (IS(clCreateProgramWithSource)) return (uint64_t)create(a[4]);
     if (IS(clCreateKernel)) return (uint64_t)create(a[2]);
     if (IS(clEnqueueNDRangeKernel) && MODE(full) && allocated > 1 << 20) return CL_MEM_OBJECT_ALLOCATION_FAILURE;
+    if (IS(clEnqueueNDRangeKernel) && MODE(compiling) && !((struct object *)a[1])->ends++) return enqueue(first, COMPILING, a[8]);
+    if ((IS(clGetProgramInfo) || IS(clGetKernelWorkGroupInfo)) && MODE(compiling)) usleep(COMPILING / 1000);
     if (IS(clEnqueueNDRangeKernel)) return enqueue(first, *(size_t *)a[4], a[8]);
     if (IS(clFlush) || IS(clWaitForEvents)) return puts(name), CL_SUCCESS;
     if (IS(clFinish) && MODE(fault)) {

@@ -107,7 +107,7 @@ fn no_change_of_bytes_upsets_the_reader() {
             };
             let (mut log, mut text) = (Log::new(false, false), Vec::new());
             Walk::new(&Filter::default())
-                .all(&trace, &mut EachCall(|step: &Step| Ok(log.write(&mut text, step)?)))
+                .all(&trace, &mut EachCall(|step: &Step| Ok(log.write(&mut text, step, None)?)))
                 .unwrap();
             // Every block of a finished trace has a checksum.
             let is_past_header = spoilt[..64] == bytes[..64];

@@ -141,7 +141,8 @@ fn filters_narrow_the_calls() {
     let worker = named(&all, "clSetKernelArg")[0];
     let count = |filters: &[&str]| lab.calls(filters).len();
     assert_eq!(count(&["--function", "clSet*", "--thread", &worker["tid"].to_string()]), 12);
-    assert_eq!((count(&["--kernel", "bu*"]), count(&["--kernel", "other"])), (2 * 15, 0));
+    assert_eq!(count(&["--kernel", "bu*"]), 2 * 15);
+    assert_eq!(lab.cltrace(&["log", Lab::TRACE, "--kernel", "other"]).ok().out, "");
     assert_eq!(
         (count(&["--process", &worker["pid"].to_string()]), count(&["--process", "1"]), count(&["--failed"])),
         (all.len(), 0, 0)

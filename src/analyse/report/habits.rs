@@ -83,7 +83,8 @@ impl Habits {
         let upload = copied.and_then(|address| self.transfer(step, address, Direction::Write, memory.size, candidates));
         if let Some((_, id)) = upload {
             candidates.charge(id, duration);
-        } else if let Some(release) = release {
+        }
+        if let Some(release) = release {
             let id = candidates.find(Habit::BufferChurn, origin, 0, || format!("{}s", object.id.kind.name()));
             candidates.charge(id, release + duration);
         }

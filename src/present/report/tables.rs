@@ -108,7 +108,7 @@ pub fn write_builds(out: &mut impl Write, builds: &[BuildRow], top: Top) -> io::
     for row in builds {
         let kernels = match &row.kernels[..] {
             _ if row.failures == row.count => "(failed)".to_owned(),
-            [first, rest @ ..] if rest.len() > 1 => format!("{first} and {} more", rest.len()),
+            [first, rest @ ..] if rest.len() > 1 => format!("{first} +{}", rest.len()),
             few => listed(few),
         };
         groups.entry((row.site.brief(), kernels)).or_default().push(row);
