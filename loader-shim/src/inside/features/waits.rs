@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use cltrace_schema::cl::CL_SUCCESS;
 
 use super::{Hook, OptionalHook};
-use crate::inside::api::{Call, CallOverrides, Callback, Plan, Returned, note, slot};
+use crate::inside::api::{Call, CallOverrides, Plan, Returned, note};
 use crate::inside::driver::Driver;
 use crate::inside::options::OPTIONS;
 use crate::inside::sys::per_process::PerProcess;
@@ -29,22 +29,18 @@ pub struct Waits {
 }
 
 impl OptionalHook for Waits {
-    fn watches(&self, _plan: &Plan) -> bool {
-        OPTIONS.syncs || OPTIONS.reads_buffers()
+    fn watches(&self, plan: &Plan) -> bool {
+        OPTIONS.syncs || OPTIONS.reads_buffers() || OPTIONS.sanitize.is_some() && unsignalled_by(plan) != 0
     }
 }
 
 impl Hook for Waits {
-    unsafe fn before(&mut self, call: &Call, passed: &mut [u64], overrides: &mut CallOverrides) {
+    unsafe fn before(&mut self, call: &Call, _passed: &mut [u64], overrides: &mut CallOverrides) {
         if OPTIONS.syncs && call.plan.event.is_some() {
             // The wait may crash or hang, and the trace should then show the launch and its caller.
             (overrides.waits, overrides.is_early, overrides.wants_stack) = (true, true, true);
         }
         self.is_wanted = overrides.waits;
-        if let (Some(slot::clSetEventCallback), [_, _, function @ (1..), user_data, ..]) = (call.plan.slot, passed) {
-            let own = Box::into_raw(Box::new(Callback { function: *function, user_data: *user_data }));
-            (*function, *user_data) = (on_event as *const () as u64, own as u64);
-        }
     }
 
     /// The exit is not recorded yet, so a crash during the wait lands on the call.
@@ -54,11 +50,7 @@ impl Hook for Waits {
         else {
             return;
         };
-        match call.plan.name() {
-            "clCreateUserEvent" | "clEnqueueWaitSemaphoresKHR" => _ = UNSIGNALLED.get().fetch_add(1, Relaxed),
-            "clSetUserEventStatus" | "clEnqueueSignalSemaphoresKHR" => _ = UNSIGNALLED.get().fetch_sub(1, Relaxed),
-            _ => {}
-        }
+        UNSIGNALLED.get().fetch_add(unsignalled_by(call.plan), Relaxed);
         if self.is_wanted {
             // SAFETY: the driver has accepted the call's queue.
             returned.waited = unsafe { finish(call, driver) };
@@ -78,23 +70,38 @@ impl Hook for Waits {
     }
 }
 
-unsafe extern "C-unwind" fn on_event(event: u64, status: i32, own: *mut Callback) {
-    let outer = IS_IN_CALLBACK.replace(true);
-    // SAFETY: a driver calls each event callback once, with the box that was made for it.
-    unsafe {
-        let Callback { function, user_data } = *Box::from_raw(own);
-        std::mem::transmute::<u64, unsafe extern "C-unwind" fn(u64, i32, u64)>(function)(event, status, user_data);
+/// How a successful call changes [`UNSIGNALLED`].
+fn unsignalled_by(plan: &Plan) -> i64 {
+    match plan.name() {
+        "clCreateUserEvent" | "clEnqueueWaitSemaphoresKHR" => 1,
+        "clSetUserEventStatus" | "clEnqueueSignalSemaphoresKHR" => -1,
+        _ => 0,
     }
+}
+
+/// Runs the program's callback for an event.
+pub fn in_callback(callback: impl FnOnce()) {
+    let outer = IS_IN_CALLBACK.replace(true);
+    callback();
     IS_IN_CALLBACK.set(outer);
 }
 
+pub fn is_in_callback() -> bool {
+    IS_IN_CALLBACK.get()
+}
+
+/// Whether every command so far can end without the program doing anything more.
+pub fn can_wait() -> bool {
+    UNSIGNALLED.get().load(Relaxed) <= 0 && !is_in_callback()
+}
+
 /// Waits for the queue of a call that enqueues, and returns the status. It does not wait, and returns `None`, unless
-/// every command can end without the program doing anything more.
+/// it [`can_wait`].
 ///
 /// # Safety
 /// The call's queue is live.
 pub unsafe fn finish(call: &Call, driver: Driver) -> Option<i32> {
-    let is_safe = UNSIGNALLED.get().load(Relaxed) <= 0 && !IS_IN_CALLBACK.get() && call.plan.begins_with_queue();
+    let is_safe = can_wait() && call.plan.begins_with_queue();
     // SAFETY: the caller's promise.
     is_safe.then(|| unsafe { driver.finish(call.args[0]) }.map_or_else(|error| error.status(), |()| CL_SUCCESS))
 }
