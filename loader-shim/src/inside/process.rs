@@ -9,7 +9,7 @@ use super::attach::{private_scopes, unreached};
 use super::features::endings;
 use super::options::OPTIONS;
 use super::sys::signals::SignalsBlocked;
-use super::sys::{library, loaded, truncation};
+use super::sys::{handlers, library, loaded};
 use super::write::recording::Recording;
 use super::write::thread::retire_writers;
 use super::write::{self, guarded, output};
@@ -22,7 +22,7 @@ fn on_load() {
     if library::is_preloaded() {
         endings::prepare();
         unreached::prepare();
-        truncation::prepare();
+        handlers::prepare();
         if OPTIONS.is_root {
             share_run();
         }

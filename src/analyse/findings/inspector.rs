@@ -75,6 +75,7 @@ struct ProcessHistory {
 
 impl Analysis for Inspector {
     fn call(&mut self, step: &Step) -> Result<()> {
+        self.sanitizer.call(step);
         if self.sites.len() <= step.site.number {
             self.sites.resize_with(step.site.number + 1, || None);
         }
@@ -130,6 +131,7 @@ impl Analysis for Inspector {
     }
 
     fn add_gaps(&self, coverage: &mut Coverage) {
+        self.sanitizer.add_gaps(coverage);
         if !self.past_limit.is_empty() {
             let functions = listed(&self.past_limit);
             let text = format!("{functions} went wrong in too many ways, and its later calls are not examined");
@@ -159,7 +161,7 @@ impl Inspector {
         let is_whole = !trace.notices().iter().any(|notice| notice.is_loss() || matches!(notice, Notice::Untraced(_)))
             && !trace.processes.iter().any(Process::excludes_calls);
         let processes = trace.processes.iter().map(|_| ProcessHistory::default()).collect();
-        Inspector { is_whole, processes, ..Inspector::default() }
+        Inspector { is_whole, processes, sanitizer: Sanitizer::new(trace), ..Inspector::default() }
     }
 
     /// Runs the rules on a call. Returns its group, unless it succeeded and broke no rule.

@@ -1,9 +1,12 @@
 //! The tracer's own OpenCL calls. They go to the loader that the program uses, and are never recorded.
 
+mod owned;
 pub mod token;
 
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
+
+pub use owned::Owned;
 
 use super::api::{Call, EXPORTED, Target, slot};
 use super::sys::leak;

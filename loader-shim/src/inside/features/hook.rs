@@ -16,6 +16,7 @@ pub trait Hook {
     unsafe fn before(&mut self, _call: &Call, _passed: &mut [u64], _: &mut CallOverrides) {}
 
     /// Gives the result in place of the driver's, or else `None`. Only this step counts as the call's time.
+    /// It may make the real call, so an optional hook must guard its own slow paths here.
     #[inline(always)]
     unsafe fn instead(&mut self, _call: &Call, _passed: &mut [u64]) -> Option<u64> {
         None
@@ -34,6 +35,11 @@ pub trait Hook {
 pub trait OptionalHook: Hook {
     /// The answer is remembered until [`crate::inside::api::watchers::forget`].
     fn watches(&self, plan: &Plan) -> bool;
+
+    /// Whether it still runs once the recording has stopped.
+    fn outlasts_recording(&self) -> bool {
+        false
+    }
 }
 
 impl Hook for () {}

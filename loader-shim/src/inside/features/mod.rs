@@ -11,6 +11,7 @@ mod hook;
 pub mod markers;
 pub mod optional;
 mod overrides;
+pub mod sanitize;
 pub mod stacks;
 pub mod timing;
 mod waits;

@@ -4,6 +4,7 @@ use super::data::Data;
 use super::debugger::BreakOnError;
 use super::faults::Faults;
 use super::overrides::Overrides;
+use super::sanitize::Sanitizer;
 use super::stacks::Stacks;
 use super::waits::Waits;
 use super::windows::Windows;
@@ -13,13 +14,13 @@ use crate::inside::write::guarded;
 use crate::inside::write::recording::Recording;
 
 #[derive(Default)]
-struct OptionalHooks(Windows, Stacks, Faults, Overrides, Data, Waits, BreakOnError);
+struct OptionalHooks(Windows, Stacks, Faults, Overrides, Data, Waits, BreakOnError, Sanitizer);
 
 impl OptionalHooks {
     /// In the order in which they run, each with its bit.
     fn all(&mut self) -> impl DoubleEndedIterator<Item = (u16, &mut dyn OptionalHook)> {
-        let OptionalHooks(a, b, c, d, e, f, g) = self;
-        let hooks: [&mut dyn OptionalHook; _] = [a, b, c, d, e, f, g];
+        let OptionalHooks(a, b, c, d, e, f, g, h) = self;
+        let hooks: [&mut dyn OptionalHook; _] = [a, b, c, d, e, f, g, h];
         hooks.into_iter().enumerate().map(|(index, hook)| (1 << index, hook))
     }
 }
@@ -32,13 +33,19 @@ pub struct AllHooks<'a> {
 }
 
 impl<'a> AllHooks<'a> {
-    /// A process that cannot record runs only the row's `own` hooks.
+    /// A process that cannot record runs only the row's `own` hooks, and those that must go on.
     pub fn of(plan: &Plan, own: &'a mut dyn Hook) -> AllHooks<'a> {
         let mut optional = OptionalHooks::default();
-        let mut find = || optional.all().filter(|(_, hook)| hook.watches(plan)).map(|(bit, _)| bit).sum();
+        let mut find = |is_recording: bool| {
+            let runs = |hook: &dyn OptionalHook| (is_recording || hook.outlasts_recording()) && hook.watches(plan);
+            optional.all().filter(|(_, hook)| runs(*hook)).map(|(bit, _)| bit).sum()
+        };
         let watchers = match watchers::has_none(plan) {
             true => 0,
-            false => guarded(|| Recording::current().map_or(0, |_| watchers::of(plan, &mut find))),
+            false => guarded(|| match Recording::current() {
+                Some(_) => watchers::of(plan, || find(true)),
+                None => find(false),
+            }),
         };
         AllHooks { optional, watchers, own }
     }
@@ -73,7 +80,8 @@ impl Hook for AllHooks<'_> {
     }
 
     unsafe fn instead(&mut self, call: &Call, passed: &mut [u64]) -> Option<u64> {
-        unsafe { self.own.instead(call, passed) }
+        let result = unsafe { self.own.instead(call, passed) };
+        result.or_else(|| self.watching().find_map(|hook| unsafe { hook.instead(call, passed) }))
     }
 
     unsafe fn after(&mut self, call: &Call, returned: &mut Returned) {

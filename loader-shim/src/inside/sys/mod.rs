@@ -3,6 +3,7 @@
 pub mod arch;
 pub mod clock;
 pub mod fork;
+pub mod handlers;
 mod heap;
 pub mod isolated_thread;
 mod leak;
@@ -14,6 +15,7 @@ pub mod message;
 pub mod next_symbol;
 pub mod pending_error;
 pub mod per_process;
+pub mod protection;
 pub mod signals;
 pub mod stubs;
 pub mod thread;

@@ -8,6 +8,7 @@ use cltrace_schema::format::evidence::ImageShape;
 
 use crate::inside::api::{Call, slot};
 use crate::inside::driver::Driver;
+use crate::inside::features::sanitize;
 use crate::inside::sys::memory::{read_word, zeros};
 use crate::opencl::{Handle, OpenCl, Result};
 
@@ -33,10 +34,12 @@ pub unsafe fn span_of(driver: Driver, object: u64) -> Option<Span> {
     let kind = of_memory(CL_MEM_TYPE)? as u32;
     let sides = match kind {
         CL_MEM_OBJECT_BUFFER => {
-            let parent = of_memory(CL_MEM_ASSOCIATED_MEMOBJECT).filter(|parent| *parent != 0);
+            let [parent, start] =
+                [CL_MEM_ASSOCIATED_MEMOBJECT, CL_MEM_OFFSET].map(|query| of_memory(query).unwrap_or(0));
+            let (parent, start) = sanitize::parent_of(object).unwrap_or((parent, start));
             return Some(Span {
-                object: parent.unwrap_or(object),
-                start: of_memory(CL_MEM_OFFSET).unwrap_or(0),
+                object: if parent == 0 { object } else { parent },
+                start,
                 size: of_memory(CL_MEM_SIZE)?,
                 image: None,
             });

@@ -5,7 +5,7 @@ use cltrace_schema::cl::{CL_COMPLETE, CL_SUCCESS};
 use super::queue::Sweep;
 use super::queues::Queues;
 use crate::inside::api::{Call, CallOverrides, Callback, Returned, note};
-use crate::inside::features::{Hook, waits};
+use crate::inside::features::{Hook, sanitize, waits};
 use crate::inside::write::notes;
 
 #[derive(Default)]
@@ -44,6 +44,7 @@ unsafe extern "C-unwind" fn on_event(event: u64, status: i32, own: *mut Forwarde
         // The driver may hold this event's lock, which a query for its status would take.
         Queues::collect(Sweep::Quick);
     }
+    sanitize::before_callback(event, status);
     // SAFETY: the program gave this function for this purpose.
     waits::in_callback(|| unsafe {
         std::mem::transmute::<u64, unsafe extern "C-unwind" fn(u64, i32, u64)>(function)(event, status, user_data)

@@ -1,0 +1,309 @@
+//! `--sanitize`: puts guards around the program's buffers and allocations and checks them on the device, and watches
+//! the host memory of non-blocking transfers.
+//!
+//! Most of it runs in place of the driver, around the real call. So the other features, and the trace, see what the
+//! program passes and gets.
+
+mod allocation;
+mod arguments;
+mod budget;
+mod buffers;
+mod commands;
+mod device;
+mod host;
+mod objects;
+mod order;
+mod skipped;
+mod svm;
+mod views;
+
+use std::sync::Arc;
+
+use cltrace_schema::api::Returns;
+use cltrace_schema::cl::*;
+use device::Queue;
+pub use views::parent_of;
+
+use super::{Hook, OptionalHook};
+use crate::inside::api::{Call, CallOverrides, Plan, Returned, slot};
+use crate::inside::driver::Driver;
+use crate::inside::options::OPTIONS;
+use crate::inside::write::guarded;
+use crate::opencl::Handle;
+
+/// What a function means to the sanitizer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    /// It is handled in place of the driver.
+    Wrapped,
+    Enqueues,
+    MakesContext,
+    MakesQueue,
+    MakesBuffer,
+    MakesImage,
+    /// It makes a kernel, or sets something of one.
+    ChangesKernel,
+    /// It allocates or frees the shared memory of an extension.
+    Allocates,
+    Frees,
+    RecordsCommand,
+}
+
+impl Role {
+    #[allow(non_upper_case_globals, reason = "the slots have the names of their functions")]
+    fn of(plan: &Plan) -> Option<Role> {
+        use slot::*;
+        Some(match plan.slot {
+            Some(clSetKernelArg | clSetKernelExecInfo | clCreateKernel | clCreateKernelsInProgram | clCloneKernel) => {
+                Role::ChangesKernel
+            }
+            Some(
+                clCreateSubBuffer
+                | clRetainMemObject
+                | clReleaseMemObject
+                | clGetMemObjectInfo
+                | clSVMAlloc
+                | clSVMFree
+                | clEnqueueSVMFree
+                | clRetainContext
+                | clReleaseContext
+                | clGetContextInfo
+                | clRetainCommandQueue
+                | clReleaseCommandQueue
+                | clGetCommandQueueInfo
+                | clSetCommandQueueProperty
+                | clFlush
+                | clFinish
+                | clWaitForEvents
+                | clGetEventInfo
+                | clGetEventProfilingInfo
+                | clSetMemObjectDestructorCallback,
+            ) => Role::Wrapped,
+            _ if plan.event.is_some() => Role::Enqueues,
+            _ => match (plan.name(), plan.signature.rsplit_once("-> ")?.1) {
+                (_, "new context") => Role::MakesContext,
+                (_, "new queue") => Role::MakesQueue,
+                (_, "new buffer") => Role::MakesBuffer,
+                (_, "new image") => Role::MakesImage,
+                (_, "allocation") => Role::Allocates,
+                (name, _) if name.starts_with("clSetKernelArg") => Role::ChangesKernel,
+                (name, _) if name.starts_with("clCommand") => Role::RecordsCommand,
+                (name, _) if name.contains("Free") => Role::Frees,
+                _ => return None,
+            },
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct Sanitizer {
+    role: Option<Role>,
+}
+
+impl OptionalHook for Sanitizer {
+    fn watches(&self, plan: &Plan) -> bool {
+        OPTIONS.sanitize.is_some() && Role::of(plan).is_some()
+    }
+
+    /// The program has padded memory, and must not come to see that.
+    fn outlasts_recording(&self) -> bool {
+        true
+    }
+}
+
+impl Hook for Sanitizer {
+    unsafe fn before(&mut self, call: &Call, _passed: &mut [u64], _: &mut CallOverrides) {
+        self.role = Role::of(call.plan);
+        if is_launch(call) {
+            device::prepare_launch(call);
+        }
+    }
+
+    unsafe fn instead(&mut self, call: &Call, passed: &mut [u64]) -> Option<u64> {
+        let role = self.role?;
+        let forward = &mut Forward { call, passed, driver: Driver::known().or_else(|| guarded(|| Driver::of(call)))? };
+        Some(match role {
+            Role::Wrapped => wrap(forward),
+            Role::Enqueues => enqueue(forward),
+            Role::MakesBuffer => buffers::create(forward),
+            Role::MakesImage => views::create_image(forward),
+            _ => return None,
+        })
+    }
+
+    unsafe fn after(&mut self, call: &Call, returned: &mut Returned) {
+        let (Some(role), Some(driver), false) = (self.role, Driver::known(), returned.failed(call.plan)) else {
+            return;
+        };
+        // SAFETY: the call has succeeded, and its role says what it has made.
+        unsafe {
+            match (role, call.args) {
+                (Role::MakesContext, _) => device::Context::follow(driver, returned.result),
+                (Role::MakesQueue, _) => Queue::follow(driver, returned.result),
+                (Role::ChangesKernel, _) => arguments::observe(call, returned),
+                (Role::Allocates, _) => host::share_allocation(returned.result, argument(call, "size").unwrap_or(0)),
+                (Role::Frees, &[_, .., address]) => host::forget_object(address),
+                (Role::RecordsCommand, _) => commands::record_command(call),
+                _ => {}
+            }
+        }
+    }
+
+    unsafe fn finally(&mut self, _call: &Call, returned: &Returned) {
+        if returned.waited.is_some() {
+            device::collect();
+        }
+    }
+}
+
+/// The argument with this name, for functions that are known only by their kind.
+fn argument(call: &Call, name: &str) -> Option<u64> {
+    let (_, parameters) = call.plan.signature.split_once('(')?;
+    let position = parameters.split(", ").position(|parameter| parameter.split([':', ')']).next() == Some(name))?;
+    call.args.get(position).copied()
+}
+
+fn is_launch(call: &Call) -> bool {
+    call.plan.event.is_some() && call.plan.kernel.is_some() && call.plan.begins_with_queue()
+}
+
+fn enqueue(forward: &mut Forward) -> u64 {
+    let call = forward.call;
+    match (objects::queue(call.args[0]), call.blocks()) {
+        (Some(queue), _) if is_launch(call) => device::launch(forward, &queue),
+        (Some(queue), true) => {
+            // A blocking write may return as soon as the driver has copied its data.
+            let finishes = queue.progress.is_in_order() && !call.plan.name().contains("Write");
+            wait(forward, Some(&queue), finishes, |forward| commands::enqueue(forward, &queue))
+        }
+        (Some(queue), false) => commands::enqueue(forward, &queue),
+        (None, _) => {
+            if is_launch(call) {
+                guarded(|| skipped::Skipped::Launch.note());
+            }
+            // It may be a transfer, or a wait.
+            guarded(host::finish_all);
+            forward.run()
+        }
+    }
+}
+
+fn wrap(forward: &mut Forward) -> u64 {
+    let (call, queue) = (forward.call, || objects::queue(forward.call.args[0]));
+    match call.plan.slot.unwrap_or_default() {
+        slot::clCreateSubBuffer => buffers::create_sub_buffer(forward),
+        slot::clRetainMemObject => views::change_references(forward, 1),
+        slot::clReleaseMemObject => views::change_references(forward, -1),
+        slot::clGetMemObjectInfo => views::answer_query(forward),
+        slot::clSVMAlloc => svm::allocate(forward),
+        slot::clSVMFree => svm::free(forward),
+        slot::clEnqueueSVMFree => svm::enqueue_free(forward),
+        slot::clRetainContext => device::change_context_references(forward, 1),
+        slot::clReleaseContext => device::change_context_references(forward, -1),
+        slot::clGetContextInfo => device::answer_context_query(forward),
+        slot::clRetainCommandQueue => device::change_queue_references(forward, 1),
+        slot::clReleaseCommandQueue => device::change_queue_references(forward, -1),
+        slot::clFinish => {
+            let queue = queue();
+            wait(forward, queue.as_ref(), true, |forward| forward.run())
+        }
+        slot::clWaitForEvents => wait(forward, None, false, |forward| forward.run()),
+        slot::clGetEventInfo | slot::clGetEventProfilingInfo => poll(forward),
+        other => {
+            guarded(|| match other {
+                slot::clFlush => queue().into_iter().for_each(|queue| queue.before_flush()),
+                slot::clSetCommandQueueProperty => queue().into_iter().for_each(|queue| queue.progress.forget_order()),
+                slot::clSetMemObjectDestructorCallback => host::stop(),
+                // A check in progress holds its queue.
+                _ => device::collect(),
+            });
+            forward.run()
+        }
+    }
+}
+
+/// A call that waits for commands of `queue`, or of any. If it `finishes` the queue, it waits for all that are there.
+fn wait(
+    forward: &mut Forward,
+    queue: Option<&Arc<Queue>>,
+    finishes: bool,
+    run: impl FnOnce(&mut Forward) -> u64,
+) -> u64 {
+    let began = order::next_number();
+    guarded(|| device::before_wait(queue));
+    let result = run(forward);
+    if let Some(queue) = queue.filter(|_| finishes && forward.has_succeeded(result)) {
+        queue.progress.finish_before(began);
+    }
+    guarded(|| after_wait(None));
+    result
+}
+
+/// A query that may tell the program that a command has ended.
+fn poll(forward: &mut Forward) -> u64 {
+    let (status, mut has_ended) = (forward.run(), forward.call.plan.slot == Some(slot::clGetEventProfilingInfo));
+    if forward.call.args[1] == CL_EVENT_COMMAND_EXECUTION_STATUS.into() {
+        forward.change_answer(status, |answer: i32| {
+            has_ended = answer <= CL_COMPLETE;
+            answer
+        });
+    }
+    if has_ended && forward.has_succeeded(status) {
+        guarded(|| {
+            device::before_wait(None);
+            after_wait(None);
+        });
+    }
+    status
+}
+
+/// The program is about to learn that some commands have ended.
+fn after_wait(called_back: Option<(Handle, i32)>) {
+    host::release_finished(called_back);
+    device::after_wait(called_back.is_some() || super::waits::is_in_callback());
+}
+
+/// The driver is about to call the program's callback for this event and status.
+pub fn before_callback(event: Handle, status: i32) {
+    if OPTIONS.sanitize.is_some() {
+        guarded(|| after_wait(Some((event, status))));
+    }
+}
+
+/// A call on its way to the driver. Whoever changes `passed` keeps it valid for the call's function.
+pub struct Forward<'a> {
+    call: &'a Call<'a>,
+    passed: &'a mut [u64],
+    driver: Driver,
+}
+
+impl Forward<'_> {
+    /// It must not run inside [`guarded`], since the program's callbacks may throw and the driver may set `errno`.
+    fn run(&mut self) -> u64 {
+        // SAFETY: these are the program's arguments, or valid ones in their place.
+        unsafe { self.call.target.call(self.passed) }
+    }
+
+    fn has_succeeded(&self, result: u64) -> bool {
+        if self.call.plan.returns == Returns::Status { result as i32 == CL_SUCCESS } else { result != 0 }
+    }
+
+    /// Returns an object in place of the driver.
+    fn succeed(&mut self, object: Handle) -> u64 {
+        if let Some(at) = self.call.plan.error_code {
+            // SAFETY: the wrapper has supplied `errcode_ret` where the program has not.
+            unsafe { (self.passed[at] as *mut i32).write_unaligned(CL_SUCCESS) };
+        }
+        object
+    }
+
+    /// Changes what a `clGet*Info` function has answered with `status`, where that is a `T`.
+    fn change_answer<T: Copy>(&mut self, status: u64, change: impl FnOnce(T) -> T) {
+        if let (&[.., size, value @ (1..), _], true) = (self.call.args, self.has_succeeded(status))
+            && size >= size_of::<T>() as u64
+        {
+            // SAFETY: the driver has just written the answer there.
+            unsafe { (value as *mut T).write_unaligned(change((value as *const T).read_unaligned())) };
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! The program's objects, as far as the sanitizer follows them.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+
+use rustc_hash::FxHashMap;
+
+use super::allocation::Region;
+use super::device::{Context, Queue};
+use crate::inside::sys::lock::Lock;
+use crate::opencl::Handle;
+
+/// A forked child has its parent's objects, and must free them in the same way.
+static OBJECTS: LazyLock<Lock<Objects>> = LazyLock::new(Lock::default);
+
+#[derive(Default)]
+pub struct Objects {
+    /// An entry stays until its address is reused, since a context outlives the program's references.
+    pub contexts: FxHashMap<Handle, Arc<Context>>,
+    pub queues: FxHashMap<Handle, Arc<Queue>>,
+    /// An entry stays until the driver destroys its object.
+    pub views: FxHashMap<Handle, View>,
+    /// The guarded SVM allocations, by the address that the program has.
+    pub svm: BTreeMap<u64, Region>,
+    pub kernels: FxHashMap<Handle, Arguments>,
+}
+
+/// A buffer, a sub-buffer, or an image whose data is in a buffer.
+#[derive(Clone)]
+pub struct View {
+    pub region: Region,
+    pub kind: ViewKind,
+    /// The references that the program holds.
+    pub references: i64,
+    /// Those that the sanitizer holds: one for each sub-buffer of a guarded buffer, which must be destroyed first.
+    pub children: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ViewKind {
+    /// A guarded one is really a sub-buffer of a padded buffer. `kernel_access` is from the program's flags.
+    Buffer {
+        kernel_access: u64,
+        host_ptr: u64,
+    },
+    /// If `parent` is guarded, this is really its sibling.
+    SubBuffer {
+        parent: Handle,
+    },
+    Image,
+}
+
+#[derive(Clone, Default)]
+pub struct Arguments {
+    pub by_index: BTreeMap<u64, Argument>,
+    /// The SVM pointers from `clSetKernelExecInfo`.
+    pub indirect: Vec<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Argument {
+    Object(Handle),
+    Pointer(u64),
+}
+
+/// `work` must not call the driver. So it returns what it removes, which may hold the driver's objects.
+pub fn with<T: Default>(work: impl FnOnce(&mut Objects) -> T) -> T {
+    OBJECTS.lock().map(|mut objects| work(&mut objects)).unwrap_or_default()
+}
+
+pub fn queue(handle: Handle) -> Option<Arc<Queue>> {
+    with(|objects| objects.queues.get(&handle).cloned())
+}
+
+pub fn context(handle: Handle) -> Option<Arc<Context>> {
+    with(|objects| objects.contexts.get(&handle).cloned())
+}
+
+pub fn view(handle: Handle) -> Option<View> {
+    with(|objects| objects.views.get(&handle).cloned())
+}
+
+impl Objects {
+    /// From `address` to the end of its SVM allocation. A pointer may lie just past the end.
+    pub fn svm_at(&self, address: u64) -> Option<Region> {
+        let (start, Region { allocation, bytes }) = self.svm.range(..=address).next_back()?;
+        let offset = address - start;
+        (offset <= bytes.end).then(|| Region { allocation: allocation.clone(), bytes: offset..bytes.end })
+    }
+}

@@ -1,0 +1,201 @@
+//! The launches whose checks are not over, among which a finding has its suspects.
+
+use std::collections::VecDeque;
+
+use cltrace_schema::settings::steering;
+use rustc_hash::FxHashMap;
+
+use super::nans::NanCounts;
+use super::{EnqueueCall, has_setting};
+use crate::analyse::FxIndexMap;
+use crate::analyse::findings::finding::Draft;
+use crate::analyse::findings::rules::Cause;
+use crate::model::kernel::Argument;
+use crate::model::source::parameter::Parameter;
+use crate::units::counted;
+use crate::walk::Step;
+
+/// A finding lists no more groups of suspects than this.
+const MAX_LISTED: usize = 8;
+
+pub struct Launch {
+    number: u64,
+    queue: u64,
+    pub call: EnqueueCall,
+    pub uses: Vec<Use>,
+    pub nans: Vec<NanCounts>,
+}
+
+/// An argument that leads to an allocation, from the byte `offset` on.
+#[derive(Clone, Copy)]
+pub struct Use {
+    pub parameter: usize,
+    pub allocation: u64,
+    pub offset: u64,
+}
+
+/// By the sanitizer's number for their queue, oldest first.
+#[derive(Default)]
+pub struct Launches(FxHashMap<u64, VecDeque<Launch>>);
+
+/// The launches that may have changed an allocation, oldest first.
+pub struct Suspects<'a> {
+    note: &'a Step<'a>,
+    allocation: u64,
+    launches: Vec<&'a Launch>,
+}
+
+impl Launch {
+    pub fn new(note: &Step, call: EnqueueCall) -> Launch {
+        let to_use = |words: &[u64]| Use { parameter: words[0] as usize, allocation: words[1], offset: words[2] };
+        let uses = note.words("uses").unwrap_or_default().chunks_exact(3).map(to_use).collect();
+        Launch { number: note.at(0), queue: note.at(1), call, uses, nans: Vec::new() }
+    }
+
+    pub fn parameter(&self, index: usize) -> Option<&Parameter> {
+        self.call.kernel.as_ref()?.0.entry.parameter(index)
+    }
+
+    pub fn argument(&self, index: usize) -> Option<&Argument> {
+        self.call.kernel.as_ref()?.0.arguments.get(index)
+    }
+
+    pub fn kernel_label(&self) -> String {
+        self.call
+            .kernel
+            .as_ref()
+            .map_or("a kernel".to_owned(), |(kernel, _)| format!("kernel \"{}\"", kernel.entry.name))
+    }
+
+    pub fn parameter_label(&self, index: usize) -> String {
+        match self.parameter(index) {
+            Some(parameter) => format!("`{}`", parameter.name),
+            None if index == usize::MAX => "a pointer from clSetKernelExecInfo".to_owned(),
+            None => format!("argument {index}"),
+        }
+    }
+
+    fn nth(&self) -> Option<u64> {
+        self.call.kernel.as_ref().map(|(_, nth)| *nth)
+    }
+}
+
+impl Launches {
+    pub fn add(&mut self, launch: Launch) {
+        if !launch.call.has_failed {
+            self.0.entry(launch.queue).or_default().push_back(launch);
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.values().map(VecDeque::len).sum()
+    }
+
+    pub fn add_nans(&mut self, note: &Step) {
+        let mut launches = self.0.get_mut(&note.at(1)).into_iter().flatten();
+        launches
+            .find(|launch| launch.number == note.at(0))
+            .into_iter()
+            .for_each(|launch| launch.nans.extend(NanCounts::of(note)));
+    }
+
+    /// Those that a note which begins with a launch and a queue is about.
+    pub fn checked_by(&self, note: &Step) -> impl Iterator<Item = &Launch> {
+        let latest = note.at(0);
+        self.0.get(&note.at(1)).into_iter().flatten().take_while(move |launch| launch.number <= latest)
+    }
+
+    pub fn remove_checked(&mut self, note: &Step) {
+        let (count, queue) = (self.checked_by(note).count(), note.at(1));
+        if self.0.get_mut(&queue).is_some_and(|launches| launches.drain(..count).count() > 0 && launches.is_empty()) {
+            self.0.remove(&queue);
+        }
+    }
+
+    /// A check can see the work of any unchecked launch, except of those behind it in an in-order queue.
+    pub fn suspects<'a>(&'a self, note: &'a Step, allocation: u64) -> Suspects<'a> {
+        let is_later =
+            |launch: &Launch| launch.queue == note.at(1) && launch.number > note.at(0) && launch.call.is_in_order;
+        let is_suspect =
+            |launch: &&Launch| !is_later(launch) && launch.uses.iter().any(|it| it.allocation == allocation);
+        let mut launches: Vec<_> = self.0.values().flatten().filter(is_suspect).collect();
+        launches.sort_by_key(|launch| launch.number);
+        Suspects { note, allocation, launches }
+    }
+}
+
+impl<'a> Suspects<'a> {
+    pub fn first(&self) -> Option<&'a Launch> {
+        self.launches.first().copied()
+    }
+
+    pub fn uses(&self, launch: &'a Launch) -> impl Iterator<Item = Use> {
+        launch.uses.iter().copied().filter(|used| used.allocation == self.allocation)
+    }
+
+    /// The parameters through which a launch has the allocation.
+    pub fn parameters(&self, launch: &'a Launch) -> String {
+        Vec::from_iter(self.uses(launch).map(|used| launch.parameter_label(used.parameter))).join(" or ")
+    }
+
+    /// Launches of one kernel from one line, with the allocation in the same parameters, make one group.
+    fn groups(&self) -> Vec<Vec<&'a Launch>> {
+        let mut groups = FxIndexMap::<_, Vec<_>>::default();
+        for launch in &self.launches {
+            let key = (launch.call.origin.path(), launch.kernel_label(), self.parameters(launch));
+            groups.entry(key).or_default().push(*launch);
+        }
+        groups.into_values().collect()
+    }
+
+    /// A launch that stands for all, if they are of one group.
+    pub fn culprit(&self) -> Option<&'a Launch> {
+        self.first().filter(|_| self.groups().len() == 1)
+    }
+
+    /// A finding at the first of them, which says which launches they are and how to narrow that down.
+    pub fn draft(&self, name: &'static str, summary: String, mut cause: Cause) -> Draft {
+        let Some(first) = self.first() else {
+            let cause = cause.note("the launch is not in the part of the trace that was read", None);
+            return EnqueueCall::unknown(self.note).draft(name, summary, cause);
+        };
+        let groups = self.groups();
+        for group in groups.iter().take(MAX_LISTED) {
+            let (launch, kernel) = (group[0], group[0].kernel_label());
+            let which = match (launch.nth(), group[group.len() - 1].nth(), group.len()) {
+                (Some(only), _, 1) => format!("launch {only} of {kernel}"),
+                (Some(from), Some(to), count) => {
+                    format!("one of {count} launches of {kernel}, from launch {from} to {to}")
+                }
+                (.., count) => format!("one of {}", counted(count, "launch")),
+            };
+            cause = match groups.len() {
+                1 => cause.note(format!("it was {which}"), None),
+                _ => cause.note(
+                    format!("it may have been {which}, with it as {}", self.parameters(launch)),
+                    Some(launch.call.origin),
+                ),
+            };
+        }
+        if groups.len() > MAX_LISTED {
+            cause = cause
+                .note(format!("it may have been a launch from one of {} more lines", groups.len() - MAX_LISTED), None);
+        }
+        let advice = match &first.call.kernel {
+            _ if self.launches.len() > 1 => Some("to find the launch, record again with --sanitize --sync".to_owned()),
+            Some((kernel, nth)) if name != super::nans::NAME => {
+                let launch =
+                    shlex::try_quote(&format!("{}:{nth}", &*kernel.entry.symbol)).unwrap_or_default().into_owned();
+                let replay = format!("`cltrace replay --kernel {launch} --device oclgrind`");
+                Some(match has_setting(self.note.process(), steering::REPLAYABLE) {
+                    true => format!("for the line in the kernel, run {replay}"),
+                    false => format!("for the line in the kernel, record with --replayable and run {replay}"),
+                })
+            }
+            _ => None,
+        };
+        let draft =
+            first.call.draft(name, summary, advice.into_iter().fold(cause, |cause, advice| cause.note(advice, None)));
+        Draft { subject: draft.subject.filter(|_| groups.len() == 1), ..draft }
+    }
+}

@@ -1,0 +1,115 @@
+//! Finds the launches that make a NaN out of arguments that hold none.
+//!
+//! The tracer does not know the type of a parameter, so it counts NaNs in each format, and the type chooses here.
+
+use cltrace_schema::format::bytes::word;
+
+use super::launches::{Launch, Launches};
+use crate::analyse::findings::finding::Draft;
+use crate::analyse::findings::rules::cause;
+use crate::model::source::types::{Class, Layout, Numeric};
+use crate::units::counted;
+use crate::walk::Step;
+
+pub const NAME: &str = "first_nan";
+/// The bytes of a `half`, a `float` and a `double`, in the order of the counts.
+const WIDTHS: [usize; 3] = [2, 4, 8];
+
+pub struct NanCounts {
+    allocation: u64,
+    parameter: usize,
+    before: [u64; 3],
+    after: [u64; 3],
+    first: [u64; 3],
+}
+
+enum Elements {
+    /// With the index of its format in the counts.
+    Float(Numeric, usize),
+    Integer,
+    Unknown,
+}
+
+impl NanCounts {
+    pub fn of(note: &Step) -> Option<NanCounts> {
+        let counts = |name| Vec::from_iter(note.bytes(name)?.chunks_exact(4).map(word)).try_into().ok();
+        let (allocation, parameter) = (note.at(2), note.at(3) as usize);
+        Some(NanCounts {
+            allocation,
+            parameter,
+            before: counts("before")?,
+            after: counts("after")?,
+            first: counts("first")?,
+        })
+    }
+}
+
+fn elements_of(launch: &Launch, parameter: usize) -> Elements {
+    match launch.parameter(parameter).and_then(|parameter| parameter.layout) {
+        Some(Layout::Numeric(numeric)) if numeric.class == Class::Float => WIDTHS
+            .iter()
+            .position(|width| *width == numeric.width)
+            .map_or(Elements::Unknown, |at| Elements::Float(numeric, at)),
+        Some(Layout::Numeric(_)) => Elements::Integer,
+        _ => Elements::Unknown,
+    }
+}
+
+fn has_nan_by_value(launch: &Launch) -> bool {
+    let count = launch.call.kernel.as_ref().map_or(0, |(kernel, _)| kernel.arguments.len());
+    (0..count).any(|index| {
+        let (Some(bytes), Elements::Float(numeric, _)) =
+            (launch.argument(index).and_then(|it| it.bytes()), elements_of(launch, index))
+        else {
+            return false;
+        };
+        bytes.chunks_exact(numeric.width).take(numeric.lanes).map(word).any(|bits| match numeric.width {
+            2 => half::f16::from_bits(bits as u16).is_nan(),
+            4 => f32::from_bits(bits as u32).is_nan(),
+            _ => f64::from_bits(bits).is_nan(),
+        })
+    })
+}
+
+/// An error says why the launch cannot be judged.
+pub fn first_made_by(launch: &Launch, launches: &Launches, note: &Step) -> Result<Option<Draft>, &'static str> {
+    let (mut made, mut had_nan, mut is_unclear) = (None, false, false);
+    for counts in &launch.nans {
+        match elements_of(launch, counts.parameter) {
+            Elements::Float(numeric, at) => {
+                had_nan |= counts.before[at] > 0;
+                // A vector of three has a fourth lane, whose contents are undefined.
+                let is_padding = numeric.lanes == 3 && counts.first[at] % 4 == 3;
+                is_unclear |= counts.after[at] > 0 && is_padding;
+                made = made.or((counts.after[at] > 0 && !is_padding).then_some((counts, numeric, at)));
+            }
+            Elements::Integer => {}
+            // Nearly any data looks as if it held a `half` that is a NaN.
+            Elements::Unknown => {
+                had_nan |= counts.before[1..] != [0, 0];
+                is_unclear |= counts.after[1..] != [0, 0];
+            }
+        }
+    }
+    let Some((counts, numeric, at)) = made else {
+        return if is_unclear {
+            Err("for NaNs in structs, vectors of three, or parameters of unknown type")
+        } else {
+            Ok(None)
+        };
+    };
+    if had_nan || has_nan_by_value(launch) {
+        return Err("for new NaNs in launches whose arguments held one already");
+    }
+    let (suspects, parameter) = (launches.suspects(note, counts.allocation), launch.parameter_label(counts.parameter));
+    let summary = match suspects.culprit() {
+        Some(_) => format!("{} makes a NaN in {parameter}", launch.kernel_label()),
+        None => "a kernel makes a NaN".to_owned(),
+    };
+    let (count, index) =
+        (counted(counts.after[at], "NaN"), counts.first[at] / numeric.lanes.next_power_of_two() as u64);
+    let cause =
+        cause!(0, "its buffers held no NaN before, and then {parameter} holds {count}, the first at index {index}")
+            .help("look for 0/0, inf - inf, 0 * inf, or sqrt, log or pow of a negative number");
+    Ok(Some(suspects.draft(NAME, summary, cause)))
+}
