@@ -7,6 +7,7 @@ use cltrace_schema::api::MAX_PARAMS;
 
 use super::exports::{self, Destination};
 use super::outputs::Outputs;
+use super::own_time::Stopwatch;
 use super::record;
 use crate::inside::api::{Call, CallOverrides, Plan, Target, watchers};
 use crate::inside::driver::token;
@@ -16,6 +17,7 @@ use crate::inside::features::optional::AllHooks;
 /// `passed` holds the arguments that the driver will get.
 #[inline(always)]
 unsafe fn trace(call: &Call, passed: &mut [u64], hooks: &mut impl Hook, mut overrides: CallOverrides) -> u64 {
+    let stopwatch = Stopwatch::start(call.plan);
     // A hook may lend the call to code that is not inlined, after which the compiler no longer knows its plan.
     let for_hooks = &{ *call };
     let mut spares = Default::default();
@@ -25,6 +27,7 @@ unsafe fn trace(call: &Call, passed: &mut [u64], hooks: &mut impl Hook, mut over
         hooks.before(for_hooks, passed, &mut overrides);
 
         let entry = record::entry(call, overrides);
+        let entered = entry.entered;
 
         let outer = token::send(call.plan.slot.filter(|_| !call.target.is_layer()));
         let result = if overrides.fault.is_some() || call.target.address() == 0 {
@@ -41,6 +44,7 @@ unsafe fn trace(call: &Call, passed: &mut [u64], hooks: &mut impl Hook, mut over
         record::exit(call, entry, returned, overrides);
 
         hooks.finally(for_hooks, &returned);
+        stopwatch.stop(entered, returned.end);
         returned.register(call.plan)
     }
 }

@@ -4,7 +4,6 @@ mod call;
 pub mod exports;
 mod extension_address;
 mod outputs;
-#[allow(dead_code)]
 mod own_time;
 mod pointees;
 mod record;
