@@ -73,7 +73,7 @@ fn plan(id: usize, row: &Row) -> String {
     let returns = if matches!(returns, Returns::New(_)) { &Returns::Pointer } else { returns };
     let (count, error_code, blocking, event) =
         (params.len(), function.error_code(), function.blocking(), function.event());
-    let [kernel, notify, options] = ["kernel", "pfn_notify", "options"].map(|name| function.param(name));
+    let [kernel, size, notify, options] = ["kernel", "size", "pfn_notify", "options"].map(|name| function.param(name));
     let (names_objects, is_plain) = (names_objects(function), is_plain(function));
     let has_caller = has_caller(function);
     let (words, exit_bound) = (count + exit_fields(pointees), record_bound(exit_fields(pointees)));
@@ -81,7 +81,7 @@ fn plan(id: usize, row: &Row) -> String {
         "Plan {{ id: {id}, name: c{name:?}, signature: {signature:?}, slot: {slot:?}, before: {before:?}, \
          params: {count}, narrow: {narrow:#b}, pointees: &{pointees:?}, returns: Returns::{returns:?}, \
          error_code: {error_code:?}, blocking: {blocking:?}, event: {event:?}, kernel: {kernel:?}, \
-         notify: {notify:?}, options: {options:?}, early: {early}, names_objects: {names_objects}, \
+         size: {size:?}, notify: {notify:?}, options: {options:?}, early: {early}, names_objects: {names_objects}, \
          has_caller: {has_caller}, is_plain: {is_plain}, words: {words}, exit_bound: {exit_bound} }}"
     )
 }

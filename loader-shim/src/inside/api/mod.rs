@@ -33,6 +33,8 @@ pub struct Plan {
     /// The output for the command's event.
     pub event: Option<usize>,
     pub kernel: Option<usize>,
+    /// The bytes that a command moves, or that a function allocates.
+    pub size: Option<usize>,
     /// `pfn_notify`, which `user_data` follows.
     pub notify: Option<usize>,
     /// A build's options.

@@ -96,8 +96,12 @@ pub fn takes(call: &Call, is_on_cpu: bool) -> bool {
     })
 }
 
-/// The items of a launch, or 0. The driver has not checked the pointer yet, so only the thread's stack is read.
+/// The bytes of a transfer, the items of a launch, or 0. The driver has not checked the pointer to the items yet, so
+/// only the thread's stack is read.
 fn size_of(call: &Call) -> u64 {
+    if let Some(size) = call.plan.size {
+        return call.args[size];
+    }
     let (Some(slot::clEnqueueNDRangeKernel), &[_, _, dimensions @ 1..=3, _, sizes, ..]) = (call.plan.slot, call.args)
     else {
         return 0;
