@@ -31,7 +31,7 @@ def stacks(bench: Bench) -> None:
 
 def steps(bench: Bench) -> None:
     """how much device timing slows a loop of kernels, and how true its estimates are (targets hold on a GPU)"""
-    is_gpu = bench.output([bench.program("callbench"), "device"]) == "GPU"
+    is_gpu = bench.output([bench.program("callbench"), "device", "0"]) == "GPU"
     default, whole = "Default, %", "`--device-timing on`, %"
     tracers = {default: bench.record(bench.cltrace), whole: bench.record(bench.cltrace, "--device-timing", "on")}
     tracers |= {f"{name}, %": prefix for name, prefix in peer(bench, "-ccl", "-cdt").items()}

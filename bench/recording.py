@@ -103,11 +103,11 @@ def footprint(bench: Bench) -> None:
 def launches(bench: Bench) -> None:
     """the time that device timing adds to a launch"""
     callbench = bench.program("callbench")
-    event_only, sampled = "Event only", "`--device-timing 1/16`"
+    event_only, whole = "Event only", "`--device-timing on`"
     tracers = {
         event_only: ["env", "CALLBENCH_EVENTS=1"],
         **routes(bench, RECORD),
-        sampled: bench.record(bench.cltrace, "--device-timing", "1/16"),
+        whole: bench.record(bench.cltrace, "--device-timing", "on"),
         "`--device-timing off`": bench.record(bench.cltrace, "--device-timing", "off"),
         **peer(bench, "-ccl", "-cdt"),
     }
@@ -120,9 +120,9 @@ def launches(bench: Bench) -> None:
         # On a CPU device, `sync` varies by more than a tracer adds to it, so it has no target.
         if bench.cliloader and (is_gpu or mode == "launch"):
             drivers_part = median(samples[event_only]) if is_gpu else 0
-            targets[RECORD] = drivers_part + (median(samples[PEER]) - drivers_part) / 4
+            targets[whole] = drivers_part + (median(samples[PEER]) - drivers_part) / 4
             if is_gpu and mode == "launch":
-                targets[sampled] = median(samples[PEER]) / 5
+                targets[RECORD] = median(samples[PEER]) / 5
         cells = [bench.cell(f"{mode}, {name}", samples[name], targets.get(name)) for name in samples]
         print_row(f"`{mode}`", [*cells, " and ".join(map(number, targets.values()))])
 
