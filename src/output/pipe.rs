@@ -27,8 +27,10 @@ impl Pipe {
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
-        let next = self.emptied.try_recv().unwrap_or_default();
-        self.sender.send(std::mem::replace(&mut self.buffer, next)).map_err(|_| io::ErrorKind::BrokenPipe.into())
+        // The other core has read that memory. One large copy into it is faster than many small writes.
+        let mut full = self.emptied.try_recv().unwrap_or_default();
+        full.append(&mut self.buffer);
+        self.sender.send(full).map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 }
 

@@ -26,10 +26,16 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// An empty batch with room for as many calls as `other` has.
-    pub fn sized_like(other: &Batch) -> Batch {
-        let (calls, words) = (Vec::with_capacity(other.calls.len()), Vec::with_capacity(other.words.len() * 9 / 8));
-        Batch { calls, words, bytes: Vec::new() }
+    /// Moves its calls to a new batch, and keeps its own memory for the next ones.
+    ///
+    /// Another core has read the memory that a new batch gets. One large copy into it is several times as fast as
+    /// writing each call there.
+    pub fn take(&mut self) -> Batch {
+        let taken =
+            Batch { calls: self.calls.clone(), words: self.words.clone(), bytes: std::mem::take(&mut self.bytes) };
+        self.calls.clear();
+        self.words.clear();
+        taken
     }
 
     #[inline]

@@ -129,8 +129,6 @@ impl Cursor {
 
     /// Makes a new batch ready. False when the stream has no more calls to give for now.
     fn refill(&mut self, trace: &Trace, catalog: &mut Catalog, is_growing: bool) -> bool {
-        let open_calls = std::mem::replace(&mut self.filling, Batch::sized_like(&self.ready));
-        open_calls.calls.iter().for_each(|call| self.filling.copy(call, &open_calls));
         while !self.decode(trace, catalog) {
             if !self.next_block(trace, is_growing) {
                 if !is_growing {
@@ -140,7 +138,7 @@ impl Cursor {
             }
         }
         // The calls that are still open move on to the next batch.
-        let (mut full, mut carried) = (std::mem::take(&mut self.filling), Vec::new());
+        let (mut full, mut carried) = (self.filling.take(), Vec::new());
         for open in &mut self.open {
             let index = std::mem::replace(&mut open.index, carried.len());
             self.filling.copy(&full.calls[index], &full);
