@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use cltrace_schema::settings::steering::file_key;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::program::{Build, Program};
 use crate::model::role::{Note, Role};
@@ -14,8 +14,12 @@ use crate::walk::{Analysis, Step};
 pub struct Programs {
     /// Each is a program as it was after one of its builds, or as it was made if it had none.
     pub all: Vec<Rc<Program>>,
+    /// Later builds of the same code with the same options, where an included file or the outcome was another.
+    pub rebuilds: Vec<Rc<Program>>,
     /// The index in `all`, by the hash of the code and the options.
     indices: FxHashMap<(u64, Option<Vec<u8>>), usize>,
+    /// For each finished build, its index in `all`, whether it failed, and the hashes of its files.
+    outcomes: FxHashSet<(usize, bool, Vec<u64>)>,
 }
 
 impl Analysis for Programs {
@@ -44,6 +48,10 @@ impl Programs {
         // The first build takes over the entry of the unbuilt program.
         let takes_first = self.all.get(first).is_none_or(|known| known.build.is_none());
         let index = *self.indices.entry((code, options)).or_insert(if takes_first { first } else { self.all.len() });
+        let is_new_outcome = program.build.as_ref().filter(|build| !build.logs.is_empty()).is_some_and(|build| {
+            let files = program.files().iter().map(|file| file.hash).collect();
+            self.outcomes.insert((index, build.has_failed(), files))
+        });
         match self.all.get_mut(index) {
             None => self.all.push(program.clone()),
             Some(known)
@@ -51,6 +59,7 @@ impl Programs {
             {
                 *known = program.clone()
             }
+            Some(_) if is_new_outcome => self.rebuilds.push(program.clone()),
             Some(_) => {}
         }
     }
