@@ -1,39 +1,81 @@
 // What is selected: a call with its command, an object's history, or a range's totals.
 
-/** @import { Overview, Selection, Source } from "./types.js" */
+/** @import { CallDetail, Overview, Selection, Source } from "./types.js" */
 import { lineView } from "cltrace/calls.js";
-import { el, fill, oneAtATime, pairs, table } from "cltrace/dom.js";
+import { el, fill, pairs } from "cltrace/dom.js";
 import { backtrace, cause, explanation } from "cltrace/findings.js";
-import { counted, seconds, number, position, time } from "cltrace/format.js";
-import { link, state, parseRange } from "cltrace/state.js";
+import { callerIn, counted, framesOf, number, seconds, time } from "cltrace/format.js";
+import { link, parseRange, state, toSelection } from "cltrace/state.js";
+import { totalsView } from "cltrace/totals.js";
 
-/** @param {Selection} selection @param {Overview} overview */
-function callView({ call, command, flows }, overview) {
-  const { lanes } = overview.timeline;
-  /** Makes a link of each object's name. @param {string} text */
-  const linked = (text) =>
-    text.split(/\b([a-z_]+#\d+)/).map((part) => {
-      const [, made] = call.objects.find(([id]) => id === part) ?? [];
-      return made === undefined
-        ? part
-        : el(
-            "a",
-            { href: link({ object: `${lanes[call.span_id.lane].process}:${made}:${part}` }), title: "Its history" },
-            part,
-          );
-    });
-  const fields = (/** @type {[string, string][]} */ all) => pairs(all.map(([name, value]) => [name, linked(value)]));
-  const findings = [...overview.errors, ...overview.probes];
-  const exact = findings.find((finding) => finding.start_ns === call.span_id.time && finding.name === call.name);
-  const similar = findings.find(
+const RANGE_REST_MS = 100;
+
+/** Makes a link of the name of each of the call's objects. @param {string} text @param {CallDetail} call @param {Overview} overview */
+function withLinks(text, call, { timeline: { lanes } }) {
+  return text.split(/\b([a-z_]+#\d+)/).map((part) => {
+    const [, made] = call.objects.find(([id]) => id === part) ?? [];
+    const object = `${lanes[call.span_id.lane].process}:${made}:${part}`;
+    return made === undefined ? part : link({ object }, { title: "Its history" }, part);
+  });
+}
+
+/** The findings that are about whatever began at this time. @param {Overview} overview @param {number} start */
+const findingsAt = ({ errors, running, probes, possible_hazards: possible }, start) =>
+  [...errors, ...running, ...probes, ...possible].filter(
+    (finding) => finding.start_ns === start || finding.other?.start_ns === start,
+  );
+
+/** @param {import("./types.js").Finding} finding @param {Overview} overview */
+const findingView = (finding, overview) => [
+  finding.kind !== "failed" && el("strong", finding.is_error ? "bad" : "warn", finding.headline),
+  ...explanation(finding, overview, (start) => ({ at: String(start), seek: "show" })),
+];
+
+/** A repeat of a failure has no finding of its own, and may borrow that of the first. @param {CallDetail} call @param {Overview} overview */
+function diagnosis(call, overview) {
+  const own = findingsAt(overview, call.span_id.time);
+  if (own.length > 0) return own.flatMap((finding) => findingView(finding, overview));
+  if (call.causes.length > 0 || !call.is_failed) return call.causes.flatMap(([text, help]) => cause(text, help));
+  const first = [...overview.errors, ...overview.probes].find(
     (finding) =>
-      call.is_failed &&
       finding.name === call.name &&
       finding.status === call.status_code &&
-      position(finding.backtrace[0]) === position(call.backtrace[0]),
+      callerIn(finding.backtrace) === callerIn(framesOf(overview.timeline, call.tag)),
   );
-  const finding = exact ?? (call.causes.length === 0 ? similar : undefined);
-  const awaited = flows.filter((flow) => flow.is_wait && flow.to.time === command?.[0].time).length;
+  return first ? findingView(first, overview) : [];
+}
+
+/** @param {Selection} selection @param {Overview} overview */
+function commandLine({ call, command }, { timeline: { lanes } }) {
+  if (!command) return null;
+  const { name } = lanes[command.span_id.lane];
+  if (command.duration_ns === null) return el("p", "", `Its command, in ${name}, was not timed.`);
+  const delay = time(Math.max(0, command.span_id.time - call.span_id.time));
+  return el("p", "", `Its command ran for ${time(command.duration_ns)} in ${name}, starting ${delay} later.`);
+}
+
+/** Each event, with a link to the call that made it if the source has that. @param {CallDetail} call @param {Overview} overview @param {Source} source */
+async function waitList(call, overview, source) {
+  if (call.awaited_count === 0) return [];
+  const makers = await source.locate(call.awaited.map((event) => event.start_ns ?? 0));
+  const rows = pairs(
+    call.awaited.map(({ event, is_user_event: isUserEvent }, index) => {
+      const maker = makers[index]?.call;
+      const tag = maker && overview.timeline.tags[maker.tag];
+      const label = isUserEvent ? "a user event" : tag?.kernel ? `kernel ${tag.kernel}` : (tag?.name ?? "a command");
+      return [event, maker ? link(toSelection(maker.span_id), "", label) : label];
+    }),
+  );
+  const more = call.awaited_count - call.awaited.length;
+  return [el("h3", "", "Waits for"), rows, more > 0 && el("p", "faint", `and ${number(more)} more`)];
+}
+
+/** @param {Selection} selection @param {Overview} overview @param {Source} source */
+async function callView(selection, overview, source) {
+  const [{ call }, frames] = [selection, framesOf(overview.timeline, selection.call.tag)];
+  const fields = (/** @type {[string, string][]} */ all) =>
+    pairs(all.map(([name, value]) => [name, withLinks(value, call, overview)]));
+  const duration = call.duration_ns === null ? "" : `, for ${time(call.duration_ns)}`;
   return [
     el(
       "div",
@@ -41,46 +83,41 @@ function callView({ call, command, flows }, overview) {
       el("h2", "", call.name),
       el("strong", call.is_failed ? "bad" : "good", call.duration_ns === null ? "did not return" : call.status),
     ),
-    el(
-      "p",
-      "faint",
-      `at ${seconds(call.span_id.time)} s${call.duration_ns === null ? "" : `, for ${time(call.duration_ns)}`}, on thread ${call.tid} of process ${call.pid}`,
-    ),
-    command &&
-      el(
-        "p",
-        "",
-        `Its command ran for ${time(command[1])} on ${lanes[command[0].lane].name}, starting ${time(command[0].time - call.span_id.time)} later`,
-        awaited > 0 ? `, after the ${counted(awaited, "command")} in its wait list.` : ".",
-      ),
-    exact && exact.kind !== "failed" && el("strong", exact.is_error ? "bad" : "warn", exact.headline),
-    ...(finding ? explanation(finding, overview) : call.causes.flatMap(([text, help]) => cause(text, help))),
-    ...(call.kernel_args.length > 0
+    el("p", "mono", callerIn(frames)),
+    el("p", "faint", `at ${seconds(call.span_id.time)} s${duration}, on thread ${call.tid} of process ${call.pid}`),
+    commandLine(selection, overview),
+    ...diagnosis(call, overview),
+    ...(await waitList(call, overview, source)),
+    ...(call.kernel
       ? [el("h3", "", "Kernel"), el("div", "stack tight", el("strong", "mono", call.kernel), fields(call.kernel_args))]
       : []),
-    el("h3", "", call.backtrace.length > 1 ? "Backtrace" : "Call site"),
-    backtrace(call.backtrace),
+    ...(call.uses.length > 0
+      ? [el("h3", "", "Memory"), pairs(call.uses.map(([id, use]) => [withLinks(id, call, overview), use]))]
+      : []),
     el("h3", "", "Arguments"),
     fields(call.args),
+    el("h3", "", frames.length > 1 ? "Backtrace" : "Call site"),
+    backtrace(frames),
   ];
 }
 
-/** @param {Source} source @param {Selection|null} selection */
-async function historyView(source, selection) {
+/** @param {Selection|null} selection @param {Overview} overview @param {Source} source */
+async function historyView(selection, overview, source) {
   const [process, made, object] = state.object.split(":");
   const { total, rows } = await source.history(Number(process), object, Number(made));
-  const lines = rows.map((line) => lineView(line, selection?.call.span_id ?? null));
+  const lines = rows.map((line) => {
+    const [, use] = line.uses.find(([id]) => id === object) ?? [];
+    const note = use && el("div", /write/.test(use) ? "use write" : "use", use);
+    return el("div", "", lineView(line, overview, selection?.call.span_id ?? null), note);
+  });
   const gap = total > rows.length ? [el("p", "faint", `… ${number(total - rows.length)} more …`)] : [];
+  const heading = `${object}: ${counted(total, "call")}${source.lacksCalls ? " in this file" : overview.qualifier}`;
   return [
+    el("div", "spread", el("h2", "", heading), link({ object: "" }, "", "Back to the call")),
+    source.lacksCalls && el("p", "warn", "This file leaves calls out. cltrace view has the whole history."),
     el(
       "div",
-      "spread",
-      el("h2", "", `${object}: ${counted(total, "call")}`),
-      el("a", { href: link({ object: "" }) }, "Back to the call"),
-    ),
-    el(
-      "div",
-      { role: "listbox", "aria-label": `History of ${object}` },
+      { class: "history", role: "listbox", "aria-label": `History of ${object}` },
       lines.slice(0, rows.length / 2),
       gap,
       lines.slice(rows.length / 2),
@@ -88,35 +125,16 @@ async function historyView(source, selection) {
   ];
 }
 
-/** @param {Source} source @param {[number, number]} range */
-async function totalsView(source, [from, to]) {
-  const totals = await source.totals(from, to);
-  const part = (/** @type {string} */ heading, /** @type {boolean} */ onDevice) => {
-    const rows = totals?.filter((total) => total.on_device === onDevice).slice(0, 200) ?? [];
-    return (
-      rows.length > 0 &&
-      table(
-        [heading, ">Count", ">Time"],
-        rows.map(({ name, count, failures, total_ns: nanos }) => [
-          [el("span", "mono", name), failures > 0 && el("span", "bad", ` ${number(failures)} failed`)],
-          number(count),
-          time(nanos),
-        ]),
-      )
-    );
-  };
-  return [
-    el(
-      "div",
-      "spread",
-      el("h2", "", `${time(to - from)}, from ${seconds(from)} s`),
-      el("a", { href: link({ from: `${from}ns`, to: `${to}ns` }) }, "List its calls"),
-    ),
-    part("On the device", true),
-    part("Calls", false),
-    !totals?.length &&
-      el("p", "faint", totals ? "Nothing happens here." : "This file has no totals for a range: cltrace view has."),
-  ];
+/** @param {Overview} overview @param {Source} source */
+function emptyView(overview, source) {
+  const start = Number(state.at.split(":").at(-1) || NaN);
+  if (Number.isNaN(start))
+    return [el("p", "faint", "Click a call or a command for its details, or drag over the timeline for totals.")];
+  const findings = findingsAt(overview, start).flatMap((finding) => findingView(finding, overview));
+  const reason = source.lacksCalls
+    ? "This file has no details of that call: cltrace view has."
+    : `No call begins at ${seconds(start)} s${overview.qualifier}.`;
+  return findings.length > 0 ? findings : [el("p", "faint", reason)];
 }
 
 /** @param {Overview} overview @param {Source} source */
@@ -124,15 +142,29 @@ export function detailsPanel(overview, source) {
   const element = el("section", { class: "details stack", "aria-label": "Details", tabindex: "0" });
   /** @type {Selection|null} */
   let selection = null;
-  const render = oneAtATime(async () => {
+  /** How far each object's history was scrolled, for when Back returns to it. @type {Map<string, number>} */
+  const scrolls = new Map();
+  let [shownObject, requests] = ["", 0];
+
+  /** @param {string} object */
+  async function content(object) {
     const range = parseRange(state.range);
-    const hint = state.at
-      ? "This file has no details of that call: cltrace view has."
-      : "Click a call or a command for its details, or drag over the timeline for totals.";
-    if (state.object) fill(element, await historyView(source, selection));
-    else if (range) fill(element, await totalsView(source, range));
-    else fill(element, selection ? callView(selection, overview) : el("p", "faint", hint));
-  });
+    if (object) return historyView(selection, overview, source);
+    if (range) return totalsView(source, range);
+    return selection ? callView(selection, overview, source) : emptyView(overview, source);
+  }
+
+  async function render() {
+    const [{ object }, request] = [state, (requests += 1)];
+    element.ariaBusy = "true";
+    // Totals are slow to get, so a range that is being dragged must rest first.
+    if (state.range) await new Promise((resolve) => setTimeout(resolve, RANGE_REST_MS));
+    const children = request === requests && (await content(object));
+    if (request !== requests) return;
+    if (shownObject) scrolls.set(shownObject, element.scrollTop);
+    fill(element, children).scrollTop = scrolls.get(object) ?? 0;
+    [shownObject, element.ariaBusy] = [object, "false"];
+  }
   return {
     element,
     /** @param {Selection|null} chosen */

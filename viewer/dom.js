@@ -37,7 +37,7 @@ export function button(label, onClick) {
 /** @param {string} title @param {...(Child|Child[])} children */
 export const card = (title, ...children) => el("section", "card stack", el("h2", "", title), ...children);
 
-/** @param {[Child, Child|Child[]][]} rows */
+/** @param {[Child|Child[], Child|Child[]][]} rows */
 export const pairs = (rows) =>
   el(
     "div",
@@ -47,6 +47,10 @@ export const pairs = (rows) =>
 
 /** @param {string} colour A variable of the style sheet. */
 export const swatch = (colour) => el("span", { class: "swatch", style: `background: var(--${colour})` });
+
+/** Whether a key is meant for the page, and not for a text field or the browser. @param {KeyboardEvent} event */
+export const isShortcut = ({ target, ctrlKey, metaKey, altKey }) =>
+  !(target instanceof HTMLInputElement && target.type === "search") && !ctrlKey && !metaKey && !altKey;
 
 /**
  * A heading that starts with `>` is a column of numbers.
@@ -64,7 +68,7 @@ export function table(headings, rows) {
       cells.map((cell, column) => el("td", heads[column].className, cell)),
     ),
   );
-  return el("table", "", el("thead", "", el("tr", "", heads)), el("tbody", "", body));
+  return el("div", "table", el("table", "", el("thead", "", el("tr", "", heads)), el("tbody", "", body)));
 }
 
 /** Shows 100 items, and a button for the next 100. @template T @param {T[]} items @param {(item: T, index: number) => Node} render */
@@ -121,5 +125,12 @@ export function prepareCanvas(canvas) {
     }
     return /** @type {string} */ (colours.get(name));
   };
-  return { context, width, height, colour };
+  /** The stripes that stand for commands that were not timed. */
+  const hatch = () => {
+    const tile = /** @type {OffscreenCanvasRenderingContext2D} */ (new OffscreenCanvas(6, 6).getContext("2d"));
+    tile.fillStyle = colour("queued");
+    tile.fill(new Path2D("M0 0h3L0 3zM6 0v3L3 6H0z"));
+    return /** @type {CanvasPattern} */ (context.createPattern(tile.canvas, "repeat"));
+  };
+  return { context, width, height, colour, hatch };
 }

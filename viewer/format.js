@@ -1,4 +1,4 @@
-// Numbers and source locations as text.
+// Numbers and callers as text.
 
 /** Three digits, in the largest unit that fits. @param {number} value @param {number} step @param {string[]} units @returns {string} */
 function scaled(value, step, units) {
@@ -13,8 +13,8 @@ export const time = (nanos) => (nanos < 1000 ? `${Math.round(nanos)} ns` : scale
 export const bytes = (count) =>
   count < 1024 ? `${Math.round(count)} B` : scaled(count / 1024, 1024, ["KiB", "MiB", "GiB", "TiB"]);
 
-/** @param {number} nanos */
-export const seconds = (nanos) => (nanos / 1e9).toFixed(6);
+/** Rounded down, as in `cltrace log`, so that a call's time as `from` lets that call pass. @param {number} nanos */
+export const seconds = (nanos) => (Math.floor(nanos / 1e3) / 1e6).toFixed(6);
 
 /** @param {number} count */
 export const number = (count) => count.toLocaleString("en");
@@ -22,15 +22,15 @@ export const number = (count) => count.toLocaleString("en");
 /** @param {number} count @param {string} noun */
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : /[sh]$/.test(noun) ? "es" : "s"}`;
 
+/** Makes a sentence of a line from the command. @param {string} line */
+export const sentence = (line) => `${line[0].toUpperCase()}${line.slice(1)}.`;
+
 /** @param {number} share */
 export const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
-/** @param {import("./types.js").Location} at @param {boolean} [isShort] Leaves out the folders. */
-export function position(at, isShort = false) {
-  const last = (/** @type {string} */ path) => path.split("/").at(-1);
-  if (at.file && at.line) return `${isShort ? last(at.file) : at.file}:${at.line}`;
-  return at.module ? `${last(at.module)}+0x${at.offset.toString(16)}` : "unknown";
-}
+/** The backtrace of the calls with a tag, innermost first. @param {import("./types.js").Timeline} timeline @param {number} tag */
+export const framesOf = ({ backtraces: { frames, stacks, by_tag: byTag } }, tag) =>
+  (stacks[byTag[tag] ?? -1]?.frames ?? []).map((frame) => frames[frame]);
 
-/** @param {import("./types.js").Location|undefined} at */
-export const site = (at) => (at ? `${at.function ?? ""} ${position(at, true)}`.trim() : "");
+/** @param {import("./types.js").Frame[]} frames */
+export const callerIn = (frames) => frames.find((frame) => frame.is_caller)?.brief ?? "";

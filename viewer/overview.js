@@ -2,15 +2,18 @@
 
 /** @import { Overview } from "./types.js" */
 import { card, el, swatch, table } from "cltrace/dom.js";
-import { bytes, counted, number, percent, site, time } from "cltrace/format.js";
-import { linkToFirst } from "cltrace/kernels.js";
+import { worstFirst } from "cltrace/findings.js";
+import { bytes, callerIn, counted, number, percent, sentence, time } from "cltrace/format.js";
+import { kernelLink } from "cltrace/kernels.js";
 import { minimap } from "cltrace/minimap.js";
-import { link, linkToTimeline } from "cltrace/state.js";
+import { link, navigate, toCall, toPage, toSelection, toTimeline } from "cltrace/state.js";
 
 const TOP = 5;
 
 /** Each part of the wall time has a colour, and functions that show it. @type {[RegExp, string, string][]} */
 const PARTS = [
+  [/starting up/, "start-up", "clGetPlatformIDs,clGetDeviceIDs,clCreateContext*"],
+  [/own work/, "text", ""],
   [/building/, "build", "clBuildProgram,clCompileProgram,clLinkProgram"],
   [/first launch/, "queued", "clEnqueueNDRangeKernel"],
   [/busy/, "launch", "clFinish,clWaitForEvents,clEnqueueRead*,clEnqueueMap*"],
@@ -19,14 +22,20 @@ const PARTS = [
   [/other/, "other", ""],
 ];
 
+/** @param {number} start @param {HTMLElement} headline @param {string} caller @param {string} [text] */
+const item = (start, headline, caller, text) =>
+  link(toCall(start), "item", el("div", "spread", headline, el("span", "mono faint", caller)), text);
+
 /** @param {Overview} overview */
-function summary({ run, deaths, report, processes, timeline }) {
+function summary({ run, deaths, report, processes, timeline, qualifier }) {
   const figure = (/** @type {string} */ value, /** @type {string} */ label, style = "") =>
     el("div", "", el("strong", style, value), el("span", "faint", label));
-  const strip = minimap(timeline, (from, to) => {
-    location.hash = linkToTimeline(
-      from < to ? { view: `${Math.round(from)}:${Math.round(to)}` } : { at: String(Math.round(from)) },
-    );
+  const strip = minimap(timeline, {
+    onRange(from, to) {
+      const margin = from < to ? 0 : timeline.end / 40;
+      navigate(toTimeline({ view: `${Math.round(Math.max(0, from - margin))}:${Math.round(to + margin)}` }));
+    },
+    onFailure: (call) => navigate(toTimeline({ ...toSelection(call), seek: "zoom" })),
   });
   return el(
     "section",
@@ -40,7 +49,10 @@ function summary({ run, deaths, report, processes, timeline }) {
       report.devices.length > 0 && ` It ran on ${report.devices.join(" and ")}.`,
     ),
     report.calls === 0
-      ? [el("h2", "", "The trace has no OpenCL call"), ...run.findings.map((line) => el("p", "faint", line))]
+      ? [
+          el("h2", "", `The trace has no OpenCL call${qualifier}`),
+          ...run.findings.map((line) => el("p", "faint", line)),
+        ]
       : [
           el(
             "div",
@@ -53,34 +65,24 @@ function summary({ run, deaths, report, processes, timeline }) {
           strip.canvas,
           el(
             "p",
-            "faint",
-            swatch("other"),
-            "host in OpenCL calls \u2003",
-            swatch("launch"),
-            "device at work \u2003",
-            el("span", "bad", "▼"),
-            " failed call \u2003 Click or drag to open the timeline there.",
+            "faint key",
+            el("span", "", swatch("other"), "host in OpenCL calls"),
+            el("span", "", swatch("launch"), "device at work"),
+            timeline.minimap.untimed.some(Boolean) && el("span", "", swatch("untimed"), "commands that were not timed"),
+            el("span", "", el("span", "bad", "▼"), " failed call"),
+            el("span", "", "Click or drag to open the timeline there."),
           ),
         ],
   );
 }
 
 /** @param {Overview} overview */
-function failures({ run, errors, errors_verdict: verdict, leaks, probes_line: probes }) {
-  const items = errors
+function failures(overview) {
+  const { run, errors, errors_verdict: verdict, leaks, probes_line: probes } = overview;
+  const items = worstFirst(overview)
     .slice(0, TOP)
-    .map((finding) =>
-      el(
-        "a",
-        { class: "item", href: linkToTimeline({ at: String(finding.start_ns) }) },
-        el(
-          "div",
-          "spread",
-          el("strong", finding.is_error ? "bad" : "warn", finding.headline),
-          el("span", "mono faint", site(finding.backtrace[0])),
-        ),
-        finding.causes[0]?.text,
-      ),
+    .map(({ start_ns: start, is_error: isError, headline, backtrace, causes }) =>
+      item(start, el("strong", isError ? "bad" : "warn", headline), callerIn(backtrace), causes[0]?.text),
     );
   const byStatus = [
     ...Map.groupBy(
@@ -89,15 +91,9 @@ function failures({ run, errors, errors_verdict: verdict, leaks, probes_line: pr
     ),
   ];
   const growth = leaks
-    .filter((leak) => leak.is_growth)
+    .filter((leak) => leak.is_growth && leak.is_proven)
     .slice(0, 2)
-    .map((leak) =>
-      el(
-        "a",
-        { class: "item", href: linkToTimeline({ at: String(leak.start_ns) }) },
-        el("div", "spread", el("strong", "warn", leak.headline), el("span", "mono faint", site(leak.backtrace[0]))),
-      ),
-    );
+    .map((leak) => item(leak.start_ns, el("strong", "warn", leak.headline), callerIn(leak.backtrace)));
   if (items.length + growth.length === 0)
     return el(
       "section",
@@ -106,7 +102,7 @@ function failures({ run, errors, errors_verdict: verdict, leaks, probes_line: pr
       probes && el("span", "faint", ` ${probes}.`),
     );
   return card(
-    "What went wrong",
+    errors.length + growth.length > 0 ? "What went wrong" : "What it is doing",
     !run.coverage.is_whole && el("p", "warn", `${verdict}.`),
     el("div", "", items, growth),
     errors.length > TOP &&
@@ -119,7 +115,7 @@ function failures({ run, errors, errors_verdict: verdict, leaks, probes_line: pr
           )
           .join(", "),
       ),
-    errors.length > 0 && el("a", { href: link({ tab: "errors" }) }, `${counted(errors.length, "finding")}, explained`),
+    errors.length > 0 && link(toPage("errors"), "", `${counted(errors.length, "finding")}, explained`),
   );
 }
 
@@ -141,7 +137,7 @@ function wallTime({ wall, report, processes }) {
     table(
       ["", ">Time", ">Share"],
       parts.map(({ label, nanos, colour, functions, share }) => [
-        [swatch(colour), el("a", { href: linkToTimeline({ function: functions }) }, label)],
+        [swatch(colour), link(toTimeline({ function: functions }), "", label)],
         time(nanos),
         percent(share),
       ]),
@@ -160,7 +156,7 @@ function busiest({ report: { kernels, functions } }) {
       table(
         ["Kernel", ">Launches", ">On the device", ""],
         timed.map((row) => [
-          linkToFirst(row.name, row, row.name),
+          kernelLink(row),
           number(row.count),
           (row.is_estimate ? "~" : "") + time(row.total_ns),
           bar(row.share),
@@ -171,7 +167,7 @@ function busiest({ report: { kernels, functions } }) {
       functions
         .slice(0, 7 - timed.length)
         .map((row) => [
-          el("a", { class: "mono", href: linkToTimeline({ function: row.name }) }, row.name),
+          link(toTimeline({ function: row.name }), "mono", row.name),
           number(row.count),
           time(row.total_ns),
           bar(row.share),
@@ -184,19 +180,10 @@ function busiest({ report: { kernels, functions } }) {
 export function overviewPage(overview) {
   const advice = overview.report.advice
     .slice(0, TOP)
-    .map((advice) =>
-      el(
-        "a",
-        { class: "item", href: linkToTimeline({ at: String(advice.start_ns) }) },
-        el(
-          "div",
-          "spread",
-          el("strong", "", `Could save ${time(advice.saving_ns)} (${percent(advice.share)}): ${advice.help}`),
-          el("span", "mono faint", site(advice.site)),
-        ),
-        advice.evidence,
-      ),
-    );
+    .map(({ start_ns: start, saving_ns: saving, share, help, evidence }, index) => {
+      const headline = el("strong", "", `Could save ${time(saving)} (${percent(share)}): ${help}`);
+      return item(start, headline, overview.advice_callers[index], evidence);
+    });
   return el(
     "div",
     "page",
@@ -204,7 +191,7 @@ export function overviewPage(overview) {
     overview.report.calls > 0 && [
       failures(overview),
       el("div", "columns", wallTime(overview), busiest(overview)),
-      advice.length > 0 && card("Advice", el("div", "", advice)),
+      card("Advice", advice.length > 0 ? el("div", "", advice) : el("p", "faint", sentence(overview.no_advice))),
     ],
   );
 }

@@ -1,8 +1,9 @@
 // Each program's source, with the compiler's errors in place.
 
 /** @import { Diagnostic, Overview, Program } from "./types.js" */
-import { card, el, paginated, pairs } from "cltrace/dom.js";
-import { link, linkToTimeline, state } from "cltrace/state.js";
+import { card, el, fill, pairs } from "cltrace/dom.js";
+import { seconds } from "cltrace/format.js";
+import { link, state, toCall, watch } from "cltrace/state.js";
 
 /** @param {string[]} lines @param {Diagnostic[]} diagnostics @param {number} first The number of the first line. */
 export function sourceView(lines, diagnostics, first = 1) {
@@ -11,10 +12,15 @@ export function sourceView(lines, diagnostics, first = 1) {
     "div",
     "source",
     lines.flatMap((text, index) => {
-      const onLine = byLine.get(first + index) ?? [];
+      const onLine = (byLine.get(first + index) ?? []).sort(
+        (one, other) => Number(other.is_error) - Number(one.is_error),
+      );
       const column = onLine[0]?.column ? onLine[0].column - 1 : text.length;
       const word = /^\w+|^./u.exec(text.slice(column))?.[0] ?? "";
-      const attributes = { class: onLine.length > 0 ? "line blamed" : "line", "data-number": String(first + index) };
+      const attributes = {
+        class: onLine.length === 0 ? "line" : onLine[0].is_error ? "line blamed" : "line warned",
+        "data-number": String(first + index),
+      };
       const line = el(
         "div",
         attributes,
@@ -25,7 +31,7 @@ export function sourceView(lines, diagnostics, first = 1) {
       return [
         line,
         ...onLine.map(({ is_error: isError, message }) =>
-          el("div", "message", `${isError ? "error" : "warning"}: ${message}`),
+          el("div", isError ? "message blamed" : "message warned", `${isError ? "error" : "warning"}: ${message}`),
         ),
       ];
     }),
@@ -42,7 +48,7 @@ function programView(program) {
       "div",
       "spread",
       el("h2", "", `${program.id}, from ${program.origin}: ${program.state}`),
-      el("a", { href: linkToTimeline({ at: String(program.start_ns) }) }, "Show on the timeline"),
+      link(toCall(program.start_ns), "", "Show on the timeline"),
     ),
     pairs([
       ["options", program.options || "none"],
@@ -65,25 +71,31 @@ function programView(program) {
 }
 
 /** @param {Overview} overview */
-export function programsPage({ programs }) {
+export function programsPage({ programs, qualifier }) {
   if (programs.length === 0)
-    return el("div", "page", card("No programs", el("p", "faint", "The run made no OpenCL program.")));
-  const chosen =
-    programs[Number(state.program || NaN)] ?? programs.find((program) => program.state === "failed") ?? programs[0];
-  const list = paginated(programs, (program, index) =>
-    el(
-      "a",
-      { class: "item", href: link({ program: String(index) }), "aria-current": program === chosen && "true" },
+    return el("div", "page", card("No programs", el("p", "faint", `The run made no OpenCL program${qualifier}.`)));
+  const items = programs.map(({ id, state, kernels, start_ns: start }, index) =>
+    link(
+      { program: String(index) },
+      "item",
+      el("div", "spread", el("strong", "mono", id), el("span", state === "failed" ? "bad" : "faint", state)),
       el(
         "div",
-        "spread",
-        el("strong", "mono", program.id),
-        el("span", program.state === "failed" ? "bad" : "faint", program.state),
+        "faint",
+        [`at ${seconds(start)} s`, ...kernels.slice(0, 3), ...(kernels.length > 3 ? ["…"] : [])].join(", "),
       ),
-      el("div", "faint", program.kernels.slice(0, 3).join(", ") + (program.kernels.length > 3 ? ", …" : "")),
     ),
   );
-  const page = el("div", "page", el("div", "programs", el("section", "card", list), programView(chosen)));
-  requestAnimationFrame(() => page.querySelector(".blamed")?.scrollIntoView({ block: "center" }));
-  return page;
+  // The list and the source scroll apart, so that a choice far down the list shows its source from the top.
+  const pane = el("div", "program");
+  watch((changed) => {
+    if (!pane.isConnected || !(changed.has("tab") || changed.has("program"))) return;
+    const chosen =
+      programs[Number(state.program || NaN)] ?? programs.find((program) => program.state === "failed") ?? programs[0];
+    for (const [index, item] of items.entries()) item.ariaCurrent = programs[index] === chosen ? "true" : null;
+    items[programs.indexOf(chosen)].scrollIntoView({ block: "nearest" });
+    fill(pane, programView(chosen)).scrollTop = 0;
+    (pane.querySelector(".blamed") ?? pane.querySelector(".warned"))?.scrollIntoView({ block: "center" });
+  });
+  return el("div", "page programs", el("section", "card", items), pane);
 }

@@ -19,20 +19,31 @@ async function post(path, query, onProgress) {
   }
 }
 
+let unanswered = 0;
+
+/** The style sheet shows a sign of work while a query is open. @param {string} path @param {object} query */
+function ask(path, query) {
+  const count = (/** @type {number} */ change) => document.body.classList.toggle("working", (unanswered += change) > 0);
+  count(1);
+  return post(path, query).finally(() => count(-1));
+}
+
 /** @param {number} time */
 const rounded = (time) => Math.max(0, Math.round(time));
 
 /** @param {string} path @returns {import("./types.js").Source} */
 const source = (path) => ({
+  lacksCalls: false,
   overview: (onProgress) => post(path, { ask: "overview" }, onProgress),
   pictures: (lanes, from, to, width) =>
-    post(path, { ask: "pictures", lanes, from: rounded(from), to: rounded(to), width }),
-  totals: (from, to) => post(path, { ask: "totals", from: rounded(from), to: rounded(to) }),
+    ask(path, { ask: "pictures", lanes, from: rounded(from), to: rounded(to), width }),
+  totals: (from, to) => ask(path, { ask: "totals", from: rounded(from), to: rounded(to) }),
   rows: (filter, { first, time }, count) =>
-    post(path, { ask: "rows", filter, first, time: time && rounded(time), count }),
-  selection: (lane, time) => post(path, { ask: "selection", lane, time: rounded(time) }),
-  history: (process, object, made) => post(path, { ask: "history", process, object, made }),
-  reload: () => post(path, { ask: "reload" }),
+    ask(path, { ask: "rows", filter, first, time: time && rounded(time), count }),
+  selection: (lane, time) => ask(path, { ask: "selection", lane, time: rounded(time) }),
+  locate: (times) => ask(path, { ask: "locate", times }),
+  history: (process, object, made) => ask(path, { ask: "history", process, object, made }),
+  reload: () => ask(path, { ask: "reload" }),
 });
 
 export const server = source("ask");

@@ -1,16 +1,19 @@
 // The timeline, above the list of calls and the details. The keys are the same as in Perfetto.
 
-/** @import { Overview, Slice, Source } from "./types.js" */
 /** @import { Scene } from "./paint.js" */
+/** @import { Hazard, Overview, Placed, Source } from "./types.js" */
+import { hazardsOf } from "cltrace/arrows.js";
 import { callsPanel } from "cltrace/calls.js";
 import { detailsPanel } from "cltrace/details.js";
-import { el, fill, oneAtATime, swatch } from "cltrace/dom.js";
-import { bytes, counted, time } from "cltrace/format.js";
+import { button, el, isShortcut, oneAtATime, swatch } from "cltrace/dom.js";
+import { AXIS, gutterOf, layOut } from "cltrace/layout.js";
 import { minimap } from "cltrace/minimap.js";
-import { AXIS, GUTTER, captionOf, layOut, paint } from "cltrace/paint.js";
-import { state, parseRange, update, watch } from "cltrace/state.js";
+import { paint } from "cltrace/paint.js";
+import { NO_SELECTION, listenToPointer } from "cltrace/pointer.js";
+import { navigate, parseRange, state, toSelection, update, watch } from "cltrace/state.js";
 
 const MIN_SPAN = 200;
+const MAX_HAZARDS = 100;
 const LEGEND = {
   launch: "kernel",
   transfer: "transfer",
@@ -20,10 +23,39 @@ const LEGEND = {
   queued: "queued",
 };
 
+/** @param {Overview} overview @param {Source} source @returns {Promise<Hazard[]>} */
+async function locateHazards({ errors }, source) {
+  const findings = errors.filter((finding) => finding.hazard).slice(0, MAX_HAZARDS);
+  const times = findings.map(({ other, start_ns: start }) => (other ? [other.start_ns, start] : [start]));
+  const located = findings.length > 0 ? await source.locate(times.flat()) : [];
+  return findings.map((finding, index) => ({
+    finding,
+    ends: located.splice(0, times[index].length).filter((end) => end !== null),
+  }));
+}
+
+/** @param {Overview} overview @param {HTMLElement[]} buttons */
+function legend({ timeline, errors }, buttons) {
+  return el(
+    "div",
+    "legend",
+    Object.entries(LEGEND).map(([colour, label]) => el("span", "", swatch(colour), label)),
+    timeline.lanes.some((lane) => lane.kind === "untimed") && el("span", "", swatch("untimed"), "not timed"),
+    el("span", "", el("span", "bad", "▼ "), "failed or in flight"),
+    errors.some((finding) => finding.hazard) && el("span", "", el("span", "hazard", "◆ "), "hazard"),
+    el(
+      "span",
+      "keys",
+      "W S or Ctrl+wheel: zoom · A D or Shift+drag: move · drag: select a range · F: go to the selection",
+    ),
+    el("span", "zoom", buttons),
+  );
+}
+
 /** @param {Overview} overview @param {Source} source */
 export function timelinePage(overview, source) {
-  const { end, lanes, tags, highest } = overview.timeline;
-  const fullLength = end * 1.01 + MIN_SPAN;
+  const { timeline } = overview;
+  const fullLength = timeline.end * 1.01 + MIN_SPAN;
   /** @type {Scene} */
   const scene = {
     rows: [],
@@ -32,32 +64,34 @@ export function timelinePage(overview, source) {
     range: null,
     pictures: new Map(),
     selection: null,
+    hazards: [],
   };
   const canvas = el("canvas", {
     tabindex: "0",
     role: "application",
     "aria-label": "Timeline. W and S zoom, A and D move, F finds the selection.",
   });
-  const [spacer, tooltip] = [el("div"), el("div", { class: "tooltip", hidden: "" })];
+  const spacer = el("div");
   const tracks = el("div", "tracks", canvas, spacer);
-  const toggled = () => state.toggled.split(",").filter(Boolean).map(Number);
-  const arrange = () =>
-    (scene.rows = layOut(overview, (process) => toggled().includes(process) === overview.processes.length > 1));
+  const isOpen = (/** @type {number} */ process) =>
+    state.toggled.split(",").includes(String(process)) === overview.processes.length > 1;
   const bottom = () => Math.max(0, ...scene.rows.slice(-1).map((row) => row.top + row.height + 8));
-  arrange();
-  const strip = minimap(
-    overview.timeline,
-    (from, to) => (from < to ? show(from, to) : centre(from, span())),
-    () => scene.view,
-  );
-  const [calls, details] = [callsPanel(source, lanes), detailsPanel(overview, source)];
-  let pointerX = NaN;
+  const strip = minimap(timeline, {
+    onRange: (from, to) => (from < to ? show(from, to) : centre(from, span())),
+    onFailure: (spanId) => navigate(toSelection(spanId)),
+    visible: () => scene.view,
+  });
+  const [calls, details] = [callsPanel(overview, source), detailsPanel(overview, source)];
 
   const span = () => scene.view[1] - scene.view[0];
-  const timeAt = (/** @type {number} */ x) =>
-    scene.view[0] + (Math.max(x - GUTTER, 0) / (canvas.clientWidth - GUTTER)) * span();
+  const gutter = () => gutterOf(canvas.clientWidth);
+  const plotWidth = () => canvas.clientWidth - gutter();
+  const timeAt = (/** @type {number} */ x) => scene.view[0] + (Math.max(x - gutter(), 0) / plotWidth()) * span();
   const centre = (/** @type {number} */ middle, /** @type {number} */ length) =>
     show(middle - length / 2, middle + length / 2);
+  const pan = (/** @type {number} */ pixels) => centre(scene.view[0] + span() * (0.5 + pixels / plotWidth()), span());
+  const endOf = (/** @type {Placed} */ { span_id: spanId, duration_ns: duration }) =>
+    duration === null ? timeline.end : spanId.time + duration;
 
   /** @param {number} from @param {number} to */
   function show(from, to) {
@@ -66,38 +100,33 @@ export function timelinePage(overview, source) {
     update({ view: length === fullLength ? "" : `${start}:${start + Math.round(length)}` });
   }
 
-  /** @param {number} factor @param {number} x */
-  function zoom(factor, x) {
-    const fixed = x >= GUTTER ? timeAt(x) : scene.view[0] + span() / 2;
+  /** Keeps the time at `x` in place, or else the middle. @param {number} factor @param {number} x */
+  function zoom(factor, x = NaN) {
+    const fixed = x >= gutter() ? timeAt(x) : scene.view[0] + span() / 2;
     show(fixed - (fixed - scene.view[0]) * factor, fixed + (scene.view[1] - fixed) * factor);
   }
 
-  const pan = (/** @type {number} */ pixels) =>
-    centre(scene.view[0] + span() * (0.5 + pixels / (canvas.clientWidth - GUTTER)), span());
-
+  /** Shows the selected call with its command, and with the other command of its hazard. */
   function focus() {
     if (scene.range) return show(...scene.range);
     if (!scene.selection) return show(0, fullLength);
-    const { call, command } = scene.selection;
-    const last = Math.max(
-      call.span_id.time + (call.duration_ns ?? end - call.span_id.time),
-      command ? command[0].time + command[1] : 0,
+    const others = hazardsOf(scene.hazards, scene.selection.call.span_id).flatMap(({ ends }) => ends);
+    const parts = [scene.selection, ...others].flatMap(({ call, command }) =>
+      command && command.duration_ns !== null ? [call, command] : [call],
     );
-    centre((call.span_id.time + last) / 2, Math.max((last - call.span_id.time) * 5, Math.min(fullLength / 100, 1e6)));
+    const [first, last] = [Math.min(...parts.map((part) => part.span_id.time)), Math.max(...parts.map(endOf))];
+    centre((first + last) / 2, Math.max((last - first) * (others.length > 1 ? 2 : 5), Math.min(fullLength / 100, 1e6)));
   }
 
   function draw() {
     if (!canvas.isConnected) return;
-    [scene.view, scene.range, scene.scroll] = [
-      parseRange(state.view) ?? [0, fullLength],
-      parseRange(state.range),
-      tracks.scrollTop,
-    ];
-    [canvas.style.height, spacer.style.height] = [
-      `${tracks.clientHeight}px`,
-      `${Math.max(0, bottom() - tracks.clientHeight)}px`,
-    ];
-    paint(canvas, overview, scene);
+    canvas.style.height = `${tracks.clientHeight}px`;
+    spacer.style.height = `${Math.max(0, bottom() - tracks.clientHeight)}px`;
+    [scene.view, scene.range] = [parseRange(state.view) ?? [0, fullLength], parseRange(state.range)];
+    if (Math.round(tracks.scrollTop) !== Number(state.scroll) && scene.scroll !== Number(state.scroll))
+      tracks.scrollTop = Number(state.scroll);
+    scene.scroll = Math.round(tracks.scrollTop);
+    paint(canvas, timeline, scene);
     strip.draw();
   }
 
@@ -107,7 +136,7 @@ export function timelinePage(overview, source) {
       (row) => Math.abs(row.top - scene.scroll - tracks.clientHeight / 2) < tracks.clientHeight,
     );
     const [wanted, view] = [near.flatMap((row) => row.lane ?? []), state.view];
-    const pictures = await source.pictures(wanted, ...scene.view, canvas.clientWidth - GUTTER);
+    const pictures = await source.pictures(wanted, ...scene.view, plotWidth());
     scene.pictures = new Map(wanted.map((lane, index) => [lane, pictures[index]]));
     draw();
     canvas.dataset.drawn = view;
@@ -118,170 +147,66 @@ export function timelinePage(overview, source) {
     if (canvas.isConnected) fetchPictures();
   }
 
+  /** Moves no further than it takes to show the span. @param {Placed} placed */
+  function bringIntoSight(placed) {
+    const top = scene.rows.find((row) => row.lane === placed.span_id.lane)?.top ?? 0;
+    if (top < scene.scroll + AXIS || top > scene.scroll + tracks.clientHeight - AXIS)
+      update({ scroll: String(Math.max(0, top - 3 * AXIS)) });
+    if (placed.span_id.time > scene.view[1] || endOf(placed) < scene.view[0]) centre(placed.span_id.time, span());
+  }
+
+  const hazards = locateHazards(overview, source).then((found) => ((scene.hazards = found), draw()));
   const select = oneAtATime(async () => {
-    const [at, [first, second]] = [state.at, state.at.split(":").map(Number)];
-    scene.selection = at ? await source.selection(second === undefined ? null : first, second ?? first) : null;
-    details.show(scene.selection);
-    if (scene.selection) {
-      const { lane, time: start } = second === undefined ? scene.selection.call.span_id : { lane: first, time: second };
-      const top = scene.rows.find((row) => row.lane === lane)?.top ?? 0;
-      if (top < tracks.scrollTop + AXIS || top > tracks.scrollTop + tracks.clientHeight - AXIS)
-        tracks.scrollTop = top - 3 * AXIS;
-      // A link with only a time zooms to that call.
-      if (second === undefined && !state.view) focus();
-      else if (
-        start > scene.view[1] ||
-        start + (scene.selection.command?.[1] ?? scene.selection.call.duration_ns ?? end) < scene.view[0]
-      )
-        centre(start, span());
-    }
-    calls.reveal(scene.selection?.call.span_id ?? null);
+    const [at, [time, lane = null]] = [state.at, state.at.split(":").map(Number).reverse()];
+    const selection = at && time >= 0 ? await source.selection(lane, time) : null;
+    await hazards;
+    if (at !== state.at) return;
+    scene.selection = selection;
+    details.show(selection);
     draw();
+    if (at === "first") return;
+    // An address with only a time has no view of its own to restore.
+    const seek = state.seek || (at && lane === null && !state.view && "zoom");
+    calls.select(selection?.call.span_id ?? null, Boolean(seek));
+    update({ seek: "", at: selection && lane === null ? toSelection(selection.call.span_id).at : at });
+    if (!seek) return;
+    if (!selection) return lane === null ? centre(time, fullLength / 100) : undefined;
+    if (seek === "zoom") focus();
+    bringIntoSight(selection.command?.span_id.lane === lane ? selection.command : selection.call);
   });
 
-  /** The slice under the pointer, or a narrow one within a few pixels of it. @param {MouseEvent} event */
-  function hit({ offsetX, offsetY }) {
-    const [y, pointerTime, tolerance] = [offsetY + scene.scroll, timeAt(offsetX), (4 * span()) / canvas.clientWidth];
-    const lane =
-      offsetX >= GUTTER && offsetY > AXIS
-        ? scene.rows.find((row) => y >= row.top - 1 && y <= row.top + row.height + 1)?.lane
-        : null;
-    if (lane === null || lane === undefined) return null;
-    const { slices = [], marks = [] } = scene.pictures.get(lane) ?? {};
-    const distance = (/** @type {Slice} */ [start, length]) =>
-      Math.max(start - pointerTime, pointerTime - start - length, 0);
-    const mark = marks.find((mark) => Math.abs(mark - pointerTime) <= tolerance);
-    const slice =
-      highest[lane] > 0
-        ? slices.findLast(([start]) => start <= pointerTime)
-        : slices
-            .filter((slice) => distance(slice) <= tolerance)
-            .sort((one, other) => distance(one) - distance(other))[0];
-    return slice ? { lane, slice, start: mark ?? slice[0] } : null;
-  }
-
-  /** @param {MouseEvent} event */
-  function hover(event) {
-    const found = hit(event);
-    [pointerX, tooltip.hidden] = [event.offsetX, !found];
-    if (!found) return;
-    const [[, length, tag, count], { kind }] = [found.slice, lanes[found.lane]];
-    const counter = kind === "memory" ? bytes(length) : `${counted(length, "command")} in the queue`;
-    fill(
-      tooltip,
-      highest[found.lane] > 0
-        ? counter
-        : `${captionOf(tags[tag])}${count > 1 ? ` and ${count - 1} more` : ""} · ${time(length)}`,
-    );
-    [tooltip.style.left, tooltip.style.top] = [
-      `${Math.min(event.clientX + 12, innerWidth - tooltip.offsetWidth - 4)}px`,
-      `${event.clientY + 16}px`,
-    ];
-  }
-
-  /** @type {{x: number, time: number, hasMoved: boolean}|null} */
-  let drag = null;
-  canvas.addEventListener("pointerdown", (event) => {
-    drag = { x: event.offsetX, time: timeAt(event.offsetX), hasMoved: false };
-    canvas.setPointerCapture(event.pointerId);
-  });
-  canvas.addEventListener("pointermove", (event) => {
-    if (!drag || !(drag.hasMoved ||= Math.abs(event.offsetX - drag.x) > 3)) return hover(event);
-    if (event.shiftKey || event.buttons === 4)
-      return pan(((drag.time - timeAt(event.offsetX)) / span()) * (canvas.clientWidth - GUTTER));
-    update({
-      at: "",
-      object: "",
-      range: [drag.time, timeAt(event.offsetX)]
-        .map(Math.round)
-        .sort((one, other) => one - other)
-        .join(":"),
-    });
-  });
-  canvas.addEventListener("pointerup", (event) => {
-    const [found, isClick] = [hit(event), drag?.hasMoved === false];
-    const kind = found && lanes[found.lane].kind;
-    drag = null;
-    const row = scene.rows.findLast((row) => row.top <= event.offsetY + scene.scroll);
-    if (isClick && row?.lane === null) {
-      const others = toggled().filter((process) => process !== row.process);
-      return update({ toggled: (others.length < toggled().length ? others : [...others, row.process]).join() });
-    }
-    const range =
-      found && (kind === "ranges" || kind === "waiting") ? `${found.start}:${found.start + found.slice[1]}` : "";
-    if (isClick)
-      update({
-        object: "",
-        range,
-        at: found && (kind === "calls" || kind === "running") ? `${found.lane}:${found.start}` : "",
-      });
-  });
-  canvas.addEventListener("pointerleave", () => ([pointerX, tooltip.hidden] = [NaN, true]));
-  canvas.addEventListener(
-    "wheel",
-    (event) => {
-      const sideways = event.shiftKey
-        ? event.deltaX + event.deltaY
-        : Math.abs(event.deltaX) > Math.abs(event.deltaY)
-          ? event.deltaX
-          : 0;
-      if (event.ctrlKey || event.metaKey)
-        zoom(2 ** (Math.sign(event.deltaY) * Math.min(Math.abs(event.deltaY) / 30, 0.6)), event.offsetX);
-      else if (sideways) pan(sideways);
-      else return;
-      event.preventDefault();
-    },
-    { passive: false },
-  );
+  const pointer = listenToPointer(canvas, timeline, scene, { timeAt, pan, zoom });
   /** @type {Record<string, (() => void)|undefined>} */
   const keys = {
-    KeyW: () => zoom(1 / 1.4, pointerX),
-    KeyS: () => zoom(1.4, pointerX),
+    KeyW: () => zoom(1 / 1.4, pointer.x),
+    KeyS: () => zoom(1.4, pointer.x),
     KeyA: () => pan(-canvas.clientWidth / 10),
     KeyD: () => pan(canvas.clientWidth / 10),
     KeyF: focus,
-    Escape: () => update({ at: "", range: "", object: "" }),
+    Escape: () => navigate(NO_SELECTION),
   };
-  addEventListener("keydown", (event) => {
-    if (
-      canvas.isConnected &&
-      !(event.target instanceof HTMLInputElement) &&
-      !event.ctrlKey &&
-      !event.metaKey &&
-      !event.altKey
-    )
-      keys[event.code]?.();
-  });
-  tracks.addEventListener("scroll", refresh);
+  addEventListener("keydown", (event) => canvas.isConnected && isShortcut(event) && keys[event.code]?.());
+  canvas.addEventListener("themechange", draw);
+  tracks.addEventListener("scroll", () => update({ scroll: String(Math.round(tracks.scrollTop) || "") }));
   new ResizeObserver(refresh).observe(tracks);
-  tracks.style.height = `min(55vh, ${Math.max(bottom(), 120)}px)`;
+  scene.rows = layOut(overview, isOpen);
+  tracks.style.height = `min(50vh, ${Math.max(bottom(), 120)}px)`;
 
-  /** @param {Set<string>} changed */
-  function react(changed) {
+  watch((changed) => {
     if (!canvas.isConnected) return;
-    if (changed.has("toggled") || changed.has("tab")) arrange();
-    if (["view", "tab", "toggled"].some((key) => changed.has(key))) refresh();
-    else draw();
-    if (changed.has("at") || changed.has("tab")) select();
-    else if (changed.has("range") || changed.has("object")) details.show(scene.selection);
+    const hasChanged = (/** @type {string[]} */ ...keys) => ["tab", ...keys].some((key) => changed.has(key));
+    if (hasChanged("toggled")) scene.rows = layOut(overview, isOpen);
+    // An element that leaves the document loses its scroll.
+    if (hasChanged()) scene.scroll = 0;
+    if (hasChanged("view", "toggled", "scroll")) refresh();
+    else if (hasChanged("range")) draw();
+    if (hasChanged("at") || (changed.has("seek") && state.seek)) select();
+    else if (hasChanged("range", "object")) details.show(scene.selection);
     calls.react(changed, scene.view);
-  }
-  watch(react);
+  });
 
-  const legend = el(
-    "div",
-    "legend",
-    Object.entries(LEGEND).map(([colour, label]) => el("span", "", swatch(colour), label)),
-    el("span", "", el("span", "bad", "▼ "), "failed or in flight"),
-    el("span", "", "W S or Ctrl+wheel: zoom · A D or Shift+drag: move · drag: select a range · F: go to the selection"),
-  );
-  return el(
-    "div",
-    "timeline",
-    strip.canvas,
-    legend,
-    tracks,
-    el("div", "lower", calls.element, details.element),
-    tooltip,
-  );
+  const buttons = [button("−", () => zoom(2)), button("+", () => zoom(1 / 2))];
+  [buttons[0].ariaLabel, buttons[1].ariaLabel] = ["Zoom out", "Zoom in"];
+  const lower = el("div", "lower", calls.element, details.element);
+  return el("div", "timeline", strip.canvas, legend(overview, buttons), tracks, lower, pointer.tooltip);
 }

@@ -43,6 +43,12 @@ fn add_to_bucket(buckets: &mut Vec<Octave>, duration: u64, count: u64) {
     buckets[octave].get_or_insert_with(|| Box::new([0; STEPS]))[step] += count;
 }
 
+/// The upper end of the bar that a duration is counted in.
+pub fn bar_of(Nanos(duration): Nanos) -> Nanos {
+    let step = 1 << (duration.max(4).ilog2() - 2);
+    Nanos((duration / step + 1).saturating_mul(step))
+}
+
 impl Histogram {
     #[inline]
     pub fn add(&mut self, duration: Nanos) {
@@ -100,8 +106,7 @@ impl Histogram {
     pub fn bars(&self) -> Vec<(Nanos, u64)> {
         let mut bars = std::collections::BTreeMap::new();
         for (duration, count) in self.counted() {
-            let step = 1 << (duration.max(4).ilog2() - 2);
-            *bars.entry(Nanos((duration / step + 1).saturating_mul(step))).or_default() += count;
+            *bars.entry(bar_of(Nanos(duration))).or_default() += count;
         }
         bars.into_iter().collect()
     }

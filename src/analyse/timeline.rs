@@ -61,7 +61,9 @@ pub trait Canvas {
     fn call(&mut self, step: &Step) -> Result<()>;
     /// The time in which the device ran the command.
     fn command(&mut self, track: usize, command: &Command, times: &Times) -> Result<()>;
-    /// A stage before that: `queued` on the host, or `submitted` to the device.
+    /// A command that has no device times.
+    fn untimed_command(&mut self, _command: &Command) {}
+    /// A stage before it ran: `queued` on the host, or `submitted` to the device.
     fn stage(&mut self, track: usize, command: &Command, stage: &'static str, start: Nanos, end: Nanos) -> Result<()>;
     /// Comes after both its slices. `is_wait` tells a wait list's flow from an enqueue's.
     fn flow(&mut self, from: Point, to: Point, is_wait: bool) -> Result<()>;
@@ -162,7 +164,10 @@ impl<C: Canvas> Analysis for Timeline<C> {
         }
         queue.changes.push(command.origin.time, true);
         queue.departures.extend(command.times().map(|times| times.end).or(command.deadline));
-        let Some(times) = command.times() else { return Ok(()) };
+        let Some(times) = command.times() else {
+            canvas.untimed_command(command);
+            return Ok(());
+        };
 
         // Viewers drop slices that overlap on one track, and cannot tell apart two that start together.
         let mut take_lane = |canvas: &mut C, lanes: &mut Vec<(usize, Nanos)>, kind, start: Nanos, end: Nanos, most| {
@@ -240,11 +245,21 @@ impl ProcessLayout {
 
 fn queue_track(command: &Command, kind: TrackKind, lane: usize) -> Track {
     let (queue, more) = (&command.queue, if lane > 0 { format!(" ({})", lane + 1) } else { String::new() });
-    let name = match (kind, &queue.device) {
-        (TrackKind::Depth, _) => format!("{} depth", queue.id),
-        (TrackKind::Waiting, _) => format!("{} waiting{more}", queue.id),
-        (_, Some(device)) if lane == 0 => format!("{} on {}", queue.id, device.name),
-        _ => format!("{}{more}", queue.id),
+    let name = match kind {
+        TrackKind::Depth => format!("{} depth", queue.id).into(),
+        TrackKind::Waiting => format!("{} waiting{more}", queue.id).into(),
+        _ if lane == 0 => queue_name(command),
+        _ => format!("{}{more}", queue.id).into(),
     };
-    Track { process: command.process, name: name.into(), kind, queue: queue.id.number, lane }
+    Track { process: command.process, name, kind, queue: queue.id.number, lane }
+}
+
+/// A command's queue, with its device.
+pub fn queue_name(command: &Command) -> Text {
+    let queue = &command.queue;
+    queue
+        .device
+        .as_ref()
+        .map_or_else(|| queue.id.to_string(), |device| format!("{} on {}", queue.id, device.name))
+        .into()
 }

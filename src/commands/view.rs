@@ -26,7 +26,8 @@ pub struct ViewArgs {
 impl ViewArgs {
     pub fn run(self) -> Result<ExitCode> {
         let paths = &self.input.traces.traces;
-        let (trace, server) = (Trace::open(paths)?, Server::bind(self.port.unwrap_or(0))?);
+        let (trace, server) =
+            (Trace::open(paths)?.with_libraries(&self.input.traces.libraries), Server::bind(self.port.unwrap_or(0))?);
         print(|out| writeln!(out, "{}", server.url()))?;
         eprintln!("Open that address. Ctrl-C stops the viewer.");
         let has_display = ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| std::env::var_os(name).is_some());

@@ -1,33 +1,113 @@
-//! Reduces a range of time to what can be drawn at a given width, and computes its totals.
+//! A lane of spans, and the picture of a range of it that can be drawn at a given width.
 
-use std::cmp::Reverse;
+use std::cell::OnceCell;
+use std::ops::Range;
 
-use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::index::{Index, Lane, LaneKind, Span, SpanClass};
+use super::tags::{SpanClass, Tag};
 use crate::units::Text;
 
 /// Spans that are narrower than this many pixels are drawn together.
 const BUCKET: f64 = 2.0;
-/// A counter's highest value is cached for each block of this many spans.
-const PEAK_BLOCK: usize = 256;
+/// A [`Digest`] is cached for each block of this many spans.
+const BLOCK: usize = 64;
 
-#[derive(Serialize, Default)]
-pub struct Picture {
-    /// The start, the length, the tag and the count of each slice. A counter has its value as the length.
-    pub slices: Vec<(u64, u64, u32, u32)>,
-    pub marks: Vec<u64>,
+#[derive(Clone, Copy, Default)]
+pub struct Span {
+    pub start: u64,
+    /// Exact to seven digits, which is enough to draw it. It is infinite for a call in flight.
+    pub duration: f32,
+    pub tag: u32,
+}
+
+impl Span {
+    pub fn end(&self) -> u64 {
+        self.start.saturating_add(self.duration as u64)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LaneKind {
+    Ranges,
+    Calls,
+    /// The stretches in which a queue held commands that have no device times.
+    Untimed,
+    Running,
+    Waiting,
+    Depth,
+    Memory,
 }
 
 #[derive(Serialize)]
-pub struct Total {
+pub struct Lane {
+    pub process: usize,
+    pub kind: LaneKind,
+    /// The number of its thread in the catalog, or of its queue.
+    pub owner: u64,
+    /// Which of its owner's lanes of this kind it is.
+    pub depth: usize,
     pub name: Text,
-    pub on_device: bool,
-    pub count: u64,
-    pub failures: u64,
-    /// The part that lies inside the range.
-    pub total_ns: u64,
+    pub tid: Option<u32>,
+    /// In order, and without overlap. On a counter's lane, `duration` holds the counter's value.
+    #[serde(skip)]
+    pub spans: Vec<Span>,
+    /// The indices of the calls that failed or never returned.
+    #[serde(skip)]
+    pub marks: Vec<u32>,
+    #[serde(skip)]
+    blocks: OnceCell<Vec<Digest>>,
+}
+
+/// The start, the length and the tag of one span. For several that are merged, the tag is that of the longest.
+/// A counter has its value as the length.
+#[derive(Serialize)]
+pub struct Slice(u64, u64, u32, #[serde(skip_serializing_if = "Option::is_none")] Option<Box<Merged>>);
+
+#[derive(Serialize)]
+pub struct Merged {
+    count: usize,
+    /// How long after the slice's start the longest span starts, and its duration.
+    longest: (u64, u64),
+    times: Vec<(SpanClass, u64)>,
+}
+
+#[derive(Serialize, Default)]
+pub struct Picture {
+    pub slices: Vec<Slice>,
+    /// The first failure in each bucket.
+    pub marks: Vec<Slice>,
+}
+
+/// The longest of some spans, and their time by class.
+#[derive(Clone, Copy, Default)]
+struct Digest {
+    longest: Span,
+    times: [f32; SpanClass::ALL.len()],
+}
+
+impl Digest {
+    fn add_spans(mut self, spans: &[Span], tags: &[Tag]) -> Digest {
+        for span in spans {
+            if span.duration >= self.longest.duration {
+                self.longest = *span;
+            }
+            // A counter has no tag.
+            if let Some(tag) = tags.get(span.tag as usize) {
+                self.times[tag.class as usize] += span.duration;
+            }
+        }
+        self
+    }
+
+    fn add(mut self, other: &Digest) -> Digest {
+        if other.longest.duration >= self.longest.duration {
+            self.longest = other.longest;
+        }
+        self.times.iter_mut().zip(other.times).for_each(|(time, more)| *time += more);
+        self
+    }
 }
 
 /// `partition_point` by exponential search, which is faster when the point is near the start.
@@ -38,99 +118,79 @@ fn exponential_search<T>(items: &[T], is_before: impl Fn(&T) -> bool) -> usize {
 }
 
 impl Lane {
+    pub fn new(process: usize, kind: LaneKind, owner: u64, depth: usize, name: Text) -> Lane {
+        let (spans, marks, blocks) = (Vec::new(), Vec::new(), OnceCell::new());
+        Lane { process, kind, owner, depth, name, tid: None, spans, marks, blocks }
+    }
+
+    pub fn clear(&mut self) {
+        (self.spans, self.marks, self.blocks) = (Vec::new(), Vec::new(), OnceCell::new());
+    }
+
     pub fn is_counter(&self) -> bool {
         matches!(self.kind, LaneKind::Depth | LaneKind::Memory)
     }
 
-    /// The spans from the one that is current at `from` up to `to`, and the index of the first.
-    pub fn visible(&self, from: u64, to: u64) -> (usize, &[Span]) {
+    /// The indices of the spans from the one that is current at `from` up to `to`.
+    pub fn visible(&self, from: u64, to: u64) -> Range<usize> {
         let first = self.spans.partition_point(|span| span.start <= from).saturating_sub(1);
-        (first, &self.spans[first..self.spans.partition_point(|span| span.start <= to).max(first)])
+        first..self.spans.partition_point(|span| span.start <= to).max(first)
     }
 
     /// `end` is the end of the run. A call that never returned is drawn up to there.
-    pub fn picture(&self, from: u64, to: u64, width: f64, end: u64) -> Picture {
+    pub fn picture(&self, from: u64, to: u64, width: f64, end: u64, tags: &[Tag]) -> Picture {
         let bucket = ((to.saturating_sub(from) as f64 / width * BUCKET) as u64).max(1);
         let bucket_end = |time: u64| (time / bucket + 1).saturating_mul(bucket);
-        let ((mut first_index, mut spans), mut picture) = (self.visible(from, to), Picture::default());
-        while let [first, ..] = spans {
+        let length = |first: &Span, last: &Span| last.end().min(end).saturating_sub(first.start);
+        let single = |span: &Span| Slice(span.start, length(span, span), span.tag, None);
+        let (mut left, mut picture) = (self.visible(from, to), Picture::default());
+        while let spans @ [first, ..] = &self.spans[left.clone()] {
             let mut count = exponential_search(spans, |span| span.start < bucket_end(first.start)).max(1);
+            // Only the last span in a bucket can be wider than the bucket. It is then drawn by itself.
+            count -= usize::from(count > 1 && !self.is_counter() && spans[count - 1].duration >= bucket as f32);
+            let (last, Digest { longest, times }) =
+                (&spans[count - 1], self.digest(left.start..left.start + count, tags));
             if self.is_counter() {
-                picture.slices.push((first.start, self.peak(first_index..first_index + count) as u64, 0, 1));
-                if count > 1 {
-                    picture.slices.push((spans[count - 1].start, spans[count - 1].duration as u64, 0, 1));
-                }
+                picture.slices.push(Slice(first.start, longest.duration as u64, 0, None));
+                picture.slices.extend((count > 1).then_some(Slice(last.start, last.duration as u64, 0, None)));
+            } else if count == 1 {
+                picture.slices.push(single(first));
             } else {
-                // Only the last span in a bucket can be wider than the bucket. It is then drawn by itself.
-                count -= usize::from(count > 1 && spans[count - 1].duration >= bucket as f32);
-                let longest = spans[..count]
-                    .iter()
-                    .step_by(count.div_ceil(4))
-                    .max_by_key(|span| span.duration as u64)
-                    .unwrap_or(first);
-                picture.slices.push((
-                    first.start,
-                    spans[count - 1].end().min(end).saturating_sub(first.start),
-                    longest.tag,
-                    count as u32,
-                ));
+                let times = SpanClass::ALL.into_iter().zip(times.map(|time| time as u64));
+                let merged = Merged {
+                    count,
+                    longest: (longest.start.saturating_sub(first.start), length(&longest, &longest)),
+                    times: times.filter(|(_, time)| *time > 0).collect(),
+                };
+                picture.slices.push(Slice(first.start, length(first, last), longest.tag, Some(Box::new(merged))));
             }
-            (first_index, spans) = (first_index + count, &spans[count..]);
+            left.start += count;
         }
-        let mut marks = &self.marks[self.marks.partition_point(|mark| *mark < from)..];
-        while let Some(first) = marks.first().filter(|first| **first <= to) {
-            picture.marks.push(*first);
-            marks = &marks[exponential_search(marks, |mark| *mark < bucket_end(*first)).max(1)..];
+        let marked = |index: &u32| &self.spans[*index as usize];
+        let mut marks = &self.marks[self.marks.partition_point(|mark| marked(mark).start < from)..];
+        while let Some(first) = marks.first().map(marked).filter(|first| first.start <= to) {
+            picture.marks.push(single(first));
+            marks = &marks[exponential_search(marks, |mark| marked(mark).start < bucket_end(first.start)).max(1)..];
         }
         picture
     }
 
-    fn peak(&self, indices: std::ops::Range<usize>) -> f32 {
-        let highest = |spans: &[Span]| spans.iter().map(|span| span.duration).fold(0.0, f32::max);
-        let blocks = indices.start.div_ceil(PEAK_BLOCK)..indices.end / PEAK_BLOCK;
-        if blocks.is_empty() {
-            return highest(&self.spans[indices]);
+    fn digest(&self, indices: Range<usize>, tags: &[Tag]) -> Digest {
+        let whole = indices.start.div_ceil(BLOCK)..indices.end / BLOCK;
+        if whole.is_empty() {
+            return Digest::default().add_spans(&self.spans[indices], tags);
         }
-        let peaks = self.peaks.get_or_init(|| self.spans.chunks(PEAK_BLOCK).map(highest).collect());
-        let edges = highest(&self.spans[indices.start..blocks.start * PEAK_BLOCK])
-            .max(highest(&self.spans[blocks.end * PEAK_BLOCK..indices.end]));
-        peaks[blocks].iter().copied().fold(edges, f32::max)
+        let of_block = |spans| Digest::default().add_spans(spans, tags);
+        let blocks = self.blocks.get_or_init(|| self.spans.chunks(BLOCK).map(of_block).collect());
+        let edges = Digest::default()
+            .add_spans(&self.spans[indices.start..whole.start * BLOCK], tags)
+            .add_spans(&self.spans[whole.end * BLOCK..indices.end], tags);
+        blocks[whole].iter().fold(edges, Digest::add)
     }
 
-    pub fn highest(&self) -> f32 {
-        if self.is_counter() { self.peak(0..self.spans.len()) } else { 0.0 }
-    }
-}
-
-impl Index {
-    /// By function and by command, with the most time first.
-    pub fn totals(&self, from: u64, to: u64) -> Vec<Total> {
-        let mut sums = vec![(0, 0u64, false); self.tags.len()];
-        for lane in self.lanes.iter().filter(|lane| matches!(lane.kind, LaneKind::Calls | LaneKind::Running)) {
-            for span in lane.visible(from, to).1.iter().filter(|span| span.end() >= from) {
-                let (count, time, _) = sums[span.tag as usize];
-                sums[span.tag as usize] = (
-                    count + 1,
-                    time.saturating_add(span.end().min(to).min(self.end).saturating_sub(span.start.max(from))),
-                    lane.kind == LaneKind::Running,
-                );
-            }
-        }
-        let mut totals = FxHashMap::default();
-        for (tag, (count, time, on_device)) in self.tags.iter().zip(sums).filter(|(_, (count, ..))| *count > 0) {
-            let total = totals.entry((&tag.name, on_device)).or_insert_with(|| Total {
-                name: tag.name.clone(),
-                on_device,
-                count: 0,
-                failures: 0,
-                total_ns: 0,
-            });
-            total.count += count;
-            total.failures += if tag.class == SpanClass::Failed { count } else { 0 };
-            total.total_ns = total.total_ns.saturating_add(time);
-        }
-        let mut totals: Vec<_> = totals.into_values().collect();
-        totals.sort_by_key(|total| Reverse(total.total_ns));
-        totals
+    /// A counter's highest value, and 0 for other lanes. This fills the cache, so that no picture has to wait for that.
+    pub fn highest(&self, tags: &[Tag]) -> f32 {
+        let longest = self.digest(0..self.spans.len(), tags).longest;
+        if self.is_counter() { longest.duration } else { 0.0 }
     }
 }

@@ -4,9 +4,11 @@ use std::ops::Range;
 
 use anyhow::{Result, anyhow};
 use cltrace_schema::settings::Patterns;
+use rustc_hash::FxHashSet;
 use serde::Deserialize;
 
-use super::index::{Index, SpanClass, SpanId};
+use super::commands::IndexedCommand;
+use super::index::{Index, SpanId};
 use crate::read::Trace;
 use crate::walk::filter::{self, Filter};
 
@@ -21,10 +23,14 @@ pub struct FilterFields {
     from: String,
     to: String,
     failed: bool,
+    /// Only the calls whose commands ran for at least the first duration, and less than the second.
+    ran: Option<(u64, u64)>,
+    /// Only the calls with these tags, which is how the page asks for a caller's.
+    tags: Option<FxHashSet<u32>>,
 }
 
 impl FilterFields {
-    /// Unlike on the command line, a name that matches no function is not an error, as it may be half typed.
+    /// The page itself tells the user of a name that matches nothing.
     fn parse(&self) -> Result<Filter> {
         let patterns = |list: &str| Some(Patterns::new(list)).filter(|patterns| !patterns.is_empty());
         let ids = |list: &str| {
@@ -60,21 +66,33 @@ impl CallList {
         let filter = fields.parse()?;
         let first = filter.from.map_or(0, |from| index.calls_before(from.0));
         let range = first..filter.to.map_or(index.calls.len(), |to| index.calls_before(to.0)).max(first);
-        if (Filter { from: None, to: None, ..filter.clone() }).is_empty() {
+        if (Filter { from: None, to: None, ..filter.clone() }).is_empty()
+            && fields.ran.is_none()
+            && fields.tags.is_none()
+        {
             return Ok(CallList { fields, range, passing: None });
         }
-        let tag_passes = Vec::from_iter(index.tags.iter().map(|tag| {
-            filter.admits_function(&tag.name)
+        let tag_passes = Vec::from_iter(index.tags.all.iter().zip(0..).map(|(tag, number)| {
+            fields.tags.as_ref().is_none_or(|tags| tags.contains(&number))
+                && filter.admits_function(&tag.name)
                 && filter.admits_kernel(&tag.kernel_names)
-                && filter.admits_outcome(!matches!(tag.class, SpanClass::Failed | SpanClass::InFlight))
+                && filter.admits_outcome(tag.class.has_succeeded())
         }));
         let lane_passes = Vec::from_iter(index.lanes.iter().map(|lane| {
             lane.tid.is_some_and(|tid| filter.admits_thread(tid))
                 && filter.admits_process(&trace.processes[lane.process])
         }));
+        let ran_so_long = fields.ran.map(|(least, limit)| {
+            let commands = index.commands.all.iter().filter(|command| command.is_timed);
+            FxHashSet::from_iter(
+                commands.filter(|command| (least..limit).contains(&command.duration)).map(IndexedCommand::call),
+            )
+        });
         let passes = |call: &usize| {
             let call = index.calls[*call];
-            lane_passes[call.lane as usize] && tag_passes[index.span(call).tag as usize]
+            lane_passes[call.lane as usize]
+                && tag_passes[index.span(call).tag as usize]
+                && ran_so_long.as_ref().is_none_or(|calls| calls.contains(&index.key_of(index.id_of(call))))
         };
         let passing = range.clone().filter(passes).map(|call| call as u32).collect();
         Ok(CallList { fields, range, passing: Some(passing) })

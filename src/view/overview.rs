@@ -1,23 +1,28 @@
 //! What the page shows of a run as a whole: the same analyses as `report`, `errors` and `leaks`.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
+use cltrace_schema::api::rows;
 use serde_json::{Value, json};
 
+use super::stacks::{brief, shown_callers, shown_frames};
 use crate::analyse::findings::rules::logs_of;
 use crate::analyse::findings::{Finding, Inspector};
 use crate::analyse::leaks;
 use crate::analyse::programs::Programs;
 use crate::analyse::report::Reporter;
+use crate::analyse::report::callers::{self, Grouping};
 use crate::analyse::run::Run;
 use crate::model::program::{Code, Program};
 use crate::present;
-use crate::present::findings::{headline, note_text, probes_line};
-use crate::present::report::commands_line;
+use crate::present::findings::{headline, note_text, possible_hazards_line, probes_line};
+use crate::present::report::{commands_line, kernel_notes, no_advice};
 use crate::read::Trace;
 use crate::walk::filter::Filter;
 use crate::walk::{Walk, Walked};
 
-/// The max_records bytes of sources and logs that the page gets, for one file and for all.
+/// The most bytes of sources and logs that the page gets, for one file and for all.
 const MAX_FILE: usize = 1 << 20;
 const MAX_SOURCES: usize = 16 << 20;
 
@@ -45,6 +50,7 @@ pub fn finish(analyses: Analyses, walked: &Walked) -> Result<Value> {
     let finding = |finding: &Finding| {
         let mut shown = json!(finding);
         shown["headline"] = json!(headline(finding));
+        shown["backtrace"] = json!(shown_frames(&finding.backtrace));
         shown["is_error"] = json!(finding.is_error());
         shown["notes"] = finding
             .notes
@@ -53,13 +59,19 @@ pub fn finish(analyses: Analyses, walked: &Walked) -> Result<Value> {
             .collect();
         shown
     };
+    let retain =
+        |retain: &leaks::Retain| json!({"name": retain.name, "count": retain.count, "caller": brief(&retain.site)});
     let leak = |leak: &leaks::Leak| {
         let mut shown = json!(leak);
         shown["headline"] = json!(present::leaks::headline(leak));
+        shown["backtrace"] = json!(shown_frames(&leak.backtrace));
+        shown["retains"] = leak.retains.iter().map(retain).collect();
+        shown["is_proven"] = json!(leak.is_proven);
         shown["label"] = json!(present::leaks::label(leak));
         shown
     };
     let mut bytes_left = MAX_SOURCES;
+    let programs = programs.all.iter().chain(&programs.rebuilds);
     Ok(json!({
         "steering": run.steering_line().into_iter().chain(report.interventions.iter().map(|line| format!("it {line}"))).collect::<Vec<_>>(),
         "wall": report.wall.parts().collect::<Vec<_>>(),
@@ -70,10 +82,21 @@ pub fn finish(analyses: Analyses, walked: &Walked) -> Result<Value> {
         "errors_verdict": present::findings::verdict(&findings.errors, &run),
         "leaks_verdict": present::leaks::verdict(&leaks, &run),
         "leaks_caveat": leaks.iter().any(|leak| !leak.is_proven).then_some(present::leaks::NOT_PROVEN),
+        "possible_hazards": findings.possible_hazards.iter().map(finding).collect::<Vec<_>>(),
+        "possible_hazards_line": possible_hazards_line(&findings.possible_hazards),
+        "advice_callers": report.advice.iter().map(|advice| brief(&advice.site)).collect::<Vec<_>>(),
+        "no_advice": no_advice(&run, &report),
+        "kernel_notes": kernel_notes(&report),
+        "callers": {
+            "table": shown_callers(&callers::table(&report.paths, Grouping::Line)),
+            "tree": shown_callers(&callers::tree(&report.paths, Grouping::Line)),
+        },
+        "qualifier": run.coverage.qualify(""),
+        "function_names": rows().iter().map(|row| row.function.name).collect::<BTreeSet<_>>(),
         "probes": findings.probes.iter().map(finding).collect::<Vec<_>>(),
         "probes_line": probes_line(&findings.probes),
         "leaks": leaks.iter().map(leak).collect::<Vec<_>>(),
-        "programs": programs.all.iter().map(|program| describe(program, &mut bytes_left)).collect::<Vec<_>>(),
+        "programs": programs.map(|program| describe(program, &mut bytes_left)).collect::<Vec<_>>(),
         "processes": trace.processes.iter().map(|process| json!({"name": process.name(), "pid": process.info.pid})).collect::<Vec<_>>(),
         "is_growing": trace.is_live(),
         "report": report,

@@ -11,8 +11,9 @@ macro_rules! modules {
 }
 
 const MODULES: &[(&str, &str)] = &modules!(
-    "calls", "details", "dom", "findings", "format", "kernels", "main", "minimap", "overview", "paint", "programs",
-    "server", "snapshot", "state", "timeline"
+    "arrows", "banners", "callers", "calls", "details", "dom", "fields", "filter", "findings", "format", "kernels",
+    "layout", "main", "minimap", "overview", "paint", "pointer", "programs", "server", "slices", "snapshot",
+    "sortable", "state", "theme", "timeline", "totals"
 );
 
 /// 128 random bits.
@@ -34,5 +35,5 @@ pub fn html(snapshot: Option<&[u8]>) -> Result<String> {
         .replace("$NONCE", &secret()?)
         .replace("$STYLE", include_str!("../../viewer/style.css"))
         .replace("$IMPORTS", &serde_json::json!({"imports": imports}).to_string())
-        .replace("$SNAPSHOT", &STANDARD.encode(snapshot.unwrap_or_default())))
+        .replace("$SNAPSHOT", &snapshot.map_or("served".to_owned(), |snapshot| STANDARD.encode(snapshot))))
 }

@@ -1,19 +1,20 @@
 //! Loads a trace, and answers the queries that the page sends.
 
-use std::cell::OnceCell;
-
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json, to_vec};
 
-use super::details::{CallDetail, CallLine, DetailCollector, ObjectHistory, Selection};
-use super::index::{Flow, Index, LaneKind, SpanId};
+use super::details::{CallDetail, CallLine, DetailCollector, Selection};
+use super::history::ObjectHistory;
+use super::index::{Index, SpanId};
 use super::list::{CallList, FilterFields};
 use super::overview;
 use super::summary::TimelineSummary;
+use super::totals::totals;
 use crate::analyse::timeline::Timeline;
 use crate::output::threads::both;
 use crate::read::Trace;
+use crate::units::Nanos;
 use crate::walk::filter::Filter;
 use crate::walk::state::ResumePoint;
 use crate::walk::{Analysis, Walk};
@@ -47,10 +48,14 @@ pub enum Query {
         time: Option<u64>,
         count: usize,
     },
-    /// The call or command that starts at `time` on `lane`. Without a lane, the first call at or after `time`.
+    /// The call or command that starts at `time` on `lane`. Without a lane, it is a call on any.
     Selection {
         lane: Option<u32>,
         time: u64,
+    },
+    /// The tag and the place of the call that starts at each time. It is answered from the index alone.
+    Locate {
+        times: Vec<u64>,
     },
     History {
         process: usize,
@@ -62,14 +67,13 @@ pub enum Query {
 
 pub struct LoadedTrace<'a> {
     trace: &'a Trace,
+    filter: &'a Filter,
     index: Index,
     overview: Value,
     walk: Walk<'a>,
     /// Each with the start of the last call before it.
     resume_points: Vec<(u64, ResumePoint)>,
     list: Option<CallList>,
-    flows_by_start: FlowLookup,
-    flows_by_end: FlowLookup,
 }
 
 impl<'a> LoadedTrace<'a> {
@@ -114,16 +118,15 @@ impl<'a> LoadedTrace<'a> {
         index.name_threads(&walked.catalog.threads);
         let mut summary = TimelineSummary::default();
         summary.add(&index);
-        overview["timeline"] = summary.finish(&index);
+        overview["timeline"] = summary.finish(&index, &walked);
         Ok(LoadedTrace {
             trace,
+            filter,
             index,
             overview,
             walk: Walk::new(filter).with_catalog(walked.catalog),
             resume_points,
             list: None,
-            flows_by_start: FlowLookup::new(|flow| flow.from),
-            flows_by_end: FlowLookup::new(|flow| flow.to),
         })
     }
 
@@ -134,16 +137,17 @@ impl<'a> LoadedTrace<'a> {
             Query::Pictures { lanes, from, to, width } => {
                 let lanes = lanes.into_iter().take(MAX_ROWS).filter_map(|lane| index.lanes.get(lane));
                 let width = width.clamp(1.0, MAX_WIDTH);
-                to_vec(&Vec::from_iter(lanes.map(|lane| lane.picture(from, to, width, index.end))))?
+                to_vec(&Vec::from_iter(lanes.map(|lane| lane.picture(from, to, width, index.end, &index.tags.all))))?
             }
-            Query::Totals { from, to } => to_vec(&index.totals(from, to))?,
+            Query::Totals { from, to } => self.totals(from, to)()?,
             Query::Rows { filter, first, time, count } => {
                 to_vec(&self.rows(filter, first, time, count.min(MAX_ROWS))?)?
             }
             Query::Selection { lane, time } => {
                 let call = self.details(self.call_at(lane, time).as_slice())?.pop();
-                to_vec(&call.map(|call| self.selection(call)))?
+                to_vec(&call.map(|call| Selection::new(call, &self.index)))?
             }
+            Query::Locate { times } => to_vec(&Vec::from_iter(times.into_iter().map(|time| locate(index, time))))?,
             Query::History { process, object, made } => {
                 let mut history = ObjectHistory::new(index, process, &object);
                 reread(&mut self.walk, &self.resume_points, self.trace, made, &mut history)?;
@@ -151,6 +155,12 @@ impl<'a> LoadedTrace<'a> {
                 to_vec(&json!({"total": total, "rows": self.lines(&span_ids)?}))?
             }
         })
+    }
+
+    /// Totals take a walk over their whole range. It needs no index, so it can be made on another thread.
+    pub fn totals(&self, from: u64, to: u64) -> impl FnOnce() -> Result<Vec<u8>> + Send + use<'a> {
+        let (trace, filter) = (self.trace, self.filter);
+        move || Ok(to_vec(&totals(trace, filter, Nanos(from), Nanos(to))?)?)
     }
 
     fn rows(&mut self, filter: FilterFields, first: Option<usize>, time: Option<u64>, count: usize) -> Result<Value> {
@@ -186,51 +196,19 @@ impl<'a> LoadedTrace<'a> {
     /// The call with this span, or the call that enqueued the command with this span.
     fn call_at(&self, lane: Option<u32>, time: u64) -> Option<SpanId> {
         let index = &self.index;
-        match lane.and_then(|lane| Some((SpanId { lane, time }, index.lanes.get(lane as usize)?.kind))) {
-            Some((span_id, LaneKind::Calls)) => index.span_at(span_id).map(|_| span_id),
-            Some((span_id, _)) => {
-                self.flows_by_end.at(span_id, &index.flows).find(|flow| !flow.is_wait).map(|flow| flow.from)
-            }
-            None => index.calls.get(index.calls_before(time)).or(index.calls.last()).map(|call| index.id_of(*call)),
-        }
-    }
-
-    fn selection(&self, call: CallDetail) -> Selection {
-        let flows = &self.index.flows;
-        let Some(command) = self.flows_by_start.at(call.line.span_id, flows).next().map(|flow| flow.to) else {
-            return Selection { call, command: None, flows: Vec::new() };
-        };
-        Selection {
-            call,
-            command: self.index.span_at(command).map(|span| (command, span.duration as u64)),
-            flows: self.flows_by_end.at(command, flows).chain(self.flows_by_start.at(command, flows)).collect(),
-        }
+        let enqueue = || index.find_call(index.commands.at(SpanId { lane: lane?, time })?.call());
+        index.call_at(lane, time).or_else(enqueue).map(|call| index.id_of(call))
     }
 }
 
-/// Finds flows by one of their two ends.
-struct FlowLookup {
-    key: fn(&Flow) -> SpanId,
-    /// Indices into the flows, in order of their keys. They are sorted at the first lookup.
-    sorted: OnceCell<Vec<u32>>,
-}
-
-impl FlowLookup {
-    fn new(key: fn(&Flow) -> SpanId) -> FlowLookup {
-        FlowLookup { key, sorted: OnceCell::new() }
-    }
-
-    fn at(&self, span_id: SpanId, flows: &[Flow]) -> impl Iterator<Item = Flow> {
-        let key = |index: &u32| (self.key)(&flows[*index as usize]);
-        let sorted = self.sorted.get_or_init(|| {
-            let mut indices: Vec<_> = (0..flows.len() as u32).collect();
-            indices.sort_by_key(key);
-            indices
-        });
-        let first = sorted.partition_point(|index| key(index) < span_id);
-        let end = sorted.partition_point(|index| key(index) <= span_id);
-        sorted[first..end].iter().take(MAX_ROWS).map(|index| flows[*index as usize])
-    }
+fn locate(index: &Index, time: u64) -> Option<Value> {
+    let call = index.call_at(None, time)?;
+    let (span_id, span) = (index.id_of(call), index.span(call));
+    let command = index.commands.of_call(index.key_of(span_id));
+    Some(json!({
+        "call": {"span_id": span_id, "duration_ns": span.duration, "tag": span.tag},
+        "command": command.map(|command| command.placed()),
+    }))
 }
 
 fn resume_point_before(resume_points: &[(u64, ResumePoint)], time: u64) -> usize {

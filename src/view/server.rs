@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
+use std::thread::Scope;
 
 use anyhow::{Result, anyhow};
 use serde_json::json;
@@ -13,7 +14,7 @@ use super::queries::{LoadedTrace, Query};
 use crate::read::Trace;
 use crate::walk::filter::Filter;
 
-const MAX_QUERY_BYTES: u64 = 64 << 10;
+const MAX_QUERY_BYTES: u64 = 1 << 20;
 /// A trace with more records than this gets a preview.
 const PREVIEW_THRESHOLD: u64 = 2_000_000;
 
@@ -37,25 +38,34 @@ impl Server {
     /// Runs until the process is stopped. `trace` is that of `paths`, which are read again on request.
     pub fn run(&self, mut trace: Trace, paths: &[PathBuf], filter: &Filter) -> Result<()> {
         loop {
-            let (mut loaded, mut preview) = self.load(&trace, filter)?;
-            loop {
-                match self.accept(self.http.recv()?) {
-                    Some((request, Query::Reload)) => break reply(request, 200, "null".into()),
-                    Some((request, query)) => answer(
-                        preview.as_mut().filter(|_| is_for_preview(&request)).unwrap_or(&mut loaded),
-                        request,
-                        query,
-                    ),
-                    None => {}
-                }
-            }
-            drop((loaded, preview));
-            trace = Trace::open(paths)?;
+            std::thread::scope(|scope| self.serve(scope, &trace, filter))?;
+            trace = read_again(trace, paths);
         }
     }
 
+    /// Returns when the page asks for a reload.
+    fn serve<'a>(&self, scope: &'a Scope<'a, '_>, trace: &'a Trace, filter: &'a Filter) -> Result<()> {
+        let (mut loaded, mut preview) = self.load(scope, trace, filter)?;
+        loop {
+            match self.accept(self.http.recv()?) {
+                Some((request, Query::Reload)) => break reply(request, 200, "null".into()),
+                Some((request, query)) => {
+                    let loaded = preview.as_mut().filter(|_| is_for_preview(&request)).unwrap_or(&mut loaded);
+                    answer(scope, loaded, request, query)
+                }
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
     /// While it loads, a query to `/ask` gets the progress, and one to `/preview` is answered from the trace's start.
-    fn load<'a>(&self, trace: &'a Trace, filter: &'a Filter) -> Result<(LoadedTrace<'a>, Option<LoadedTrace<'a>>)> {
+    fn load<'a>(
+        &self,
+        scope: &'a Scope<'a, '_>,
+        trace: &'a Trace,
+        filter: &'a Filter,
+    ) -> Result<(LoadedTrace<'a>, Option<LoadedTrace<'a>>)> {
         let mut preview = None;
         let loaded = LoadedTrace::load(trace, filter, |records, share| {
             if preview.is_none() && records > PREVIEW_THRESHOLD {
@@ -64,7 +74,7 @@ impl Server {
             while let Ok(Some(request)) = self.http.try_recv() {
                 match (self.accept(request), &mut preview) {
                     (Some((request, query)), Some(preview)) if is_for_preview(&request) => {
-                        answer(preview, request, query)
+                        answer(scope, preview, request, query)
                     }
                     (Some((request, _)), preview) => {
                         let progress = json!({"progress": share, "has_preview": preview.is_some()});
@@ -108,12 +118,32 @@ impl Server {
     }
 }
 
+/// A run that has ended has been compacted into a new file, so the paths are opened again. If the trace has been moved,
+/// deleted or replaced by another run's, the files that are open still get the program's calls.
+fn read_again(mut trace: Trace, paths: &[PathBuf]) -> Trace {
+    let runs = |trace: &Trace| Vec::from_iter(trace.files.iter().map(|file| file.header.run));
+    match Trace::open(paths) {
+        Ok(reopened) if runs(&reopened) == runs(&trace) => return reopened.with_libraries(&trace.libraries),
+        _ => trace.refresh().unwrap_or_else(|error| eprintln!("warning: {error:#}")),
+    }
+    trace
+}
+
 fn is_for_preview(request: &Request) -> bool {
     request.url().ends_with("/preview")
 }
 
-fn answer(loaded: &mut LoadedTrace, request: Request, query: Query) {
-    match loaded.answer(query) {
+fn answer<'a>(scope: &'a Scope<'a, '_>, loaded: &mut LoadedTrace<'a>, request: Request, query: Query) {
+    if let Query::Totals { from, to } = query {
+        let totals = loaded.totals(from, to);
+        scope.spawn(|| reply_with(request, totals()));
+    } else {
+        reply_with(request, loaded.answer(query));
+    }
+}
+
+fn reply_with(request: Request, answer: Result<Vec<u8>>) {
+    match answer {
         Ok(answer) => reply(request, 200, answer),
         Err(error) => reply(request, 400, json!({"error": format!("{error:#}")}).to_string().into()),
     }

@@ -1,11 +1,14 @@
-//! The viewer in Chromium, served and as one file. `browser/scenarios.js` has the clicks.
+//! The viewer in Chromium and Firefox, served and as one file. `browser/scenarios/` has the clicks.
 
 use std::fs;
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::process::{Child, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::LazyLock;
 
+use cltrace::units::Nanos;
 use cltrace::walk::filter::Filter;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -19,88 +22,192 @@ impl Drop for Running {
     }
 }
 
-fn serve(lab: &Lab) -> (Running, String) {
-    let (child, _, url) =
-        Lab::start(lab.command(Route::Untraced, &[CLTRACE, "view", "--no-open", Lab::TRACE]).stderr(Stdio::null()));
+fn serve(lab: &Lab, filters: &[&str]) -> (Running, String) {
+    let words = [&[CLTRACE, "view", "--no-open", Lab::TRACE], filters].concat();
+    let (child, _, url) = Lab::start(lab.command(Route::Untraced, &words).stderr(Stdio::null()));
     (Running(child), url)
 }
 
-fn drive(lab: &Lab, scenario: &str, url: &str) {
-    let ran = lab.run(Route::Untraced, &["node", in_tests("browser/drive.js").to_str().unwrap(), scenario, url]);
-    assert!(ran.status.success(), "{scenario} at {url}:\n{}", ran.err);
+fn export(lab: &Lab, filters: &[&str]) -> String {
+    lab.cltrace(&[&["export", Lab::TRACE, "-o", "run.html"], filters].concat()).ok();
+    format!("file://{}", lab.file("run.html").display())
 }
 
-fn drive_served(lab: &Lab, scenario: &str) {
-    let (_server, url) = serve(lab);
-    drive(lab, scenario, &url);
+/// Browsers are slow to start, so all tests share one of each. They close with their driver's stdin, as the tests end.
+fn drive(browser: &str, url: &str, scenario: &str, facts: &Value) {
+    static DRIVER: LazyLock<Mutex<(Child, BufReader<ChildStdout>)>> = LazyLock::new(|| {
+        let mut node = Command::new("node");
+        let mut child =
+            node.arg(in_tests("browser/drive.js")).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let answers = BufReader::new(child.stdout.take().unwrap());
+        Mutex::new((child, answers))
+    });
+    let ((child, answers), mut answer) = (&mut *DRIVER.lock(), String::new());
+    let request = json!({"browser": browser, "url": url, "scenario": scenario, "facts": facts});
+    writeln!(child.stdin.as_ref().unwrap(), "{request}").unwrap();
+    answers.read_line(&mut answer).unwrap();
+    if let Some(failure) = serde_json::from_str::<Option<String>>(&answer).unwrap() {
+        panic!("{scenario} in {browser}:\n{failure}");
+    }
 }
 
-fn drive_exported(lab: &Lab, scenario: &str) {
-    lab.cltrace(&["export", Lab::TRACE, "-o", "run.html"]).ok();
-    drive(lab, scenario, &format!("file://{}", lab.file("run.html").display()));
+fn drive_in_both_browsers(url: &str, scenario: &str, facts: &Value) {
+    ["chromium", "firefox"].iter().for_each(|browser| drive(browser, url, scenario, facts));
 }
 
-fn drive_both(scenario: &str, words: &[&str]) {
+/// Runs each scenario in both browsers and in both forms, which take turns in how they are paired.
+fn drive_served_and_exported(lab: &Lab, filters: &[&str], scenarios: &[&str], facts: &Value) {
+    let ((_server, served), exported) = (serve(lab, filters), export(lab, filters));
+    let mut browsers = ["chromium", "firefox"];
+    for scenario in scenarios {
+        drive(browsers[0], &served, scenario, facts);
+        drive(browsers[1], &exported, scenario, facts);
+        browsers.reverse();
+    }
+}
+
+fn recorded(words: &[&str]) -> Lab {
     let lab = Lab::new();
     lab.record(words);
-    drive_served(&lab, scenario);
-    drive_exported(&lab, scenario);
+    lab
+}
+
+fn browser_program(name: &str) -> String {
+    compile(&format!("browser/{name}.c"), &format!("browser-{name}"), &["-lOpenCL"])
+}
+
+fn number(value: &Value) -> u64 {
+    value.as_u64().unwrap()
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().unwrap()
 }
 
 #[test]
-fn from_the_overview_down_to_a_failing_call_and_its_buffers_history() {
-    drive_both("failure", &[&program("pipeline"), "failure"]);
+fn failures_are_easy_to_reach_and_filters_to_type() {
+    let lab = recorded(&[&program("pipeline"), "failure"]);
+    let hint = "no OpenCL function matches; the nearest is clFinish";
+    assert_has(&lab.cltrace(&["log", "--function", "clFinsih", Lab::TRACE]).err, &[hint]);
+    drive_served_and_exported(&lab, &[], &["failure", "triangles", "typing"], &json!({"hint": hint}));
+    let (_server, url) = serve(&lab, &[]);
+    drive_in_both_browsers(&url, "slowAnswers", &Value::Null);
 }
 
 #[test]
-fn the_timeline_moves_selects_and_adds_up() {
-    drive_both("moving", &[&program("graph")]);
+fn an_export_opens_in_a_sandbox_and_says_when_it_is_cut() {
+    let lab = recorded(&[&program("pipeline"), "failure"]);
+    let url = export(&lab, &[]);
+    ["sandboxed", "cutFile"].iter().for_each(|scenario| drive_in_both_browsers(&url, scenario, &Value::Null));
 }
 
 #[test]
-fn a_million_calls_scroll_and_their_export_says_what_it_left_out() {
+fn the_timeline_moves_and_the_tables_lead_to_their_launches() {
+    let lab = recorded(&[&program("graph")]);
+    let longest = Nanos(number(&lab.report()["kernels"][0]["max_ns"])).to_string();
+    drive_served_and_exported(&lab, &[], &["moving", "tables"], &json!({"longest": longest}));
+}
+
+#[test]
+fn totals_colours_and_tooltips_agree_with_the_calls() {
+    let lab = recorded(&[&browser_program("frames")]);
+    let waits = lab.calls(&["--function", "clFinish"]);
+    let inside = |wait: &Value| number(&wait["start_ns"]) + number(&wait["duration_ns"]) / 2;
+    let report = |from: u64, to: u64| {
+        lab.read(&["report", "--json", &format!("--from={from}ns"), &format!("--to={to}ns")]).json()
+    };
+
+    let (from, to) = (inside(&waits[10]), inside(&waits[20]));
+    let part = report(from, to);
+    let row = |row: &Value| json!([row["name"], row["count"], Nanos(number(&row["total_ns"])).to_string()]);
+    let rows: Vec<_> = list(&part["functions"]).iter().chain(list(&part["kernels"])).map(row).collect();
+    let facts = json!({"from": from, "to": to, "rows": rows, "calls": part["calls"]});
+    drive_served_and_exported(&lab, &[], &["totals", "merged"], &facts);
+
+    let (from, to) = (inside(&waits[1]), inside(&waits[1499]));
+    let part = report(from, to);
+    let share = |name: &str| number(&named(list(&part["functions"]), name)[0]["total_ns"]) as f64 / (to - from) as f64;
+    let facts = json!({"from": from, "to": to, "transfers": share("clEnqueueWriteBuffer"), "waits": share("clFinish")});
+    drive_served_and_exported(&lab, &[], &["proportions"], &facts);
+}
+
+#[test]
+fn a_troubled_run_is_shown_whole_and_the_user_keeps_their_place() {
     let lab = Lab::new();
-    lab.record(&[&program("long_run"), "1000000", "0"]).ok();
-    drive_served(&lab, "million");
-    drive_exported(&lab, "shortened");
-    assert!(lab.file("run.html").metadata().unwrap().len() < 5 << 20);
+    let (child, ..) = Lab::start(lab.command(Route::Record, &[&browser_program("troubles")]).stderr(Stdio::null()));
+    let mut hanging = Running(child);
+    wait_until(|| lab.cltrace(&["log", Lab::TRACE]).out.contains("clWaitForEvents"));
+    kill(hanging.0.id() as i32, libc::SIGTERM);
+    hanging.0.wait().unwrap();
+    let scenarios =
+        ["hangFirst", "rebuilt", "waitList", "manyPrograms", "restored", "back", "linksKeepTheView", "narrow"];
+    drive_served_and_exported(&lab, &[], &scenarios, &Value::Null);
+    let starts: Vec<_> = lab.calls(&[]).iter().map(|call| call["start_ns"].clone()).collect();
+    let (_server, url) = serve(&lab, &[]);
+    drive_in_both_browsers(&url, "holdingDown", &json!({"starts": starts}));
+}
+
+#[test]
+fn a_history_goes_on_after_the_release() {
+    let flags = ["-DCL_TARGET_OPENCL_VERSION=300", "-lOpenCL"];
+    let lab = recorded(&[&compile("cases/buffer-used-after-release.c", "browser-used-after-release", &flags)]);
+    drive_served_and_exported(&lab, &[], &["usedAfterRelease"], &Value::Null);
+}
+
+#[test]
+fn an_export_that_leaves_calls_out_keeps_all_that_it_links_to() {
+    let lab = Lab::new();
+    lab.cltrace(&["record", "-q", "-o", Lab::TRACE, "--build-options=-w", "--", &browser_program("middle")]).ok();
+    drive_in_both_browsers(&export(&lab, &[]), "everyLink", &json!({"calls": lab.report()["calls"]}));
+    assert!(lab.file("run.html").metadata().unwrap().len() < 3 << 20);
+}
+
+#[test]
+fn millions_of_calls_scroll_and_show_their_start_while_they_load() {
+    let lab = recorded(&[&program("long_run"), "2100000", "0"]);
+    let (_server, url) = serve(&lab, &[]);
+    drive_in_both_browsers(&url, "millions", &json!({"calls": 2_100_007}));
 }
 
 #[test]
 fn compiler_errors_are_in_place_and_text_stays_text() {
-    drive_both("hostile", &[&program("hostile_text"), "</script><img src=x onerror=alert(1)>$SNAPSHOT"]);
+    let lab = recorded(&[&program("hostile_text"), "</script><img src=x onerror=alert(1)>$SNAPSHOT"]);
+    drive_served_and_exported(&lab, &[], &["hostile"], &Value::Null);
 }
 
 #[test]
-fn hangs_ranges_and_empty_cut_and_growing_traces_have_sensible_pages() {
-    let lab = Lab::new();
-    let mut hanging = Running(lab.command(Route::Record, &[&program("hang")]).stdout(Stdio::null()).spawn().unwrap());
-    wait_until(|| lab.cltrace(&["log", Lab::TRACE]).out.contains("clWaitForEvents"));
-    kill(hanging.0.id() as i32, libc::SIGTERM);
-    hanging.0.wait().unwrap();
-    drive_served(&lab, "hang");
-    lab.record(&["true"]).ok();
-    drive_served(&lab, "empty");
-    drive_exported(&lab, "empty");
-    lab.record(&[&program("marked")]).ok();
-    drive_served(&lab, "ranges");
+fn named_ranges_and_an_empty_trace_have_sensible_pages() {
+    drive_served_and_exported(&recorded(&["true"]), &[], &["empty"], &Value::Null);
+    drive_served_and_exported(&recorded(&[&program("marked")]), &[], &["ranges"], &Value::Null);
+}
+
+#[test]
+fn every_page_says_what_a_filtered_or_cut_reading_lacks() {
+    let lab = recorded(&[&program("pipeline")]);
+    let build = &lab.calls(&["--function", "clBuildProgram"])[0]["start_ns"];
+    let facts = json!({"gap": "only the calls that match --kernel and --from", "kind": "filtered", "time": build});
+    drive_served_and_exported(&lab, &["--kernel=blur", "--from=1ns"], &["coverage", "leftOut"], &facts);
     let whole = fs::read(lab.file(Lab::TRACE)).unwrap();
     fs::write(lab.file(Lab::TRACE), &whole[..whole.len() - 10]).unwrap();
-    drive_served(&lab, "cut");
+    drive_served_and_exported(&lab, &[], &["coverage"], &json!({"gap": "is cut", "kind": "cut"}));
+}
 
-    fs::remove_file(lab.file(Lab::TRACE)).unwrap();
-    let _program = Running(lab.command(Route::Preload, &[&program("long_run"), "1000000", "1000"]).spawn().unwrap());
+#[test]
+fn a_live_trace_grows_even_after_it_is_moved() {
+    let lab = Lab::new();
+    let _program = Running(lab.command(Route::Preload, &[&program("long_run"), "1000000", "5000"]).spawn().unwrap());
     wait_until(|| lab.cltrace(&["log", Lab::TRACE]).out.contains("clGetPlatformInfo"));
-    drive_served(&lab, "growing");
+    let (_server, url) = serve(&lab, &[]);
+    drive_in_both_browsers(&url, "growing", &json!({"trace": lab.file(Lab::TRACE)}));
 }
 
 #[test]
 fn the_server_wants_its_token_and_a_local_host_and_serves_nothing_else() {
     let lab = Lab::new();
     lab.record(&["true"]).ok();
-    let (_server, url) = serve(&lab);
+    let (_server, url) = serve(&lab, &[]);
     let [_, _, address, token, _] = url.split('/').collect::<Vec<_>>()[..] else { panic!("{url}") };
-    assert!(address.starts_with("127.0.0.1:") && token.len() == 32 && !serve(&lab).1.contains(token));
+    assert!(address.starts_with("127.0.0.1:") && token.len() == 32 && !serve(&lab, &[]).1.contains(token));
     let status = |request: &str, host: &str| {
         let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
         write!(stream, "{request} HTTP/1.1\r\nHost: {host}\r\nContent-Length: 1\r\nConnection: close\r\n\r\n{{")
@@ -126,7 +233,7 @@ fn the_server_wants_its_token_and_a_local_host_and_serves_nothing_else() {
 #[test]
 fn the_filters_of_the_command_the_server_and_the_html_file_agree() {
     let lab = Lab::new();
-    lab.record(&[&compile("browser/filters.c", "filters", &["-lOpenCL"])]).ok();
+    lab.record(&[&browser_program("filters")]).ok();
     lab.read(&["export", "-o", "run.html"]);
     let all = lab.calls(&[]);
     let [child, thread] = named(&all, "clFlush")[..] else { panic!("{all:#?}") };
@@ -154,7 +261,7 @@ fn the_filters_of_the_command_the_server_and_the_html_file_agree() {
     let invalid = [json!({"from": "soon"}), json!({"to": "-1"}), json!({"to": "5x"}), json!({"thread": "1*"})];
 
     let filters = [&some[..], &none, &invalid].concat();
-    let ((_server, url), script) = (serve(&lab), in_tests("browser/filters.js"));
+    let ((_server, url), script) = (serve(&lab, &[]), in_tests("browser/filters.js"));
     let words = ["node", script.to_str().unwrap(), "run.html", &url, &json!(filters).to_string()];
     let results = lab.run(Route::Untraced, &words).ok().json();
     for (index, filter) in filters.iter().enumerate() {
@@ -168,7 +275,8 @@ fn the_filters_of_the_command_the_server_and_the_html_file_agree() {
             assert_eq!(lab.cltrace(&["log", flags[0], Lab::TRACE]).status.code(), Some(2), "{filter}");
             json!("error")
         } else {
-            let calls = lab.calls(&flags);
+            let log = lab.cltrace(&[&["log", "--json", Lab::TRACE], &flags[..]].concat()).ok().out;
+            let calls: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
             assert!(calls.len() < all.len() && calls.is_empty() == none.contains(filter), "{filter}: {}", calls.len());
             calls.iter().map(|call| call["start_ns"].clone()).collect()
         };
@@ -177,19 +285,12 @@ fn the_filters_of_the_command_the_server_and_the_html_file_agree() {
 }
 
 #[test]
-fn a_large_trace_shows_its_start_while_the_rest_loads() {
-    let lab = Lab::scripted();
-    lab.record(&[&program("pings"), "3000000"]).ok();
-    drive_served(&lab, "preview");
-}
-
-#[test]
 fn what_is_released_after_a_range_is_no_leak() {
     let lab = Lab::new();
     lab.record(&[&program("retained")]).ok();
     let retained = lab.calls(&["--function", "clRetainMemObject"])[0]["start_ns"].as_u64().unwrap();
     let trace = cltrace::read::Trace::open(&[lab.file(Lab::TRACE)]).unwrap();
-    let filter = Filter { to: Some(cltrace::units::Nanos(retained)), ..Filter::default() };
+    let filter = Filter { to: Some(Nanos(retained)), ..Filter::default() };
     let leaks = cltrace::view::overview::of(&trace, &filter, None).unwrap()["leaks"].clone();
     assert_eq!(leaks.as_array().unwrap().iter().map(|leak| &leak["kind"]).collect::<Vec<_>>(), ["context"]);
 }
@@ -204,28 +305,25 @@ fn an_export_that_is_drawn_in_parts_has_every_call_and_the_last_launch_with_its_
     let packed = base64::Engine::decode(&base64::prelude::BASE64_STANDARD, packed).unwrap();
     let snapshot: Value = serde_json::from_reader(flate2::read::GzDecoder::new(&packed[..])).unwrap();
     let (timeline, report) = (&snapshot["overview"]["timeline"], lab.report());
-    let list = |value: &Value| value.as_array().unwrap().clone();
-    let number = |value: &Value| value.as_u64().unwrap();
 
     let drawn = |kind: &str| -> u64 {
-        let lanes = list(&timeline["lanes"]).into_iter().zip(list(&snapshot["pictures"]));
-        let count = |(_, picture): (Value, Value)| -> u64 {
+        let lanes = list(&timeline["lanes"]).iter().zip(list(&snapshot["pictures"]));
+        let count = |(_, picture): (&Value, &Value)| -> u64 {
             let slices = list(&picture["slices"]);
             assert!(slices.is_sorted_by_key(|slice| number(&slice[0])));
             assert!(slices.iter().all(|slice| number(&slice[0]) + number(&slice[1]) <= number(&timeline["end"])));
-            slices.iter().map(|slice| number(&slice[3])).sum()
+            slices.iter().map(|slice| slice[3]["count"].as_u64().unwrap_or(1)).sum()
         };
         lanes.filter(|(lane, _)| lane["kind"] == kind).map(count).sum()
     };
-    assert_eq!(snapshot["is_exact"], false);
+    assert_eq!(snapshot["commands"], Value::Null);
     assert_eq!([drawn("calls"), drawn("running")], [number(&report["calls"]), number(&report["commands"]["timed"])]);
 
     let selections = list(&snapshot["selections"]);
     let launch = selections.iter().rfind(|selection| selection["call"]["name"] == "clEnqueueNDRangeKernel").unwrap();
     assert_eq!(launch["call"]["kernel_args"][2], json!(["n", "999"]));
-    let arrows: Vec<_> =
-        list(&launch["flows"]).iter().map(|flow| (flow["to"].clone(), flow["is_wait"].clone())).collect();
-    assert_eq!(arrows, [false, true].map(|is_wait| (launch["command"][0].clone(), json!(is_wait))));
+    let arrows: Vec<_> = list(&launch["waits"]).iter().map(|wait| &wait["to"]).collect();
+    assert_eq!(arrows, [&launch["command"]["span_id"]]);
     for finding in list(&snapshot["overview"]["errors"]) {
         assert!(selections.iter().any(|selection| selection["call"]["span_id"]["time"] == finding["start_ns"]));
     }

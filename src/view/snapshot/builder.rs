@@ -3,51 +3,48 @@
 use std::cell::LazyCell;
 
 use anyhow::Result;
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::selector::{ALWAYS_KEPT, ChosenCalls};
+use super::kept::{ALWAYS_KEPT, KeptCalls};
+use super::selector::ChosenCalls;
 use crate::analyse::ranges::Range;
-use crate::analyse::timeline::{Canvas, Point, Track, TrackId};
+use crate::analyse::timeline::{Canvas, Point, Track};
 use crate::model::command::{Command, Times};
 use crate::read::Thread;
 use crate::units::Nanos;
-use crate::view::details::{DetailBuilder, Selection};
-use crate::view::index::{Flow, Index, SpanId};
+use crate::view::details::Selection;
+use crate::view::index::Index;
 use crate::view::lanes::Picture;
 use crate::view::summary::TimelineSummary;
-use crate::walk::Step;
+use crate::walk::{Step, Walked};
 
 /// With more spans than this, short ones are merged.
 const MAX_SPANS: usize = 300_000;
-/// The most arrows of one command.
-const MAX_FLOWS: usize = 1000;
+/// The pixels that all merged lanes have together.
+const MERGED_WIDTH: usize = 150_000;
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub struct SnapshotContent {
     pictures: Vec<Picture>,
-    /// No spans have been merged.
-    pub is_exact: bool,
+    /// For the totals of a range: each command's enqueue, tag and duration. `None` if spans have been merged.
+    pub commands: Option<Vec<(u64, u32, Option<u64>)>>,
     pub selections: Vec<Selection>,
     /// The number of calls, including those that are left out.
-    #[serde(skip)]
     pub calls: u64,
 }
 
 pub struct SnapshotBuilder<F> {
     /// The result of the first walk, which runs at the same time. A small trace never has to wait for it.
     chosen: LazyCell<ChosenCalls, F>,
-    /// Holds the spans that are not drawn yet.
+    /// Holds the spans that are not drawn yet, and the commands of the calls that are kept.
     index: Index,
     span_count: usize,
+    is_merged: bool,
+    pictures: Vec<Picture>,
     summary: TimelineSummary,
-    content: SnapshotContent,
-    details: DetailBuilder,
-    /// Indices into the selections: of calls by thread and start, and of their commands.
-    kept_calls: FxHashMap<(TrackId, Nanos), usize>,
-    kept_commands: FxHashMap<SpanId, usize>,
-    last_command_duration: Nanos,
+    calls: KeptCalls,
 }
 
 impl<F: FnOnce() -> ChosenCalls> SnapshotBuilder<F> {
@@ -56,19 +53,17 @@ impl<F: FnOnce() -> ChosenCalls> SnapshotBuilder<F> {
             chosen: LazyCell::new(chosen),
             index: Index::default(),
             span_count: 0,
+            is_merged: false,
+            pictures: Vec::new(),
             summary: TimelineSummary::default(),
-            content: SnapshotContent { is_exact: true, ..SnapshotContent::default() },
-            details: DetailBuilder::default(),
-            kept_calls: FxHashMap::default(),
-            kept_commands: FxHashMap::default(),
-            last_command_duration: Nanos(0),
+            calls: KeptCalls::default(),
         }
     }
 
     /// The index, to add one span to. If it is full, its spans are drawn and removed first.
     fn index_with_space(&mut self) -> &mut Index {
         if self.span_count >= MAX_SPANS {
-            (self.content.is_exact, self.index.end) = (false, self.index.end.max(self.chosen.end.0));
+            (self.is_merged, self.index.end) = (true, self.index.end.max(self.chosen.end.0));
             self.draw();
         }
         self.span_count += 1;
@@ -76,24 +71,31 @@ impl<F: FnOnce() -> ChosenCalls> SnapshotBuilder<F> {
     }
 
     fn draw(&mut self) {
-        let SnapshotBuilder { index, content: SnapshotContent { pictures, is_exact, .. }, .. } = self;
-        let width = if *is_exact { f64::MAX } else { (MAX_SPANS / index.lanes.len()).max(16) as f64 };
-        pictures.resize_with(index.lanes.len(), Picture::default);
-        for (lane, picture) in index.lanes.iter().zip(pictures) {
-            let Picture { slices, marks } = lane.picture(0, index.end, width, index.end);
+        let index = &mut self.index;
+        let width = if self.is_merged { (MERGED_WIDTH / index.lanes.len()).max(16) as f64 } else { f64::MAX };
+        self.pictures.resize_with(index.lanes.len(), Picture::default);
+        for (lane, picture) in index.lanes.iter().zip(&mut self.pictures) {
+            let Picture { slices, marks } = lane.picture(0, index.end, width, index.end, &index.tags.all);
             picture.slices.extend(slices);
             picture.marks.extend(marks);
         }
         self.summary.add(index);
         index.clear();
+        let kept: FxHashSet<_> = self.calls.span_ids().map(|span_id| index.key_of(span_id)).collect();
+        index.commands.retain(|call| kept.contains(&call));
         self.span_count = 0;
     }
 
     /// Also returns the summary of the timeline.
-    pub fn finish(mut self, threads: &[Thread]) -> (SnapshotContent, Value) {
+    pub fn finish(mut self, walked: &Walked) -> (SnapshotContent, Value) {
+        let commands =
+            self.index.commands.all.iter().map(|command| (command.enqueued, command.tag, command.duration()));
+        let commands = (!self.is_merged).then(|| commands.collect());
         self.draw();
-        self.index.name_threads(threads);
-        (self.content, self.summary.finish(&self.index))
+        self.index.name_threads(&walked.catalog.threads);
+        let (calls, index) = (self.calls.count, &self.index);
+        let selections = self.calls.finish().into_iter().map(|call| Selection::new(call, index)).collect();
+        (SnapshotContent { pictures: self.pictures, commands, selections, calls }, self.summary.finish(index, walked))
     }
 }
 
@@ -108,19 +110,20 @@ impl<F: FnOnce() -> ChosenCalls> Canvas for SnapshotBuilder<F> {
 
     fn call(&mut self, step: &Step) -> Result<()> {
         self.index_with_space().call(step)?;
-        if self.content.calls < ALWAYS_KEPT || self.chosen.keeps(self.content.calls, step.start) {
-            let span_id = self.index.id_of(self.index.calls[self.index.calls.len() - 1]);
-            self.kept_calls.insert((TrackId::Thread(step.thread.number), step.start), self.content.selections.len());
-            let call = self.details.detail(step, span_id);
-            self.content.selections.push(Selection { call, command: None, flows: Vec::new() });
-        }
-        self.content.calls += 1;
+        let chosen = (self.calls.count >= ALWAYS_KEPT).then(|| &*self.chosen);
+        // The minimap's bins must be those by which its failures are kept.
+        self.index.end = self.index.end.max(chosen.map_or(0, |chosen| chosen.end.0));
+        let call = self.index.calls[self.index.calls.len() - 1];
+        self.calls.add(step, self.index.id_of(call), self.index.span(call).tag, chosen);
         Ok(())
     }
 
     fn command(&mut self, track: usize, command: &Command, times: &Times) -> Result<()> {
-        self.last_command_duration = times.end - times.start;
         self.index_with_space().command(track, command, times)
+    }
+
+    fn untimed_command(&mut self, command: &Command) {
+        self.index_with_space().untimed_command(command)
     }
 
     fn stage(&mut self, track: usize, command: &Command, stage: &'static str, start: Nanos, end: Nanos) -> Result<()> {
@@ -128,21 +131,7 @@ impl<F: FnOnce() -> ChosenCalls> Canvas for SnapshotBuilder<F> {
     }
 
     fn flow(&mut self, from: Point, to: Point, is_wait: bool) -> Result<()> {
-        let (selections, Some(end)) = (&mut self.content.selections, self.index.id_at(to)) else { return Ok(()) };
-        if let Some(&selection_index) = self.kept_calls.get(&(from.track, from.time)) {
-            let selection = &mut selections[selection_index];
-            selection.command = Some((end, self.last_command_duration.0));
-            selection.flows.push(Flow { from: selection.call.line.span_id, to: end, is_wait });
-            self.kept_commands.insert(end, selection_index);
-        } else if is_wait && let Some(start) = self.index.id_at(from) {
-            for selection_index in [start, end].iter().filter_map(|span_id| self.kept_commands.get(span_id)) {
-                let flows = &mut selections[*selection_index].flows;
-                if flows.len() < MAX_FLOWS {
-                    flows.push(Flow { from: start, to: end, is_wait });
-                }
-            }
-        }
-        Ok(())
+        self.index.flow(from, to, is_wait)
     }
 
     fn counter(&mut self, track: usize, time: Nanos, value: u64) -> Result<()> {

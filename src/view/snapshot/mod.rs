@@ -4,6 +4,7 @@
 //! would have to hold every call in memory until the findings are known.
 
 mod builder;
+mod kept;
 mod selector;
 
 use std::io::{BufWriter, Write};
@@ -54,18 +55,18 @@ pub fn write(mut out: impl Write, trace: &Trace, filter: &Filter, show: impl Fn(
         // If the first walk fails, its error is the result.
         let mut timeline = Timeline::new(SnapshotBuilder::new(move || chosen_calls.recv().unwrap_or_default()));
         let walked = Walk::of(trace, filter).run_pipelined(trace, &mut timeline, |status| show_progress(1, status))?;
-        anyhow::Ok(timeline.canvas.finish(&walked.catalog.threads))
+        anyhow::Ok(timeline.canvas.finish(&walked))
     };
     let (mut overview, (content, summary)) = both(first, second)?;
 
     let (listed, calls) = (content.selections.len() as u64, content.calls);
     let omitted = [
         (listed < calls).then(|| {
-            format!(
-                "it lists {listed} of the {calls} calls: the first and the last, and those that lead up to each finding"
-            )
+            format!("it lists {listed} of the {calls} calls: the first and the last, and those that the pages link to")
         }),
-        (!content.is_exact)
+        content
+            .commands
+            .is_none()
             .then(|| "its timeline merges short calls and commands, and has no totals for a range".to_owned()),
     ];
     (overview["timeline"], overview["omitted"]) = (summary, omitted.into_iter().flatten().collect());
