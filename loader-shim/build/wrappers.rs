@@ -76,12 +76,15 @@ fn plan(id: usize, row: &Row) -> String {
     let [kernel, size, notify, options] = ["kernel", "size", "pfn_notify", "options"].map(|name| function.param(name));
     let (names_objects, is_plain) = (names_objects(function), is_plain(function));
     let has_caller = has_caller(function);
+    let host_pointers = ["ptr", "dst_ptr", "src_ptr"].iter().filter_map(|name| blocking.and(function.param(name)));
+    let host_pointers: Vec<_> = host_pointers.collect();
     let (words, exit_bound) = (count + exit_fields(pointees), record_bound(exit_fields(pointees)));
     format!(
         "Plan {{ id: {id}, name: c{name:?}, signature: {signature:?}, slot: {slot:?}, before: {before:?}, \
          params: {count}, narrow: {narrow:#b}, pointees: &{pointees:?}, returns: Returns::{returns:?}, \
          error_code: {error_code:?}, blocking: {blocking:?}, event: {event:?}, kernel: {kernel:?}, \
          size: {size:?}, notify: {notify:?}, options: {options:?}, early: {early}, names_objects: {names_objects}, \
+         host_pointers: &{host_pointers:?}, \
          has_caller: {has_caller}, is_plain: {is_plain}, words: {words}, exit_bound: {exit_bound} }}"
     )
 }

@@ -40,7 +40,7 @@ impl ErrorsArgs {
     pub fn run(self) -> Result<ExitCode> {
         self.input.read(|trace, filter| {
             let walk = Walk::of(trace, filter);
-            let mut inspector = Inspector::new(trace, &walk);
+            let mut inspector = Inspector::new(trace, &walk).starting_at(filter.from.unwrap_or_default());
             let walked = walk.run_pipelined(trace, &mut inspector, progress_bar())?;
             let (run, findings) = (&Run::of(&walked), &inspector.finish(&walked));
             print(|out| {

@@ -9,6 +9,7 @@ mod creation;
 mod deferred_frees;
 pub mod detail;
 mod effects;
+pub mod graph;
 pub mod kernel;
 pub mod memory;
 pub mod numbers;

@@ -85,6 +85,11 @@ impl Region {
         self.axes[0] == Axis::UNUSED
     }
 
+    /// The bytes between one run and the next in a row, or 0.
+    pub fn gap(&self) -> u64 {
+        self.axes[0].stride.saturating_sub(self.run)
+    }
+
     /// The same shape at another start. `None` if it would pass the last address.
     pub fn moved_to(self, start: u64) -> Option<Region> {
         start.checked_add(self.end() - self.start).map(|_| Region { start, ..self })

@@ -46,6 +46,7 @@ pub enum Note {
     OutputsHashed,
     WaitFailed,
     WaitSkipped,
+    StackMemoryUsed,
     Other,
 }
 
@@ -125,6 +126,7 @@ fn note(name: &str) -> Note {
         "outputs_hashed" => Note::OutputsHashed,
         "wait_failed" => Note::WaitFailed,
         "wait_skipped" => Note::WaitSkipped,
+        "stack_memory_used" => Note::StackMemoryUsed,
         _ => Note::Other,
     }
 }

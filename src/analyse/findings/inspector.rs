@@ -10,6 +10,7 @@ use super::endings::LastState;
 use super::finding::Draft;
 use super::fingerprint::Fingerprinter;
 use super::groups::{Groups, merge};
+use super::hazards::Hazards;
 use super::rules::probes::ProbeKind;
 use super::rules::{self, BuildLog, Case, History, Rule, cause, probes, resources};
 use super::sanitizer::Sanitizer;
@@ -19,7 +20,7 @@ use crate::model::command::{Command, CommandId, Timing};
 use crate::model::role::{self, Role};
 use crate::model::value::ValueDecoder;
 use crate::read::{Notice, Origin, Process, Trace};
-use crate::units::listed;
+use crate::units::{Nanos, listed};
 use crate::walk::coverage::{Coverage, GapKind};
 use crate::walk::{Analysis, Step, Walk, Walked};
 
@@ -44,6 +45,7 @@ pub struct Inspector {
     sites: Vec<Option<SiteRules>>,
     processes: Vec<ProcessHistory>,
     groups: Groups,
+    hazards: Hazards,
     sanitizer: Sanitizer,
     /// For each fingerprint that has been examined, its group, or `None` if the call broke no rule.
     fingerprints: FxHashMap<u64, Option<u32>>,
@@ -76,6 +78,7 @@ struct ProcessHistory {
 impl Analysis for Inspector {
     fn call(&mut self, step: &Step) -> Result<()> {
         self.sanitizer.call(step);
+        self.hazards.follow(step, true);
         if self.sites.len() <= step.site.number {
             self.sites.resize_with(step.site.number + 1, || None);
         }
@@ -101,6 +104,7 @@ impl Analysis for Inspector {
     }
 
     fn note(&mut self, step: &Step) -> Result<()> {
+        self.hazards.follow(step, true);
         match step.role {
             Role::Note(role::Note::BuildEnded) => self.add_late_build_failure(step),
             Role::Note(role::Note::WaitFailed) => self.add_failed_wait(step),
@@ -111,6 +115,10 @@ impl Analysis for Inspector {
             _ => {}
         }
         Ok(())
+    }
+
+    fn left_out(&mut self, step: &Step) {
+        self.hazards.follow(step, false);
     }
 
     fn command(&mut self, command: &Command) -> Result<()> {
@@ -132,6 +140,9 @@ impl Analysis for Inspector {
 
     fn add_gaps(&self, coverage: &mut Coverage) {
         self.sanitizer.add_gaps(coverage);
+        if self.hazards.is_past_limit() {
+            coverage.add(GapKind::Limit, "there are too many different hazards, and the later ones are not shown");
+        }
         if !self.past_limit.is_empty() {
             let functions = listed(&self.past_limit);
             let text = format!("{functions} went wrong in too many ways, and its later calls are not examined");
@@ -161,7 +172,15 @@ impl Inspector {
         let is_whole = !trace.notices().iter().any(|notice| notice.is_loss() || matches!(notice, Notice::Untraced(_)))
             && !trace.processes.iter().any(Process::excludes_calls);
         let processes = trace.processes.iter().map(|_| ProcessHistory::default()).collect();
-        Inspector { is_whole, processes, sanitizer: Sanitizer::new(trace), ..Inspector::default() }
+        // The threads of a trace that is still growing are read up to different times.
+        let hazards = Hazards::new(trace.processes.len(), from, is_whole && !trace.is_live());
+        Inspector { is_whole, processes, hazards, sanitizer: Sanitizer::new(trace), ..Inspector::default() }
+    }
+
+    /// Makes the hazards of a walk with `--from` the same whichever checkpoint it has begun at.
+    pub fn starting_at(mut self, from: Nanos) -> Inspector {
+        self.hazards.from = from;
+        self
     }
 
     /// Runs the rules on a call. Returns its group, unless it succeeded and broke no rule.
@@ -233,6 +252,7 @@ impl Inspector {
 
     pub fn finish(mut self, walked: &Walked) -> Findings {
         let mut drafts = std::mem::take(&mut self.groups).into_drafts();
+        drafts.extend(std::mem::take(&mut self.hazards).finish(walked));
         self.explain_endings(&mut drafts, walked);
         let is_probe = |draft: &Draft| match draft.probe {
             Some(ProbeKind::IfAnotherDeviceIsUsed) => self.processes[draft.process].history.has_found_device,

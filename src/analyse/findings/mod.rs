@@ -4,6 +4,7 @@ mod endings;
 mod finding;
 mod fingerprint;
 mod groups;
+mod hazards;
 mod inspector;
 pub mod rules;
 mod sanitizer;

@@ -10,6 +10,7 @@ use crate::model::Model;
 use crate::model::command::NdRange;
 use crate::model::kernel::{Argument, Kernel};
 use crate::model::memory::Memory;
+use crate::model::region::Region;
 use crate::model::source::usage::{Extent, LaunchValues, ParameterUse};
 use crate::read::Call;
 
@@ -49,7 +50,7 @@ impl Values<'_> {
 
     fn access(&self, used: &ParameterUse) -> Option<Access> {
         let (target, base) = match self.kernel.arguments.get(used.parameter)? {
-            Argument::Pointer(address) => (Target::of_pointer(*address, self.model), *address),
+            Argument::Pointer(address @ 1..) => (Target::of_pointer(*address, self.model), *address),
             _ => {
                 let target = Target::of_memory(self.memory(used.parameter)?);
                 (target.clone(), target.bounds.start)
@@ -57,7 +58,9 @@ impl Values<'_> {
         };
         let forbids = if used.mode.is_write { CL_MEM_READ_ONLY } else { CL_MEM_WRITE_ONLY };
         match (target.kind, &used.extent) {
-            (TargetKind::Host, _) => None,
+            (TargetKind::Host, _) => {
+                Access::new(target, Region::of(base..base.saturating_add(1))?, used.mode, used.certainty)
+            }
             (TargetKind::Object(_, flags), _) if flags & forbids != 0 && used.certainty == Certainty::Assumed => None,
             (_, Extent::Unknown) => Access::anywhere(target, used.mode, used.certainty),
             (_, Extent::Pixels { origin, size }) => {

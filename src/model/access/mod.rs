@@ -60,8 +60,17 @@ pub enum Storage {
     Addresses,
 }
 
+/// A piece of memory that the driver has allocated.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Owner {
+    Object(ObjectId),
+    /// With its first address.
+    Allocation(u64),
+}
+
 /// What the command of an enqueue call uses. Mapping counts as a read, and as a write if the flags allow writing.
-/// Unmapping has no access here, since its call does not tell the bytes.
+/// Unmapping has no access here, since its call does not tell the bytes. For a kernel's pointer into no allocation, an
+/// access has only the byte at the pointer.
 pub fn of(call: &Call, role: Role, model: &Model) -> Accesses {
     let mut accesses = Accesses::new();
     match role {
@@ -97,6 +106,14 @@ impl Target {
 
     pub fn object(&self) -> Option<ObjectId> {
         if let TargetKind::Object(id, _) = self.kind { Some(id) } else { None }
+    }
+
+    /// `None` for the host's own memory.
+    pub fn owner(&self) -> Option<Owner> {
+        match self.storage {
+            Storage::Object(id) => Some(Owner::Object(id)),
+            Storage::Addresses => (self.kind == TargetKind::Allocation).then_some(Owner::Allocation(self.bounds.start)),
+        }
     }
 
     pub fn size(&self) -> Option<u64> {

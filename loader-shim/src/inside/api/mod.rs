@@ -30,6 +30,8 @@ pub struct Plan {
     pub returns: Returns,
     pub error_code: Option<usize>,
     pub blocking: Option<usize>,
+    /// The parameters of a transfer that may point to the host's memory.
+    pub host_pointers: &'static [usize],
     /// The output for the command's event.
     pub event: Option<usize>,
     pub kernel: Option<usize>,

@@ -111,6 +111,9 @@ pub unsafe fn exit(call: &Call, entry: CallEntry, returned: Returned, overrides:
                 if !(call.plan.is_plain && !failed && early.is_none() && try_exit(call, entered, returned, stack)) {
                     call.with_copy(move |call| slow::exit(call, &entered, &returned, early, stack));
                 }
+                if !call.plan.host_pointers.is_empty() && !failed && !call.blocks() {
+                    call.plan.host_pointers.iter().for_each(|at| stacks::note_stack_memory(call.site, call.args[*at]));
+                }
             }
             CallEntry { skipped_at: Some(start), .. } if failed => {
                 call.with_copy(|call| slow::entry_and_exit(call, start, returned, stack_of(call, true, false)))

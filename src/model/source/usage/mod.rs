@@ -166,6 +166,10 @@ impl Usage {
         Usage { inputs: (0..parameters).filter(is_input).collect(), sites, assumed, launches: RefCell::default() }
     }
 
+    pub fn has_atomics(&self) -> bool {
+        self.sites.iter().any(|site| site.mode.is_atomic)
+    }
+
     pub fn of_launch(&self, values: &impl LaunchValues) -> Rc<[ParameterUse]> {
         let mut key = LaunchKey::new();
         if !self.sites.is_empty() {

@@ -14,12 +14,12 @@ use python::PythonThread;
 use rustc_hash::FxHashMap;
 
 use super::{Hook, OptionalHook};
-use crate::inside::api::{Call, CallOverrides, Plan};
+use crate::inside::api::{Call, CallOverrides, Plan, note};
 use crate::inside::options::OPTIONS;
 use crate::inside::sys::loaded::GENERATION;
 use crate::inside::sys::thread::{self, Thread};
 use crate::inside::write::recording::Recording;
-use crate::inside::write::{Stopped, guarded};
+use crate::inside::write::{Stopped, guarded, notes};
 
 /// Past this many Python stacks a thread forgets those that it has seen.
 const MAX_SCRIPT_STACKS: usize = 1 << 14;
@@ -68,6 +68,27 @@ thread_local! {
 /// Reading Python's frames can lead to calls of the program's, so the thread's writer must not be in use.
 #[inline(never)]
 pub fn take(site: usize, effort: Effort) -> u32 {
+    with_cache(|cache, recording| cache.stack(recording, site, effort))
+}
+
+/// If a non-blocking transfer was given an address on its thread's stack, notes which frame has it. A reader can then
+/// tell from the stacks of later calls whether that frame has returned.
+#[inline(never)]
+pub fn note_stack_memory(site: usize, address: u64) {
+    let live = Thread::current().live_stack();
+    if live.contains(&(address as usize)) {
+        let outer_frames =
+            with_cache(|cache, recording| cache.paths.frames_outside(recording, site, live, address as usize));
+        // Above all frames lie the environment, and a thread's own variables.
+        if outer_frames > 0 {
+            notes::write_plain(note::STACK_MEMORY_USED, &[[outer_frames.into()]]);
+        }
+    }
+}
+
+/// 0 if the recording has stopped.
+#[inline(always)]
+fn with_cache(work: impl FnOnce(&mut StackCache, &'static Recording) -> Result<u32, Stopped>) -> u32 {
     guarded(|| {
         let Some(recording) = Recording::current() else { return 0 };
         let generation = GENERATION.load(Relaxed);
@@ -76,9 +97,9 @@ pub fn take(site: usize, effort: Effort) -> u32 {
             thread::at_end(|| CACHE.with(|cache| cache.set(None)));
             Box::new(StackCache { generation, ..StackCache::default() })
         });
-        let id = cache.stack(recording, site, effort).unwrap_or(0);
+        let result = work(&mut cache, recording).unwrap_or(0);
         CACHE.with(|cell| cell.set(Some(cache)));
-        id
+        result
     })
 }
 

@@ -61,19 +61,33 @@ impl PathCache {
         site: usize,
         live: Range<usize>,
     ) -> Result<NativeStack, Stopped> {
-        match self.find(site, &live) {
+        match self.find(site, &live, |_| {}) {
             Some(known) => Ok(known),
             None => self.unwind(recording, site, live),
         }
     }
 
+    /// How many of the stack's return addresses lie above `address`, or 0 if the path cannot be cached.
+    pub fn frames_outside(
+        &mut self,
+        recording: &'static Recording,
+        site: usize,
+        live: Range<usize>,
+        address: usize,
+    ) -> Result<u32, Stopped> {
+        self.stack(recording, site, live.clone())?;
+        let mut count = 0;
+        Ok(self.find(site, &live, |location| count += u32::from(location > address)).map_or(0, |_| count))
+    }
+
+    /// `visit` is given the location of each return address.
     #[inline]
-    fn find(&mut self, site: usize, live: &Range<usize>) -> Option<NativeStack> {
+    fn find(&mut self, site: usize, live: &Range<usize>, mut visit: impl FnMut(usize)) -> Option<NativeStack> {
         let mut index = *self.edges.get(&(live.start, site))?;
         loop {
             let node = &mut self.nodes[index];
             let address = match node.step {
-                Step::Read(location) => read(live, location)?,
+                Step::Read(location) => read(live, location).inspect(|_| visit(location))?,
                 Step::Done(stack) => return Some(stack),
             };
             if node.latest.0 != address {

@@ -1,0 +1,97 @@
+//! What one launch proves by itself: an index outside its buffer, and a use that the buffer's flags forbid.
+
+use cltrace_schema::cl::*;
+
+use super::reports::{Claim, Reports, Source, verb};
+use crate::analyse::findings::rules::{Cause, cause};
+use crate::model::access::{Access, Certainty, Target, TargetKind};
+use crate::model::command::NdRange;
+use crate::model::kernel::Argument;
+use crate::read::Origin;
+use crate::units::counted;
+use crate::walk::Step;
+
+pub fn check(step: &Step, launch: &Source, accesses: &[Access], reports: &mut Reports) {
+    // A parameter is reported once, for a write rather than a read, and for its furthest index.
+    for (index, access) in accesses.iter().enumerate() {
+        let rivals = || accesses.iter().enumerate().filter(|(_, other)| other.parameter == access.parameter);
+        let reach = |other: &Access| other.overrun.as_ref().map(|bytes| (other.is_write(), bytes.end));
+        if access.overrun.is_some() && rivals().max_by_key(|(_, other)| reach(other)).is_some_and(|(at, _)| at == index)
+        {
+            out_of_bounds(step, launch, access, reports);
+        }
+        let surety = |other: &Access| forbidding_flag(other).map(|_| other.certainty);
+        if let Some(flag) = forbidding_flag(access)
+            && rivals().max_by_key(|(_, other)| surety(other)).is_some_and(|(at, _)| at == index)
+        {
+            against_flags(step, launch, access, flag, reports);
+        }
+    }
+}
+
+fn forbidding_flag(access: &Access) -> Option<&'static str> {
+    match access.target.kind {
+        _ if access.certainty == Certainty::Assumed => None,
+        TargetKind::Object(_, flags) if access.is_write() => {
+            (flags & CL_MEM_READ_ONLY != 0).then_some("CL_MEM_READ_ONLY")
+        }
+        TargetKind::Object(_, flags) => (flags & CL_MEM_WRITE_ONLY != 0).then_some("CL_MEM_WRITE_ONLY"),
+        TargetKind::Allocation | TargetKind::Host => None,
+    }
+}
+
+fn against_flags(step: &Step, launch: &Source, access: &Access, flag: &str, reports: &mut Reports) {
+    reports.add(Claim { parameter: access.parameter, ..launch.claim("access_flags", access.is_certain()) }, || {
+        let (name, verb) = (launch.parameter_name(access.parameter.unwrap_or(0)), verb(access.is_write()));
+        let does = if access.is_certain() { format!("{verb}s") } else { format!("may {verb}") };
+        let cause = cause!(0, "it {}, and {flag} leaves the result of that undefined", launch.action(access))
+            .help("make it with CL_MEM_READ_WRITE: these flags say what kernels do, and not what the host does");
+        (format!("{launch} {does} {name}, which is {flag}"), note_creation(cause, step, launch, access))
+    });
+}
+
+fn out_of_bounds(step: &Step, launch: &Source, access: &Access, reports: &mut Reports) {
+    let (Some(reach), Some(size), Some(index)) = (&access.overrun, access.target.size(), access.parameter) else {
+        return;
+    };
+    reports.add(Claim { parameter: access.parameter, ..launch.claim("out_of_bounds", true) }, || {
+        let (name, verb) = (launch.parameter_name(index), verb(access.is_write()));
+        let parameter = launch.kernel.as_ref().and_then(|kernel| kernel.parameter(index));
+        let layout = parameter.and_then(|parameter| parameter.layout);
+        let (range, object) = (NdRange::of(step).describe(), launch.operand(&access.target, None));
+        if reach.start < 0 {
+            let cause = cause!(0, "with {range} it {verb}s from {} before the start of {object}", counted(-reach.start, "byte"));
+            let cause = cause.help("guard the index, as in `if (i == 0) return;`");
+            return (format!("{launch} {verb}s before the start of {name}"), note_creation(cause, step, launch, access));
+        }
+        let (needed, element) = (reach.end as u64, layout.map_or(1, |layout| layout.size()));
+        let count = |bytes: u64| if element > 1 { format!("{} ({bytes} bytes)", counted(bytes / element, "element")) } else { counted(bytes, "byte") };
+        let type_name = parameter.map_or("", |parameter| parameter.type_name.trim_end_matches('*'));
+        let help = match layout.and_then(|layout| layout.padding()) {
+            _ if element > 1 && needed.div_ceil(element) == size => {
+                format!("the size of {object} is a number of elements: multiply it by {element}, the size of a {type_name}")
+            }
+            Some(padding) if !padding.is_empty() && size % element != 0 || size * 4 == needed * 3 && type_name.ends_with('3') => {
+                format!("a {type_name} takes {element} bytes on the device, with its padding: lay the host's data out like that")
+            }
+            _ => "guard the index, as in `if (i >= count) return;`, or make the buffer larger".to_owned(),
+        };
+        let needed = needed.next_multiple_of(element);
+        let cause = cause!(0, "with {range} it needs {} in {name}, and {object} has {}", count(needed), count(size)).help(help);
+        (format!("{launch} {verb}s past the end of {name}"), note_creation(cause, step, launch, access))
+    });
+}
+
+fn note_creation(cause: Cause, step: &Step, launch: &Source, access: &Access) -> Cause {
+    match made(step, &access.target, access.parameter) {
+        Some(origin) => cause.note(format!("{} was made", launch.operand(&access.target, None)), Some(origin)),
+        None => cause,
+    }
+}
+
+fn made(step: &Step, target: &Target, parameter: Option<usize>) -> Option<Origin> {
+    match step.model.kernel_of(step)?.arguments.get(parameter?)? {
+        Argument::Object { address, .. } => step.model.objects.get(*address)?.made,
+        _ => step.model.allocations.get(&target.bounds.start).map(|allocation| allocation.made),
+    }
+}
