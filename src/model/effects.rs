@@ -6,7 +6,7 @@ use cltrace_schema::api::Kind;
 use cltrace_schema::cl::{CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS};
 use cltrace_schema::format::calls::Cell;
 
-use super::command::{Command, CommandId, Dependency};
+use super::command::{Command, CommandId, Dependency, Work};
 use super::detail::{Detail, Event, Queue};
 use super::kernel::Argument;
 use super::memory::Allocation;
@@ -205,7 +205,12 @@ impl Model {
         let queue = found.map_or_else(|| Rc::new(Queue::unknown()), |(queue, _)| queue.clone());
         let context = found.filter(|_| call.at(enqueue.event.into()) != 0).and_then(|(_, context)| context.clone());
         self.commands = self.commands.wrapping_add(1);
-        let command = Box::new(Command::enqueued_by(call, enqueue, queue, self));
+        let mut command = Box::new(Command::enqueued_by(call, enqueue, queue, self));
+        if let Work::Launch(launch) = &mut command.work {
+            let count = self.launches.entry(launch.kernel.entry.hash).or_default();
+            *count = count.wrapping_add(1);
+            launch.kernel.launch_number = *count;
+        }
         let (id, is_blocking, end) = (command.id, command.is_blocking, command.returned);
         let is_in_order = command.queue.is_in_order();
         if command.has_event

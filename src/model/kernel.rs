@@ -31,6 +31,8 @@ pub struct Kernel {
     pub entry: Rc<Entry>,
     /// Launches share these until one changes.
     pub arguments: Rc<[Argument]>,
+    /// In the copy that a launch has: which of its process's launches of a kernel with this name it is, from 1.
+    pub launch_number: u64,
 }
 
 /// A kernel's function in a program.
@@ -124,7 +126,7 @@ impl Kernel {
             parameters: OnceCell::new(),
             usage: OnceCell::new(),
         };
-        Kernel { entry: Rc::new(entry), arguments: vec![Argument::Unset; count.unwrap_or(0)].into() }
+        Kernel { entry: Rc::new(entry), arguments: vec![Argument::Unset; count.unwrap_or(0)].into(), launch_number: 0 }
     }
 
     #[inline]

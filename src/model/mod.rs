@@ -57,6 +57,8 @@ pub struct Model {
     is_inexact: bool,
     /// How many commands have been enqueued.
     pub commands: u64,
+    /// How many of them were launches, by the hash of the kernel's name.
+    launches: FxHashMap<u64, u64>,
     /// The recording has been paused at some time, and is so now.
     pub has_gaps: bool,
     pub is_paused: bool,

@@ -6,8 +6,10 @@ use std::io::{self, Write};
 use super::builds::write_build_log;
 use super::location::write_backtrace;
 use super::style::{ERROR, FAINT, HELP, STRONG, Styled, WARNING};
+use super::table::write_wrapped;
 use crate::analyse::findings::{Finding, FindingKind, FindingNote, ProcessOutcome};
 use crate::analyse::run::Run;
+use crate::read::callers::caller_in;
 use crate::units::{Status, counted, listed, shortened};
 
 const WIDTH: usize = 100;
@@ -66,9 +68,15 @@ pub fn write_finding(out: &mut impl Write, finding: &Finding, all: &[Finding]) -
         _ => Styled(WARNING, "warning:"),
     };
     writeln!(out, "{label} {}", Styled(STRONG, headline(finding)))?;
+    let help = format!("  {} ", Styled(HELP, "help:"));
     for cause in &finding.causes {
-        writeln!(out, "  {}", cause.text)?;
-        cause.help.iter().try_for_each(|help| writeln!(out, "  {} {help}", Styled(HELP, "help:")))?;
+        let lines = [("  ", "  ", Some(&cause.text)), (&help, "        ", cause.help.as_ref())];
+        for (first, rest, text) in lines.into_iter().filter_map(|(first, rest, text)| Some((first, rest, text?))) {
+            match finding.kind {
+                FindingKind::Hazard => write_wrapped(out, first, rest, &text.to_string())?,
+                _ => writeln!(out, "{first}{text}")?,
+            }
+        }
     }
     if finding.is_unexamined {
         writeln!(
@@ -76,19 +84,33 @@ pub fn write_finding(out: &mut impl Write, finding: &Finding, all: &[Finding]) -
             "  these came after too many different failures and were not examined, so their causes may differ"
         )?;
     } else if finding.causes.is_empty() && finding.status.is_some() && !finding.is_injected {
-        let lead = if finding.possible_causes.is_empty() { "" } else { "; it can be that" };
-        writeln!(out, "  the recorded values prove no cause{lead}")?;
-        finding.possible_causes.iter().try_for_each(|cause| writeln!(out, "  - {cause}"))?;
+        write_possible_causes(out, finding, all)?;
     }
     finding.builds.iter().try_for_each(|build| write_build_log(out, build))?;
     write_arguments(out, finding)?;
     write_backtrace(out, "  ", &finding.backtrace)?;
     finding.notes.iter().try_for_each(|note| writeln!(out, "  {} {}", Styled(STRONG, "note:"), note_text(note)))?;
+    for step in &finding.next_steps {
+        writeln!(out, "{help}{}, run", step.purpose)?;
+        step.commands.iter().try_for_each(|command| writeln!(out, "          {command}"))?;
+    }
     finding.follows.and_then(|index| all.get(index)).map_or(Ok(()), |first| {
         let status = first.status.map(|status| format!(" with {}", Status(status))).unwrap_or_default();
-        let site = first.backtrace.first().map(|site| format!(" at {site}")).unwrap_or_default();
+        let site = caller_in(&first.backtrace).map(|site| format!(" at {site}")).unwrap_or_default();
         writeln!(out, "  {} this follows from {}{status}{site}, shown above", Styled(STRONG, "note:"), first.name)
     })
+}
+
+/// A list is shown only with the first finding that has it.
+fn write_possible_causes(out: &mut impl Write, finding: &Finding, all: &[Finding]) -> io::Result<()> {
+    let causes = &finding.possible_causes;
+    let first = all.iter().find(|other| other.possible_causes == *causes && !other.is_unexamined);
+    write!(out, "  the recorded values prove no cause")?;
+    match first.filter(|first| !std::ptr::eq(*first, finding)) {
+        _ if causes.is_empty() => writeln!(out),
+        Some(first) => writeln!(out, "; the possible ones are listed for {} above", first.name),
+        None => writeln!(out, "; it can be that\n  - {}", causes.join("\n  - ")),
+    }
 }
 
 pub fn note_text(note: &FindingNote) -> String {

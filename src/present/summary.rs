@@ -55,6 +55,9 @@ pub fn write_summary(
         writeln!(out)?;
         write_advice(out, advice)?;
     }
+    if let more @ 1.. = report.advice.len().saturating_sub(1) {
+        writeln!(out, "\nand {} of advice", counted(more, "more piece"))?;
+    }
 
     let mut by_count: Vec<_> = profile.functions.iter().collect();
     by_count.sort_by_key(|row| Reverse(row.count));

@@ -137,3 +137,13 @@ fn a_trace_without_its_waits_proves_nothing_and_fails_nothing() {
     assert_has(&lab.read(&["errors", "--possible"]).out, &["possible: kernel \"bump\"", "may lack calls"]);
     lab.cltrace(&["check", "--allow", "narrowed", Lab::TRACE]).ok();
 }
+
+#[test]
+fn a_crash_in_a_kernel_gets_the_commands_that_narrow_it_down() {
+    let (lab, program) = (Lab::new(), build("variants/wild-index", false));
+    lab.record(&[&program]);
+    let replay = "cltrace replay suspect.cltrace --kernel scatter:3 --device oclgrind";
+    let record =
+        ["--sync", "--sanitize", "--replayable -o suspect.cltrace"].map(|flags| format!("record {flags} -- {program}"));
+    assert_has(&lab.read(&["errors"]).out, &[&record[0], &record[1], &record[2], replay]);
+}

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::finding::{Draft, FindingKind, ProcessOutcome};
 use super::rules::resources::{Notes, unfinished};
 use super::rules::{Cause, cause};
+use super::suspects::Suspect;
 use super::waits;
 use super::waits::Awaited;
 use crate::model::Model;
@@ -123,6 +124,7 @@ impl<'a> LastState<'a> {
         if commands.is_empty() && draft.kind == FindingKind::Crash && self.is_whole {
             draft.notes.push(("no command was unfinished, so look in the program's own code first".to_owned(), None));
         }
+        draft.suspect = Suspect::among(commands.iter().copied()).filter(|_| draft.causes.is_empty());
         draft.notes.extend(unfinished(commands));
     }
 

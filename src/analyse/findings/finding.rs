@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::rules::probes::ProbeKind;
 use super::rules::resources::Notes;
 use super::rules::{BuildLog, Cause, catalogue};
+use super::suspects::{NextStep, Suspect};
 use super::waits::Awaited;
 use crate::model::value::Arguments;
 use crate::read::Origin;
@@ -102,6 +103,8 @@ pub struct Finding {
     /// Where none is proven, what the specification allows for this function and status.
     pub possible_causes: Vec<&'static str>,
     pub notes: Vec<FindingNote>,
+    /// Where a launch is suspected, the commands that narrow the fault down.
+    pub next_steps: Vec<NextStep>,
     pub builds: Vec<BuildLog>,
     /// The index among the findings of the one that led to this one.
     pub follows: Option<usize>,
@@ -169,6 +172,7 @@ pub struct Draft {
     pub rules: Vec<usize>,
     pub causes: Vec<Cause>,
     pub notes: Notes,
+    pub suspect: Option<Suspect>,
     pub builds: Vec<BuildLog>,
     pub probe: Option<ProbeKind>,
     /// For a call in flight, what it waits for.
@@ -196,6 +200,7 @@ impl Draft {
             rules: Vec::new(),
             causes: Vec::new(),
             notes: Notes::new(),
+            suspect: None,
             builds: Vec::new(),
             probe: None,
             awaited: None,
@@ -253,6 +258,7 @@ impl Draft {
                 .map(|cause| Explanation { text: (&cause.text).into(), help: cause.help.as_ref().map(Text::from) })
                 .collect(),
             possible_causes: possible.map(|entry| entry.causes_in(function.name)).unwrap_or_default(),
+            next_steps: self.suspect.map(|suspect| suspect.next_steps(trace, process)).unwrap_or_default(),
             builds: self.builds,
             follows: None,
             backtrace: if is_about_a_call { walked.backtrace(self.origin) } else { Vec::new() },

@@ -14,6 +14,7 @@ use super::hazards::Hazards;
 use super::rules::probes::ProbeKind;
 use super::rules::{self, BuildLog, Case, History, Rule, cause, probes, resources};
 use super::sanitizer::Sanitizer;
+use super::suspects::Suspect;
 use super::waits::Awaited;
 use super::{Finding, FindingKind, Findings, ProcessOutcome};
 use crate::model::command::{Command, CommandId, Timing};
@@ -131,6 +132,7 @@ impl Analysis for Inspector {
             {
                 let cause = cause!(status, "it waits for {event}, a user event that was given the status {given}");
                 draft.causes.push(cause.note("it was set", Some(origin)));
+                draft.suspect = None;
             }
             draft.notes.push((format!("the command is {}", resources::describe(command)), None));
             self.groups.add_and_count(draft);
@@ -289,7 +291,7 @@ impl Inspector {
 
 fn late_failure(command: &Command, status: i32) -> Draft {
     let draft = Draft::new(FindingKind::FailedLater, command.origin, command.process, command.thread);
-    Draft { status: Some(status), subject: Some(command.name().into()), ..draft }
+    Draft { status: Some(status), subject: Some(command.name().into()), suspect: Suspect::of(command), ..draft }
 }
 
 /// The part of a call's draft that decides its group.
@@ -326,6 +328,7 @@ fn complete(draft: Draft, case: &Case) -> Draft {
         args: ValueDecoder { call: case.call, objects: &case.model.objects, limit: TEXT_LIMIT }.arguments(),
         notes: [rules::broken_besides(case), circumstances].concat(),
         probe: probes::classify(case).filter(|_| !draft.is_injected),
+        suspect: resources::suspect(case).filter(|_| draft.causes.is_empty()),
         awaited: Awaited::by(case).filter(|_| case.end.is_none()),
         ..draft
     }

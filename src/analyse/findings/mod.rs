@@ -8,6 +8,7 @@ mod hazards;
 mod inspector;
 pub mod rules;
 mod sanitizer;
+mod suspects;
 mod waits;
 
 pub use finding::{Finding, FindingKind, FindingNote, Hazard, ProcessOutcome};

@@ -9,6 +9,7 @@ use cltrace_schema::cl::*;
 use rustc_hash::FxHashMap;
 
 use super::{Case, Cause, Rule, cause, require};
+use crate::analyse::findings::suspects::Suspect;
 use crate::model::command::{Command, Launch, NdRange, Work};
 use crate::model::detail::Device;
 use crate::model::kernel::Argument;
@@ -88,6 +89,12 @@ fn has_suspects(model: &Model) -> bool {
     commands.any(|command| matches!(command.work, Work::Launch(_)))
 }
 
+/// The launch whose fault a failure may report.
+pub fn suspect(case: &Case) -> Option<Suspect> {
+    let backlog = &case.model.backlog;
+    may_come_late(case).then(|| Suspect::among(backlog.unfinished().into_iter().chain(backlog.unconfirmed())))?
+}
+
 /// Notes on what may have led to a failure, though it proves no cause.
 pub fn circumstances(case: &Case, is_explained: bool) -> Notes {
     let mut notes = Notes::new();
@@ -158,7 +165,7 @@ fn described(label: &str, adjective: &str, mut commands: Vec<&Command>) -> Notes
     let count = commands.len();
     commands.sort_by_key(|command| !matches!(command.work, Work::Launch(_)));
     let mut seen = rustc_hash::FxHashSet::default();
-    commands.retain(|command| seen.insert((command.origin.site, command.name())));
+    commands.retain(|command| seen.insert((command.origin.path(), command.name())));
     let (shown, rest) = commands.split_at(SHOWN.min(commands.len()));
     let mut notes = Notes::new();
     for command in shown {
