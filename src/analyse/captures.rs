@@ -7,14 +7,16 @@ use cltrace_schema::cl::*;
 use cltrace_schema::format::evidence::{Captured, CapturedArgument, Evidence};
 use cltrace_schema::image::Format;
 
+use crate::model::detail::Device;
 use crate::model::kernel::Entry;
 use crate::model::role::{Note, Role};
+use crate::model::source::parameter::Parameter;
 use crate::model::source::types::{Class, Layout, Numeric};
 use crate::read::Trace;
 use crate::units::Text;
 use crate::walk::{Analysis, Step};
 
-const BYTE: Numeric = Numeric { class: Class::Unsigned, width: 1, lanes: 1 };
+pub const BYTE: Numeric = Numeric { class: Class::Unsigned, width: 1, lanes: 1 };
 
 pub struct Capture {
     pub entry: Rc<Entry>,
@@ -24,6 +26,8 @@ pub struct Capture {
     pub launch: Result<Captured, String>,
     /// The blob of each storage afterwards. `None` when the launch failed or never ended.
     pub results: Option<Vec<u64>>,
+    /// The first device of the kernel's context.
+    pub device: Option<Rc<Device>>,
     thread: usize,
 }
 
@@ -57,6 +61,11 @@ impl Analysis for Captures {
                 nth: *nth,
                 launch: launch.clone(),
                 results: None,
+                device: step
+                    .model
+                    .objects
+                    .get(step.at(0))
+                    .and_then(|kernel| kernel.context.as_ref()?.devices.first().cloned()),
                 thread,
             }),
             ([Evidence::Results(keys)], _) => {
@@ -87,15 +96,13 @@ impl Capture {
             let CapturedArgument::Memory { storage, origin, size } = *argument else { return None };
             let (element, outer) = match (
                 launch.storages.get(storage as usize)?.image,
-                self.entry.parameter(index).and_then(|parameter| parameter.layout),
+                self.entry.parameter(index).and_then(element_of),
             ) {
                 (Some(image), _) => {
                     let rows = image.extent.into_iter().rev().skip_while(|side| *side == 1);
                     (pixel(Format { order: image.order, data_type: image.data_type }), Some(rows.collect::<Vec<_>>()))
                 }
-                (_, Some(Layout::Numeric(numeric))) => {
-                    (Some(Numeric { lanes: numeric.lanes.next_power_of_two(), ..numeric }), None)
-                }
+                (_, Some(numeric)) => (Some(Numeric { lanes: numeric.lanes.next_power_of_two(), ..numeric }), None),
                 _ => (None, None),
             };
             let (element, outer) = element
@@ -151,7 +158,12 @@ const MAX_BYTES: usize = 16 << 30;
 /// The bytes of each storage.
 pub type Contents = Vec<Vec<u8>>;
 
-fn pixel(format: Format) -> Option<Numeric> {
+/// The numbers that a parameter points to.
+pub fn element_of(parameter: &Parameter) -> Option<Numeric> {
+    if let Layout::Numeric(numeric) = parameter.layout? { Some(numeric) } else { None }
+}
+
+pub fn pixel(format: Format) -> Option<Numeric> {
     let class = match format.data_type {
         CL_FLOAT | CL_HALF_FLOAT => Class::Float,
         CL_SNORM_INT8 | CL_SNORM_INT16 | CL_SIGNED_INT8 | CL_SIGNED_INT16 | CL_SIGNED_INT32 => Class::Signed,

@@ -18,6 +18,7 @@ mod record;
 mod recording;
 mod replay;
 mod report;
+mod repro;
 mod view;
 
 use std::io::{self, BufWriter, ErrorKind, Write};
@@ -57,6 +58,7 @@ pub enum Cli {
     Check(check::CheckArgs),
     Extract(extract::ExtractArgs),
     Replay(replay::ReplayArgs),
+    Repro(repro::ReproArgs),
     Compact(compact::CompactArgs),
     /// Check this machine's OpenCL loader, drivers and devices, and try tracing them
     Doctor,
@@ -137,6 +139,7 @@ impl Cli {
             Cli::Check(check) => check.run(),
             Cli::Extract(extract) => extract.run(),
             Cli::Replay(replay) => replay.run(),
+            Cli::Repro(repro) => repro.run(),
             Cli::Compact(compact) => compact.run(),
             Cli::Doctor => doctor::run(),
             Cli::LibraryPath => library_path::run(),

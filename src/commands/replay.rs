@@ -1,55 +1,73 @@
 //! `cltrace replay`
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{ExitCode, Stdio};
+use std::time::Instant;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use cltrace_schema::settings::steering;
-use serde::Serialize;
+use serde_json::{Value, json};
 
-use super::{Traces, extract, print, verdict};
-use crate::analyse::captures::{Capture, Captures};
-use crate::analyse::histogram::{Histogram, Spread};
-use crate::export::files;
-use crate::model::numbers::{Comparison, ElementDifference};
-use crate::model::{numbers, program};
+use super::progress::Progress;
+use super::{Traces, UNUSABLE, print};
+use crate::output::{Destination, FileAccess};
 use crate::present::json;
-use crate::present::style::{ERROR, GOOD, Styled};
+use crate::present::style::{ERROR, STRONG, Styled, warn};
 use crate::read::Trace;
-use crate::replay::{KernelCode, Replayer};
-use crate::units::{Nanos, Text, counted, listed};
-use crate::walk::filter::Filter;
+use crate::replay::adapt::{Edits, read_source};
+use crate::replay::child::{self, Answer};
+use crate::replay::device::DeviceChoice;
+use crate::replay::launch::{self, LaunchSettings, Selector};
+use crate::replay::suite::{self, Case, Rendered, Verdict};
+use crate::replay::whole::{self, Settings};
+use crate::replay::{is_replayable, show};
+use crate::units::{Text, counted};
 
-/// Run a captured launch again without its program, and compare what it writes
+const ONE_LAUNCH: &str = "One launch";
+
+/// Run a trace again without its program, on any device, and compare the results
 #[derive(clap::Args)]
+#[command(mut_arg("traces", |arg| arg.help("A trace of `record --replayable` or `--capture`. Several runs, or a folder, make a test suite")))]
 pub struct ReplayArgs {
-    /// Which captured launch, if the trace has several
-    #[arg(long, value_name = "KERNEL[:N]")]
-    kernel: Option<String>,
-    /// The device's number, or a part of its name [default: the one of the capture, or else the first]
+    /// A device's number, a part of its name or its platform's, or oclgrind [default: the recorded one, or else the first]
     #[arg(long)]
     device: Option<String>,
-    /// Build this file in place of the recorded source
-    #[arg(long, value_name = "FILE")]
-    source: Option<PathBuf>,
+    /// Run this device too, and list the launches whose results differ between the two
+    #[arg(long, value_name = "DEVICE")]
+    against: Option<String>,
+    /// Numbers match when they differ by this much, or by this share [default: 0, and rounding with --against]
+    #[arg(long, value_parser = tolerance)]
+    tolerance: Option<f64>,
+    /// Build the edited sources and options in this folder, which `extract` has written
+    #[arg(long = "override", value_name = "DIR")]
+    overrides: Option<PathBuf>,
     /// Build with these options in place of the recorded ones
     #[arg(long, allow_hyphen_values = true)]
     options: Option<String>,
-    /// Another local size, such as 64 or 16x16, or auto
-    #[arg(long, value_name = "SIZE", value_parser = local_size)]
-    local: Option<LocalSize>,
-    /// How often to run it for the times
-    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
-    repeat: u32,
-    /// Numbers match when they differ by this much, or by this share of the captured one
-    #[arg(long, default_value_t = 0.0)]
-    tolerance: f64,
-    /// Print JSON
+    /// Add these options to every build
+    #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true)]
+    build_options: Option<String>,
+    /// Print JSON. What kernels print then goes to stderr
     #[arg(long)]
     json: bool,
+    /// Also write a JUnit report
+    #[arg(long, value_name = "FILE.xml")]
+    junit: Option<PathBuf>,
     #[command(flatten)]
     traces: Traces,
+    /// Run only the kernel's first or Nth launch
+    #[arg(long, value_name = "KERNEL[:N]", help_heading = ONE_LAUNCH)]
+    kernel: Option<String>,
+    /// Build this file in place of the recorded source
+    #[arg(long, value_name = "FILE", help_heading = ONE_LAUNCH)]
+    source: Option<PathBuf>,
+    /// Another local size, such as 64 or 16x16, or auto
+    #[arg(long, value_name = "SIZE", value_parser = local_size, help_heading = ONE_LAUNCH)]
+    local: Option<LocalSize>,
+    /// How often to run it for the times [default: 10, and 1 on Oclgrind]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000), help_heading = ONE_LAUNCH)]
+    repeat: Option<u32>,
 }
 
 #[derive(Clone)]
@@ -63,158 +81,120 @@ fn local_size(text: &str) -> Result<LocalSize, String> {
     sizes.collect::<Option<_>>().map(LocalSize).ok_or_else(|| "write 64, 16x16 or auto".to_owned())
 }
 
-#[derive(Serialize)]
-struct Outcome {
-    kernel: Text,
-    device: Text,
-    repeats: u32,
-    /// On the device. `None` where the driver gives no real times.
-    time: Option<Spread>,
-    /// From each enqueue until the wait for it returned.
-    host_time: Spread,
-    /// `None` when the trace has no results to compare with.
-    outputs: Option<Vec<(Text, Comparison)>>,
+fn tolerance(text: &str) -> Result<f64, String> {
+    text.parse().ok().filter(|number| *number >= 0.0).ok_or_else(|| "write a number from 0 up, such as 1e-5".to_owned())
 }
 
 impl ReplayArgs {
     pub fn run(self) -> Result<ExitCode> {
-        self.traces.read(|trace| {
-            let mut captures = Captures::default();
-            super::walk(trace, &Filter::default(), &mut captures)?;
-            let outcome = self.replay(self.choose(&captures.0)?, trace)?;
-            print(|out| if self.json { json::write_line(out, &outcome) } else { write_outcome(out, &outcome) })?;
-            Ok(verdict(outcome.outputs.iter().flatten().all(|(_, comparison)| comparison.mismatches == 0)))
+        let libraries = self.traces.libraries.clone();
+        // SAFETY: the command has started no thread yet.
+        unsafe { child::serve(|traces| Traces { traces, libraries }.read(|trace| self.replay(trace))) }?;
+
+        let inputs = Vec::from_iter(self.source.as_deref());
+        let junit = self.junit.as_ref().map(|path| Destination::new(path, &inputs)).transpose()?;
+        let runs = suite::runs(&self.traces.traces)?;
+        let is_suite = runs.len() > 1 || self.traces.traces.iter().any(|path| path.is_dir());
+        let cases = runs.iter().map(|files| self.run_case(files, is_suite)).collect::<Result<Vec<_>>>()?;
+        if let Some(junit) = junit {
+            junit.write(FileAccess::Shared, |mut file| Ok(suite::write_junit(&mut file, &cases)?))?;
+        }
+        let worst = cases.iter().map(|case| case.outcome.verdict).max().unwrap_or(Verdict::Passed);
+        match (is_suite, &cases[0].outcome) {
+            (true, _) => print(|out| write_suite(out, &cases, self.json))?,
+            (_, Rendered { verdict: Verdict::Refused, summary, .. }) => bail!("{summary}"),
+            (_, only) => print(|out| out.write_all(if self.json { &only.json } else { &only.text }.as_bytes()))?,
+        };
+        Ok(match worst {
+            Verdict::Passed => ExitCode::SUCCESS,
+            Verdict::Failed => ExitCode::FAILURE,
+            Verdict::Refused => ExitCode::from(UNUSABLE),
         })
     }
 
-    fn choose<'a>(&self, captures: &'a [Capture]) -> Result<&'a Capture> {
-        let label = |capture: &Capture| format!("{}:{}", capture.entry.symbol, capture.nth);
-        let wanted = self.kernel.as_deref().map(steering::capture).transpose().map_err(anyhow::Error::msg)?;
-        let has_number = self.kernel.as_ref().is_some_and(|kernel| kernel.contains(':'));
-        let is_wanted = |capture: &&Capture| {
-            wanted.as_ref().is_none_or(|wanted| {
-                wanted.kernels.matches(&capture.entry.symbol) && (!has_number || wanted.nth == capture.nth)
-            })
+    fn run_case(&self, files: &[PathBuf], is_suite: bool) -> Result<Case> {
+        let (name, began) = (Text::from(files[0].to_string_lossy()), Instant::now());
+        let unfinished = |verdict, label: &str, summary: String| Rendered {
+            verdict,
+            text: format!("{} {}\n", Styled(ERROR, label), Text::from(&summary)),
+            json: format!("{}\n", json!({"passed": false, "error": summary})),
+            summary,
         };
-        match &captures.iter().filter(is_wanted).collect::<Vec<_>>()[..] {
-            _ if captures.is_empty() => bail!("the trace has no captured launch: record with --capture KERNEL"),
-            [first, rest @ ..] if rest.iter().all(|other| label(other) == label(first)) => Ok(first),
-            _ => bail!("choose one launch with --kernel; the trace has {}", listed(captures.iter().map(label))),
+        let outcome = match child::ask(files, if self.json { io::stderr().into() } else { Stdio::inherit() })? {
+            Answer::Done(rendered) => rendered,
+            Answer::Refused(message) => unfinished(Verdict::Refused, "refused:", message),
+            Answer::Crashed(how) => unfinished(
+                Verdict::Failed,
+                "FAILED:",
+                format!("{how}; with --device oclgrind, a kernel's bad access is reported"),
+            ),
+        };
+        if is_suite && !self.json {
+            print(|out| writeln!(out, "{}\n{}", Styled(STRONG, format_args!("== {name}")), outcome.text))?;
         }
+        Ok(Case { name, seconds: began.elapsed().as_secs_f64(), outcome })
     }
 
-    fn replay(&self, capture: &Capture, trace: &Trace) -> Result<Outcome> {
-        let mut launch = capture.launch.clone().ok().with_context(|| capture.refusal().unwrap_or_default())?;
-        launch.local = self.local.clone().map_or(launch.local, |local| local.0);
-        let (before, after) = capture.contents(trace)?;
-        let build = capture.entry.program.as_ref().and_then(|program| program.build.as_ref());
-        let replayer = Replayer::open(
-            self.device.as_deref(),
-            build.and_then(|build| build.logs.first()).map_or("", |log| &log.device_name),
-        )?;
-        let kernel = self.build(&replayer, capture, trace)?;
-        let (times, replayed) = replayer.run(kernel, &launch, &before, self.repeat)?;
-
-        let on_device: Option<Vec<_>> = times.iter().map(|time| time.on_device).collect();
-        let compare = |after: Vec<Vec<u8>>| {
-            let arrays = capture.arrays().into_iter().map(|array| {
-                let [old, new] = [&after, &replayed].map(|storages| &storages[array.storage][array.range.clone()]);
-                (array.name, numbers::compare(array.element, old, new, self.tolerance))
-            });
-            arrays.collect()
-        };
-        Ok(Outcome {
-            kernel: capture.entry.name.clone(),
-            device: replayer.device_name.into(),
+    fn replay(&self, trace: &Trace) -> Result<Rendered> {
+        let selector = self.kernel.as_deref().map(Selector::parse).transpose()?;
+        let own = LaunchSettings {
+            source: self.source.as_deref().map(read_source).transpose()?,
+            local: self.local.clone().map(|local| local.0),
             repeats: self.repeat,
-            time: on_device.map(spread),
-            host_time: spread(times.iter().map(|time| time.on_host)),
-            outputs: after.map(compare),
-        })
-    }
+        };
+        let edits = Edits {
+            overrides: self.overrides.clone(),
+            options: self.options.clone(),
+            more_options: self.build_options.clone(),
+            ..Edits::default()
+        };
+        let settings = Settings {
+            devices: DeviceChoice::new(self.device.as_deref())?,
+            against: self.against.as_deref().map(|device| DeviceChoice::new(Some(device))).transpose()?,
+            edits,
+            tolerance: self.tolerance,
+        };
+        let has_only_captures = !trace.processes.iter().any(is_replayable)
+            && trace.processes.iter().any(|process| process.setting(steering::CAPTURE).is_some());
+        let is_one_launch = selector.is_some() || own.source.is_some() || own.local.is_some() || own.repeats.is_some();
 
-    fn build(&self, replayer: &Replayer, capture: &Capture, trace: &Trace) -> Result<u64> {
-        let program = capture.entry.program.as_ref().context("the trace lacks the kernel's program")?;
-        // A program that was linked from one source is built as that source was compiled.
-        let compiled = if let program::Code::Linked(inputs) = &program.code
-            && let [only] = &inputs[..]
-        {
-            only
+        let (mut text, mut json) = (Vec::new(), Vec::new());
+        let (passed, summary) = if is_one_launch || has_only_captures {
+            let outcome = launch::replay(trace, selector.as_ref(), &settings, own)?;
+            show::write_launch(&mut text, &outcome).and_then(|()| json::write_line(&mut json, &outcome))?;
+            (outcome.passed, format!("launch {}:{} on {}", outcome.kernel, outcome.launch, outcome.device))
         } else {
-            program
+            let progress = Progress::new("replaying");
+            let outcome = whole::replay(trace, &settings, &|share| progress.show(share))?;
+            show::write_run(&mut text, &outcome).and_then(|()| json::write_line(&mut json, &outcome))?;
+            (outcome.passed, show::run_verdict(&outcome))
         };
-        let edited = self
-            .source
-            .as_ref()
-            .map(|path| std::fs::read(path).with_context(|| format!("cannot read {}", path.display())))
-            .transpose()?;
-        let binary = program.build.as_ref().and_then(|build| trace.blob(*build.binaries.first()?));
-        let code = match (&edited, &compiled.code, &binary) {
-            (Some(edited), ..) => KernelCode::Source(edited.strip_prefix("\u{feff}".as_bytes()).unwrap_or(edited)),
-            (_, program::Code::Source(source), _) => KernelCode::Source(&source.bytes),
-            (_, program::Code::Il(il), _) => KernelCode::Il(il),
-            (.., Some(binary)) => KernelCode::Binary(binary),
-            _ => bail!("{} was not built from one source: pass --source, or record with --binaries", program.id),
-        };
-        let (folder, includes) = (tempfile::tempdir()?, compiled.build.iter().flat_map(|build| &build.includes));
-        extract::write(
-            folder.path(),
-            &includes.filter_map(|(name, file)| Some((files::inside(name), file.as_ref()?.bytes.clone()))).collect(),
-            true,
-        )?;
-        let options =
-            self.options.as_deref().or(compiled.build.as_ref().map(|build| &*build.options)).unwrap_or_default();
-        replayer.build(code, &format!("-I {} {options}", folder.path().display()), &capture.entry.symbol)?.or_else(
-            |log| {
-                log.lines().for_each(|line| _ = writeln!(std::io::stderr(), "{}", Text::from(line)));
-                bail!(
-                    "the kernel does not build for {}; --options and --source change what is built",
-                    replayer.device_name
-                )
-            },
-        )
+        if let Some(folder) = self.overrides.as_ref().filter(|_| !settings.edits.has_overridden.get()) {
+            warn(format!(
+                "--override replaced nothing: no file in {} differs from what the trace builds",
+                folder.display()
+            ));
+        }
+        let verdict = if passed { Verdict::Passed } else { Verdict::Failed };
+        Ok(Rendered { verdict, summary, text: String::from_utf8(text)?, json: String::from_utf8(json)? })
     }
 }
 
-fn spread(times: impl IntoIterator<Item = Nanos>) -> Spread {
-    let mut histogram = Histogram::default();
-    times.into_iter().for_each(|time| histogram.add(time));
-    histogram.spread()
-}
-
-fn write_outcome(out: &mut impl Write, outcome: &Outcome) -> std::io::Result<()> {
-    let Outcome { kernel, device, repeats, time, host_time, outputs } = outcome;
-    let label = if time.is_some() { "" } else { "the driver gives no device times; on the host, " };
-    let time = time.as_ref().unwrap_or(host_time);
-    writeln!(
-        out,
-        "{kernel} on {device}: {label}median {}, mean {}, max {} over {}",
-        time.median_ns,
-        time.mean_ns,
-        time.max_ns,
-        counted(*repeats, "run")
-    )?;
-    let Some(outputs) = outputs else {
-        return writeln!(out, "nothing to compare with: the captured launch failed or never ended");
-    };
-    for (name, Comparison { elements, unequal, mismatches, first, largest, captured_nans, replayed_nans }) in outputs {
-        match (unequal, mismatches) {
-            (0, _) => writeln!(out, "  {name}: {}, {}", Styled(GOOD, "equal"), counted(*elements, "element"))?,
-            (_, 0) => writeln!(
-                out,
-                "  {name}: {}, {unequal} of {elements} elements are not equal",
-                Styled(GOOD, "within the tolerance")
-            )?,
-            _ => writeln!(out, "  {name}: {}, in {mismatches} of {elements} elements", Styled(ERROR, "differs"))?,
-        }
-        for (label, ElementDifference { index, captured, replayed }) in
-            [("first", first), ("largest", largest)].into_iter().filter_map(|(label, found)| Some((label, (*found)?)))
-        {
-            writeln!(out, "    {label}: [{index}] was {captured:?} and is {replayed:?}")?;
-        }
-        if captured_nans + replayed_nans > 0 {
-            writeln!(out, "    NaNs: {captured_nans} captured, {replayed_nans} replayed")?;
-        }
+fn write_suite(out: &mut impl Write, cases: &[Case], as_json: bool) -> io::Result<()> {
+    let [passed, failed, refused] =
+        [Verdict::Passed, Verdict::Failed, Verdict::Refused].map(|verdict| suite::count(cases, verdict));
+    if as_json {
+        let describe = |Case { name, outcome, .. }: &Case| {
+            Ok(
+                json!({"trace": name, "verdict": outcome.verdict, "outcome": serde_json::from_str::<Value>(&outcome.json)?}),
+            )
+        };
+        let traces = cases.iter().map(describe).collect::<io::Result<Vec<_>>>()?;
+        return json::write_line(out, &json!({"passed": passed == cases.len(), "traces": traces}));
     }
-    Ok(())
+    for Case { name, outcome, .. } in cases.iter().filter(|case| case.outcome.verdict != Verdict::Passed) {
+        writeln!(out, "{name}: {}", Text::from(&outcome.summary))?;
+    }
+    let all = counted(cases.len(), "trace");
+    writeln!(out, "{} {all}: {passed} passed, {failed} failed, {refused} refused", Styled(STRONG, "cltrace replay"))
 }
