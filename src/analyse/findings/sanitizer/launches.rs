@@ -2,15 +2,15 @@
 
 use std::collections::VecDeque;
 
-use cltrace_schema::settings::steering;
 use rustc_hash::FxHashMap;
 
+use super::EnqueueCall;
 use super::nans::NanCounts;
-use super::{EnqueueCall, has_setting};
 use crate::analyse::FxIndexMap;
 use crate::analyse::findings::finding::Draft;
 use crate::analyse::findings::rules::Cause;
-use crate::model::kernel::Argument;
+use crate::analyse::findings::suspects::Suspect;
+use crate::model::kernel::{Argument, Kernel};
 use crate::model::source::parameter::Parameter;
 use crate::units::counted;
 use crate::walk::Step;
@@ -53,18 +53,15 @@ impl Launch {
     }
 
     pub fn parameter(&self, index: usize) -> Option<&Parameter> {
-        self.call.kernel.as_ref()?.0.entry.parameter(index)
+        self.call.kernel.as_ref()?.entry.parameter(index)
     }
 
     pub fn argument(&self, index: usize) -> Option<&Argument> {
-        self.call.kernel.as_ref()?.0.arguments.get(index)
+        self.call.kernel.as_ref()?.arguments.get(index)
     }
 
     pub fn kernel_label(&self) -> String {
-        self.call
-            .kernel
-            .as_ref()
-            .map_or("a kernel".to_owned(), |(kernel, _)| format!("kernel \"{}\"", kernel.entry.name))
+        self.call.kernel.as_ref().map_or("a kernel".to_owned(), |kernel| format!("kernel \"{}\"", kernel.entry.name))
     }
 
     pub fn parameter_label(&self, index: usize) -> String {
@@ -76,7 +73,7 @@ impl Launch {
     }
 
     fn nth(&self) -> Option<u64> {
-        self.call.kernel.as_ref().map(|(_, nth)| *nth)
+        self.call.kernel.as_ref().map(|kernel| kernel.launch_number)
     }
 }
 
@@ -172,7 +169,7 @@ impl<'a> Suspects<'a> {
             cause = match groups.len() {
                 1 => cause.note(format!("it was {which}"), None),
                 _ => cause.note(
-                    format!("it may have been {which}, with it as {}", self.parameters(launch)),
+                    format!("it may have been {which}, through {}, enqueued", self.parameters(launch)),
                     Some(launch.call.origin),
                 ),
             };
@@ -181,21 +178,16 @@ impl<'a> Suspects<'a> {
             cause = cause
                 .note(format!("it may have been a launch from one of {} more lines", groups.len() - MAX_LISTED), None);
         }
-        let advice = match &first.call.kernel {
-            _ if self.launches.len() > 1 => Some("to find the launch, record again with --sanitize --sync".to_owned()),
-            Some((kernel, nth)) if name != super::nans::NAME => {
-                let launch =
-                    shlex::try_quote(&format!("{}:{nth}", &*kernel.entry.symbol)).unwrap_or_default().into_owned();
-                let replay = format!("`cltrace replay --kernel {launch} --device oclgrind`");
-                Some(match has_setting(self.note.process(), steering::REPLAYABLE) {
-                    true => format!("for the line in the kernel, run {replay}"),
-                    false => format!("for the line in the kernel, record with --replayable and run {replay}"),
-                })
-            }
-            _ => None,
+        if self.launches.len() > 1 {
+            cause = cause.note("to find the launch, record again with --sync too", None);
+        }
+        let to_suspect = |kernel: &Kernel| Suspect {
+            kernel: kernel.entry.symbol.clone(),
+            number: kernel.launch_number,
+            is_only_one: true,
         };
-        let draft =
-            first.call.draft(name, summary, advice.into_iter().fold(cause, |cause, advice| cause.note(advice, None)));
+        let suspect = first.call.kernel.as_ref().filter(|_| self.launches.len() == 1).map(to_suspect);
+        let draft = Draft { suspect, ..first.call.draft(name, summary, cause) };
         Draft { subject: draft.subject.filter(|_| groups.len() == 1), ..draft }
     }
 }

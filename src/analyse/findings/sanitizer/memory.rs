@@ -55,7 +55,8 @@ pub fn overrun(note: &Step, launches: &Launches) -> Draft {
     let elements = suspects.culprit().and_then(|launch| elements(launch, only_use(launch)?, [first, last]));
     let elements = elements.map(|elements| format!(", which is {elements}")).unwrap_or_default();
     let (object, size) = (object_label(&suspects), counted(size, "byte"));
-    let mut cause = cause!(0, "{object} has {size}, and the writes reach from offset {first} to {last}{elements}")
+    let bytes = if first == last { format!("offset {first}") } else { format!("offsets {first} to {last}") };
+    let mut cause = cause!(0, "{object} has {size}, and it is written at {bytes}{elements}")
         .help("check the index against the size in the kernel, or allocate more");
     if note.at(6) != 0 {
         cause = cause.note("that is the end of the guard bytes, so the writes may reach further", None);

@@ -7,7 +7,7 @@ mod transfers;
 
 use std::collections::BTreeSet;
 
-use cltrace_schema::settings::steering;
+use cltrace_schema::settings::steering::{self, Sanitize};
 use launches::{Launch, Launches};
 use rustc_hash::FxHashMap;
 use transfers::Transfer;
@@ -16,9 +16,10 @@ use super::Hazard;
 use super::finding::Draft;
 use super::groups::Groups;
 use super::rules::Cause;
+use crate::model::command::{Command, Work};
 use crate::model::kernel::Kernel;
 use crate::model::role::Role;
-use crate::read::{Origin, Process, Trace};
+use crate::read::{Origin, Trace};
 use crate::units::{Text, counted};
 use crate::walk::Step;
 use crate::walk::coverage::{Coverage, GapKind};
@@ -29,6 +30,7 @@ const MAX_GAPS: usize = 64;
 #[derive(Default)]
 pub struct Sanitizer {
     is_on: bool,
+    counts_nans: bool,
     /// By the number of the thread. The notes that describe a launch or a transfer come during its call.
     latest: FxHashMap<usize, EnqueueCall>,
     processes: FxHashMap<usize, ProcessState>,
@@ -39,8 +41,6 @@ pub struct Sanitizer {
 #[derive(Default)]
 struct ProcessState {
     launches: Launches,
-    /// How often each kernel has been launched, by the hash of its symbol.
-    launch_counts: FxHashMap<u64, u64>,
     /// Those that are being watched, by their numbers.
     transfers: FxHashMap<u64, Transfer>,
     has_made_nan: bool,
@@ -54,32 +54,39 @@ struct EnqueueCall {
     thread: usize,
     has_failed: bool,
     is_in_order: bool,
-    /// With the number of this launch among those of its name, as `replay --kernel` counts them.
-    kernel: Option<(Kernel, u64)>,
+    kernel: Option<Kernel>,
+    /// The parameters whose earlier contents the kernel may read. They are known only under `--sanitize=nan`.
+    inputs: Vec<usize>,
 }
 
 impl EnqueueCall {
     /// Stands for a call that the trace or the filter leaves out.
     fn unknown(note: &Step) -> EnqueueCall {
         let (origin, process, thread) = (note.origin(), note.site.process, note.thread.number);
-        EnqueueCall { name: "a transfer", origin, process, thread, has_failed: false, is_in_order: false, kernel: None }
+        EnqueueCall {
+            name: "a transfer",
+            origin,
+            process,
+            thread,
+            has_failed: false,
+            is_in_order: false,
+            kernel: None,
+            inputs: Vec::new(),
+        }
     }
 
     fn draft(&self, name: &'static str, summary: String, cause: Cause) -> Draft {
         let hazard = Hazard { name, summary: summary.into(), is_possible: false };
-        let subject = self.kernel.as_ref().map(|(kernel, _)| kernel.entry.name.clone());
+        let subject = self.kernel.as_ref().map(|kernel| kernel.entry.name.clone());
         Draft { subject, causes: vec![cause], ..Draft::of_hazard(hazard, self.origin, self.process, self.thread) }
     }
 }
 
-fn has_setting(process: &Process, variable: &str) -> bool {
-    process.info.steering.iter().any(|(name, _)| name == variable)
-}
-
 impl Sanitizer {
     pub fn new(trace: &Trace) -> Sanitizer {
-        let is_on = trace.processes.iter().any(|process| has_setting(process, steering::SANITIZE));
-        Sanitizer { is_on, ..Sanitizer::default() }
+        let values = || trace.processes.iter().filter_map(|process| process.setting(steering::SANITIZE));
+        let counts_nans = values().any(|value| steering::sanitize(value) == Ok(Some(Sanitize::Nan)));
+        Sanitizer { is_on: values().next().is_some(), counts_nans, ..Sanitizer::default() }
     }
 
     #[inline]
@@ -91,15 +98,16 @@ impl Sanitizer {
 
     #[inline(never)]
     fn remember(&mut self, step: &Step) {
-        let counts = &mut self.processes.entry(step.site.process).or_default().launch_counts;
-        let count =
-            |kernel: &Kernel| (kernel.clone(), *counts.entry(kernel.entry.hash).and_modify(|n| *n += 1).or_insert(1));
-        let queue = step.model.objects.get(step.at(0)).and_then(|object| object.queue());
+        let command = step.model.enqueued();
+        let kernel = |command: &Command| {
+            if let Work::Launch(launch) = &command.work { Some(launch.kernel.clone()) } else { None }
+        };
         let call = EnqueueCall {
             name: step.function().name,
             has_failed: step.failed(),
-            is_in_order: queue.is_some_and(|queue| queue.is_in_order()),
-            kernel: step.model.kernel_of(step).map(count),
+            is_in_order: command.is_some_and(|command| command.queue.is_in_order()),
+            kernel: command.and_then(kernel),
+            inputs: if self.counts_nans { nans::inputs_of(step) } else { Vec::new() },
             ..EnqueueCall::unknown(step)
         };
         self.latest.insert(step.thread.number, call);
@@ -144,8 +152,7 @@ impl Sanitizer {
         let launches: usize = self.processes.values().map(|process| process.launches.count()).sum();
         let transfers: usize = self.processes.values().map(|process| process.transfers.len()).sum();
         let left = [(launches, "launch"), (transfers, "transfer")].into_iter().filter(|(count, _)| *count > 0);
-        let left =
-            left.map(|(count, noun)| format!("the last {}, which the process did not wait for", counted(count, noun)));
+        let left = left.map(|(count, noun)| format!("{} whose end the process did not see", counted(count, noun)));
         for what in self.skipped.iter().map(|reason| String::from(&**reason)).chain(left) {
             coverage.add(GapKind::Unchecked, format!("--sanitize did not check {what}"));
         }

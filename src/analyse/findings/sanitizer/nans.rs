@@ -7,11 +7,11 @@ use cltrace_schema::format::bytes::word;
 use super::launches::{Launch, Launches};
 use crate::analyse::findings::finding::Draft;
 use crate::analyse::findings::rules::cause;
+use crate::model::access;
 use crate::model::source::types::{Class, Layout, Numeric};
 use crate::units::counted;
 use crate::walk::Step;
 
-pub const NAME: &str = "first_nan";
 /// The bytes of a `half`, a `float` and a `double`, in the order of the counts.
 const WIDTHS: [usize; 3] = [2, 4, 8];
 
@@ -44,6 +44,11 @@ impl NanCounts {
     }
 }
 
+pub fn inputs_of(launch: &Step) -> Vec<usize> {
+    let accesses = access::of(launch, launch.role, launch.model);
+    accesses.iter().filter(|it| !it.is_write() && it.mode.is_input).filter_map(|it| it.parameter).collect()
+}
+
 fn elements_of(launch: &Launch, parameter: usize) -> Elements {
     match launch.parameter(parameter).and_then(|parameter| parameter.layout) {
         Some(Layout::Numeric(numeric)) if numeric.class == Class::Float => WIDTHS
@@ -56,7 +61,7 @@ fn elements_of(launch: &Launch, parameter: usize) -> Elements {
 }
 
 fn has_nan_by_value(launch: &Launch) -> bool {
-    let count = launch.call.kernel.as_ref().map_or(0, |(kernel, _)| kernel.arguments.len());
+    let count = launch.call.kernel.as_ref().map_or(0, |kernel| kernel.arguments.len());
     (0..count).any(|index| {
         let (Some(bytes), Elements::Float(numeric, _)) =
             (launch.argument(index).and_then(|it| it.bytes()), elements_of(launch, index))
@@ -73,43 +78,46 @@ fn has_nan_by_value(launch: &Launch) -> bool {
 
 /// An error says why the launch cannot be judged.
 pub fn first_made_by(launch: &Launch, launches: &Launches, note: &Step) -> Result<Option<Draft>, &'static str> {
-    let (mut made, mut had_nan, mut is_unclear) = (None, false, false);
+    let (mut made, mut had_nan, mut has_old_nan, mut is_unclear) = (None, false, false, false);
     for counts in &launch.nans {
+        // What lay in an output before does not matter. Nothing is known of an indirect pointer.
+        let is_input = launch.call.inputs.contains(&counts.parameter) || launch.parameter(counts.parameter).is_none();
         match elements_of(launch, counts.parameter) {
             Elements::Float(numeric, at) => {
-                had_nan |= counts.before[at] > 0;
+                let (before, after) = (counts.before[at], counts.after[at]);
                 // A vector of three has a fourth lane, whose contents are undefined.
                 let is_padding = numeric.lanes == 3 && counts.first[at] % 4 == 3;
-                is_unclear |= counts.after[at] > 0 && is_padding;
-                made = made.or((counts.after[at] > 0 && !is_padding).then_some((counts, numeric, at)));
+                had_nan |= is_input && before > 0;
+                has_old_nan |= before > 0 && after > 0;
+                is_unclear |= after > 0 && is_padding;
+                made = made.or((after > before && !is_padding).then_some((counts, numeric, at)));
             }
             Elements::Integer => {}
             // Nearly any data looks as if it held a `half` that is a NaN.
             Elements::Unknown => {
-                had_nan |= counts.before[1..] != [0, 0];
+                had_nan |= is_input && counts.before[1..] != [0, 0];
                 is_unclear |= counts.after[1..] != [0, 0];
             }
         }
     }
-    let Some((counts, numeric, at)) = made else {
-        return if is_unclear {
-            Err("for NaNs in structs, vectors of three, or parameters of unknown type")
-        } else {
-            Ok(None)
-        };
+    let (counts, numeric, at) = match made {
+        Some(made) if !had_nan && !has_nan_by_value(launch) => made,
+        None if is_unclear => return Err("for NaNs in structs, vectors of three, or parameters of unknown type"),
+        None if !has_old_nan => return Ok(None),
+        _ => return Err("for new NaNs in launches whose arguments held one already"),
     };
-    if had_nan || has_nan_by_value(launch) {
-        return Err("for new NaNs in launches whose arguments held one already");
-    }
     let (suspects, parameter) = (launches.suspects(note, counts.allocation), launch.parameter_label(counts.parameter));
     let summary = match suspects.culprit() {
         Some(_) => format!("{} makes a NaN in {parameter}", launch.kernel_label()),
         None => "a kernel makes a NaN".to_owned(),
     };
-    let (count, index) =
-        (counted(counts.after[at], "NaN"), counts.first[at] / numeric.lanes.next_power_of_two() as u64);
-    let cause =
-        cause!(0, "its buffers held no NaN before, and then {parameter} holds {count}, the first at index {index}")
-            .help("look for 0/0, inf - inf, 0 * inf, or sqrt, log or pow of a negative number");
-    Ok(Some(suspects.draft(NAME, summary, cause)))
+    let index = counts.first[at] / numeric.lanes.next_power_of_two() as u64;
+    let now = match counts.before[at] {
+        0 => format!("{}, the first at index {index}", counted(counts.after[at], "NaN")),
+        before => format!("{} more", counts.after[at] - before),
+    };
+    let cause = cause!(0, "the buffers that it reads held no NaN, and then {parameter} holds {now}")
+        .help("look for 0/0, inf - inf, 0 * inf, or sqrt, log or pow of a negative number");
+    // Oclgrind has nothing to say about a NaN.
+    Ok(Some(Draft { suspect: None, ..suspects.draft("first_nan", summary, cause) }))
 }
