@@ -18,12 +18,12 @@ pub const GUARD_BYTES: u64 = 4096;
 /// The memory as the sanitizer's kernels take it. Unless it is unguarded, it begins with the first guard.
 #[derive(Clone, Copy)]
 pub enum Storage {
+    /// The parent of the program's buffer or, if that is unguarded, the buffer itself.
     Buffer(Handle),
+    /// A buffer that uses the same host memory as the program's, with the flags that the program has asked for.
+    Alias { buffer: Handle, flags: u64 },
     /// `base` is what `clSVMAlloc` has returned.
-    Svm {
-        address: u64,
-        base: u64,
-    },
+    Svm { address: u64, base: u64 },
 }
 
 pub struct Allocation {

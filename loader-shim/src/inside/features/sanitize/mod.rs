@@ -10,26 +10,26 @@ mod budget;
 mod buffers;
 mod commands;
 mod device;
+mod forward;
 mod host;
 mod objects;
 mod order;
 mod skipped;
 mod svm;
 mod views;
+mod waiting;
 
-use std::sync::Arc;
-
-use cltrace_schema::api::Returns;
-use cltrace_schema::cl::*;
 use device::Queue;
+use forward::{Forward, argument};
 pub use views::parent_of;
+pub use waiting::before_callback;
+use waiting::{poll, wait};
 
 use super::{Hook, OptionalHook};
 use crate::inside::api::{Call, CallOverrides, Plan, Returned, slot};
 use crate::inside::driver::Driver;
 use crate::inside::options::OPTIONS;
 use crate::inside::write::guarded;
-use crate::opencl::Handle;
 
 /// What a function means to the sanitizer.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -135,8 +135,11 @@ impl Hook for Sanitizer {
         let (Some(role), Some(driver), false) = (self.role, Driver::known(), returned.failed(call.plan)) else {
             return;
         };
-        // SAFETY: the call has succeeded, and its role says what it has made.
+        // SAFETY: the call has succeeded, so it has written any event, and its role says what it has made.
         unsafe {
+            if let Some(output @ 1..) = call.plan.event.map(|at| call.args[at]) {
+                host::observe_event((output as *const u64).read_unaligned());
+            }
             match (role, call.args) {
                 (Role::MakesContext, _) => device::Context::follow(driver, returned.result),
                 (Role::MakesQueue, _) => Queue::follow(driver, returned.result),
@@ -154,13 +157,6 @@ impl Hook for Sanitizer {
             device::collect();
         }
     }
-}
-
-/// The argument with this name, for functions that are known only by their kind.
-fn argument(call: &Call, name: &str) -> Option<u64> {
-    let (_, parameters) = call.plan.signature.split_once('(')?;
-    let position = parameters.split(", ").position(|parameter| parameter.split([':', ')']).next() == Some(name))?;
-    call.args.get(position).copied()
 }
 
 fn is_launch(call: &Call) -> bool {
@@ -218,92 +214,6 @@ fn wrap(forward: &mut Forward) -> u64 {
                 _ => device::collect(),
             });
             forward.run()
-        }
-    }
-}
-
-/// A call that waits for commands of `queue`, or of any. If it `finishes` the queue, it waits for all that are there.
-fn wait(
-    forward: &mut Forward,
-    queue: Option<&Arc<Queue>>,
-    finishes: bool,
-    run: impl FnOnce(&mut Forward) -> u64,
-) -> u64 {
-    let began = order::next_number();
-    guarded(|| device::before_wait(queue));
-    let result = run(forward);
-    if let Some(queue) = queue.filter(|_| finishes && forward.has_succeeded(result)) {
-        queue.progress.finish_before(began);
-    }
-    guarded(|| after_wait(None));
-    result
-}
-
-/// A query that may tell the program that a command has ended.
-fn poll(forward: &mut Forward) -> u64 {
-    let (status, mut has_ended) = (forward.run(), forward.call.plan.slot == Some(slot::clGetEventProfilingInfo));
-    if forward.call.args[1] == CL_EVENT_COMMAND_EXECUTION_STATUS.into() {
-        forward.change_answer(status, |answer: i32| {
-            has_ended = answer <= CL_COMPLETE;
-            answer
-        });
-    }
-    if has_ended && forward.has_succeeded(status) {
-        guarded(|| {
-            device::before_wait(None);
-            after_wait(None);
-        });
-    }
-    status
-}
-
-/// The program is about to learn that some commands have ended.
-fn after_wait(called_back: Option<(Handle, i32)>) {
-    host::release_finished(called_back);
-    device::after_wait(called_back.is_some() || super::waits::is_in_callback());
-}
-
-/// The driver is about to call the program's callback for this event and status.
-pub fn before_callback(event: Handle, status: i32) {
-    if OPTIONS.sanitize.is_some() {
-        guarded(|| after_wait(Some((event, status))));
-    }
-}
-
-/// A call on its way to the driver. Whoever changes `passed` keeps it valid for the call's function.
-pub struct Forward<'a> {
-    call: &'a Call<'a>,
-    passed: &'a mut [u64],
-    driver: Driver,
-}
-
-impl Forward<'_> {
-    /// It must not run inside [`guarded`], since the program's callbacks may throw and the driver may set `errno`.
-    fn run(&mut self) -> u64 {
-        // SAFETY: these are the program's arguments, or valid ones in their place.
-        unsafe { self.call.target.call(self.passed) }
-    }
-
-    fn has_succeeded(&self, result: u64) -> bool {
-        if self.call.plan.returns == Returns::Status { result as i32 == CL_SUCCESS } else { result != 0 }
-    }
-
-    /// Returns an object in place of the driver.
-    fn succeed(&mut self, object: Handle) -> u64 {
-        if let Some(at) = self.call.plan.error_code {
-            // SAFETY: the wrapper has supplied `errcode_ret` where the program has not.
-            unsafe { (self.passed[at] as *mut i32).write_unaligned(CL_SUCCESS) };
-        }
-        object
-    }
-
-    /// Changes what a `clGet*Info` function has answered with `status`, where that is a `T`.
-    fn change_answer<T: Copy>(&mut self, status: u64, change: impl FnOnce(T) -> T) {
-        if let (&[.., size, value @ (1..), _], true) = (self.call.args, self.has_succeeded(status))
-            && size >= size_of::<T>() as u64
-        {
-            // SAFETY: the driver has just written the answer there.
-            unsafe { (value as *mut T).write_unaligned(change((value as *const T).read_unaligned())) };
         }
     }
 }

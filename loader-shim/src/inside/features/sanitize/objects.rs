@@ -38,12 +38,12 @@ pub struct View {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ViewKind {
-    /// A guarded one is really a sub-buffer of a padded buffer. `kernel_access` is from the program's flags.
+    /// A guarded one may really be a sub-buffer of a padded buffer. `kernel_access` is from the program's flags.
     Buffer {
         kernel_access: u64,
         host_ptr: u64,
     },
-    /// If `parent` is guarded, this is really its sibling.
+    /// If `parent` is really a sub-buffer too, this is its sibling.
     SubBuffer {
         parent: Handle,
     },

@@ -3,10 +3,10 @@
 use cltrace_schema::cl::*;
 
 use super::allocation::{Region, Storage};
-use super::buffers::KERNEL_ACCESS;
+use super::buffers::{HOST_MEMORY, KERNEL_ACCESS};
 use super::objects::{self, View, ViewKind};
 use super::{Forward, device, host};
-use crate::inside::driver::Driver;
+use crate::inside::driver::{Driver, Owned};
 use crate::inside::write::guarded;
 use crate::opencl::{Handle, OpenCl};
 
@@ -14,7 +14,7 @@ use crate::opencl::{Handle, OpenCl};
 const LARGE_BYTES: u64 = 1 << 20;
 
 impl View {
-    /// The padded buffer that holds its bytes.
+    /// The padded buffer of which it is really a sub-buffer.
     fn padded(&self) -> Option<Handle> {
         match (self.region.allocation.storage, self.region.allocation.unguarded, self.kind) {
             (Storage::Buffer(padded), None, ViewKind::Buffer { .. } | ViewKind::SubBuffer { .. }) => Some(padded),
@@ -50,12 +50,20 @@ pub unsafe fn follow(driver: Driver, object: Handle, region: Region, kind: ViewK
 extern "C" fn on_destroyed(object: Handle, _: u64) {
     guarded(|| {
         host::forget_object(object);
-        let view = objects::with(|objects| objects.views.remove(&object));
-        if let (Some(parent), Some(driver)) = (view.and_then(|view| view.guarded_parent()), Driver::known()) {
-            objects::with(|objects| _ = objects.views.entry(parent).and_modify(|parent| parent.children -= 1));
-            // SAFETY: `follow` has retained it.
-            let _ = unsafe { driver.release_mem_object(parent) };
-        }
+        let (Some(view), Some(driver)) = (objects::with(|objects| objects.views.remove(&object)), Driver::known())
+        else {
+            return;
+        };
+        let held = match (view.guarded_parent(), view.kind, view.region.allocation.storage) {
+            (Some(parent), ..) => {
+                objects::with(|objects| _ = objects.views.entry(parent).and_modify(|parent| parent.children -= 1));
+                parent
+            }
+            (_, ViewKind::Buffer { .. }, Storage::Alias { buffer, .. }) => buffer,
+            _ => return,
+        };
+        // SAFETY: this reference was kept for the object's sake.
+        let _ = unsafe { driver.release_mem_object(held) };
     });
 }
 
@@ -100,12 +108,40 @@ pub fn parent_of(buffer: Handle) -> Option<(Handle, u64)> {
     Some((view.guarded_parent().unwrap_or(0), view.region.bytes.start))
 }
 
+/// What the driver says of a buffer that was made with no flags: drivers differ on that.
+///
+/// # Safety
+/// The context is live.
+unsafe fn default_flags(driver: Driver, context: Handle) -> Option<u64> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let probe = Owned::new(driver.create_buffer(context, 0, 1, std::ptr::null()).ok()?, Driver::release_mem_object);
+        driver.get_mem_object_info(probe.handle, CL_MEM_FLAGS).value().ok()
+    }
+}
+
 /// `clGetMemObjectInfo`.
 pub fn answer_query(forward: &mut Forward) -> u64 {
     let (object, query) = (forward.call.args[0], forward.call.args[1] as u32);
-    let Some((padded, view)) = objects::view(object).and_then(|view| Some((view.padded()?, view))) else {
-        return forward.run();
-    };
+    let Some(view) = objects::view(object) else { return forward.run() };
+    if let Storage::Alias { flags: asked, .. } = view.region.allocation.storage {
+        let status = forward.run();
+        match query {
+            CL_MEM_HOST_PTR => forward.change_answer(status, |_: u64| 0),
+            CL_MEM_FLAGS => {
+                let (driver, context) = (forward.driver, view.region.allocation.context);
+                // SAFETY: the object keeps its context alive.
+                let default = || guarded(|| unsafe { default_flags(driver, context) }).unwrap_or(0);
+                forward.change_answer(status, |flags: u64| {
+                    let added = if asked == 0 && flags & KERNEL_ACCESS == 0 { default() } else { asked & HOST_MEMORY };
+                    flags & !CL_MEM_USE_HOST_PTR | added
+                })
+            }
+            _ => {}
+        }
+        return status;
+    }
+    let Some(padded) = view.padded() else { return forward.run() };
     // The padded buffer was made as the program has asked, so the driver gives its usual answers for that.
     if let (ViewKind::Buffer { .. }, CL_MEM_FLAGS | CL_MEM_PROPERTIES | CL_MEM_HOST_PTR) = (view.kind, query) {
         forward.passed[0] = padded;

@@ -137,7 +137,7 @@ impl Checks {
             }
             let retained = match allocation.storage {
                 // SAFETY: the caller's promise.
-                Storage::Buffer(buffer) => unsafe {
+                Storage::Buffer(buffer) | Storage::Alias { buffer, .. } => unsafe {
                     chain.driver.retain_mem_object(buffer)?;
                     Some(Owned::new(buffer, Driver::release_mem_object))
                 },

@@ -20,8 +20,8 @@ pub struct Context {
     pub is_on_cpu: bool,
     /// The largest allocation that can be padded, or 0.
     max_size: u64,
-    /// What a sub-buffer adds to its reference count.
-    references_of_sub_buffer: OnceLock<u32>,
+    /// What a buffer adds to its reference count.
+    references_of_buffer: OnceLock<u32>,
     state: Lock<State>,
 }
 
@@ -58,7 +58,7 @@ impl Context {
             is_on_cpu: devices.iter().all(is_cpu),
             max_size: devices.iter().map(max_size).min().unwrap_or(0),
             devices,
-            references_of_sub_buffer: OnceLock::new(),
+            references_of_buffer: OnceLock::new(),
             state: Lock::new(State { holders: 1, ..State::default() }),
         };
         objects::with(|objects| objects.contexts.insert(handle, Arc::new(context)));
@@ -68,18 +68,18 @@ impl Context {
         (1..=self.max_size).contains(&size)
     }
 
-    /// Runs `create`, which makes a sub-buffer.
+    /// Runs `create`, which makes the second of the two buffers that stand for one of the program's.
     ///
     /// # Safety
     /// The context is live.
-    pub unsafe fn learn_references_of_sub_buffer<T>(&self, driver: Driver, create: impl FnOnce() -> T) -> T {
-        if self.references_of_sub_buffer.get().is_some() {
+    pub unsafe fn learn_references_of_buffer<T>(&self, driver: Driver, create: impl FnOnce() -> T) -> T {
+        if self.references_of_buffer.get().is_some() {
             return create();
         }
         // SAFETY: the caller's promise.
         let count = || unsafe { driver.get_context_info(self.handle, CL_CONTEXT_REFERENCE_COUNT) }.value::<u32>().ok();
         let (before, created) = (count(), create());
-        let _ = self.references_of_sub_buffer.set((count() > before).into());
+        let _ = self.references_of_buffer.set((count() > before).into());
         created
     }
 
@@ -139,7 +139,7 @@ pub fn answer_context_query(forward: &mut Forward) -> u64 {
             let allocations = buffers.map(|view| &view.region.allocation);
             allocations.filter(|it| it.context == context.handle && it.unguarded.is_none()).count()
         });
-        padded as u32 * context.references_of_sub_buffer.get().copied().unwrap_or(0)
+        padded as u32 * context.references_of_buffer.get().copied().unwrap_or(0)
     });
     let status = forward.run();
     forward.change_answer(status, |count: u32| count.saturating_sub(hidden));

@@ -231,7 +231,7 @@ pub fn change_queue_references(forward: &mut Forward, change: i64) -> u64 {
     let status = forward.run();
     // On some drivers the last release waits for the queue.
     if change < 0 {
-        guarded(|| crate::inside::features::sanitize::after_wait(None));
+        guarded(|| crate::inside::features::sanitize::waiting::after_wait(&[], None));
     }
     status
 }

@@ -147,7 +147,7 @@ impl Tools {
                     Some(Storage::Svm { address, .. }) => {
                         driver.set_kernel_arg_svm_pointer(kernel, index, address as _)
                     }
-                    Some(Storage::Buffer(buffer)) => set(index, buffer.as_bytes()),
+                    Some(Storage::Buffer(buffer) | Storage::Alias { buffer, .. }) => set(index, buffer.as_bytes()),
                     None => set(index, 0u64.as_bytes()),
                 }?;
             }

@@ -1,7 +1,7 @@
 //! Ends watches: when the program can know that their transfers are over, or when it touches their memory.
 //!
-//! The program may learn of one command's end from any later command. So after each wait, poll and callback, every
-//! watch ends whose transfer is complete. That can miss a mistake, and never makes one up.
+//! The program may learn of one command's end from any later command. So after each wait, poll and callback, each
+//! earlier watch ends if its transfer is complete. That can miss a mistake, and never makes one up.
 
 use std::sync::Arc;
 
@@ -11,6 +11,7 @@ use super::owners::Owners;
 use super::watch::Watch;
 use crate::inside::api::note;
 use crate::inside::driver::{Driver, Owned};
+use crate::inside::features::sanitize::order::next_number;
 use crate::inside::features::stacks::{self, Effort};
 use crate::inside::features::waits;
 use crate::inside::sys::handlers::Fault;
@@ -18,6 +19,8 @@ use crate::inside::sys::protection;
 use crate::inside::sys::thread::Thread;
 use crate::inside::write::{guarded, notes};
 use crate::opencl::{Handle, OpenCl};
+
+const MAX_EVENTS: usize = 1 << 12;
 
 /// The number, the event and any known status of each watch that is chosen.
 fn events_of(mut is_chosen: impl FnMut(&mut Watch) -> bool) -> Vec<(u64, Arc<Owned>, Option<i32>)> {
@@ -39,13 +42,29 @@ fn end(number: u64, status: i32) {
     drop(owners);
 }
 
-/// `called_back` is the event whose callback is about to run, with its status. The driver may hold that event's lock.
-pub fn release_finished(called_back: Option<(Handle, i32)>) {
-    let Some(driver) = Driver::known() else { return };
+/// A command has this event.
+pub fn observe_event(event: Handle) {
+    let Some(mut owners) = Owners::lock() else { return };
+    if owners.events.len() >= MAX_EVENTS {
+        owners.events.clear();
+    }
+    owners.events.insert(event, next_number());
+}
+
+/// The program has learned something of `events` or, if there are none, of any command. It learns nothing of a later
+/// transfer from them. `called_back` is the status with which the callback of the one event is about to run. The driver
+/// may then hold that event's lock.
+pub fn release_finished(events: &[Handle], called_back: Option<i32>) {
+    let (Some(driver), Some(owners)) = (Driver::known(), Owners::lock().filter(|owners| !owners.watches.is_empty()))
+    else {
+        return;
+    };
+    let latest = events.iter().map(|event| owners.events.get(event).copied().unwrap_or(u64::MAX)).max();
+    drop(owners);
     let watches = events_of(|watch| {
-        let status = called_back.filter(|(event, _)| *event == watch.event.handle).map(|(_, status)| status);
+        let status = called_back.filter(|_| events == [watch.event.handle]);
         watch.called_back = watch.called_back.or(status.filter(|status| *status <= CL_COMPLETE));
-        status.is_none_or(|status| status <= CL_COMPLETE)
+        latest.is_none_or(|latest| watch.number < latest) && status.is_none_or(|status| status <= CL_COMPLETE)
     });
     for (number, event, known) in watches {
         // SAFETY: the event is held.
@@ -56,13 +75,18 @@ pub fn release_finished(called_back: Option<(Handle, i32)>) {
     }
 }
 
+/// Ends the watches of the chosen writes, which may still be running.
+pub fn end_writes(mut is_chosen: impl FnMut(&Watch) -> bool) {
+    let writes = events_of(|watch| watch.staging.is_none() && is_chosen(watch));
+    writes.into_iter().for_each(|(number, ..)| end(number, CL_QUEUED));
+}
+
 /// Waits for the chosen transfers, and ends their watches. None of them waits for anything that the program has yet
 /// to do. A callback may hold up its own queue, so it waits only where a read's data would be lost.
 pub fn finish(mut is_chosen: impl FnMut(&Watch) -> bool) {
     let Some(driver) = Driver::known() else { return };
     if waits::is_in_callback() {
-        let writes = events_of(|watch| is_chosen(watch) && watch.staging.is_none());
-        writes.into_iter().for_each(|(number, ..)| end(number, CL_QUEUED));
+        end_writes(&mut is_chosen);
     }
     for (number, event, _) in events_of(|watch| is_chosen(watch)) {
         // SAFETY: the event is held.

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use cltrace_schema::cl::{CL_MEM_SIZE, CL_MEM_USE_HOST_PTR};
-pub use ending::release_finished;
+pub use ending::{observe_event, release_finished};
 use owners::Owners;
 use transfer::{Transfer, overlap};
 use watch::{Watch, hash_around};
@@ -168,8 +168,8 @@ pub fn enqueue(forward: &mut Forward, queue: &Queue) -> u64 {
 fn mapped_by(call: &Call, driver: Driver, address: u64) -> Option<Range<u64>> {
     let size = match (call.plan.slot?, call.args) {
         (slot::clEnqueueMapBuffer, &[_, _, _, _, _, size, ..]) => size,
-        // SAFETY: the driver has just accepted the image.
         (slot::clEnqueueMapImage, &[_, image, ..]) => {
+            // SAFETY: the driver has just accepted the image.
             unsafe { driver.get_mem_object_info(image, CL_MEM_SIZE) }.value().ok()?
         }
         _ => return None,
@@ -182,8 +182,8 @@ fn forget_mapping(address: u64) {
     let Some(mut owners) = Owners::lock() else { return };
     let Some(at) = owners.mappings.iter().position(|bytes| bytes.start == address) else { return };
     let bytes = owners.mappings.swap_remove(at);
-    let watches = owners.watches.iter_mut().filter(|watch| overlap(&watch.transfer.bytes, &bytes));
-    watches.for_each(Watch::give_up);
+    drop(owners);
+    ending::end_writes(|watch| overlap(&watch.transfer.bytes, &bytes));
 }
 
 /// Any function that makes a buffer or an image, which may use the program's memory from now on.

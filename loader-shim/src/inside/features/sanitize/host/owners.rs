@@ -9,6 +9,7 @@ use super::watch::Watch;
 use crate::inside::features::sanitize::order::Enqueued;
 use crate::inside::sys::lock::{Guard, Lock};
 use crate::inside::sys::per_process::PerProcess;
+use crate::opencl::Handle;
 
 /// Past this many, a queue's unwatched transfers are joined into one range.
 const MAX_UNWATCHED: usize = 64;
@@ -23,6 +24,8 @@ pub struct Owners {
     pub objects: FxHashMap<u64, Range<u64>>,
     /// The mappings of buffers and images, which belong to the driver.
     pub mappings: Vec<Range<u64>>,
+    /// For recent events, a number from after their commands were enqueued.
+    pub events: FxHashMap<Handle, u64>,
     /// The program can learn of a command's end, or a device can reach its memory, in a way that is not seen.
     pub is_stopped: bool,
 }
