@@ -19,6 +19,10 @@ impl Nanos {
         scaled(self.0, 1000, &[" ns", " us", " ms", " s"])
     }
 
+    pub fn times(self, factor: f64) -> Nanos {
+        Nanos((self.0 as f64 * factor) as u64)
+    }
+
     /// This as a fraction of `whole`.
     pub fn share_of(self, whole: Nanos) -> f64 {
         self.0 as f64 / whole.0.max(1) as f64

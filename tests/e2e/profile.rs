@@ -17,7 +17,11 @@ fn on_a_gpu_short_kernels_are_sampled_and_never_outlast_the_run() {
     assert!(number(&report["commands"]["timed"]) < 5000, "{}", report["commands"]);
     let total: u64 = report["kernels"].as_array().unwrap().iter().map(|kernel| number(&kernel["total_ns"])).sum();
     assert!((20_000 * 3900..=number(&report["span_ns"])).contains(&total), "{total} in {}", report["span_ns"]);
-    assert_eq!(number(&report["queues"][0]["busy_ns"]), total);
+    assert!(
+        (total * 9 / 10..=total + 20_000).contains(&number(&report["queues"][0]["busy_ns"])),
+        "{}",
+        report["queues"]
+    );
     assert_has(&lab.read(&["report"]).out, &["are estimates", "so they overstate a"]);
 }
 

@@ -8,7 +8,7 @@ use rustc_hash::FxBuildHasher;
 use super::advice::{Candidates, Waste};
 use super::callers::Costs;
 use super::commands::{CommandTotals, RowId};
-use super::estimates::{Estimator, Interval, Sampled};
+use super::estimates::{Estimate, Estimator, Interval, Sampled};
 use super::first_launches::FirstLaunches;
 use super::host::ProcessTotals;
 use super::queues::Queues;
@@ -85,16 +85,16 @@ impl DeviceTotals {
 
     /// Charges the commands that sampling has left untimed so far.
     pub fn add_estimates(&mut self, process: &mut ProcessTotals, candidates: &mut Candidates) {
-        for (command, estimate) in process.estimator.estimate() {
-            let Some(Interval { start, end }) = estimate else {
+        for (command, estimate) in process.estimator.estimate(process.splitter.first()) {
+            let Some(Estimate { interval: Interval { start, end }, duration }) = estimate else {
                 process.splitter.add(Activity::Untimed, command.enqueued, command.deadline, None);
                 continue;
             };
             process.splitter.add(Activity::Busy, start, end, Some(command.queue));
             self.queues.get(command.queue).estimated += 1;
             self.paths.at(command.tag.origin).is_estimate = true;
-            command.tag.row.into_iter().for_each(|row| self.commands.add_estimate(row, end - start));
-            self.charge(command.tag, end - start, candidates);
+            command.tag.row.into_iter().for_each(|row| self.commands.add_estimate(row, duration));
+            self.charge(command.tag, duration, candidates);
         }
     }
 
@@ -120,7 +120,7 @@ impl DeviceTotals {
     fn charge(&mut self, payers: Payers, duration: Nanos, candidates: &mut Candidates) {
         self.paths.at(payers.origin).device_ns += duration;
         if let Some(Waste { candidate, share, besides }) = payers.waste {
-            candidates.charge(candidate, Nanos((duration.0 as f64 * share) as u64) + besides);
+            candidates.charge(candidate, duration.times(share) + besides);
         }
     }
 

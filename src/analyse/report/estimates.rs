@@ -2,7 +2,8 @@
 //!
 //! A command gets the mean time of the latest samples that are like it, and starts as soon as it is enqueued and its
 //! queue is free. A driver's stamps overstate a short command, so a series of estimates may not fit before the moment
-//! by which it had ended. It is then scaled down to fit.
+//! by which it had ended. It is then scaled down to fit. Totals keep a little of the excess, so that they can be
+//! compared with those of a run in which every command was timed, but a queue's never grow longer than the run.
 
 use rustc_hash::FxHashMap;
 
@@ -10,11 +11,27 @@ use crate::units::Nanos;
 
 /// Past this many means, all are forgotten.
 const MAX_MEANS: usize = 1 << 16;
+/// A command's time in the totals is at most this many times what fits.
+const MAX_EXCESS: f64 = 1.05;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Interval {
     pub start: Nanos,
     pub end: Nanos,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Estimate {
+    pub interval: Interval,
+    /// For the totals.
+    pub duration: Nanos,
+}
+
+#[derive(Default)]
+struct QueueTimes {
+    /// The end of its latest command.
+    free_from: Nanos,
+    total: Nanos,
 }
 
 /// A command on a queue whose commands may be sampled.
@@ -35,13 +52,12 @@ pub struct Sampled<T> {
 pub struct Estimator<T> {
     waiting: Vec<Sampled<T>>,
     means: FxHashMap<u64, Nanos>,
-    /// By queue, the end of its latest command.
-    free_from: FxHashMap<u32, Nanos>,
+    queues: FxHashMap<u32, QueueTimes>,
 }
 
 impl<T> Default for Estimator<T> {
     fn default() -> Estimator<T> {
-        Estimator { waiting: Vec::new(), means: FxHashMap::default(), free_from: FxHashMap::default() }
+        Estimator { waiting: Vec::new(), means: FxHashMap::default(), queues: FxHashMap::default() }
     }
 }
 
@@ -51,7 +67,7 @@ impl<T: Copy> Estimator<T> {
     }
 
     /// Each untimed command that was added since the last time, with its estimate if a command like it has been timed.
-    pub fn estimate(&mut self) -> Vec<(Sampled<T>, Option<Interval>)> {
+    pub fn estimate(&mut self, run_start: Nanos) -> Vec<(Sampled<T>, Option<Estimate>)> {
         self.learn();
         let mut commands = std::mem::take(&mut self.waiting);
         commands.sort_by_key(|command| (command.queue, command.serial));
@@ -62,13 +78,13 @@ impl<T: Copy> Estimator<T> {
         let (mut estimates, mut all_series) = (Vec::new(), commands.chunk_by(is_one_series).peekable());
         while let Some(series @ [first, ..]) = all_series.next() {
             if let Some(timed) = first.timed {
-                let free_from = self.free_from.entry(first.queue).or_default();
-                *free_from = timed.end.max(*free_from);
+                let QueueTimes { free_from, total } = self.queues.entry(first.queue).or_default();
+                (*free_from, *total) = (timed.end.max(*free_from), *total + (timed.end - timed.start));
                 continue;
             }
             let next = all_series.peek().map(|next| &next[0]).filter(|next| next.queue == first.queue);
             let next_start = next.and_then(|next| next.timed).map_or(Nanos::MAX, |timed| timed.start);
-            estimates.extend(self.place(series, first.deadline.min(next_start)));
+            estimates.extend(self.place(series, first.deadline.min(next_start), run_start));
         }
         commands.into_iter().filter(is_untimed).zip(estimates).collect()
     }
@@ -93,25 +109,30 @@ impl<T: Copy> Estimator<T> {
     }
 
     /// Places untimed commands that follow one another in a queue, and had all ended by `limit` if it is in order.
-    fn place(&mut self, series: &[Sampled<T>], limit: Nanos) -> Vec<Option<Interval>> {
-        let free_from = self.free_from.entry(series[0].queue).or_default();
+    fn place(&mut self, series: &[Sampled<T>], limit: Nanos, run_start: Nanos) -> Vec<Option<Estimate>> {
+        let QueueTimes { free_from, total } = self.queues.entry(series[0].queue).or_default();
         let earliest = series[0].enqueued.max(*free_from);
         let mut place = |command: &Sampled<T>| {
             let duration = *command.kinds.iter().find_map(|kind| self.means.get(kind))?;
             let start = if command.is_in_order { command.enqueued.max(*free_from) } else { command.enqueued };
             *free_from = start + duration;
-            Some(Interval { start, end: *free_from })
+            Some(Estimate { interval: Interval { start, end: *free_from }, duration })
         };
-        let mut intervals: Vec<_> = series.iter().map(&mut place).collect();
+        let mut estimates: Vec<_> = series.iter().map(&mut place).collect();
+        let sum = |estimates: &[Option<Estimate>]| estimates.iter().flatten().map(|estimate| estimate.duration).sum();
         if series[0].is_in_order && *free_from > limit.max(earliest) {
-            let scale = (limit - earliest).share_of(*free_from - earliest);
-            let scaled = |time: Nanos| earliest + Nanos(((time - earliest).0 as f64 * scale) as u64);
-            for interval in intervals.iter_mut().flatten() {
+            let fit = (limit - earliest).share_of(*free_from - earliest);
+            let left_of_run = (limit - run_start - *total).share_of(sum(&estimates));
+            let kept = left_of_run.clamp(fit, fit * MAX_EXCESS).min(1.0);
+            let scaled = |time: Nanos| earliest + (time - earliest).times(fit);
+            for Estimate { interval, duration } in estimates.iter_mut().flatten() {
                 *interval = Interval { start: scaled(interval.start), end: scaled(interval.end) };
+                *duration = duration.times(kept);
             }
             *free_from = limit.max(earliest);
         }
-        intervals
+        *total += sum(&estimates);
+        estimates
     }
 }
 
@@ -135,7 +156,8 @@ mod tests {
                 timed: timed.map(|(start, end)| Interval { start: Nanos(start), end: Nanos(end) }),
             });
         }
-        estimator.estimate().iter().map(|(_, estimate)| estimate.map(|at| (at.start.0, at.end.0))).collect()
+        let estimates = estimator.estimate(Nanos(0)).into_iter().map(|(_, estimate)| estimate);
+        estimates.map(|estimate| estimate.map(|Estimate { interval, .. }| (interval.start.0, interval.end.0))).collect()
     }
 
     #[test]

@@ -100,6 +100,10 @@ impl WallSplitter {
         self.wall.tracer_ns += time;
     }
 
+    pub fn first(&self) -> Nanos {
+        self.first.unwrap_or_default()
+    }
+
     pub fn until(&self) -> Nanos {
         self.until
     }
