@@ -91,3 +91,11 @@ fn several_habits_do_not_hide_each_other_and_their_twin_gets_none() {
     }
     assert_eq!(json!(advice_for(&[])), json!([]));
 }
+
+#[test]
+fn a_round_trip_is_found_on_a_driver_without_times() {
+    let lab = Lab::rusticl();
+    lab.record(&[&program("transfers"), "round_trip"]).ok();
+    let advice = lab.report()["advice"].clone();
+    assert!(advice.as_array().unwrap().iter().any(|advice| advice["kind"] == "round_trip"), "{advice:#}");
+}

@@ -64,6 +64,8 @@ pub struct Waste {
     pub candidate: CandidateId,
     pub share: f64,
     pub besides: Nanos,
+    /// What is known to be wasted if the command has no time.
+    pub if_untimed: Nanos,
 }
 
 /// One habit on one call path. It becomes advice if it costs enough.
@@ -111,14 +113,21 @@ impl Candidates {
     }
 
     /// A launch wastes the share of its time in which its shape leaves the device unused.
-    pub fn judge_launch(&mut self, command: &Command, launch: &Launch, kernel: usize) -> Option<Waste> {
+    pub fn judge_launch(
+        &mut self,
+        command: &Command,
+        launch: &Launch,
+        kernel: usize,
+        is_on_cpu: bool,
+    ) -> Option<Waste> {
         let device = command.queue.device.as_ref()?;
         let (entry, range) = (&launch.kernel.entry, launch.range);
         let multiple = entry.on(device)?.preferred_multiple?.max(1);
         let (units, items, local) = (device.compute_units?, range.global.items()?, range.local.items());
-        let groups = items.div_ceil(local.unwrap_or(multiple).max(1));
+        // A CPU's driver may give each item a work-group of its own, at no loss.
+        let groups = items.div_ceil(local.unwrap_or(if is_on_cpu { 1 } else { multiple }).max(1));
         let waste = |candidate, used: u64, there: u64| {
-            Some(Waste { candidate, share: 1.0 - used as f64 / there as f64, besides: Nanos(0) })
+            Some(Waste { candidate, share: 1.0 - used as f64 / there as f64, besides: Nanos(0), if_untimed: Nanos(0) })
         };
         if groups < units {
             let subject = || {
@@ -235,7 +244,7 @@ fn wording(habit: Habit, subject: &str, count: u64, total: Nanos) -> (String, &'
             "make it once before the loop and use it again",
         ),
         Habit::DeviceIdle => (
-            format!("the device is idle for {total} while the host works, in {count} gaps that end at this call"),
+            format!("the device is idle for {total} while the host works, in {count} gaps before this call"),
             "enqueue the next work before the host's part, with two sets of buffers that take turns",
         ),
         Habit::SmallLaunch => (

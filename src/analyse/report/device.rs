@@ -41,7 +41,7 @@ pub type CommandEstimator = Estimator<Payers>;
 impl DeviceTotals {
     pub fn add(&mut self, command: &Command, process: &mut ProcessTotals, candidates: &mut Candidates) {
         let queue = self.queues.add(command, process.pid);
-        let payers = self.count(command, process, candidates);
+        let payers = self.count(command, queue, process, candidates);
         let is_first = process.first_launches.remove(&command.id.serial);
         let may_be_sampled = match process.device_timing {
             DeviceTiming::Auto => !self.queues.get(queue).is_on_cpu,
@@ -79,7 +79,12 @@ impl DeviceTotals {
             }
             Timing::Failed(_) => {}
             _ if is_estimated => {}
-            _ => process.splitter.add(Activity::Untimed, command.origin.time, deadline, None),
+            _ => {
+                process.splitter.add(Activity::Untimed, command.origin.time, deadline, None);
+                if let Some(waste) = payers.waste.filter(|_| command.is_blocking) {
+                    candidates.charge(waste.candidate, waste.if_untimed);
+                }
+            }
         }
     }
 
@@ -98,14 +103,20 @@ impl DeviceTotals {
         }
     }
 
-    fn count(&mut self, command: &Command, process: &mut ProcessTotals, candidates: &mut Candidates) -> Payers {
+    fn count(
+        &mut self,
+        command: &Command,
+        queue: u32,
+        process: &mut ProcessTotals,
+        candidates: &mut Candidates,
+    ) -> Payers {
         self.commands.counts.add(&command.timing);
         let (origin, costs) = (command.origin, self.paths.at(command.origin));
         match command.work {
             Work::Launch(ref launch) => {
                 costs.launches += 1;
                 let kernel = self.commands.add_launch(command, launch, self.by_size);
-                let waste = candidates.judge_launch(command, launch, kernel);
+                let waste = candidates.judge_launch(command, launch, kernel, self.queues.get(queue).is_on_cpu);
                 Payers { origin, row: Some(RowId::Kernel(kernel)), waste }
             }
             Work::Transfer { direction, bytes } => {
@@ -119,7 +130,7 @@ impl DeviceTotals {
 
     fn charge(&mut self, payers: Payers, duration: Nanos, candidates: &mut Candidates) {
         self.paths.at(payers.origin).device_ns += duration;
-        if let Some(Waste { candidate, share, besides }) = payers.waste {
+        if let Some(Waste { candidate, share, besides, .. }) = payers.waste {
             candidates.charge(candidate, duration.times(share) + besides);
         }
     }

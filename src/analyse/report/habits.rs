@@ -32,8 +32,9 @@ pub struct Habits {
     pub host_time: Nanos,
     /// By the host's address.
     transfers: FxHashMap<u64, Transfer>,
-    /// The suspect uploads whose time on the device is still to be charged, by their serial numbers.
-    uploads: FxHashMap<u64, (Habit, CandidateId)>,
+    /// The suspect uploads whose time on the device is still to be charged, by their serial numbers. Each has
+    /// the time of its call, if that waited for nothing else.
+    uploads: FxHashMap<u64, (Habit, CandidateId, Nanos)>,
     /// By size, the time of the latest timed read.
     read_times: FxHashMap<u64, Nanos>,
 }
@@ -106,7 +107,8 @@ impl Habits {
                 let pointer = if direction == Direction::Write { "src_ptr" } else { "dst_ptr" };
                 let address = step.arg("ptr").or_else(|| step.arg(pointer));
                 let upload = address.and_then(|address| self.transfer(step, address, direction, bytes, candidates));
-                self.uploads.extend(upload.map(|upload| (command.id.serial, upload)));
+                let own_time = if self.launches_since_wait == 0 { command.returned - step.start } else { Nanos(0) };
+                self.uploads.extend(upload.map(|(habit, id)| (command.id.serial, (habit, id, own_time))));
             }
             _ => {}
         }
@@ -119,9 +121,9 @@ impl Habits {
         }
         self.read_times
             .extend(command.times().filter(|_| direction == Direction::Read).map(|times| (bytes, times.duration)));
-        let (habit, candidate) = self.uploads.remove(&command.id.serial)?;
+        let (habit, candidate, if_untimed) = self.uploads.remove(&command.id.serial)?;
         let read = self.read_times.get(&bytes).filter(|_| habit == Habit::RoundTrip);
-        Some(Waste { candidate, share: 1.0, besides: read.copied().unwrap_or_default() })
+        Some(Waste { candidate, share: 1.0, besides: read.copied().unwrap_or_default(), if_untimed })
     }
 
     /// A trace holds no contents. But an upload is suspect if the host has had no time to rewrite the bytes since they

@@ -17,6 +17,7 @@ use crate::walk::Step;
 
 /// A longer time between two calls is the host's own work.
 const MIN_HOST_GAP: Nanos = Nanos(50_000);
+const MAX_WAITING_GAPS: usize = 64;
 /// A call that takes longer may have loaded a driver or compiled.
 const MIN_SLOW_CALL: Nanos = Nanos(200_000);
 /// Besides builds, the functions in which drivers compile: for a binary, a kernel or a kernel's limits.
@@ -37,6 +38,8 @@ pub struct ProcessTotals {
     pub splitter: WallSplitter,
     pub habits: Habits,
     pub estimator: CommandEstimator,
+    /// The long gaps between calls that are still to be charged.
+    gaps: Vec<(Nanos, Nanos)>,
     /// The kernels that have been launched, by program and name, and the commands that were their first.
     launched: FxHashSet<(u64, u64)>,
     pub first_launches: FxHashSet<u64>,
@@ -54,8 +57,10 @@ impl ProcessTotals {
         let gap = self.splitter.call(step.start, end, step.model.is_paused);
         self.habits.host_time += gap;
         if gap >= MIN_HOST_GAP && step.model.commands > 0 {
-            let candidate = candidates.find(Habit::DeviceIdle, step.origin(), 0, String::new);
-            self.splitter.add(Activity::Away, step.start - gap, step.start, Some(candidate.0));
+            self.gaps.push((step.start - gap, step.start));
+        }
+        if !self.gaps.is_empty() {
+            self.charge_gaps(step, candidates);
         }
         if end - step.start >= MIN_SLOW_CALL {
             self.add_slow_call(step, end, builds);
@@ -71,6 +76,17 @@ impl ProcessTotals {
         let (began, ended, brief) = (note.at(0), note.at(1), note.at(2));
         self.splitter.add(Activity::Tracing, time(began), time(ended), None);
         self.splitter.add_tracer_time(time(ended) - time(ended.saturating_sub(brief)));
+    }
+
+    /// The host's work goes to the next call that has a stack, since a query has no caller behind a wrapper.
+    fn charge_gaps(&mut self, step: &Step, candidates: &mut Candidates) {
+        let has_stacks = step.process().asked_backtraces.is_some();
+        if step.origin().stack != 0 || !has_stacks || self.gaps.len() >= MAX_WAITING_GAPS {
+            let candidate = candidates.find(Habit::DeviceIdle, step.origin(), 0, String::new);
+            for (start, end) in self.gaps.drain(..) {
+                self.splitter.add(Activity::Away, start, end, Some(candidate.0));
+            }
+        }
     }
 
     fn add_slow_call(&mut self, step: &Step, end: Nanos, builds: &mut Builds) {

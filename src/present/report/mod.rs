@@ -122,7 +122,7 @@ fn write_all_advice(out: &mut impl Write, run: &Run, report: &Report, top: Top) 
 
 pub fn no_advice(run: &Run, report: &Report) -> String {
     let lacks_times = report.commands.total > 0 && report.commands.timed == 0;
-    let blind_spot = if lacks_times { "; most habits cannot be seen without device times" } else { "" };
+    let blind_spot = if lacks_times { "; some habits cannot be seen without device times" } else { "" };
     let verdict = run.coverage.qualify("no advice");
     format!("{verdict}: no habit that cltrace knows costs {MIN_SAVING} and a twentieth of the time{blind_spot}")
 }
