@@ -115,9 +115,11 @@ impl PathCache {
         // A fiber's stack is not known to be readable, so a path on it is unwound each time.
         let is_repeatable =
             !frames.is_empty() && frames.iter().all(|frame| read(&live, frame.location) == Some(frame.address));
+        // In the shim's own signal handler, the first frame is the signal's return path.
+        let skipped = usize::from(frames.get(1).is_some_and(|frame| frame.is_interrupted));
         // Readers look up the byte before a return address, and an interrupted instruction is not one.
         let mut addresses: Vec<_> =
-            frames.iter().map(|frame| frame.address + usize::from(frame.is_interrupted)).collect();
+            frames[skipped..].iter().map(|frame| frame.address + usize::from(frame.is_interrupted)).collect();
         if addresses.is_empty() && site != 0 {
             addresses.push(site);
         }

@@ -79,7 +79,7 @@ pub fn takes(call: &Call, is_on_cpu: bool) -> bool {
         DeviceTiming::Auto => None,
         DeviceTiming::OneIn(one_in) => Some(one_in),
     };
-    let size = if one_in.is_none() { size_of(call).checked_ilog(SIZE_STEP).unwrap_or(0) } else { 0 };
+    let size = if one_in.is_none() { size_of(call).checked_ilog2().unwrap_or(0) / SIZE_STEP.ilog2() } else { 0 };
     let Some(mut sampler) = SAMPLER.get().lock() else { return false };
     let Sampler { names, kinds, commands } = &mut *sampler;
     let name = |kernel| names.get(&kernel).copied().unwrap_or(kernel);
