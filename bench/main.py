@@ -7,13 +7,16 @@ import time
 from pathlib import Path
 
 import callers
+import hazards
 import reading
 import recording
+import sanitize
 from harness import Bench
 
 USUAL = (
     *(recording.calls, recording.footprint, recording.launches, callers.stacks, callers.steps),
     *(reading.readers, reading.parquet, reading.memory, reading.viewer),
+    *(hazards.hazards, sanitize.sanitize),
 )
 PARTS = {part.__name__: part for part in (*USUAL, recording.soak)}
 

@@ -50,10 +50,6 @@ impl Walked<'_> {
     pub fn caller(&self, origin: Origin) -> Location {
         self.trace.caller(self.catalog.site(origin), origin.stack)
     }
-
-    pub fn call_site(&self, origin: Origin) -> Location {
-        self.caller(origin)
-    }
 }
 
 pub struct Walk<'a> {

@@ -93,8 +93,8 @@ fn several_habits_do_not_hide_each_other_and_their_twin_gets_none() {
 }
 
 #[test]
-fn a_round_trip_is_found_on_a_driver_without_times() {
-    let lab = Lab::rusticl();
+fn a_round_trip_is_found_without_device_times() {
+    let lab = Lab::new().with("CLTRACE_DEVICE_TIMING", "off");
     lab.record(&[&program("transfers"), "round_trip"]).ok();
     let advice = lab.report()["advice"].clone();
     assert!(advice.as_array().unwrap().iter().any(|advice| advice["kind"] == "round_trip"), "{advice:#}");
