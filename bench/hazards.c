@@ -20,7 +20,7 @@ static cl_kernel kernel;
 
 static void set_up(int count, cl_command_queue_properties properties) {
     static int zeros[ITEMS * SLICES];
-    const char *source = "kernel void step(global const int *in, global int *out, int start, int end) {\n"
+    const char *source = "kernel void advance(global const int *in, global int *out, int start, int end) {\n"
                          "    int i = start + get_global_id(0);\n"
                          "    if (i < end) out[i] = in[i] + 1;\n"
                          "}\n";
@@ -32,7 +32,7 @@ static void set_up(int count, cl_command_queue_properties properties) {
     for (int i = 0; i <= count; i++) buffers[i] = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, sizeof zeros, zeros, NULL);
     cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, NULL);
     if (clBuildProgram(program, 0, NULL, "", NULL, NULL)) exit(1);
-    kernel = clCreateKernel(program, "step", NULL);
+    kernel = clCreateKernel(program, "advance", NULL);
     clSetKernelArg(kernel, 2, sizeof(int), &(int){0});
     clSetKernelArg(kernel, 3, sizeof(int), &(int){ITEMS * SLICES});
 }
