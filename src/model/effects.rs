@@ -60,7 +60,7 @@ impl Model {
             Role::QueriesEvent => self.make(call),
             Role::SetsUserEvent | Role::SetsEventCallback | Role::SetsQueueProperty => self.change(call, role),
             Role::Allocates => self.allocate(call),
-            Role::Frees => self.free(call.args.last().copied().unwrap_or(0)),
+            Role::Frees => self.free(call.args.last().copied().unwrap_or(0), call.start),
             Role::Note(note) => self.apply_note(call, note),
             Role::None | Role::Flushes | Role::SetsArgument | Role::Releases | Role::Enqueues(_) => {}
         }
@@ -184,16 +184,20 @@ impl Model {
         let allocation = Allocation {
             size,
             made: call.origin(),
+            returned: call.end.unwrap_or(call.start),
             commands_before: self.commands,
             context: self.objects.get(call.at(0)).map(|context| context.id),
             is_on_host: call.function().name == "clHostMemAllocINTEL",
         };
-        self.free(call.outcome().result);
+        self.free(call.outcome().result, Nanos::MAX);
         self.bytes = self.bytes.saturating_add(allocation.footprint());
         self.allocations.insert(call.outcome().result, allocation);
     }
 
-    fn free(&mut self, address: u64) {
+    fn free(&mut self, address: u64, now: Nanos) {
+        if self.allocations.get(&address).is_some_and(|allocation| allocation.returned > now) {
+            return;
+        }
         let freed = self.allocations.remove(&address).map_or(0, |allocation| allocation.footprint());
         self.bytes = self.bytes.saturating_sub(freed);
     }
@@ -221,7 +225,7 @@ impl Model {
             self.objects.create(end, address, event);
         }
         if enqueue.task == Task::FreesPointers && call.arg("pfn_free_func") == Some(0) {
-            call.handles(2).for_each(|address| self.free(address));
+            call.handles(2).for_each(|address| self.free(address, call.start));
         }
         self.backlog.add(command, call.outcome().attachment);
         self.enqueued = Some(id);

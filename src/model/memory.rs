@@ -12,6 +12,7 @@ use serde_with::As;
 use super::objects::{ObjectId, Objects};
 use crate::read::stored::Shared;
 use crate::read::{Call, Origin};
+use crate::units::Nanos;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Memory {
@@ -32,6 +33,8 @@ pub struct Memory {
 pub struct Allocation {
     pub size: u64,
     pub made: Origin,
+    /// When that call returned. A free that began earlier was of an older allocation at the same address.
+    pub returned: Nanos,
     pub commands_before: u64,
     pub context: Option<ObjectId>,
     /// It lies in the host's memory, from `clHostMemAllocINTEL`.

@@ -116,6 +116,10 @@ impl Target {
         }
     }
 
+    pub fn has_flags(&self, any: u64) -> bool {
+        matches!(self.kind, TargetKind::Object(_, flags) if flags & any != 0)
+    }
+
     pub fn size(&self) -> Option<u64> {
         Some(self.bounds.end - self.bounds.start).filter(|size| *size < UNKNOWN_SIZE)
     }

@@ -29,7 +29,7 @@ pub struct Mark {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Point {
     pub mark: Mark,
-    /// Sorted by chain.
+    /// Sorted by chain. It may have the point itself too.
     clock: Rc<[Mark]>,
 }
 
@@ -135,7 +135,13 @@ impl Order {
     /// The program knows that the command has started, so all that it follows has finished.
     pub fn learn_start(&mut self, point: &Point) {
         let previous = Mark { serial: point.mark.serial - 1, ..point.mark };
-        point.clock.iter().copied().chain([previous]).for_each(|mark| self.chains.finish(mark));
+        point
+            .clock
+            .iter()
+            .copied()
+            .filter(|mark| *mark != point.mark)
+            .chain([previous])
+            .for_each(|mark| self.chains.finish(mark));
     }
 
     pub fn learn_everything(&mut self) {
@@ -175,9 +181,9 @@ impl Chains {
         mark.serial <= self.all[mark.chain].finished
     }
 
-    /// Whether an unfinished command can be followed in its own chain.
+    /// Whether it is an unfinished command that can be followed in its own chain.
     fn is_end(&self, mark: Mark) -> bool {
-        self.all[mark.chain].last == mark.serial && !self.all[mark.chain].is_user_event
+        self.all[mark.chain].last == mark.serial && !self.all[mark.chain].is_user_event && !self.is_finished(mark)
     }
 
     fn finish(&mut self, mark: Mark) {
@@ -210,13 +216,27 @@ impl Chains {
         if others.is_empty() && self.is_end(latest.mark) {
             return Point { mark: self.extend(Some(latest.mark.chain)), clock: latest.clock.clone() };
         }
-        let marks = others.iter().chain([&latest]).flat_map(|point| point.marks());
+        // All that follow only one barrier share its clock.
+        let is_shared = others.is_empty() && latest.clock.binary_search(&latest.mark).is_ok();
+        others.push(latest);
+        let mut clock = if is_shared { latest.clock.clone() } else { self.join(&others) };
+        let neighbour = neighbour.filter(|mark| clock.binary_search(mark).is_ok());
+        let end = neighbour.iter().chain(&*clock).find(|mark| self.is_end(**mark)).map(|mark| mark.chain);
+        let mark = self.extend(end);
+        if let Some(own) = Rc::get_mut(&mut clock).and_then(|clock| clock.iter_mut().find(|it| it.chain == mark.chain))
+        {
+            *own = mark;
+        }
+        Point { mark, clock }
+    }
+
+    fn join(&self, points: &[&Point]) -> Rc<[Mark]> {
+        let clocks = points.chunk_by(|a, b| Rc::ptr_eq(&a.clock, &b.clock)).flat_map(|alike| &*alike[0].clock);
+        let marks = clocks.chain(points.iter().map(|point| &point.mark)).copied();
         let mut clock: Vec<_> = marks.filter(|mark| !self.is_finished(*mark)).collect();
         // It is made of sorted runs, which a stable sort merges.
         clock.sort_by_key(|mark| (mark.chain, Reverse(mark.serial)));
         clock.dedup_by_key(|mark| mark.chain);
-        let neighbour = neighbour.filter(|mark| clock.binary_search(mark).is_ok());
-        let end = neighbour.iter().chain(&clock).find(|mark| self.is_end(**mark));
-        Point { mark: self.extend(end.map(|mark| mark.chain)), clock: clock.into() }
+        clock.into()
     }
 }

@@ -61,7 +61,7 @@ impl Mappings {
             checks.filter(|(order, _)| !order.is_finished(command.point.mark) && *count == 1)
         {
             let is_plain =
-                !has_flags(target, CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR) && !order.is_held(&command.point);
+                !target.has_flags(CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR) && !order.is_held(&command.point);
             never_awaited(command, unmap, is_plain && self.latest_host_transfer < command.point.mark.serial, reports);
         }
         let certainty = if access.is_write() { access.certainty } else { Certainty::Possible };
@@ -96,8 +96,8 @@ impl Mappings {
             },
         );
         let Some((is_certain, access, mapping)) = conflicts.max_by_key(|(is_certain, ..)| *is_certain) else { return };
-        let (source, map, is_certain) =
-            (&command.source, &mapping.command.source, is_certain && !order.is_held(&command.point));
+        let (source, map) = (&command.source, &mapping.command.source);
+        let is_certain = is_certain && !order.is_held(&command.point) && !order.is_held(&mapping.command.point);
         reports.add(
             Claim { other: Some(map.origin), parameter: access.parameter, ..source.claim("mapped", is_certain) },
             || {
@@ -152,10 +152,6 @@ impl Mapping {
     }
 }
 
-fn has_flags(target: &Target, any: u64) -> bool {
-    matches!(target.kind, TargetKind::Object(_, flags) if flags & any != 0)
-}
-
 fn never_awaited(map: &Enqueued, unmap: Origin, is_certain: bool, reports: &mut Reports) {
     let source = &map.source;
     reports.add(Claim { other: Some(unmap), ..source.claim("never_awaited", is_certain) }, || {
@@ -170,7 +166,7 @@ fn never_unmapped(open: &[Mapping], release: Option<Origin>, reports: &mut Repor
     for (index, mapping) in open.iter().enumerate() {
         let count: u64 = open.iter().filter(|other| other.is_like(mapping)).map(|other| other.count).sum();
         // Pinned memory for staging is mapped once and for good, and so is shared memory that only the host uses.
-        let is_for_good = has_flags(&mapping.access.target, CL_MEM_ALLOC_HOST_PTR)
+        let is_for_good = mapping.access.target.has_flags(CL_MEM_ALLOC_HOST_PTR)
             || mapping.access.target.kind == TargetKind::Allocation;
         if count == 1 && is_for_good || open[..index].iter().any(|earlier| earlier.is_like(mapping)) {
             continue;

@@ -110,7 +110,7 @@ impl Pointers {
                             let offset = address - freed.0.start;
                             let cause = cause!(
                                 0,
-                                "{address:#x} is {offset} bytes into an allocation of {} that is gone",
+                                "{address:#x} is {offset} bytes into an allocation of {} bytes that is gone",
                                 freed.0.end - freed.0.start
                             );
                             (

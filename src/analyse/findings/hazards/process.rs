@@ -200,6 +200,7 @@ impl ProcessChecks {
             "clSVMAlloc" | "clSVMAllocARM" => step.at(1) & CL_MEM_SVM_FINE_GRAIN_BUFFER != 0,
             name => name != "clDeviceMemAllocINTEL",
         };
+        self.unwritten.remove(Owner::Allocation(target.bounds.start));
         if target.kind != TargetKind::Allocation || target.bounds.is_empty() {
             return;
         } else if !is_on_host && !self.has_hidden_uses && !self.has_indirect_pointers {
@@ -224,6 +225,10 @@ impl ProcessChecks {
     }
 
     fn free(&mut self, step: &Step, address: u64, source: &Source, reports: &mut Reports) {
+        // Another thread's call has been given the address anew.
+        if step.model.allocations.contains_key(&address) {
+            return;
+        }
         let Some(target) = self.deallocate(address, source, reports) else { return };
         let users = self.races.remove(&self.graph.order, Storage::Addresses, target.bounds);
         match step.function().name {

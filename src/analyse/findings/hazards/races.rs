@@ -63,11 +63,6 @@ fn report_one(race: &Race<Operand>, reports: &mut Reports) {
             }
             false => format!("{event} in this command's wait list, or call clFinish on {} first", first.queue),
         };
-        (
-            summary,
-            cause!(0, "{text}")
-                .help(help)
-                .note(format!("the other command was enqueued on {}", first.queue), Some(a.origin)),
-        )
+        (summary, cause!(0, "{text}").help(help).note("the other command was enqueued", Some(a.origin)))
     });
 }

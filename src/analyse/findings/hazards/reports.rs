@@ -130,7 +130,7 @@ pub fn verb(is_write: bool) -> &'static str {
 /// A region of the target's storage, counted from the target's start.
 pub fn bytes_in(target: &Target, region: Region) -> String {
     match target.kind {
-        TargetKind::Host => format!("the bytes from {:#x} to {:#x}", region.start(), region.end() - 1),
+        TargetKind::Host => format!("bytes {:#x} to {:#x}", region.start(), region.end() - 1),
         _ => region.moved_to(region.start().saturating_sub(target.bounds.start)).unwrap_or(region).to_string(),
     }
 }

@@ -113,7 +113,7 @@ impl Unwritten {
         // The host may write through a pointer that was mapped only for reading, as pinned staging memory often is.
         accesses
             .iter()
-            .filter(|access| access.is_write() || is_map)
+            .filter(|access| access.is_write() || is_map || may_write_against_flags(access))
             .for_each(|write| self.write(&command.source, write));
     }
 
@@ -142,6 +142,11 @@ impl Unwritten {
     }
 }
 
+/// No write is assumed for a `CL_MEM_READ_ONLY` buffer, but programs do clear those with kernels.
+fn may_write_against_flags(read: &Access) -> bool {
+    read.certainty == Certainty::Assumed && read.target.has_flags(CL_MEM_READ_ONLY)
+}
+
 fn meets(a: &Range<u64>, b: &Range<u64>) -> bool {
     a.start < b.end && b.start < a.end
 }
@@ -165,9 +170,10 @@ impl Fresh {
         let bytes = gaps.first()?.start..gaps.last()?.end;
         let is_whole = gaps[0] == hull;
         let mut writes = all.iter().filter(|other| other.is_write() && other.target.storage == read.target.storage);
-        let is_pinned = matches!(read.target.kind, TargetKind::Object(_, flags) if flags & CL_MEM_ALLOC_HOST_PTR != 0);
+        let is_pinned = read.target.has_flags(CL_MEM_ALLOC_HOST_PTR);
         match read.certainty {
             _ if is_map => (is_whole && !is_pinned && writes.next().is_none()).then_some((bytes, true)),
+            Certainty::Assumed if may_write_against_flags(read) || writes.clone().next().is_some() => None,
             _ if !read.mode.is_input || writes.any(|write| write.parameter != read.parameter) => None,
             Certainty::Exact => Some((bytes, gaps.iter().any(|gap| matches!(is_used(gap), Overlap::At(_))))),
             certainty => is_whole.then_some((bytes, certainty == Certainty::Somewhere)),

@@ -6,6 +6,7 @@
 use std::ops::RangeInclusive;
 
 use cltrace_schema::format::bytes::word;
+use smallvec::{SmallVec, smallvec};
 
 use super::expr::{Expr, Operator, Term, WorkItem};
 use super::linear::{Linear, VARIABLES};
@@ -39,20 +40,21 @@ pub struct Domain<'a, V> {
 }
 
 impl<'a, V: LaunchValues> Domain<'a, V> {
-    /// `None` if the site never runs.
-    pub fn use_at(site: &Site, values: &'a V) -> Option<ParameterUse> {
-        let (extent, certainty) = match Domain::new(values, site.expressions().any(Expr::uses_groups)) {
-            Some(mut domain) => {
-                domain.assume(&site.condition, true);
-                if domain.is_empty {
-                    return None;
-                }
-                let (extent, is_exact) = domain.extent(&site.place).unwrap_or((Extent::Unknown, false));
-                (extent, domain.certainty().unless_vague(is_exact))
+    /// The use at each site that runs. Neighbours with one condition share its evaluation.
+    pub fn uses<'s>(sites: &'s [Site], values: &'a V) -> Vec<(&'s Site, ParameterUse)> {
+        let mut uses = Vec::with_capacity(sites.len());
+        let uses_groups = |site: &Site| site.expressions().any(Expr::uses_groups);
+        for alike in sites.chunk_by(|a, b| a.condition.is_same(&b.condition) && uses_groups(a) == uses_groups(b)) {
+            let mut domain = Domain::new(values, uses_groups(&alike[0]));
+            domain.iter_mut().for_each(|domain| domain.assume(&alike[0].condition, true));
+            for site in alike.iter().filter(|_| domain.as_ref().is_none_or(|domain| !domain.is_empty)) {
+                let extent = domain.as_ref().and_then(|domain| domain.extent(&site.place));
+                let (extent, is_exact) = extent.unwrap_or((Extent::Unknown, false));
+                let certainty = domain.as_ref().map_or(Certainty::Possible, Domain::certainty).unless_vague(is_exact);
+                uses.push((site, ParameterUse { parameter: site.parameter, mode: site.mode, certainty, extent }));
             }
-            None => (Extent::Unknown, Certainty::Possible),
-        };
-        Some(ParameterUse { parameter: site.parameter, mode: site.mode, certainty, extent })
+        }
+        uses
     }
 
     fn new(values: &'a V, uses_groups: bool) -> Option<Self> {
@@ -123,7 +125,7 @@ impl<'a, V: LaunchValues> Domain<'a, V> {
             let count = self.high[variable].abs_diff(self.low[variable]) + 1;
             (self.high[variable] != UNBOUNDED).then_some(Axis { stride: factor.unsigned_abs(), count })
         };
-        let mut axes = offset.terms().map(axis).collect::<Option<Vec<_>>>()?;
+        let mut axes = offset.terms().map(axis).collect::<Option<SmallVec<[_; 4]>>>()?;
         let (shape, is_exact) = Region::repeated(0, size, &mut axes)?;
         let start = (*self.range(offset).start()).try_into().ok()?;
         Some((start, shape, is_exact && !self.has_part_of_sum(offset)))
@@ -135,7 +137,6 @@ impl<'a, V: LaunchValues> Domain<'a, V> {
 
     /// With sums replaced by their variables, and variables that have one value by that.
     fn simplified(&self, mut value: Linear) -> Option<Linear> {
-        value = value.with_fixed(&self.low, &self.high)?;
         for (index, sum) in self.sums.iter().enumerate() {
             value = value.with_sum_as(sum, FIRST_SUM + index).unwrap_or(value);
         }
@@ -144,7 +145,7 @@ impl<'a, V: LaunchValues> Domain<'a, V> {
 
     /// The range of such a variable is too wide, since the sum's has been narrowed in its place.
     fn has_part_of_sum(&self, value: &Linear) -> bool {
-        self.sums.iter().flat_map(Linear::terms).any(|(variable, _)| value.factors[variable] != 0)
+        self.sums.iter().any(|sum| sum.shares_variable_with(value))
     }
 
     fn assume(&mut self, condition: &Expr, holds: bool) {
@@ -170,20 +171,20 @@ impl<'a, V: LaunchValues> Domain<'a, V> {
     }
 
     /// Values that are not negative exactly when a comparison, or a number as a condition, `holds`.
-    fn bounds(&self, condition: &Expr, holds: bool) -> Option<Vec<Linear>> {
+    fn bounds(&self, condition: &Expr, holds: bool) -> Option<SmallVec<[Linear; 2]>> {
         let (difference, is_zero) = match condition.term() {
             Term::Binary(Operator::Less, a, b) => {
                 let excess = self.linear(b)?.minus(&self.linear(a)?)?;
-                return Some(vec![if holds { excess.minus(&Linear::constant(1))? } else { excess.times(-1)? }]);
+                return Some(smallvec![if holds { excess.minus(&Linear::constant(1))? } else { excess.times(-1)? }]);
             }
             Term::Binary(Operator::Equal, a, b) => (self.linear(a)?.minus(&self.linear(b)?)?, holds),
             _ => (self.linear(condition)?, !holds),
         };
         let range = self.range(&self.simplified(difference)?);
         match (*range.start(), *range.end()) {
-            _ if is_zero => Some(vec![difference, difference.times(-1)?]),
-            (0.., _) => Some(vec![difference.minus(&Linear::constant(1))?]),
-            (_, ..=0) => Some(vec![Linear::constant(-1).minus(&difference)?]),
+            _ if is_zero => Some(smallvec![difference, difference.times(-1)?]),
+            (0.., _) => Some(smallvec![difference.minus(&Linear::constant(1))?]),
+            (_, ..=0) => Some(smallvec![Linear::constant(-1).minus(&difference)?]),
             _ => None,
         }
     }
@@ -224,7 +225,7 @@ impl<'a, V: LaunchValues> Domain<'a, V> {
             }
         }
         let Some(value) = self.simplified(value).filter(|value| *self.range(value).start() < 0) else { return };
-        let (sum, variable) = (Linear { constant: 0, ..value }, FIRST_SUM + self.sums.len());
+        let (sum, variable) = (value.without_constant(), FIRST_SUM + self.sums.len());
         match self.shape(&sum, 1) {
             Some((start, shape, true))
                 if shape.is_contiguous() && variable < VARIABLES && shape.end() < UNBOUNDED as u64 =>

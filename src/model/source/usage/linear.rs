@@ -9,31 +9,54 @@ pub const VARIABLES: usize = 12;
 #[derive(Clone, Copy)]
 pub struct Linear {
     pub constant: i64,
-    pub factors: [i64; VARIABLES],
+    factors: [i64; VARIABLES],
+    /// A bit for each factor that is not 0. Most functions have one or none, and each launch may evaluate many.
+    used: u16,
 }
 
 impl Linear {
     pub fn constant(constant: i64) -> Linear {
-        Linear { constant, factors: [0; VARIABLES] }
+        Linear { constant, factors: [0; VARIABLES], used: 0 }
     }
 
     pub fn variable(index: usize) -> Linear {
-        Linear { constant: 0, factors: std::array::from_fn(|at| (at == index).into()) }
+        let mut value = Linear::constant(0);
+        value.set(index, 1);
+        value
+    }
+
+    fn set(&mut self, variable: usize, factor: i64) {
+        self.factors[variable] = factor;
+        self.used = self.used & !(1 << variable) | u16::from(factor != 0) << variable;
     }
 
     /// Each variable that it depends on, with its factor.
     pub fn terms(&self) -> impl Iterator<Item = (usize, i64)> {
-        self.factors.iter().copied().enumerate().filter(|(_, factor)| *factor != 0)
+        let mut left = self.used;
+        std::iter::from_fn(move || {
+            let variable = left.trailing_zeros() as usize;
+            left &= left.checked_sub(1)?;
+            Some((variable, self.factors[variable]))
+        })
+    }
+
+    pub fn shares_variable_with(&self, other: &Linear) -> bool {
+        self.used & other.used != 0
+    }
+
+    pub fn without_constant(self) -> Linear {
+        Linear { constant: 0, ..self }
     }
 
     fn as_constant(&self) -> Option<i64> {
-        self.terms().next().is_none().then_some(self.constant)
+        (self.used == 0).then_some(self.constant)
     }
 
+    /// `operation` is left out for the variables that `other` does not have.
     fn combine(mut self, other: &Linear, operation: impl Fn(i64, i64) -> Option<i64>) -> Option<Linear> {
         self.constant = operation(self.constant, other.constant)?;
-        for (own, theirs) in self.factors.iter_mut().zip(other.factors) {
-            *own = operation(*own, theirs)?;
+        for (variable, factor) in other.terms() {
+            self.set(variable, operation(self.factors[variable], factor)?);
         }
         Some(self)
     }
@@ -79,12 +102,13 @@ impl Linear {
     }
 
     /// With each variable whose bounds are equal replaced by its value.
-    pub fn with_fixed(mut self, low: &[i64; VARIABLES], high: &[i64; VARIABLES]) -> Option<Linear> {
-        for variable in (0..VARIABLES).filter(|variable| low[*variable] == high[*variable]) {
-            let factor = std::mem::take(&mut self.factors[variable]);
-            self.constant = self.constant.checked_add(factor.checked_mul(low[variable])?)?;
+    pub fn with_fixed(self, low: &[i64; VARIABLES], high: &[i64; VARIABLES]) -> Option<Linear> {
+        let mut value = self;
+        for (variable, factor) in self.terms().filter(|(variable, _)| low[*variable] == high[*variable]) {
+            value.constant = value.constant.checked_add(factor.checked_mul(low[variable])?)?;
+            value.set(variable, 0);
         }
-        Some(self)
+        Some(value)
     }
 
     /// With `variable` in place of `sum`, if it uses the variables of that only as a multiple of the whole.
@@ -92,7 +116,7 @@ impl Linear {
         let (first, factor) = sum.terms().next()?;
         let multiple = self.factors[first].checked_div(factor)?;
         let mut rest = self.minus(&sum.times(multiple)?)?;
-        rest.factors[variable] = multiple;
-        sum.terms().all(|(part, _)| rest.factors[part] == 0).then_some(rest)
+        rest.set(variable, multiple);
+        (!rest.shares_variable_with(sum)).then_some(rest)
     }
 }

@@ -194,7 +194,7 @@ impl Usage {
     }
 
     fn evaluate(&self, values: &impl LaunchValues) -> Vec<ParameterUse> {
-        let found: Vec<_> = self.sites.iter().filter_map(|site| Some((site, Domain::use_at(site, values)?))).collect();
+        let found = Domain::uses(&self.sites, values);
         let mut uses = self.assumed.clone();
         for (index, (site, used)) in found.iter().enumerate() {
             // A later write of an earlier iteration comes first, unless it always follows this read of the same bytes.
