@@ -10,13 +10,14 @@ import callers
 import hazards
 import reading
 import recording
+import replaying
 import sanitize
 from harness import Bench
 
 USUAL = (
     *(recording.calls, recording.footprint, recording.launches, callers.stacks, callers.steps),
     *(reading.readers, reading.parquet, reading.memory, reading.viewer),
-    *(hazards.hazards, sanitize.sanitize),
+    *(hazards.hazards, sanitize.sanitize, replaying.replays, replaying.storing),
 )
 PARTS = {part.__name__: part for part in (*USUAL, recording.soak)}
 

@@ -3,6 +3,8 @@
 
 use std::fs;
 
+use serde_json::Value;
+
 use crate::support::*;
 
 /// `steady` keeps the part of the output that is the same from run to run.
@@ -17,7 +19,9 @@ fn traces(words: &[&str], function: &str, steady: fn(&str) -> String) -> String 
         let (untraced, traced) = (lab.run(Route::Untraced, words).ok(), lab.record(words).ok());
         assert_eq!(steady(&traced.out), steady(&untraced.out));
         assert!(!traced.err.contains("cltrace") && lab.count(function) > 0, "{traced:?}");
-        assert!(lab.errors().is_empty(), "{}", lab.read(&["errors"]).out);
+        // When hashcat builds from source, the trace proves that its kernel r_markov writes a read-only buffer.
+        let is_known = |error: &Value| words[0] == "hashcat" && error["hazard"]["name"] == "access_flags";
+        assert!(lab.errors().iter().all(is_known), "{}", lab.read(&["errors"]).out);
         assert_eq!(lab.report()["commands"]["unread"], 0);
         traced.out
     });
