@@ -31,21 +31,25 @@ pub fn compare(element: Element, expected: &[u8], found: &[u8], tolerance: Toler
         }
         _ => element.is_normalized && (value(old) - value(new)).abs() <= 1.0,
     };
+    let mut rounded = 0;
     let pairs = expected.chunks_exact(numeric.width).zip(found.chunks_exact_mut(numeric.width));
     for (index, (old, new)) in pairs.enumerate().filter(|(_, (old, new))| word(old) != word(new)) {
         // A vector of three has a fourth lane, which may hold anything.
         let is_padding = numeric.lanes == 3 && index % 4 == 3;
         if is_padding || matches!(tolerance, Tolerance::Rounding) && is_rounding(old, new) {
+            rounded += u64::from(!is_padding && value(old) != value(new));
             new.copy_from_slice(old);
         }
     }
-    numbers::compare(numeric, expected, &found, if let Tolerance::Given(given) = tolerance { given } else { 0.0 })
+    let given = if let Tolerance::Given(given) = tolerance { given } else { 0.0 };
+    let comparison = numbers::compare(numeric, expected, &found, given);
+    Comparison { unequal: comparison.unequal + rounded, ..comparison }
 }
 
 /// The median size of the numbers that are not 0. A result near 0 may be the difference of two such numbers.
 fn typical_size(Element { numeric, .. }: Element, bytes: &[u8]) -> f64 {
     let lanes = bytes.chunks_exact(numeric.width);
-    let sampled = lanes.clone().step_by(lanes.len() / SAMPLES | 1).map(|lane| numbers::value(numeric, lane).abs());
+    let sampled = lanes.clone().step_by((lanes.len() / SAMPLES) | 1).map(|lane| numbers::value(numeric, lane).abs());
     let mut sizes = Vec::from_iter(sampled.filter(|size| size.is_normal()));
     sizes.sort_by(f64::total_cmp);
     sizes.get(sizes.len().saturating_sub(1) / 2).copied().unwrap_or(0.0)

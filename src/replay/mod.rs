@@ -8,6 +8,7 @@ mod against;
 mod calls;
 mod capture;
 pub mod child;
+pub mod choose;
 mod compare;
 mod data;
 pub mod device;

@@ -55,6 +55,17 @@ pub struct Slice {
     pub lacks_inputs: bool,
 }
 
+impl Tracked {
+    fn new(made: &Rc<Node>, arguments: Arguments, parents: Vec<Rc<Tracked>>) -> Rc<Tracked> {
+        Rc::new(Tracked {
+            made: made.clone().into(),
+            arguments: arguments.into(),
+            written: None.into(),
+            _parents: parents,
+        })
+    }
+}
+
 impl Slicer {
     /// Returns the node of a call.
     pub fn follow(&mut self, instruction: &Instruction) -> Option<Rc<Node>> {
@@ -87,8 +98,13 @@ impl Slicer {
     }
 
     fn add(&mut self, op: &Op) -> Rc<Node> {
-        // The events of commands are not tracked. They only give an order, which a slice keeps in its own way.
-        let used = Vec::from_iter(op.names().filter_map(|name| self.objects.get(name)));
+        // A command that is waited for only gives an order, which a slice keeps in its own way.
+        let find = |name| {
+            self.objects
+                .get(name)
+                .filter(|it| it.made.borrow().op.event != Some(name) || op.object("event") == Some(name))
+        };
+        let used = Vec::from_iter(op.names().filter_map(find));
         let kernel = op.object("kernel").filter(|_| op.is_command()).or(op.object("source_kernel"));
         let arguments = kernel
             .and_then(|kernel| self.objects.get(kernel))
@@ -140,10 +156,12 @@ impl Slicer {
             (_, Some((object, _))) if is_changed => _ = object.made.replace(node.clone()),
             _ => {}
         }
+        if let Some(event) = op.event {
+            self.objects.insert(event, Tracked::new(node, Arguments::new(), Vec::new()));
+        }
         let destination = if let OpDetail::Read(readback) = &op.detail { Some(readback.host) } else { None };
         if let Some(name) = op.result.or(destination) {
-            let (made, written) = (RefCell::new(node.clone()), RefCell::new(None));
-            self.objects.insert(name, Rc::new(Tracked { made, arguments: arguments.into(), written, _parents: used }));
+            self.objects.insert(name, Tracked::new(node, arguments, used));
         }
     }
 

@@ -167,6 +167,12 @@ fn any_launch_runs_alone() {
 }
 
 #[test]
+fn a_capture_of_the_first_release_replays() {
+    let trace = in_tests("replay/capture-0.1.0.cltrace");
+    assert_has(&Lab::new().cltrace(&["replay", trace.to_str().unwrap()]).ok().out, &["out: equal, 256 elements"]);
+}
+
+#[test]
 fn an_overrun_leads_from_the_sanitizer_to_its_source_line() {
     let lab = Lab::new();
     record_scenes(&lab, &["--sanitize"], &["plain", "overrun"]);

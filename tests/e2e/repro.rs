@@ -35,6 +35,28 @@ fn a_failure_prints_its_status() {
 }
 
 #[test]
+fn each_kind_of_mistake_fails_with_its_recorded_status() {
+    let lab = Lab::new();
+    for case in
+        ["binary-from-other-driver", "build-host-type", "info-size-too-small", "profiling-not-enabled", "read-past-end"]
+    {
+        lab.record(&[&compile(&format!("cases/{case}.c"), case, &["-DCL_TARGET_OPENCL_VERSION=300", "-lOpenCL"])]);
+        let error = &lab.errors()[0];
+        let [name, status] = ["name", "status_name"].map(|key| error[key].as_str().unwrap());
+        assert_has(&reproduce(&lab, &[]).1.out, &[&format!("{name} failed with {status}")]);
+    }
+}
+
+#[test]
+fn an_overrun_that_the_sanitizer_has_found_is_reproduced() {
+    let lab = Lab::new();
+    record_scenes(&lab, &["--sanitize"], &["unrelated", "overrun"]);
+    assert_has(&reproduce(&lab, &[]).0, &["Launch 1 of spill"]);
+    assert_has(&run_in_folder(&lab, "oclgrind ./a.out").err, &["Invalid write of size 4"]);
+    assert_nothing_unrelated(&lab);
+}
+
+#[test]
 fn a_crash_crashes_again() {
     let lab = Lab::new();
     record_scenes(&lab, &[], &["unrelated", "crash"]);

@@ -1,11 +1,11 @@
 //! Makes the calls of a replay on this machine's devices. Any function of the API table goes through one path.
 
 mod arguments;
+mod contents;
 mod object;
 mod pointers;
 mod unfinished;
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Instant;
@@ -22,7 +22,7 @@ pub use unfinished::KernelTimes;
 use unfinished::{RunningCommand, Unfinished};
 
 use super::adapt::Edits;
-use super::data::{Data, DataStore};
+use super::data::DataStore;
 use super::device::{DeviceChoice, LocalDevice};
 use super::op::{Instruction, Name, NameKind, Op, OpDetail};
 use super::registry::Registry;
@@ -234,64 +234,6 @@ impl<'a> Player<'a> {
     pub fn own_name(&mut self, process: usize, kind: NameKind) -> Name {
         self.own_names += 1;
         Name::own(process, kind, (1 << 61) - self.own_names)
-    }
-
-    /// Host memory, once its command is over.
-    fn arrived(&self, host: Name) -> Result<Rc<Object>> {
-        let object = self.object(host)?;
-        let event = object.arrival.as_ref().context("the trace is damaged: it has no such transfer")?;
-        let device = &event.context.device;
-        // SAFETY: the object holds the event.
-        let waited = unsafe { device.cl.wait_for_events(&[event.handle]) };
-        let failure =
-            |status| CallFailure { function: "clWaitForEvents", status, device: device.name.clone(), log: None };
-        waited.map_err(|error| failure(error.status()))?;
-        Ok(object)
-    }
-
-    /// Lends out what a read or a map has brought, with any pointers as they would be in the recording.
-    pub fn with_contents<T>(&self, host: Name, work: impl FnOnce(&[u8]) -> T) -> Result<T> {
-        let object = self.arrived(host)?;
-        // SAFETY: the rows lie in the object's memory or its mapping, which no command changes any more.
-        let bytes_of = |run: std::ops::Range<u64>| unsafe {
-            std::slice::from_raw_parts((object.handle + run.start) as *const u8, (run.end - run.start) as usize)
-        };
-        let mut bytes = match &Vec::from_iter(object.rows.runs().map(bytes_of))[..] {
-            &[all] => Cow::Borrowed(all),
-            rows => Cow::Owned(rows.concat()),
-        };
-        if !self.relocations.is_empty() {
-            self.relocations.undo(bytes.to_mut());
-        }
-        Ok(work(&bytes))
-    }
-
-    /// Puts into a mapping what the program had left there.
-    fn fill(&self, mapping: Name, data: &Data) -> Result<()> {
-        let object = self.arrived(mapping)?;
-        ensure!(data.size == object.rows.size(), "the trace is damaged: the mapping has another size");
-        // SAFETY: the rows lie in the mapping, which is for writing.
-        let bytes_of = |run: std::ops::Range<u64>| unsafe {
-            std::slice::from_raw_parts_mut((object.handle + run.start) as *mut u8, (run.end - run.start) as usize)
-        };
-        if object.rows.span() == data.size {
-            let bytes = bytes_of(0..data.size);
-            self.data.load_into(data, bytes)?;
-            self.relocations.apply(mapping.process, bytes);
-        } else {
-            let bytes = self.data.load(data)?;
-            let rows = bytes.chunks(object.rows.extent[0].max(1) as usize);
-            object.rows.runs().zip(rows).for_each(|(run, row)| bytes_of(run).copy_from_slice(row));
-        }
-        Ok(())
-    }
-
-    /// Reads memory through a queue, after the commands that the queue is sure to run first.
-    pub fn read(&mut self, queue: Name, window: Window) -> Result<Vec<u8>> {
-        let host = self.own_name(queue.process, NameKind::Host);
-        self.play(&window.read(queue, host))?;
-        let bytes = self.with_contents(host, <[u8]>::to_vec)?;
-        self.release(host).map(|()| bytes)
     }
 }
 

@@ -10,9 +10,10 @@ use cltrace_schema::cl::{CL_MEM_COPY_HOST_PTR, CL_MEM_USE_HOST_PTR};
 use select::{Selection, Wanted, select};
 
 use super::adapt::Edits;
+use super::choose::{Selector, cut_out, find_capture};
 use super::data::{Data, DataStore};
 use super::device::DeviceChoice;
-use super::launch::{Excerpt, Selector, cut_out, find_capture};
+use super::launch::Excerpt;
 use super::op::{Arg, Name, NameKind, Op, OpDetail};
 use super::window::Element;
 use super::{capture, is_replayable, preflight};

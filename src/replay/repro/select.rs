@@ -6,13 +6,14 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use cltrace_schema::api::Kind;
+use cltrace_schema::cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
 
 use super::{Check, Script, Statement};
 use crate::analyse::findings::{Finding, FindingKind};
 use crate::read::Trace;
 use crate::replay::calls;
+use crate::replay::choose::Selector;
 use crate::replay::data::Data;
-use crate::replay::launch::Selector;
 use crate::replay::op::{Arg, Instruction, Name, Op, OpDetail};
 use crate::replay::preflight::at_call;
 use crate::replay::slice::{Node, Slice, Slicer};
@@ -183,9 +184,11 @@ impl Chooser<'_> {
         let user_events = self.slice.ops().filter_map(|op| op.result).filter(|made| made.is(Kind::Event));
         let events = BTreeSet::from_iter(self.subjects.values().filter_map(|node| node.op.event).chain(user_events));
         let awaited = self.subjects.values().filter(|_| !is_launch).flat_map(|node| node.op.waits());
-        let awaited = BTreeSet::from_iter(awaited.copied().filter(|event| events.contains(event)));
+        let asked_about = self.subjects.values().filter_map(|node| node.op.object("event"));
+        let awaited = BTreeSet::from_iter(awaited.copied().filter(|event| events.contains(event)).chain(asked_about));
         let queues = Vec::from_iter(self.slice.ops().filter(|op| op.result.is_some_and(|made| made.is(Kind::Queue))));
-        let is_in_order = queues.len() == 1 && queues[0].number("properties") == Some(0);
+        let is_in_order = queues.len() == 1
+            && queues[0].number("properties").is_some_and(|bits| bits & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0);
         let pointed_to = BTreeSet::from_iter(
             self.slice.ops().filter(|op| !matches!(op.detail, OpDetail::Unmap(..))).flat_map(Op::names),
         );
@@ -230,7 +233,7 @@ impl Chooser<'_> {
             if !is_subject {
                 op.set_blocking(true);
             }
-            let needs_wait = !is_subject && !is_in_order && !op.blocks();
+            let needs_wait = !is_subject && (!is_in_order || op.event.is_some()) && !op.blocks();
             script.statements.push(Statement { op, is_subject });
             queue.filter(|_| needs_wait).into_iter().for_each(|queue| script.add(calls::on_queue("clFinish", queue)));
         }

@@ -7,6 +7,7 @@
 mod arguments;
 mod bounds;
 mod kernels;
+mod mappings;
 mod memory;
 mod objects;
 mod support;

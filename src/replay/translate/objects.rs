@@ -32,7 +32,8 @@ impl Translator<'_> {
             (_, Some(context), Some(queue)) if queue.is(Kind::Queue) => {
                 let properties = queue_properties(step).unwrap_or(0);
                 ensure!(properties & CL_QUEUE_ON_DEVICE == 0, DEVICE_QUEUE);
-                vec![calls::create_queue(context, queue, properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)]
+                let kept = CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | CL_QUEUE_PROFILING_ENABLE;
+                vec![calls::create_queue(context, queue, properties & kept)]
             }
             ("clCreateProgramWithSource", Some(context), Some(name)) => {
                 vec![from_source(
@@ -119,11 +120,14 @@ impl Translator<'_> {
         let Some(object) = step.model.objects.get(step.at(0)) else { return };
         let name = Name::of(step.site.process, object.id);
         match step.role {
-            Role::Retains if object.references == 1 && object.made.is_some() && !name.is(Kind::Device) => {
-                if !self.objects.contains_key(&name) {
-                    self.objects.insert(name, 0);
-                    self.push(Instruction::Retain(name));
-                }
+            Role::Retains
+                if object.references == 1
+                    && object.made.is_some()
+                    && !name.is(Kind::Device)
+                    && !self.objects.contains_key(&name) =>
+            {
+                self.objects.insert(name, 0);
+                self.push(Instruction::Retain(name));
             }
             Role::Releases if object.references == 0 && self.objects.get(&name) == Some(&0) => self.release(name),
             Role::SetsEventCallback if step.at(1) == CL_COMPLETE as u64 => {
