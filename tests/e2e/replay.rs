@@ -168,7 +168,7 @@ fn any_launch_runs_alone() {
 
 #[test]
 fn a_capture_of_the_first_release_replays() {
-    let trace = in_tests("replay/capture-0.1.0.cltrace");
+    let trace = in_tests("fixtures/capture-0.1.0.cltrace");
     assert_has(&Lab::new().cltrace(&["replay", trace.to_str().unwrap()]).ok().out, &["out: equal, 256 elements"]);
 }
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use cltrace_loader_shim::opencl::OpenCl;
 
 use super::object::Object;
@@ -16,7 +16,7 @@ impl Player<'_> {
     /// Host memory, once its command is over.
     fn arrived(&self, host: Name) -> Result<Rc<Object>> {
         let object = self.object(host)?;
-        let event = object.arrival.as_ref().context("the trace is damaged: it has no such transfer")?;
+        let Some(event) = &object.arrival else { return Ok(object) };
         let device = &event.context.device;
         // SAFETY: the object holds the event.
         let waited = unsafe { device.cl.wait_for_events(&[event.handle]) };
@@ -66,7 +66,9 @@ impl Player<'_> {
     /// Reads memory through a queue, after the commands that the queue is sure to run first.
     pub fn read(&mut self, queue: Name, window: Window) -> Result<Vec<u8>> {
         let host = self.own_name(queue.process, NameKind::Host);
-        self.play(&window.read(queue, host))?;
+        let mut read = window.read(queue, host);
+        read.set_blocking(true);
+        self.play(&read)?;
         let bytes = self.with_contents(host, <[u8]>::to_vec)?;
         self.release(host).map(|()| bytes)
     }

@@ -187,7 +187,7 @@ impl<'a> Player<'a> {
         object.parents = Vec::from_iter(
             passed.objects.iter().filter(|parent| parent.kind != NameKind::Object(Kind::Event)).cloned(),
         );
-        object.arrival = event.cloned();
+        object.arrival = event.filter(|_| !op.blocks()).cloned();
         match (&op.detail, passed.destination.take()) {
             (_, Some((_, memory))) => {
                 (object.handle, object.rows) = (memory.address(), Rows::contiguous(memory.size()));

@@ -30,7 +30,7 @@ pub struct Object {
     pub arguments: RefCell<BTreeMap<u64, Vec<Rc<Object>>>>,
     /// For shared or host memory, the bytes at its address.
     pub rows: Rows,
-    /// For host memory, the event of the command that fills it.
+    /// For host memory, the event of the command that fills it, unless that has blocked.
     pub arrival: Option<Rc<Object>>,
     /// For host memory that is no mapping.
     pub memory: Option<HostMemory>,
