@@ -105,6 +105,37 @@ struct QueueLayout {
     changes: ReorderBuffer<bool>,
     /// When commands left the queue. They are added to `changes` together, since two sorted runs sort much faster.
     departures: Vec<Nanos>,
+    /// For an in-order queue, the serial numbers of its latest commands: with their starts if they were timed, and
+    /// with their deadlines if not.
+    starts: Vec<(u64, Nanos)>,
+    deadlines: Vec<(u64, Nanos)>,
+}
+
+impl QueueLayout {
+    fn add_departure(&mut self, command: &Command) {
+        let (serial, is_in_order) = (command.id.serial, command.queue.is_in_order());
+        match command.times() {
+            Some(times) => {
+                self.departures.push(times.end);
+                self.starts.extend(is_in_order.then_some((serial, times.start)));
+            }
+            None if is_in_order => self.deadlines.extend(command.deadline.map(|deadline| (serial, deadline))),
+            None => self.departures.extend(command.deadline),
+        }
+    }
+
+    /// A command that was not timed has left by the start of the next that was, which may be long before any wait.
+    fn take_departures(&mut self) {
+        if !self.deadlines.is_empty() {
+            self.starts.sort_unstable();
+        }
+        for (serial, deadline) in self.deadlines.drain(..) {
+            let next = self.starts.get(self.starts.partition_point(|(timed, _)| *timed < serial));
+            self.departures.push(next.map_or(deadline, |(_, start)| deadline.min(*start)));
+        }
+        self.starts.clear();
+        self.departures.drain(..).for_each(|end| self.changes.push(end, false));
+    }
 }
 
 impl<C: Canvas> Timeline<C> {
@@ -163,7 +194,7 @@ impl<C: Canvas> Analysis for Timeline<C> {
             queue.depth_track = Some(add_track(canvas, TrackKind::Depth, 0)?);
         }
         queue.changes.push(command.origin.time, true);
-        queue.departures.extend(command.times().map(|times| times.end).or(command.deadline));
+        queue.add_departure(command);
         let Some(times) = command.times() else {
             canvas.untimed_command(command);
             return Ok(());
@@ -205,7 +236,7 @@ impl<C: Canvas> Analysis for Timeline<C> {
             self.ranges.close(process, layout.until).iter().try_for_each(|range| self.canvas.range(range))?;
         }
         for queue in self.processes.get_mut(process).into_iter().flat_map(|layout| layout.queues.values_mut()) {
-            queue.departures.drain(..).for_each(|end| queue.changes.push(end, false));
+            queue.take_departures();
             for (time, enters) in queue.changes.drain(time) {
                 queue.depth = if enters { queue.depth + 1 } else { queue.depth.saturating_sub(1) };
                 queue.depth_track.map_or(Ok(()), |track| self.canvas.counter(track, time, queue.depth))?;
