@@ -53,7 +53,7 @@ export function paintSelection(pen, scene, { call, command, waits }, end) {
 /** Marks each command, and joins the two. The selected hazard's label says what is missing. @param {Pen} pen @param {Scene} scene @param {number} end */
 export function paintHazards(pen, scene, end) {
   const { context, colour, write, gutter, width } = pen;
-  const selected = hazardsOf(scene.hazards, scene.selection?.call.span_id);
+  const selected = scene.hazards.find(({ finding }) => finding.start_ns === scene.selection?.call.span_id.time);
   for (const hazard of scene.hazards) {
     context.strokeStyle = context.fillStyle = colour("hazard");
     const parts = hazard.ends.map(markedPart);
@@ -65,7 +65,7 @@ export function paintHazards(pen, scene, end) {
     if (parts.length < 2) continue;
     const middle = arrow(pen, scene, parts[0].span_id, parts[1].span_id, [2, 3]);
     const help = hazard.finding.causes[0]?.help;
-    if (hazard !== selected[0] || !help || middle.x < gutter || middle.x > width) continue;
+    if (hazard !== selected || !help || middle.x < gutter || middle.x > width) continue;
     const labelWidth = Math.min(context.measureText(help).width + 9, width - gutter - 8);
     const left = Math.max(gutter, Math.min(middle.x + 10, width - labelWidth - 4));
     context.fillRect(left, middle.y - 8, labelWidth, 16);

@@ -10,18 +10,29 @@ import { link, state, toList } from "cltrace/state.js";
 /** A frame with less of the graph's width is not drawn. */
 const MIN_SHARE = 0.003;
 
-/** @typedef {{label: string, of: (caller: Caller) => number, text: (caller: Caller) => string}} Measure */
+/** @typedef {{label: string, none: string, of: (caller: Caller) => number, text: (caller: Caller) => string}} Measure */
 
 /** @type {Record<string, Measure>} */
 const MEASURES = {
-  host: { label: "Host time", of: (row) => row.host_ns, text: (row) => time(row.host_ns) },
+  host: {
+    label: "Host time",
+    none: "No call has returned",
+    of: (row) => row.host_ns,
+    text: (row) => time(row.host_ns),
+  },
   device: {
     label: "Device time",
+    none: "No command was timed",
     of: (row) => row.device_ns,
     text: (row) => (row.is_estimate ? "~" : "") + time(row.device_ns),
   },
-  bytes: { label: "Bytes moved", of: (row) => row.bytes, text: (row) => bytes(row.bytes) },
-  peak: { label: "Memory at the peak", of: (row) => row.peak_bytes, text: (row) => bytes(row.peak_bytes) },
+  bytes: { label: "Bytes moved", none: "No bytes were moved", of: (row) => row.bytes, text: (row) => bytes(row.bytes) },
+  peak: {
+    label: "Memory at the peak",
+    none: "No memory was held",
+    of: (row) => row.peak_bytes,
+    text: (row) => bytes(row.peak_bytes),
+  },
 };
 
 /** @param {Caller[]} callers @param {Measure} measure */
@@ -70,7 +81,7 @@ function flameGraph({ callers: { tree }, run, qualifier }) {
   const [names, roots] = [zoomed.map((caller) => caller.name), zoomed.length > 0 ? zoomed.slice(-1) : tree];
   const total = sum(roots, measure);
   const isUnknown = chosen === "peak" && run.coverage.gaps.some((gap) => gap.kind === "filtered");
-  const nothing = isUnknown ? "A filter hides who holds memory." : `There is none here${qualifier}.`;
+  const nothing = isUnknown ? "A filter hides who holds memory." : `${measure.none}${qualifier}.`;
   const choices = Object.entries(MEASURES).map(([key, { label }]) =>
     link({ measure: key }, { id: `measure:${key}`, "aria-current": key === chosen && "true" }, label),
   );

@@ -25,16 +25,28 @@ const findingsAt = ({ errors, running, probes, possible_hazards: possible }, sta
     (finding) => finding.start_ns === start || finding.other?.start_ns === start,
   );
 
-/** @param {import("./types.js").Finding} finding @param {Overview} overview */
-const findingView = (finding, overview) => [
+/** @param {number} start */
+const toRelated = (start) => ({ at: String(start), seek: "show" });
+
+/** @param {import("./types.js").Finding} finding @param {Overview} overview @param {boolean} isOther Its other call is selected. */
+const findingView = (finding, overview, isOther = false) => [
   finding.kind !== "failed" && el("strong", finding.is_error ? "bad" : "warn", finding.headline),
-  ...explanation(finding, overview, (start) => ({ at: String(start), seek: "show" })),
+  isOther &&
+    el(
+      "p",
+      "",
+      "This is the other call of that finding. What follows is said of ",
+      link(toRelated(finding.start_ns), "", "its own call"),
+      ".",
+    ),
+  ...explanation(finding, overview, toRelated),
 ];
 
 /** A repeat of a failure has no finding of its own, and may borrow that of the first. @param {CallDetail} call @param {Overview} overview */
 function diagnosis(call, overview) {
   const own = findingsAt(overview, call.span_id.time);
-  if (own.length > 0) return own.flatMap((finding) => findingView(finding, overview));
+  if (own.length > 0)
+    return own.flatMap((finding) => findingView(finding, overview, finding.start_ns !== call.span_id.time));
   if (call.causes.length > 0 || !call.is_failed) return call.causes.flatMap(([text, help]) => cause(text, help));
   const first = [...overview.errors, ...overview.probes].find(
     (finding) =>

@@ -89,7 +89,7 @@ export function kernelsPage({
         ...TIMES,
         ["Max", (row) => row.max_ns, longestLink],
         ["Durations", (row) => row.name, (row) => histogram(row, row)],
-        ["Share", (row) => row.share, (row) => percent(row.share)],
+        ["Share", (row) => row.share, (row) => (row.timed === 0 ? "–" : percent(row.share))],
         ["In queue", (row) => row.queue_wait_ns, (row) => ifTimed(row, row.queue_wait_ns)],
         ["Local", (row) => row.local_bytes ?? 0, (row) => sizeOrDash(row.local_bytes)],
         ["Private", (row) => row.private_bytes ?? 0, (row) => sizeOrDash(row.private_bytes)],

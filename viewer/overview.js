@@ -99,7 +99,7 @@ function failures(overview) {
       "section",
       "card",
       run.coverage.is_whole ? el("strong", "good", "No errors.") : el("strong", "warn", `${verdict}.`),
-      probes && el("span", "faint", ` ${probes}.`),
+      [overview.possible_hazards_line, probes].map((line) => line && el("span", "faint", ` ${line}.`)),
     );
   return card(
     errors.length + growth.length > 0 ? "What went wrong" : "What it is doing",

@@ -62,7 +62,7 @@ function paintRow(pen, timeline, { top, height, label, lane }, { scroll, picture
   const isCounter = kind === "depth" || kind === "memory";
   if (isCounter) paintCounter(pen, slices, y, height, highest, timeline.end);
   else if (kind === "untimed") paintUntimed(pen, slices, y, height);
-  else paintSlices(pen, timeline.tags, slices, y, height);
+  else paintSlices(pen, timeline, slices, y, height);
   context.fillStyle = colour("failed");
   for (const x of marks.map(([start]) => pen.x(start)).filter((x) => x >= gutter && x <= width)) {
     context.fillRect(x - 0.5, y, 1.5, height);

@@ -19,7 +19,7 @@ export const NO_SELECTION = { at: "", seek: "", range: "", object: "" };
 /** @typedef {{timeAt: (x: number) => number, pan: (pixels: number) => void, zoom: (factor: number, x: number) => void}} Camera */
 
 /** A merged slice stands for its longest span. @param {Timeline} timeline @param {number} lane @param {Slice} slice @returns {Target} */
-function targetOf({ lanes, tags }, lane, [first, length, tag, merged]) {
+function targetOf({ lanes, tags }, lane, [first, length, tag, count, offset = 0, duration = length]) {
   const { kind } = lanes[lane];
   if (kind === "memory") return { text: bytes(length), changes: NO_SELECTION };
   if (kind === "depth") return { text: `${counted(length, "command")} in the queue`, changes: NO_SELECTION };
@@ -27,9 +27,9 @@ function targetOf({ lanes, tags }, lane, [first, length, tag, merged]) {
     const text = "Commands that were not timed were in the queue. They ran at some time in this stretch.";
     return { text, changes: { ...NO_SELECTION, range: `${first}:${first + length}` } };
   }
-  const [start, duration] = merged ? [first + merged.longest[0], merged.longest[1]] : [first, length];
+  const start = first + offset;
   const outcome = tags[tag].class === "in_flight" ? "did not return" : time(duration);
-  const among = merged ? `, the longest of ${number(merged.count)}` : "";
+  const among = count ? `, the longest of ${number(count)}` : "";
   const isRange = kind === "ranges" || kind === "waiting";
   return {
     text: `${captionOf(tags[tag])}${tags[tag].class === "failed" ? " failed" : ""} · ${outcome}${among}`,

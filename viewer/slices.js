@@ -1,7 +1,7 @@
 // Draws what is on one lane.
 
 /** @import { Pen } from "./paint.js" */
-/** @import { Slice, SpanClass, Tag } from "./types.js" */
+/** @import { Slice, SpanClass, Tag, Timeline } from "./types.js" */
 
 /** A narrower span is drawn as a share of its column of pixels. */
 const MIN_BOX = 2;
@@ -19,26 +19,26 @@ export const captionOf = (tag) => (tag.kernel && tag.class !== "other" ? `${tag.
 /** @param {SpanClass} spanClass */
 const colourOf = (spanClass) => (spanClass === "in_flight" ? "failed" : spanClass);
 
-/** @param {Pen} pen @param {Tag[]} tags @param {Slice[]} slices @param {number} top @param {number} height */
-export function paintSlices(pen, tags, slices, top, height) {
+/** @param {Pen} pen @param {Timeline} timeline @param {Slice[]} slices @param {number} top @param {number} height */
+export function paintSlices(pen, { tags, classes }, slices, top, height) {
   /** For each class, the share of each column's time that it takes. @type {Map<SpanClass, Float32Array>} */
   const shares = new Map();
   /** @type {[Tag, number, number][]} */
   const boxes = [];
-  for (const [start, length, tag, merged] of slices) {
+  /** @param {SpanClass} spanClass @param {number} density @param {number} left @param {number} right */
+  function spread(spanClass, density, left, right) {
+    const columns = shares.get(spanClass) ?? new Float32Array(pen.width + 1);
+    shares.set(spanClass, columns);
+    for (let x = Math.floor(left); x < right || x <= left; x++)
+      columns[x] += Math.max(1e-9, Math.min(density, 1) * (Math.min(right, x + 1) - Math.max(left, x)));
+  }
+  for (const [start, length, tag, count, , , ...times] of slices) {
     const [left, right] = [Math.max(pen.x(start), pen.gutter), Math.min(pen.x(start + length), pen.width)];
     if (right < left) continue;
-    if (!merged && right - left >= MIN_BOX) {
-      boxes.push([tags[tag], left, right]);
-      continue;
-    }
-    for (const [spanClass, time] of merged?.times ?? [[tags[tag].class, length]]) {
-      const columns = shares.get(spanClass) ?? new Float32Array(pen.width + 1);
-      const density = Math.min(1, time / Math.max(length, 1));
-      shares.set(spanClass, columns);
-      for (let x = Math.floor(left); x < right || x <= left; x++)
-        columns[x] += Math.max(1e-9, density * (Math.min(right, x + 1) - Math.max(left, x)));
-    }
+    if (!count && right - left >= MIN_BOX) boxes.push([tags[tag], left, right]);
+    else if (!count) spread(tags[tag].class, 1, left, right);
+    for (let at = 0; at < times.length; at += 2)
+      spread(classes[times[at]], times[at + 1] / Math.max(length, 1), left, right);
   }
   paintColumns(pen, shares, top, height);
   for (const [tag, left, right] of boxes) paintBox(pen, tag, left, right - left, top, height);

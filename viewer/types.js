@@ -7,10 +7,9 @@
  * @typedef {{name: string, class: SpanClass, kernel: string|null}} Tag
  * @typedef {"ranges"|"calls"|"untimed"|"running"|"waiting"|"depth"|"memory"} LaneKind
  * @typedef {{process: number, kind: LaneKind, owner: number, depth: number, name: string, tid: number|null}} Lane
- * @typedef {{count: number, longest: [offset: number, duration: number], times: [SpanClass, number][]}} Merged
- * @typedef {[start: number, length: number, tag: number, merged?: Merged]} Slice
+ * @typedef {[start: number, length: number, tag: number, ...merged: number[]]} Slice As in src/view/lanes.rs.
  * @typedef {{slices: Slice[], marks: Slice[]}} Picture
- * @typedef {{end: number, lanes: Lane[], highest: number[], tags: Tag[],
+ * @typedef {{end: number, lanes: Lane[], highest: number[], tags: Tag[], classes: SpanClass[],
  *   backtraces: {frames: Frame[], names: string[], stacks: {frames: number[], path: number[]}[], by_tag: (number|null)[]},
  *   minimap: {host: number[], device: number[], untimed: number[], marks: SpanId[]}}} Timeline
  * @typedef {{name: string, on_device: boolean, count: number, failures: number, total_ns: number|null, is_estimate?: boolean,

@@ -60,17 +60,15 @@ pub struct Lane {
     blocks: OnceCell<Vec<Digest>>,
 }
 
-/// The start, the length and the tag of one span. For several that are merged, the tag is that of the longest.
-/// A counter has its value as the length.
+/// A picture has tens of thousands, so each is sent as a plain array of numbers.
 #[derive(Serialize)]
-pub struct Slice(u64, u64, u32, #[serde(skip_serializing_if = "Option::is_none")] Option<Box<Merged>>);
-
-#[derive(Serialize)]
-pub struct Merged {
-    count: usize,
-    /// How long after the slice's start the longest span starts, and its duration.
-    longest: (u64, u64),
-    times: Vec<(SpanClass, u64)>,
+#[serde(untagged)]
+pub enum Slice {
+    /// The start, the length and the tag of one span. A counter has its value as the length.
+    Single(u64, u64, u32),
+    /// The start and the length of several, the tag of the longest, their count, and the longest's offset and duration.
+    /// Then for each class among them, its index in [`SpanClass::ALL`] and its time.
+    Merged(Vec<u64>),
 }
 
 #[derive(Serialize, Default)]
@@ -142,7 +140,7 @@ impl Lane {
         let bucket = ((to.saturating_sub(from) as f64 / width * BUCKET) as u64).max(1);
         let bucket_end = |time: u64| (time / bucket + 1).saturating_mul(bucket);
         let length = |first: &Span, last: &Span| last.end().min(end).saturating_sub(first.start);
-        let single = |span: &Span| Slice(span.start, length(span, span), span.tag, None);
+        let single = |span: &Span| Slice::Single(span.start, length(span, span), span.tag);
         let (mut left, mut picture) = (self.visible(from, to), Picture::default());
         while let spans @ [first, ..] = &self.spans[left.clone()] {
             let mut count = exponential_search(spans, |span| span.start < bucket_end(first.start)).max(1);
@@ -151,18 +149,16 @@ impl Lane {
             let (last, Digest { longest, times }) =
                 (&spans[count - 1], self.digest(left.start..left.start + count, tags));
             if self.is_counter() {
-                picture.slices.push(Slice(first.start, longest.duration as u64, 0, None));
-                picture.slices.extend((count > 1).then_some(Slice(last.start, last.duration as u64, 0, None)));
+                picture.slices.push(Slice::Single(first.start, longest.duration as u64, 0));
+                picture.slices.extend((count > 1).then_some(Slice::Single(last.start, last.duration as u64, 0)));
             } else if count == 1 {
                 picture.slices.push(single(first));
             } else {
-                let times = SpanClass::ALL.into_iter().zip(times.map(|time| time as u64));
-                let merged = Merged {
-                    count,
-                    longest: (longest.start.saturating_sub(first.start), length(&longest, &longest)),
-                    times: times.filter(|(_, time)| *time > 0).collect(),
-                };
-                picture.slices.push(Slice(first.start, length(first, last), longest.tag, Some(Box::new(merged))));
+                let (offset, duration) = (longest.start.saturating_sub(first.start), length(&longest, &longest));
+                let head = [first.start, length(first, last), longest.tag.into(), count as u64, offset, duration];
+                let times =
+                    (0..).zip(times).filter(|(_, time)| *time > 0.0).flat_map(|(class, time)| [class, time as u64]);
+                picture.slices.push(Slice::Merged(head.into_iter().chain(times).collect()));
             }
             left.start += count;
         }

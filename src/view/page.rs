@@ -16,6 +16,12 @@ const MODULES: &[(&str, &str)] = &modules!(
     "sortable", "state", "theme", "timeline", "totals"
 );
 
+const STYLE: &str = concat!(
+    include_str!("../../viewer/style.css"),
+    include_str!("../../viewer/timeline.css"),
+    include_str!("../../viewer/narrow.css")
+);
+
 /// 128 random bits.
 pub fn secret() -> Result<String> {
     let mut bytes = [0; 16];
@@ -33,7 +39,7 @@ pub fn html(snapshot: Option<&[u8]>) -> Result<String> {
         .collect();
     Ok(include_str!("../../viewer/index.html")
         .replace("$NONCE", &secret()?)
-        .replace("$STYLE", include_str!("../../viewer/style.css"))
+        .replace("$STYLE", STYLE)
         .replace("$IMPORTS", &serde_json::json!({"imports": imports}).to_string())
         .replace("$SNAPSHOT", &snapshot.map_or("served".to_owned(), |snapshot| STANDARD.encode(snapshot))))
 }

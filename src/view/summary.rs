@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::index::{Index, SpanId};
 use super::lanes::{Lane, LaneKind, Span};
 use super::stacks::Stacks;
+use super::tags::SpanClass;
 use crate::walk::Walked;
 
 const BINS: usize = 600;
@@ -58,6 +59,7 @@ impl TimelineSummary {
             "lanes": index.lanes,
             "highest": self.highest,
             "tags": index.tags.all,
+            "classes": SpanClass::ALL,
             "backtraces": Stacks::of(&index.tags.all, walked),
             "minimap": {
                 "host": rounded(self.host),

@@ -22,7 +22,7 @@ const LAUNCHERS = {
 /** Browsers log these even where the page handles them: a filter that the server refuses, and a file that is cut. */
 const EXPECTED = /status of 400|without reaching the stream end/;
 const opened = new Map();
-let problems = [];
+let [currentUrl, problems] = ["", []];
 
 async function open(name) {
   const browser = await LAUNCHERS[name]();
@@ -33,7 +33,7 @@ async function open(name) {
     if (message.type() === "error" && !EXPECTED.test(message.text())) problems.push(message.text());
   });
   page.on("request", (request) => {
-    if (!/^(data:|about:|file:|http:\/\/127\.0\.0\.1:)/.test(request.url())) problems.push(request.url());
+    if (!["data:", "about:", currentUrl].some((start) => request.url().startsWith(start))) problems.push(request.url());
   });
   return { browser, page };
 }
@@ -41,7 +41,7 @@ async function open(name) {
 async function run({ browser, scenario, url, facts }) {
   if (!opened.has(browser)) opened.set(browser, await open(browser));
   const { page } = opened.get(browser);
-  problems = [];
+  [currentUrl, problems] = [url, []];
   try {
     await page.setViewportSize({ width: 1400, height: 900 });
     await page.goto(url);

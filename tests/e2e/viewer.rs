@@ -1,70 +1,20 @@
 //! The viewer in Chromium and Firefox, served and as one file. `browser/scenarios/` has the clicks.
 
-use std::fs;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
-use std::process::{Child, ChildStdout, Command, Stdio};
-use std::sync::LazyLock;
+mod browsers;
 
+use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::process::Stdio;
+
+use browsers::{Running, drive_in_both_browsers, drive_served_and_exported, export, serve};
 use cltrace::units::Nanos;
 use cltrace::walk::filter::Filter;
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::support::*;
 
-/// Stops its process when the test ends, however that is.
-struct Running(Child);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
-
-fn serve(lab: &Lab, filters: &[&str]) -> (Running, String) {
-    let words = [&[CLTRACE, "view", "--no-open", Lab::TRACE], filters].concat();
-    let (child, _, url) = Lab::start(lab.command(Route::Untraced, &words).stderr(Stdio::null()));
-    (Running(child), url)
-}
-
-fn export(lab: &Lab, filters: &[&str]) -> String {
-    lab.cltrace(&[&["export", Lab::TRACE, "-o", "run.html"], filters].concat()).ok();
-    format!("file://{}", lab.file("run.html").display())
-}
-
-/// Browsers are slow to start, so all tests share one of each. They close with their driver's stdin, as the tests end.
-fn drive(browser: &str, url: &str, scenario: &str, facts: &Value) {
-    static DRIVER: LazyLock<Mutex<(Child, BufReader<ChildStdout>)>> = LazyLock::new(|| {
-        let mut node = Command::new("node");
-        let mut child =
-            node.arg(in_tests("browser/drive.js")).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let answers = BufReader::new(child.stdout.take().unwrap());
-        Mutex::new((child, answers))
-    });
-    let ((child, answers), mut answer) = (&mut *DRIVER.lock(), String::new());
-    let request = json!({"browser": browser, "url": url, "scenario": scenario, "facts": facts});
-    writeln!(child.stdin.as_ref().unwrap(), "{request}").unwrap();
-    answers.read_line(&mut answer).unwrap();
-    if let Some(failure) = serde_json::from_str::<Option<String>>(&answer).unwrap() {
-        panic!("{scenario} in {browser}:\n{failure}");
-    }
-}
-
-fn drive_in_both_browsers(url: &str, scenario: &str, facts: &Value) {
-    ["chromium", "firefox"].iter().for_each(|browser| drive(browser, url, scenario, facts));
-}
-
-/// Runs each scenario in both browsers and in both forms, which take turns in how they are paired.
-fn drive_served_and_exported(lab: &Lab, filters: &[&str], scenarios: &[&str], facts: &Value) {
-    let ((_server, served), exported) = (serve(lab, filters), export(lab, filters));
-    let mut browsers = ["chromium", "firefox"];
-    for scenario in scenarios {
-        drive(browsers[0], &served, scenario, facts);
-        drive(browsers[1], &exported, scenario, facts);
-        browsers.reverse();
-    }
-}
+const CASE_FLAGS: [&str; 2] = ["-DCL_TARGET_OPENCL_VERSION=300", "-lOpenCL"];
 
 fn recorded(words: &[&str]) -> Lab {
     let lab = Lab::new();
@@ -148,9 +98,25 @@ fn a_troubled_run_is_shown_whole_and_the_user_keeps_their_place() {
 }
 
 #[test]
+fn a_trace_from_a_gpu_shows_its_failed_build_its_callers_and_what_was_sampled() {
+    let lab = Lab::new();
+    fs::copy(in_tests("browser/gpu.cltrace"), lab.file(Lab::TRACE)).unwrap();
+    let launches = lab.calls(&["--function", "clEnqueueNDRangeKernel", "--kernel", "spread"]);
+    let (from, to) = (&launches[150]["start_ns"], &launches[650]["start_ns"]);
+    let report = lab.read(&["report", "--json", &format!("--from={from}ns"), &format!("--to={to}ns")]).json();
+    let facts = json!({"from": from, "to": to, "total": Nanos(number(&report["kernels"][0]["total_ns"])).to_string()});
+    drive_served_and_exported(&lab, &[], &["failedBuild", "callers", "sampled", "readsAndWrites"], &facts);
+}
+
+#[test]
+fn a_hazard_joins_its_two_commands() {
+    let lab = recorded(&[&compile("hazards/queues-no-dependency.c", "browser-race", &CASE_FLAGS)]);
+    drive_served_and_exported(&lab, &[], &["hazard"], &json!({"help": lab.errors()[0]["causes"][0]["help"]}));
+}
+
+#[test]
 fn a_history_goes_on_after_the_release() {
-    let flags = ["-DCL_TARGET_OPENCL_VERSION=300", "-lOpenCL"];
-    let lab = recorded(&[&compile("cases/buffer-used-after-release.c", "browser-used-after-release", &flags)]);
+    let lab = recorded(&[&compile("cases/buffer-used-after-release.c", "browser-used-after-release", &CASE_FLAGS)]);
     drive_served_and_exported(&lab, &[], &["usedAfterRelease"], &Value::Null);
 }
 
@@ -312,7 +278,7 @@ fn an_export_that_is_drawn_in_parts_has_every_call_and_the_last_launch_with_its_
             let slices = list(&picture["slices"]);
             assert!(slices.is_sorted_by_key(|slice| number(&slice[0])));
             assert!(slices.iter().all(|slice| number(&slice[0]) + number(&slice[1]) <= number(&timeline["end"])));
-            slices.iter().map(|slice| slice[3]["count"].as_u64().unwrap_or(1)).sum()
+            slices.iter().map(|slice| slice[3].as_u64().unwrap_or(1)).sum()
         };
         lanes.filter(|(lane, _)| lane["kind"] == kind).map(count).sum()
     };

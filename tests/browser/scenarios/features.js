@@ -1,9 +1,15 @@
-// Callers, sampled timing, hazards, and what commands read and write.
+// Callers, sampled timing, hazards, and what commands read and write. All but `hazard` run on the trace of heat.c.
 
 import assert from "node:assert/strict";
-import { UNTIMED, click, follow, openTab, pixels, sees } from "../steps.js";
+import { HAZARD, UNTIMED, click, follow, openTab, pixels, sees } from "../steps.js";
 
-/** The trace is that of heat.c. */
+export async function failedBuild(page) {
+  await sees(page, "main", "It ran on NVIDIA", "clBuildProgram failed");
+  await openTab(page, "Programs");
+  await sees(page, ".line.blamed mark", /^RATE$/);
+  await sees(page, ".message", "undeclared identifier 'RATE'");
+}
+
 export async function callers(page) {
   await openTab(page, "Callers");
   await sees(page, "tr", /^spread heat.c:35.*3,0003,000clEnqueueNDRangeKernel$/);
@@ -47,6 +53,9 @@ export async function sampled(page, { from, to, total }) {
     inQueueRow.every((count) => count > 100),
     `the queue's row has stripes: ${inQueueRow}`,
   );
+  await page.locator(".tracks canvas").hover({ position: { x: 1300, y: 120 } });
+  const depth = parseInt(await page.locator(".tooltip", { hasText: "in the queue" }).innerText());
+  assert(depth < 300, `${depth} of the 500 are in the queue, though a later one has run`);
   await page.locator("[name=function]").fill("clEnqueueNDRangeKernel");
   await page.locator("[name=from]").fill(`${from}ns`);
   await sees(page, "output", /^[12],\d+ calls$/);
@@ -62,4 +71,16 @@ export async function readsAndWrites(page) {
   const whole = "bytes 0 to 262143";
   assert.deepEqual(uses.slice(0, 3), [`writes ${whole}`, `reads ${whole}`, `writes ${whole}`]);
   assert.equal(uses.at(-1), `reads ${whole}`);
+}
+
+/** Kernel `consume` does not wait for `produce`, which is on another queue. */
+export async function hazard(page, { help }) {
+  await page.locator("main a.item").first().click();
+  await sees(page, ".details", "consume", "produce", help);
+  const { first, last } = await pixels(page, HAZARD);
+  assert(last.y - first.y > 50, "the marks reach from one queue to the other");
+  const canvas = page.locator(".tracks canvas");
+  await canvas.click({ position: { x: first.x, y: first.y + 6 } });
+  await sees(page, ".details strong.mono", "produce");
+  await sees(page, ".details", "This is the other call of that finding", help);
 }
