@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use regex_lite::Regex;
 use serde_json::Value;
 
 use crate::support::{CLTRACE, Lab, Ran, Route, assert_has, compile, ffmpeg, marked_line};
@@ -97,6 +98,18 @@ fn sync_names_the_very_launch() {
     let lab = Lab::new();
     DEVICE.finds(&lab, MEMORY, "late_in_loop", "overrun", &["\"advance\"", "table[100]"]);
     DEVICE.finds(&lab, &["--sanitize", "--sync"], "late_in_loop", "overrun", &["it was launch 2900 of"]);
+}
+
+#[test]
+fn the_guilty_launch_is_among_the_suspects() {
+    let lab = Lab::new();
+    record(&lab, MEMORY, &[&DEVICE.program, "suspects"]).ok();
+    let text = hazards(&lab)[0]["notes"].to_string();
+    let named = Regex::new(r#"launch (\d+) of kernel ."advance|"advance.", from launch (\d+) to (\d+)"#).unwrap();
+    let found = named.captures(&text).unwrap_or_else(|| panic!("{text}"));
+    let numbers: Vec<u64> = found.iter().skip(1).flatten().map(|number| number.as_str().parse().unwrap()).collect();
+    assert!((numbers[0]..=numbers[numbers.len() - 1]).contains(&2900), "{text}");
+    assert_has(&DEVICE.stays_quiet(&lab, MEMORY, "suspects"), &["0 errors"]);
 }
 
 #[test]

@@ -157,6 +157,21 @@ static void late_in_loop(void)
     MUST(clFinish(queue));
 }
 
+/* Two kernels take turns, in a loop too fast for a check after each. */
+static void suspects(void)
+{
+    cl_mem table = zeroed_buffer(0, 400);
+    cl_kernel innocent = kernel_for("touch", 1, table), guilty = build_kernel(ctx, source, "advance");
+    ARG(guilty, 0, table);
+    for (int launch = 1; launch <= 3000; launch++) {
+        int at = launch == 2900 && !fixed ? 100 : 50;
+        ARG(guilty, 1, at);
+        LAUNCH(queue, innocent, 1);
+        LAUNCH(queue, guilty, 1);
+    }
+    MUST(clFinish(queue));
+}
+
 static void *launch_often(void *slot)
 {
     cl_kernel kernel = kernel_for("put", *(int *)slot, zeroed_buffer(0, 400));
@@ -247,8 +262,9 @@ static void nan_by_value(void)
 static void host_pointer(void)
 {
     static _Alignas(4096) int table[1024];
-    LAUNCH(queue, kernel_for("put", 0, buffer_with(CL_MEM_USE_HOST_PTR, sizeof table, table)), 1);
-    MUST(clFinish(queue));
+    cl_mem on_table = buffer_with(CL_MEM_USE_HOST_PTR, sizeof table, table);
+    LAUNCH(queue, kernel_for("put", 0, on_table), 1);
+    MUST(clEnqueueReadBuffer(queue, on_table, CL_TRUE, 0, sizeof table, table, 0, NULL, NULL));
 }
 
 static void never_waits(void)
@@ -272,6 +288,7 @@ int main(int argc, char **argv)
         {"two_queues", two_queues},
         {"out_of_order", out_of_order},
         {"late_in_loop", late_in_loop},
+        {"suspects", suspects},
         {"threads", threads},
         {"read_only", read_only},
         {"streamed", streamed},

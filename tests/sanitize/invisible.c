@@ -59,6 +59,7 @@ static void queries(void)
         part_of(buffer, 0, 0, 0);
         part_of(buffer, 0, 1, 4);
         describe("  with parts", buffer, 0, NULL);
+        clEnqueueFillBuffer(queue, buffer, &(int){0}, sizeof(int), 0, sizeof host, 0, NULL, NULL);
         printf("  read %d", clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, 4, host, 0, NULL, NULL));
         printf(" %d\n", clEnqueueReadBuffer(queue, buffer, CL_TRUE, sizeof host - 2, 4, host, 0, NULL, NULL));
     }

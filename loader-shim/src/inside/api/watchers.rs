@@ -12,7 +12,12 @@ static WATCHERS: [AtomicU16; ROWS] = [const { AtomicU16::new(UNKNOWN) }; ROWS];
 
 #[inline(always)]
 pub fn has_none(plan: &Plan) -> bool {
-    WATCHERS[plan.id as usize].load(Relaxed) == 0
+    are(plan, 0)
+}
+
+#[inline(always)]
+pub fn are(plan: &Plan, bits: u16) -> bool {
+    WATCHERS[plan.id as usize].load(Relaxed) == bits
 }
 
 /// The row's bits, which `find` gives where they are not known.

@@ -16,11 +16,19 @@ use crate::inside::write::recording::Recording;
 #[derive(Default)]
 struct OptionalHooks(Windows, Stacks, Faults, Overrides, Data, Waits, BreakOnError, Sanitizer);
 
+/// The sanitizer is the last of them.
+const SANITIZER_BIT: u16 = 1 << 7;
+
+#[inline(always)]
+pub fn has_only_sanitizer(plan: &Plan) -> bool {
+    watchers::are(plan, SANITIZER_BIT)
+}
+
 impl OptionalHooks {
     /// In the order in which they run, each with its bit.
     fn all(&mut self) -> impl DoubleEndedIterator<Item = (u16, &mut dyn OptionalHook)> {
         let OptionalHooks(a, b, c, d, e, f, g, h) = self;
-        let hooks: [&mut dyn OptionalHook; _] = [a, b, c, d, e, f, g, h];
+        let hooks: [&mut dyn OptionalHook; SANITIZER_BIT.ilog2() as usize + 1] = [a, b, c, d, e, f, g, h];
         hooks.into_iter().enumerate().map(|(index, hook)| (1 << index, hook))
     }
 }

@@ -9,10 +9,11 @@ use super::exports::{self, Destination};
 use super::outputs::Outputs;
 use super::own_time::Stopwatch;
 use super::record;
-use crate::inside::api::{Call, CallOverrides, Plan, Target, watchers};
+use crate::inside::api::{Call, CallOverrides, Plan, Target, slot, watchers};
 use crate::inside::driver::token;
 use crate::inside::features::Hook;
-use crate::inside::features::optional::AllHooks;
+use crate::inside::features::optional::{AllHooks, has_only_sanitizer};
+use crate::inside::features::sanitize::Sanitizer;
 
 /// `passed` holds the arguments that the driver will get.
 #[inline(always)]
@@ -67,9 +68,32 @@ pub unsafe fn specialised<H: Hook + Default, const N: usize>(
             Some(call) if call.target.address() != 0 && watchers::has_none(plan) && !record::is_early(&call) => {
                 trace(&call, &mut passed, &mut H::default(), CallOverrides::default())
             }
+            Some(call) if is_in_inner_loops(plan) && call.target.address() != 0 && has_only_sanitizer(plan) => {
+                sanitized::<H, N>(plan, passed, site, call.target)
+            }
             _ => general::<H, N>(plan, passed, site, target),
         }
     }
+}
+
+#[inline(always)]
+fn is_in_inner_loops(plan: &Plan) -> bool {
+    matches!(plan.slot, Some(slot::clSetKernelArg | slot::clEnqueueNDRangeKernel))
+}
+
+/// Choosing among the optional features would cost a loop of short kernels more than `--sanitize` itself does.
+#[inline(never)]
+unsafe fn sanitized<H: Hook + Default, const N: usize>(
+    plan: &'static Plan,
+    mut passed: [u64; N],
+    site: usize,
+    target: Target,
+) -> u64 {
+    let args: [u64; N] = narrowed(plan, &passed);
+    let call = Call { plan, args: &args[..plan.params], site, target };
+    let overrides = CallOverrides { is_early: record::is_early(&call), ..CallOverrides::default() };
+    // SAFETY: the caller's promise, and the sanitizer watches the row.
+    unsafe { trace(&call, &mut passed, &mut (Sanitizer, H::default()), overrides) }
 }
 
 #[cold]

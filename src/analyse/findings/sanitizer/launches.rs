@@ -18,6 +18,7 @@ use crate::walk::Step;
 /// A finding lists no more groups of suspects than this.
 const MAX_LISTED: usize = 8;
 
+#[derive(Clone)]
 pub struct Launch {
     number: u64,
     queue: u64,
@@ -34,9 +35,13 @@ pub struct Use {
     pub offset: u64,
 }
 
-/// By the sanitizer's number for their queue, oldest first.
 #[derive(Default)]
-pub struct Launches(FxHashMap<u64, VecDeque<Launch>>);
+pub struct Launches {
+    /// By the sanitizer's number for their queue, oldest first.
+    queues: FxHashMap<u64, VecDeque<Launch>>,
+    /// The latest with a note for each pair of a queue and a kernel object, until it is checked.
+    noted: FxHashMap<[u64; 2], Launch>,
+}
 
 /// The launches that may have changed an allocation, oldest first.
 pub struct Suspects<'a> {
@@ -78,18 +83,33 @@ impl Launch {
 }
 
 impl Launches {
-    pub fn add(&mut self, launch: Launch) {
-        if !launch.call.has_failed {
-            self.0.entry(launch.queue).or_default().push_back(launch);
+    /// A launch that repeats an unchecked one has no note. If one comes after all, it replaces this entry.
+    pub fn add_if_repeat(&mut self, call: &EnqueueCall) {
+        let (Some(model), Some(kernel)) = (self.noted.get(&call.handles), &call.kernel) else { return };
+        let is_same = |used: &Use| model.argument(used.parameter) == kernel.arguments.get(used.parameter);
+        if let (true, Some(launches)) = (model.uses.iter().all(is_same), self.queues.get_mut(&model.queue)) {
+            let number = launches.back().map_or(model.number, |latest| latest.number);
+            launches.push_back(Launch { number, call: call.clone(), ..model.clone() });
         }
     }
 
+    pub fn add(&mut self, launch: Launch) {
+        let launches = self.queues.entry(launch.queue).or_default();
+        let is_same_call =
+            |other: &Launch| (other.call.thread, other.call.origin) == (launch.call.thread, launch.call.origin);
+        let is_as_late = |other: &&Launch| other.call.origin.time >= launch.call.origin.time;
+        let from_back = launches.iter().rev().take_while(is_as_late).position(is_same_call);
+        from_back.into_iter().for_each(|from_back| _ = launches.remove(launches.len() - 1 - from_back));
+        self.noted.insert(launch.call.handles, launch.clone());
+        launches.push_back(launch);
+    }
+
     pub fn count(&self) -> usize {
-        self.0.values().map(VecDeque::len).sum()
+        self.queues.values().flatten().filter(|launch| !launch.call.has_failed).count()
     }
 
     pub fn add_nans(&mut self, note: &Step) {
-        let mut launches = self.0.get_mut(&note.at(1)).into_iter().flatten();
+        let mut launches = self.queues.get_mut(&note.at(1)).into_iter().flatten();
         launches
             .find(|launch| launch.number == note.at(0))
             .into_iter()
@@ -99,13 +119,18 @@ impl Launches {
     /// Those that a note which begins with a launch and a queue is about.
     pub fn checked_by(&self, note: &Step) -> impl Iterator<Item = &Launch> {
         let latest = note.at(0);
-        self.0.get(&note.at(1)).into_iter().flatten().take_while(move |launch| launch.number <= latest)
+        self.queues.get(&note.at(1)).into_iter().flatten().take_while(move |launch| launch.number <= latest)
     }
 
     pub fn remove_checked(&mut self, note: &Step) {
+        self.noted.retain(|_, launch| launch.queue != note.at(1) || launch.number > note.at(0));
         let (count, queue) = (self.checked_by(note).count(), note.at(1));
-        if self.0.get_mut(&queue).is_some_and(|launches| launches.drain(..count).count() > 0 && launches.is_empty()) {
-            self.0.remove(&queue);
+        if self
+            .queues
+            .get_mut(&queue)
+            .is_some_and(|launches| launches.drain(..count).count() > 0 && launches.is_empty())
+        {
+            self.queues.remove(&queue);
         }
     }
 
@@ -113,9 +138,10 @@ impl Launches {
     pub fn suspects<'a>(&'a self, note: &'a Step, allocation: u64) -> Suspects<'a> {
         let is_later =
             |launch: &Launch| launch.queue == note.at(1) && launch.number > note.at(0) && launch.call.is_in_order;
-        let is_suspect =
-            |launch: &&Launch| !is_later(launch) && launch.uses.iter().any(|it| it.allocation == allocation);
-        let mut launches: Vec<_> = self.0.values().flatten().filter(is_suspect).collect();
+        let is_suspect = |launch: &&Launch| {
+            !launch.call.has_failed && !is_later(launch) && launch.uses.iter().any(|it| it.allocation == allocation)
+        };
+        let mut launches: Vec<_> = self.queues.values().flatten().filter(is_suspect).collect();
         launches.sort_by_key(|launch| launch.number);
         Suspects { note, allocation, launches }
     }

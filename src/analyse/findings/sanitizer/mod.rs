@@ -55,6 +55,8 @@ struct EnqueueCall {
     has_failed: bool,
     is_in_order: bool,
     kernel: Option<Kernel>,
+    /// Those of a launch's queue and kernel.
+    handles: [u64; 2],
     /// The parameters whose earlier contents the kernel may read. They are known only under `--sanitize=nan`.
     inputs: Vec<usize>,
 }
@@ -71,6 +73,7 @@ impl EnqueueCall {
             has_failed: false,
             is_in_order: false,
             kernel: None,
+            handles: [note.at(0), note.at(1)],
             inputs: Vec::new(),
         }
     }
@@ -110,6 +113,7 @@ impl Sanitizer {
             inputs: if self.counts_nans { nans::inputs_of(step) } else { Vec::new() },
             ..EnqueueCall::unknown(step)
         };
+        self.processes.entry(call.process).or_default().launches.add_if_repeat(&call);
         self.latest.insert(step.thread.number, call);
     }
 

@@ -15,6 +15,7 @@ use crate::walk::Step;
 /// The bytes of a `half`, a `float` and a `double`, in the order of the counts.
 const WIDTHS: [usize; 3] = [2, 4, 8];
 
+#[derive(Clone)]
 pub struct NanCounts {
     allocation: u64,
     parameter: usize,

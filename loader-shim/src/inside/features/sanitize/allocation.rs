@@ -1,15 +1,15 @@
 //! A buffer or an SVM allocation, with the guards around it.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::order::{Enqueued, Progress, next_number};
 use super::skipped::Skipped;
 use crate::inside::driver::Driver;
-use crate::inside::options::OPTIONS;
 use crate::inside::sys::lock::Lock;
+use crate::machine;
 use crate::opencl::{Handle, OpenCl};
 
 /// The size of each guard. It is a page, so that the program's bytes are aligned as they would be without it.
@@ -103,7 +103,8 @@ impl Allocation {
     /// Each has its own pattern. Otherwise a kernel could copy one guard into another unseen, and the guards of
     /// memory that an earlier process has used would look filled.
     pub fn seed(&self) -> u32 {
-        xxh3_64_with_seed(&self.number.to_le_bytes(), OPTIONS.run.id ^ u64::from(std::process::id())) as u32
+        static OF_PROCESS: LazyLock<u64> = LazyLock::new(machine::unique_id);
+        xxh3_64_with_seed(&self.number.to_le_bytes(), *OF_PROCESS) as u32
     }
 
     pub fn is_svm(&self) -> bool {

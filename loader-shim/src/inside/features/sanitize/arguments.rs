@@ -1,5 +1,8 @@
 //! Follows the memory that kernels are given, which a driver cannot be asked for.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
 use cltrace_schema::cl::{CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM, CL_KERNEL_EXEC_INFO_SVM_PTRS};
 
 use super::allocation::Region;
@@ -12,6 +15,17 @@ use crate::opencl::Handle;
 
 /// Stands for the parameter of a pointer from `clSetKernelExecInfo`.
 const INDIRECT: u64 = u64::MAX;
+
+static VERSION: AtomicU64 = AtomicU64::new(0);
+
+/// While it stays the same, each kernel's arguments lead to the same memory.
+pub fn version() -> u64 {
+    VERSION.load(Relaxed)
+}
+
+pub fn change_version() {
+    VERSION.fetch_add(1, Relaxed);
+}
 
 /// Memory that a launch is given.
 pub struct Use {
@@ -29,13 +43,23 @@ pub unsafe fn observe(call: &Call, returned: &Returned) {
     let memory = unsafe { Memory::proven(call.args) };
     let set = |kernel, index, argument: Option<Argument>| {
         objects::with(|objects| {
-            let Some(arguments) = objects.kernels.get_mut(&kernel) else { return };
-            match argument {
+            let is_known =
+                |it: &Argument| !matches!(it, Argument::Object(handle) if !objects.views.contains_key(handle));
+            let (argument, Some(arguments)) = (argument.filter(is_known), objects.kernels.get_mut(&kernel)) else {
+                return;
+            };
+            let before = match argument {
                 Some(argument) => arguments.by_index.insert(index, argument),
                 None => arguments.by_index.remove(&index),
             };
+            if before != argument {
+                change_version();
+            }
         })
     };
+    if !matches!(call.plan.slot, Some(slot::clSetKernelArg | slot::clSetKernelArgSVMPointer)) {
+        change_version();
+    }
     match (call.plan.slot, call.args) {
         (Some(slot::clCreateKernel | slot::clCreateKernelsInProgram | slot::clCloneKernel), &[source, ..]) => {
             // SAFETY: the caller's promise.
@@ -48,7 +72,7 @@ pub unsafe fn observe(call: &Call, returned: &Returned) {
         }
         (Some(slot::clSetKernelArg), &[kernel, index, 8, value @ (1..)]) => {
             let handle = memory.bytes(value, 8).map(|bytes| cltrace_schema::format::bytes::word(&bytes));
-            set(kernel, index, handle.filter(|handle| objects::view(*handle).is_some()).map(Argument::Object));
+            set(kernel, index, handle.map(Argument::Object));
         }
         (Some(slot::clSetKernelArg), &[kernel, index, ..]) => set(kernel, index, None),
         (Some(slot::clSetKernelExecInfo), &[kernel, query, size, value]) => match query as u32 {

@@ -26,7 +26,7 @@ pub use waiting::before_callback;
 use waiting::{poll, wait};
 
 use super::{Hook, OptionalHook};
-use crate::inside::api::{Call, CallOverrides, Plan, Returned, slot};
+use crate::inside::api::{Call, Plan, Returned, slot};
 use crate::inside::driver::Driver;
 use crate::inside::options::OPTIONS;
 use crate::inside::write::guarded;
@@ -51,6 +51,7 @@ enum Role {
 
 impl Role {
     #[allow(non_upper_case_globals, reason = "the slots have the names of their functions")]
+    #[inline]
     fn of(plan: &Plan) -> Option<Role> {
         use slot::*;
         Some(match plan.slot {
@@ -96,9 +97,7 @@ impl Role {
 }
 
 #[derive(Default)]
-pub struct Sanitizer {
-    role: Option<Role>,
-}
+pub struct Sanitizer;
 
 impl OptionalHook for Sanitizer {
     fn watches(&self, plan: &Plan) -> bool {
@@ -112,15 +111,9 @@ impl OptionalHook for Sanitizer {
 }
 
 impl Hook for Sanitizer {
-    unsafe fn before(&mut self, call: &Call, _passed: &mut [u64], _: &mut CallOverrides) {
-        self.role = Role::of(call.plan);
-        if is_launch(call) {
-            device::prepare_launch(call);
-        }
-    }
-
+    #[inline]
     unsafe fn instead(&mut self, call: &Call, passed: &mut [u64]) -> Option<u64> {
-        let role = self.role?;
+        let role = Role::of(call.plan)?;
         let forward = &mut Forward { call, passed, driver: Driver::known().or_else(|| guarded(|| Driver::of(call)))? };
         Some(match role {
             Role::Wrapped => wrap(forward),
@@ -132,11 +125,12 @@ impl Hook for Sanitizer {
     }
 
     unsafe fn after(&mut self, call: &Call, returned: &mut Returned) {
-        let (Some(role), Some(driver), false) = (self.role, Driver::known(), returned.failed(call.plan)) else {
+        let (Some(role), Some(driver), false) = (Role::of(call.plan), Driver::known(), returned.failed(call.plan))
+        else {
             return;
         };
         // SAFETY: the call has succeeded, so it has written any event, and its role says what it has made.
-        unsafe {
+        guarded(|| unsafe {
             if let Some(output @ 1..) = call.plan.event.map(|at| call.args[at]) {
                 host::observe_event((output as *const u64).read_unaligned());
             }
@@ -149,7 +143,7 @@ impl Hook for Sanitizer {
                 (Role::RecordsCommand, _) => commands::record_command(call),
                 _ => {}
             }
-        }
+        })
     }
 
     unsafe fn finally(&mut self, _call: &Call, returned: &Returned) {

@@ -57,7 +57,7 @@ pub struct Arguments {
     pub indirect: Vec<u64>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Argument {
     Object(Handle),
     Pointer(u64),

@@ -5,7 +5,7 @@ use cltrace_schema::cl::*;
 use super::allocation::{Region, Storage};
 use super::buffers::{HOST_MEMORY, KERNEL_ACCESS};
 use super::objects::{self, View, ViewKind};
-use super::{Forward, device, host};
+use super::{Forward, arguments, device, host};
 use crate::inside::driver::{Driver, Owned};
 use crate::inside::write::guarded;
 use crate::opencl::{Handle, OpenCl};
@@ -37,6 +37,8 @@ pub unsafe fn follow(driver: Driver, object: Handle, region: Region, kind: ViewK
     if unsafe { driver.set_mem_object_destructor_callback(object, on_destroyed as _, std::ptr::null()) }.is_err() {
         return false;
     }
+    // It may have the handle of one that a kernel was given before.
+    arguments::change_version();
     let view = View { region, kind, references: 1, children: 0 };
     if let Some(parent) = view.guarded_parent() {
         // SAFETY: the caller's promise.

@@ -53,7 +53,7 @@ impl Chain {
         let (mut waits, mut event) = (std::mem::take(&mut self.waits), 0);
         waits.extend(self.latest.as_ref().map(|latest| latest.handle));
         let result = enqueue(&waits, has_event.then_some(&mut event))?;
-        budget::DEVICE.spend(if has_event { 2 * COMMAND_NANOS } else { COMMAND_NANOS });
+        budget::DEVICE.spend(if has_event { 4 * COMMAND_NANOS } else { COMMAND_NANOS });
         // SAFETY: the driver has just made the event.
         self.latest = has_event.then(|| unsafe { Owned::new(event, Driver::release_event) });
         Ok(result)

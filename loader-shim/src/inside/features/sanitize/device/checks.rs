@@ -34,6 +34,8 @@ pub struct Checks {
     /// What the launches since the last check were given. Each buffer is retained.
     due: Vec<(Arc<Allocation>, Option<Owned>)>,
     scans: Vec<FirstScan>,
+    /// The kernels of those launches, each with the version of the arguments.
+    pub repeatable: Vec<(Handle, u64)>,
     /// The latest launch, until it is checked.
     unchecked: Option<u64>,
     batch: Option<Batch>,
@@ -177,6 +179,7 @@ impl Checks {
 
     /// Enqueues the checks that are due.
     pub fn check(&mut self, queue: &Queue, chain: &mut Chain) {
+        self.repeatable.clear();
         let Some(launch) = self.unchecked.take() else { return };
         let (due, scans) = (std::mem::take(&mut self.due), std::mem::take(&mut self.scans));
         let Some(batch) = &mut self.batch else { return };

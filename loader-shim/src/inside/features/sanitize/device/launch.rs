@@ -5,25 +5,17 @@ use std::sync::Arc;
 use cltrace_schema::format::calls::Cell;
 use zerocopy::IntoBytes;
 
+use super::chain::Chain;
 use super::checks::MAX_USES;
-use super::queue::Queue;
-use crate::inside::api::{Call, note};
-use crate::inside::driver::Driver;
-use crate::inside::features::sanitize::arguments::{Use, uses_of};
+use super::queue::{Locked, MAX_FETCHES, Queue};
+use crate::inside::api::note;
+use crate::inside::features::sanitize::Forward;
+use crate::inside::features::sanitize::arguments::{self, Use, uses_of};
 use crate::inside::features::sanitize::order::next_number;
 use crate::inside::features::sanitize::skipped::Skipped;
-use crate::inside::features::sanitize::{Forward, objects};
 use crate::inside::sys::memory::Memory;
 use crate::inside::write::{guarded, notes};
 use crate::opencl::Handle;
-
-/// Builds the sanitizer's kernels, whose time should not count as the launch's.
-pub fn prepare_launch(call: &Call) {
-    if let (Some(queue), Some(driver)) = (objects::queue(call.args[0]), Driver::known()) {
-        // SAFETY: the program holds the queue, which keeps its context alive.
-        unsafe { queue.context.tools(driver) };
-    }
-}
 
 /// The memory of a launch that can be checked on its queue.
 fn checkable(kernel: Handle, queue: &Queue) -> Vec<Use> {
@@ -56,34 +48,50 @@ fn wait_list(forward: &Forward, at: usize) -> Option<Vec<Handle>> {
     }
 }
 
-pub fn launch(forward: &mut Forward, queue: &Arc<Queue>) -> u64 {
+/// Returns the wait list for the launch, if that must follow the sanitizer's commands.
+fn prepare(forward: &Forward, queue: &Queue, locked: &mut Locked, chain: &mut Chain) -> Option<(usize, Vec<Handle>)> {
     let call = forward.call;
+    let (kernel, at) = (call.args[call.plan.kernel?], call.plan.event?.checked_sub(2)?);
+    // A launch like one that is still due needs nothing more, and readers take it for a repeat.
+    let version = arguments::version();
+    if locked.checks.repeatable.contains(&(kernel, version)) {
+        locked.checks.is_awaited = false;
+        return None;
+    }
+    let (uses, mut waits) = (checkable(kernel, queue), wait_list(forward, at)?);
+    if uses.is_empty() {
+        return None;
+    }
+    let describe = |used: &Use| [used.parameter, used.region.allocation.number, used.region.bytes.start];
+    let (number, words) = (next_number(), Vec::from_iter(uses.iter().map(describe)));
+    let args = [number, queue.progress.queue_number, 3 * words.len() as u64, 1];
+    notes::write(note::SANITIZE_LAUNCH, &args, &[Cell::Bytes(words.as_bytes())], 0);
+    // A program that never waits would otherwise gather results without end.
+    if locked.checks.fetches() > MAX_FETCHES {
+        locked.collect();
+    }
+    // SAFETY: the allocations are the kernel's arguments, which the program must hold.
+    unsafe { locked.checks.before_launch(queue, chain, number, &uses, &waits) };
+    if queue.progress.is_in_order() {
+        locked.checks.repeatable.retain(|(_, known)| *known == version);
+        locked.checks.repeatable.push((kernel, version));
+    }
+    waits.push(chain.latest.as_ref()?.handle);
+    Some((at, waits))
+}
+
+pub fn launch(forward: &mut Forward, queue: &Arc<Queue>) -> u64 {
     let prepared = guarded(|| {
-        let (kernel, at) = (call.args[call.plan.kernel?], call.plan.event?.checked_sub(2)?);
-        let (uses, waits) = (checkable(kernel, queue), wait_list(forward, at)?);
-        if uses.is_empty() {
-            return None;
-        }
         let Some((mut chain, mut locked)) = queue.lock().and_then(|locked| Some((locked.chain()?, locked))) else {
             Skipped::Launch.note();
             return None;
         };
-        let describe = |used: &Use| [used.parameter, used.region.allocation.number, used.region.bytes.start];
-        let (number, words) = (next_number(), Vec::from_iter(uses.iter().map(describe)));
-        let args = [number, queue.progress.queue_number, 3 * words.len() as u64, 1];
-        notes::write(note::SANITIZE_LAUNCH, &args, &[Cell::Bytes(words.as_bytes())], 0);
-        // A program that never waits would otherwise gather results without end.
-        if locked.checks.fetches() > 1 && number.is_multiple_of(64) {
-            locked.collect();
-        }
-        // SAFETY: the allocations are the kernel's arguments, which the program must hold.
-        unsafe { locked.checks.before_launch(queue, &mut chain, number, &uses, &waits) };
-        Some((locked, chain, waits, at))
+        let waits = prepare(forward, queue, &mut locked, &mut chain);
+        Some((locked, chain, waits))
     });
-    let Some((mut locked, mut chain, mut waits, at)) = prepared else { return forward.run() };
-    if let Some(latest) = &chain.latest {
-        waits.push(latest.handle);
-        (forward.passed[at], forward.passed[at + 1]) = (waits.len() as u64, waits.as_ptr() as u64);
+    let Some((mut locked, mut chain, waits)) = prepared else { return forward.run() };
+    if let Some((at, waits)) = &waits {
+        (forward.passed[*at], forward.passed[at + 1]) = (waits.len() as u64, waits.as_ptr() as u64);
     }
     let status = forward.run();
     guarded(move || {

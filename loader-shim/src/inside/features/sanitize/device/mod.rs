@@ -10,5 +10,5 @@ mod queue;
 mod tools;
 
 pub use context::{Context, answer_context_query, change_context_references};
-pub use launch::{launch, prepare_launch};
+pub use launch::launch;
 pub use queue::{Queue, after_wait, before_wait, change_queue_references, check_now, collect, end_scans_of};

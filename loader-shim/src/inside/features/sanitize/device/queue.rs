@@ -24,7 +24,7 @@ use crate::inside::write::guarded;
 use crate::opencl::{Handle, OpenCl};
 
 /// A wait begins no further read of results while a queue has this many.
-const MAX_FETCHES: usize = 4;
+pub const MAX_FETCHES: usize = 4;
 /// At exit, the last results get this long to arrive.
 const EXIT_POLLS: u32 = 5000;
 const POLL_INTERVAL: Duration = Duration::from_micros(200);
