@@ -29,7 +29,9 @@ static void set_up(int count, cl_command_queue_properties properties) {
     if (clGetPlatformIDs(1, &platform, NULL) || clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL)) exit(1);
     context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
     for (int i = 0; i < count; i++) queues[i] = clCreateCommandQueue(context, device, properties, NULL);
-    for (int i = 0; i <= count; i++) buffers[i] = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, sizeof zeros, zeros, NULL);
+    for (int i = 0; i <= count; i++) {
+        buffers[i] = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, sizeof zeros, zeros, NULL);
+    }
     cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, NULL);
     if (clBuildProgram(program, 0, NULL, "", NULL, NULL)) exit(1);
     kernel = clCreateKernel(program, "advance", NULL);

@@ -1,8 +1,8 @@
 //! The dependency graph of one process: which commands come before which, and which the program knows to be finished.
 //!
 //! Order comes from in-order queues, wait lists, markers, barriers and user events, and from whatever told the program
-//! that a command was over. Its own locks are unseen, so what one thread has learned counts as known to all. Device times
-//! play no part. The graph is not in the [`Model`], so only an analysis that needs it pays for it.
+//! that a command was over. Its own locks are unseen, so what one thread has learned counts as known to all. Device
+//! times play no part. The graph is not in the [`Model`], so only an analysis that needs it pays for it.
 
 mod order;
 pub mod races;

@@ -1,8 +1,8 @@
 //! Which commands are ordered before which, by vector clocks.
 //!
 //! The commands are split into chains, in each of which every command follows the one before. A clock has the latest
-//! command of each chain that a command follows. Chains are not tied to queues: a command extends any chain whose end it
-//! follows, so clocks are only as wide as the work that can run at once. Finished chains are left out, and used again.
+//! command of each chain that a command follows. Chains are not tied to queues: a command extends any chain whose end
+//! it follows, so clocks are only as wide as the work that can run at once. Finished chains are used again.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};

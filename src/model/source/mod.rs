@@ -1,8 +1,8 @@
 //! Reads what programs are made of: OpenCL C, and what compilers say about it.
 //!
 //! A [`Compilation`] goes through `preprocess`, is cut into declarations by `outline`, and becomes a [`Unit`] that
-//! knows each kernel's parameters, and from `usage` what it does with them. What any step cannot be sure of stays unknown
-//! in the next.
+//! knows each kernel's parameters, and from `usage` what it does with them. What any step cannot be sure of stays
+//! unknown in the next.
 
 mod attributes;
 mod declarations;

@@ -78,12 +78,17 @@ impl Backed {
     fn report(&self, reports: &mut Reports) {
         let Some((command, write)) = &self.result else { return };
         let source = &command.source;
-        reports.add(Claim { parameter: write.parameter, ..source.claim("stale_host_pointer", !self.is_fetched) }, || {
-            let object = source.operand(&write.target, None);
-            let cause = cause!(0, "it {}, and no later command maps, reads or uses that", source.action(write))
-                .help("map it before the host uses the memory: a driver may work on a copy, and clFinish does not bring that back")
-                .note(format!("{object} was made with CL_MEM_USE_HOST_PTR"), Some(self.made));
-            (format!("{source} writes a CL_MEM_USE_HOST_PTR buffer that is never mapped or read afterwards"), cause)
-        });
+        reports.add(
+            Claim { parameter: write.parameter, ..source.claim("stale_host_pointer", !self.is_fetched) },
+            || {
+                let object = source.operand(&write.target, None);
+                let cause = cause!(0, "it {}, and no later command maps, reads or uses that", source.action(write))
+                    .help(
+                        "map it before the host uses it: a driver may work on a copy, and clFinish does not fetch that",
+                    )
+                    .note(format!("{object} was made with CL_MEM_USE_HOST_PTR"), Some(self.made));
+                (format!("{source} writes a CL_MEM_USE_HOST_PTR buffer that is never mapped or read afterwards"), cause)
+            },
+        );
     }
 }

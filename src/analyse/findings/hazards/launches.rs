@@ -7,6 +7,7 @@ use crate::analyse::findings::rules::{Cause, cause};
 use crate::model::access::{Access, Certainty, Target, TargetKind};
 use crate::model::command::NdRange;
 use crate::model::kernel::Argument;
+use crate::model::source::parameter::Parameter;
 use crate::read::Origin;
 use crate::units::counted;
 use crate::walk::Step;
@@ -56,30 +57,38 @@ fn out_of_bounds(step: &Step, launch: &Source, access: &Access, reports: &mut Re
     };
     reports.add(Claim { parameter: access.parameter, ..launch.claim("out_of_bounds", true) }, || {
         let (name, verb) = (launch.parameter_name(index), verb(access.is_write()));
-        let parameter = launch.kernel.as_ref().and_then(|kernel| kernel.parameter(index));
-        let layout = parameter.and_then(|parameter| parameter.layout);
         let (range, object) = (NdRange::of(step).describe(), launch.operand(&access.target, None));
-        if reach.start < 0 {
-            let cause = cause!(0, "with {range} it {verb}s from {} before the start of {object}", counted(-reach.start, "byte"));
-            let cause = cause.help("guard the index, as in `if (i == 0) return;`");
-            return (format!("{launch} {verb}s before the start of {name}"), note_creation(cause, step, launch, access));
-        }
-        let (needed, element) = (reach.end as u64, layout.map_or(1, |layout| layout.size()));
-        let count = |bytes: u64| if element > 1 { format!("{} ({bytes} bytes)", counted(bytes / element, "element")) } else { counted(bytes, "byte") };
-        let type_name = parameter.map_or("", |parameter| parameter.type_name.trim_end_matches('*'));
-        let help = match layout.and_then(|layout| layout.padding()) {
-            _ if element > 1 && needed.div_ceil(element) == size => {
-                format!("the size of {object} is a number of elements: multiply it by {element}, the size of a {type_name}")
-            }
-            Some(padding) if !padding.is_empty() && size % element != 0 || size * 4 == needed * 3 && type_name.ends_with('3') => {
-                format!("a {type_name} takes {element} bytes on the device, with its padding: lay the host's data out like that")
-            }
-            _ => "guard the index, as in `if (i >= count) return;`, or make the buffer larger".to_owned(),
+        let (side, cause) = if reach.start < 0 {
+            let distance = counted(reach.start.unsigned_abs(), "byte");
+            let cause = cause!(0, "with {range} it {verb}s from {distance} before the start of {object}");
+            ("before the start", cause.help("guard the index, as in `if (i == 0) return;`"))
+        } else {
+            let parameter = launch.kernel.as_ref().and_then(|kernel| kernel.parameter(index));
+            let element = parameter.and_then(|parameter| parameter.layout).map_or(1, |layout| layout.size().max(1));
+            let needed = (reach.end as u64).next_multiple_of(element);
+            let [needs, has] = [needed, size].map(|bytes| match element {
+                1 => counted(bytes, "byte"),
+                _ => format!("{} ({bytes} bytes)", counted(bytes / element, "element")),
+            });
+            let help = parameter.and_then(|parameter| help_with_size(parameter, needed, size));
+            let guard = || "guard the index, as in `if (i >= count) return;`, or make the buffer larger".to_owned();
+            let cause = cause!(0, "with {range} it needs {needs} in {name}, and {object} has {has}");
+            ("past the end", cause.help(help.unwrap_or_else(guard)))
         };
-        let needed = needed.next_multiple_of(element);
-        let cause = cause!(0, "with {range} it needs {} in {name}, and {object} has {}", count(needed), count(size)).help(help);
-        (format!("{launch} {verb}s past the end of {name}"), note_creation(cause, step, launch, access))
+        (format!("{launch} {verb}s {side} of {name}"), note_creation(cause, step, launch, access))
     });
+}
+
+/// For a buffer that has room for as many elements as are needed, but for smaller ones.
+fn help_with_size(parameter: &Parameter, needed: u64, size: u64) -> Option<String> {
+    let (layout, ty) = (parameter.layout?, parameter.type_name.trim_end_matches('*'));
+    let (element, count) = (layout.size(), needed.checked_div(layout.size())?);
+    if size == count {
+        return Some(format!("the buffer's size is a number of elements: multiply it by {element}, the size of {ty}"));
+    }
+    let has_padding = layout.padding().is_some_and(|padding| !padding.is_empty());
+    (has_padding && size.is_multiple_of(count))
+        .then(|| format!("a {ty} takes {element} bytes on the device, with its padding, and not {}", size / count))
 }
 
 fn note_creation(cause: Cause, step: &Step, launch: &Source, access: &Access) -> Cause {

@@ -136,7 +136,7 @@ pub fn bytes_in(target: &Target, region: Region) -> String {
 }
 
 impl Reports {
-    /// Counts a hazard, and returns its index. Only for the first of its group, `explain` gives the summary and the cause.
+    /// Counts a hazard, and returns its index. `explain` gives the summary and the cause of the first of a group.
     pub fn add(&mut self, claim: Claim, explain: impl FnOnce() -> (String, Cause)) -> Option<usize> {
         let Claim { name, at, other, parameter, .. } = claim;
         let (is_certain, kernel) = (claim.is_certain && !self.lacks_calls, at.kernel.as_ref());

@@ -124,7 +124,8 @@ impl Unwritten {
         };
         // The padding around the members of a struct, or after a row, is never written and does no harm.
         let element = write.parameter.and_then(|index| source.kernel.as_ref()?.parameter(index)?.layout);
-        let (element, base, slack) = (element.map_or(1, |it| it.size()), write.target.bounds.start, write.region.gap());
+        let (element, base, slack) =
+            (element.map_or(1, |it| it.size().max(1)), write.target.bounds.start, write.region.gap());
         let bytes = write.bytes().hull();
         let start = (bytes.start - bytes.start % element).min(bytes.start.saturating_sub(slack));
         let end = bytes.end.next_multiple_of(element).max(bytes.end.saturating_add(slack));

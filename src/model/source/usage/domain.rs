@@ -119,7 +119,7 @@ impl<'a, V: LaunchValues> Domain<'a, V> {
         }
     }
 
-    /// The values of `offset`, each with the `size` bytes from there on: the least, their shape, and whether that is exact.
+    /// The values of `offset`, each with the `size` bytes from there on: the least, the shape, and whether it is exact.
     fn shape(&self, offset: &Linear, size: u64) -> Option<(i64, Region, bool)> {
         let axis = |(variable, factor): (usize, i64)| {
             let count = self.high[variable].abs_diff(self.low[variable]) + 1;

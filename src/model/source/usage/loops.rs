@@ -72,6 +72,8 @@ impl<'a> BodyReader<'a> {
     /// Gives its value in terms of the iteration to each variable that only `step` changes, and by a fixed amount.
     /// Returns whether there is one.
     fn count(&mut self, step: &'a [Token], before: &[Variable], after_body: &[Variable]) -> Parsed<bool> {
+        let is_unchanged =
+            |at: usize| before.get(at).zip(after_body.get(at)).is_some_and(|(a, b)| a.version == b.version);
         let mut counters = Vec::new();
         for part in split(step, ",") {
             let (name, operator, amount) = match part {
@@ -81,8 +83,7 @@ impl<'a> BodyReader<'a> {
                 }
                 _ => continue,
             };
-            let index =
-                self.variable_named(&name.text).filter(|index| before[*index].version == after_body[*index].version);
+            let index = self.variable_named(&name.text).filter(|index| is_unchanged(*index));
             let is_named_once = step.iter().filter(|token| token.text == name.text).count() == 1;
             if let Some(index) = index.filter(|_| is_named_once)
                 && let Value::Integer(first, ty) = &before[index].value

@@ -1,4 +1,4 @@
-//! The state with which a kernel's body is read. Each statement is evaluated as it is parsed, for all work-items at once.
+//! The state with which a kernel's body is read. Statements are evaluated as they are parsed, for all work-items.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;

@@ -142,6 +142,7 @@ fn a_pointer_that_is_lost_may_be_used_for_anything() {
         ("*(global int *)(ulong)a = 1;", LOST),
         ("global int (*rows)[4] = (global void *)a; global int *row = rows[1]; *row = 1;", LOST),
         ("size_t *p = &i; i = 5000; *p = 0; a[i] = 0;", "Somewhere write a"),
+        ("for (;; j++) int j;", ""),
         ("again: a[i] = 0; goto again;", "unread"),
         ("\n#ifdef cl_khr_fp64\n return; \n#endif\n a[i] = 0;", "unread"),
     ]);
