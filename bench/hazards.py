@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from statistics import median
 
-from harness import Bench, print_headings, print_row
+from harness import Bench, Commands, print_headings, print_row
 from reading import LONG, MAX_GROWTH, SLACK_MIB
 
 # The modes of hazards.c.
@@ -37,7 +37,7 @@ def hazards(bench: Bench) -> None:
     print_headings("`errors`", [f"{unit}, {calls:,} calls" for unit in ("ns a call", "Peak MiB") for calls in sizes])
     for shape, mode in SHAPES.items():
         traces = [trace_of(bench, mode, calls) for calls in sizes]
-        commands = {str(path): [bench.cltrace, "errors", path] for path, _ in traces}
+        commands: Commands = {str(path): [bench.cltrace, "errors", path] for path, _ in traces}
         times = bench.sample(bench.milliseconds, commands)
         short, long = ([1e6 * time / calls for time in times[str(path)]] for path, calls in traces)
         peaks = [bench.peak_mib(command) for command in commands.values()]
