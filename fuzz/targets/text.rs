@@ -5,7 +5,7 @@
 use std::rc::Rc;
 
 use cltrace::analyse::compare::baseline::Baseline;
-use cltrace::model::source::{self, Compilation, SourceFile, Unit, diagnostics};
+use cltrace::model::source::{Compilation, SourceFile, Unit, diagnostics};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let file = Rc::new(SourceFile::new(None, bytes.to_vec(), Vec::new()));
@@ -18,8 +18,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         for parameter in unit.parameters("k", count).into_iter().flatten() {
             let _ = (parameter.to_string(), parameter.size());
         }
+        compilation.usage("k", count);
     }
-    source::definition(&compilation, "k");
     diagnostics::parse(&text, &[&file], &["missing.h"]);
     let _ = Baseline::parse(&text);
 });

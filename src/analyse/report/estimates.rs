@@ -140,8 +140,10 @@ impl<T: Copy> Estimator<T> {
 mod tests {
     use super::*;
 
+    type StartAndEnd = Option<(u64, u64)>;
+
     /// Each command is its kind, the time of its enqueue, and its start and end if it is timed.
-    fn estimates(deadline: u64, commands: &[(u64, u64, Option<(u64, u64)>)]) -> Vec<Option<(u64, u64)>> {
+    fn estimates(deadline: u64, commands: &[(u64, u64, StartAndEnd)]) -> Vec<StartAndEnd> {
         let mut estimator = Estimator::default();
         for (serial, &(kind, enqueued, timed)) in commands.iter().enumerate().rev() {
             estimator.add(Sampled {
