@@ -331,7 +331,7 @@ mod tests {
             ("[calls]\nclFinish = -1", "2: clFinish must be a whole number from 0 up"),
             ("[budgets]\npeak_memory = \"lots\"", "2: \"lots\" is no size"),
             ("[kernels.k]\nmin_launches = 3\nmax_launches = 2", "1: min_launches (3) is more than max_launches (2)"),
-            ("format = 2", "1: the baseline has format 2"),
+            ("format = 3", "1: the baseline has format 3"),
             ("\nignore = [", "2: "),
             ("", "1: the baseline is empty"),
             ("# To do\nformat = 1\n", "2: the baseline is empty"),
