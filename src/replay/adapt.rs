@@ -1,4 +1,4 @@
-//! Fits the calls that make and build programs to this machine, and applies the user's edits to them.
+//! Fits the calls that make objects and build programs to this machine, and applies the user's edits to them.
 
 use std::cell::Cell;
 use std::fs;
@@ -10,11 +10,15 @@ use cltrace_schema::cl::*;
 use tempfile::TempDir;
 
 use super::calls;
+use super::data::Data;
 use super::device::LocalDevice;
 use super::op::{Arg, Op, OpDetail};
 use crate::analyse::programs::key;
 use crate::export::files::{self, Files};
 use crate::model::program::Program;
+
+/// A new buffer up to this size gets its zeros from host memory.
+const MAX_COPIED_ZEROS: u64 = 256 << 10;
 
 #[derive(Default)]
 pub struct Edits {
@@ -40,6 +44,13 @@ impl Edits {
         let (program, is_from_source) = match &op.detail {
             OpDetail::Program(program) | OpDetail::Build(program) => (program, false),
             OpDetail::Binary(Some(program)) if !device.is(op.device.as_deref()) => (program, true),
+            // That is quicker than a fill and a wait.
+            OpDetail::Blank(window) if window.image.is_none() && window.size() <= MAX_COPIED_ZEROS => {
+                let mut op = Op { detail: OpDetail::None, ..op.clone() };
+                op.set("flags", Arg::Number(op.number("flags").unwrap_or(0) | CL_MEM_COPY_HOST_PTR));
+                op.set("host_ptr", Arg::Source(Data::of(vec![0; window.size() as usize])));
+                return Ok(Some(Adapted { op, _includes: None }));
+            }
             _ if op.name() == "clCreateCommandQueue" => {
                 let supported = device.number(CL_DEVICE_QUEUE_ON_HOST_PROPERTIES);
                 let properties = op.number("properties").unwrap_or(0) & supported | CL_QUEUE_PROFILING_ENABLE;

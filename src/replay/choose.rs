@@ -98,7 +98,6 @@ pub(super) fn find_capture(trace: &Trace, selector: Option<&Selector>) -> Result
 /// Replays the run up to a launch, and reads the memory that the launch would get.
 pub(super) fn cut_out(trace: &Trace, data: &DataStore, selector: &Selector, devices: &DeviceChoice) -> Result<Excerpt> {
     let edits = &Edits::default();
-    preflight::check_trace(trace, data)?;
     preflight::check_calls(trace, data, &[devices], edits, |op| selector.matches(op))?;
     let (mut player, mut slicer) = (Player::new(data, devices, edits).inspecting(), Slicer::default());
     let mut found: Option<(Slice, Vec<(Window, Name)>)> = None;

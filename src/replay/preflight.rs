@@ -20,18 +20,12 @@ use crate::walk::{Walk, Walked};
 
 const OTHER_DEVICE: &str = "choose another device with --device";
 
-/// Fails unless the trace has every call and all data. Returns what else it may lack.
-pub fn check_trace(trace: &Trace, data: &DataStore) -> Result<Coverage> {
-    ensure!(
-        trace.processes.iter().all(is_replayable) && !trace.processes.is_empty(),
-        "the trace has no data and no captured launch: record with --replayable, or with --capture KERNEL"
-    );
-    let coverage = Walk::to_end(trace).all(trace, &mut ())?.coverage;
-    check_coverage(&coverage)?;
-    data.verify().map(|()| coverage)
+/// Fails unless the trace has every call and all data.
+pub fn check_trace(trace: &Trace, data: &DataStore) -> Result<()> {
+    check_coverage(&Walk::to_end(trace).all(trace, &mut ())?.coverage).and_then(|()| data.verify())
 }
 
-pub fn check_coverage(coverage: &Coverage) -> Result<()> {
+fn check_coverage(coverage: &Coverage) -> Result<()> {
     for gap in coverage.gaps() {
         let remedy = match gap.kind {
             GapKind::Cut | GapKind::Damaged => "record it again",
@@ -58,7 +52,8 @@ pub fn at_call(error: Error, origin: Option<Origin>, walked: &Walked) -> Error {
     }
 }
 
-/// Reads the calls up to the first that `is_last`, and fails at any that one of the devices cannot make.
+/// Reads the calls up to the first that `is_last`, and fails if the trace lacks something, or if one of the
+/// devices cannot make a call.
 pub fn check_calls<'t>(
     trace: &'t Trace,
     data: &DataStore,
@@ -66,6 +61,10 @@ pub fn check_calls<'t>(
     edits: &Edits,
     is_last: impl Fn(&Op) -> bool,
 ) -> Result<Translated<'t>> {
+    ensure!(
+        trace.processes.iter().all(is_replayable) && !trace.processes.is_empty(),
+        "the trace has no data and no captured launch: record with --replayable, or with --capture KERNEL"
+    );
     let mut checkers = Vec::from_iter(choices.iter().map(|choice| Checker::new(data, choice, edits)));
     let mut translated = translate(trace, Strictness::Stop, &mut |mut instruction| {
         match &mut instruction {
@@ -78,8 +77,9 @@ pub fn check_calls<'t>(
         Ok(if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     })?;
     match translated.stopped.take() {
-        Some((error, origin)) => Err(at_call(error, origin, &translated.walked)),
-        None => Ok(translated),
+        // A gap in the trace is the better explanation, where there is one.
+        Some((error, origin)) => check_trace(trace, data).and(Err(at_call(error, origin, &translated.walked))),
+        None => check_coverage(&translated.walked.coverage).and_then(|()| data.verify()).map(|()| translated),
     }
 }
 

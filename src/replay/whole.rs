@@ -20,6 +20,7 @@ use super::{oclgrind, preflight};
 use crate::analyse::histogram::Histogram;
 use crate::read::{CallPath, Origin, Trace};
 use crate::units::{Text, counted};
+use crate::walk::Walked;
 use crate::walk::coverage::GapKind;
 
 /// Only so many differences are described. All are counted.
@@ -55,9 +56,9 @@ struct Replay<'a> {
 /// `show` is given the share that is done.
 pub fn replay(trace: &Trace, settings: &Settings, show: &dyn Fn(f64)) -> Result<RunOutcome> {
     let data = &DataStore::new(trace);
-    let mut coverage = preflight::check_trace(trace, data)?;
     let choices = Vec::from_iter([&settings.devices].into_iter().chain(&settings.against));
-    let totals = preflight::check_calls(trace, data, &choices, &settings.edits, |_| false)?.totals;
+    let Translated { totals, walked: Walked { mut coverage, .. }, .. } =
+        preflight::check_calls(trace, data, &choices, &settings.edits, |_| false)?;
 
     let other = settings.against.as_ref().map(|devices| Player::new(data, devices, &settings.edits).inspecting());
     let player = Player::new(data, &settings.devices, &settings.edits);
