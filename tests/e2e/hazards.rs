@@ -105,7 +105,7 @@ fn correct_patterns_are_quiet() {
 #[test]
 fn a_second_driver_gives_the_same_race() {
     let lab = Lab::rusticl();
-    // This driver can crash at the exit, while its own threads release the kernel.
+    // Traced or not, this driver can crash at the exit, while its own threads release the kernel.
     lab.record(&[&build("queues-no-dependency", false)]);
     let race = &lab.errors()[0];
     assert_eq!((&race["hazard"]["name"], &race["other"]["name"]), (&json!("race"), &json!("clEnqueueNDRangeKernel")));
