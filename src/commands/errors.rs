@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{Input, print, progress_bar};
 use crate::analyse::findings::{Findings, Inspector};
 use crate::analyse::run::Run;
-use crate::present::findings::{possible_hazards_line, probes_line, verdict, write_finding};
+use crate::present::findings::{Said, possible_hazards_line, probes_line, verdict, write_finding};
 use crate::present::json;
 use crate::walk::Walk;
 
@@ -49,9 +49,10 @@ impl ErrorsArgs {
                 }
                 let folded =
                     [self.probes.then_some(&findings.probes), self.possible.then_some(&findings.possible_hazards)];
+                let said = &mut Said::default();
                 for list in [&findings.errors, &findings.running].into_iter().chain(folded.into_iter().flatten()) {
                     list.iter()
-                        .try_for_each(|finding| write_finding(out, finding, list).and_then(|()| writeln!(out)))?;
+                        .try_for_each(|finding| write_finding(out, finding, list, said).and_then(|()| writeln!(out)))?;
                 }
                 probes_line(&findings.probes).iter().try_for_each(|line| writeln!(out, "{line}"))?;
                 let possible = possible_hazards_line(&findings.possible_hazards).filter(|_| !self.possible);

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
-use super::findings::write_finding;
+use super::findings::{Said, write_finding};
 use super::leaks::write_leak;
 use super::style::{ERROR, GOOD, STRONG, Styled, WARNING};
 use super::table::write_wrapped;
@@ -50,7 +50,8 @@ fn write_details(out: &mut impl Write, check: &CheckResult, run: &Behaviour) -> 
         true => writeln!(out, "{} at {}", Bytes(*amount), site.brief()),
         false => writeln!(out, "{amount} at {}", site.brief()),
     })?;
-    check.findings.iter().take(MAX_EXPLAINED).try_for_each(|finding| write_finding(out, finding, &run.findings))?;
+    let (mut findings, said) = (check.findings.iter().take(MAX_EXPLAINED), &mut Said::default());
+    findings.try_for_each(|finding| write_finding(out, finding, &run.findings, said))?;
     check.leaks.iter().take(MAX_EXPLAINED).try_for_each(|leak| write_leak(out, leak))
 }
 

@@ -3,16 +3,19 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use super::builds::write_build_log;
 use super::location::write_backtrace;
 use super::style::{ERROR, FAINT, HELP, STRONG, Styled, WARNING};
-use super::table::write_wrapped;
+use super::table::{WIDTH, write_wrapped};
 use crate::analyse::findings::{Finding, FindingKind, FindingNote, ProcessOutcome};
 use crate::analyse::run::Run;
 use crate::read::callers::caller_in;
 use crate::units::{Status, counted, listed, shortened};
 
-const WIDTH: usize = 100;
+/// What is left of a line for arguments, after its indent and commas.
+const ARGUMENTS_WIDTH: usize = WIDTH - 10;
 /// A long list is cut to this many bytes. That is a little more than a finding keeps of a string, so no string is cut twice.
 const MAX_VALUE: usize = 420;
 
@@ -58,8 +61,16 @@ pub fn headline(finding: &Finding) -> String {
     }
 }
 
+/// What earlier findings of one output have said, and later ones need not repeat.
+#[derive(Default)]
+pub struct Said {
+    notes: FxHashSet<String>,
+    /// Each list, with the function for which it was shown.
+    possible_causes: FxHashMap<Vec<&'static str>, &'static str>,
+}
+
 /// `all` are the findings that `follows` refers to.
-pub fn write_finding(out: &mut impl Write, finding: &Finding, all: &[Finding]) -> io::Result<()> {
+pub fn write_finding(out: &mut impl Write, finding: &Finding, all: &[Finding], said: &mut Said) -> io::Result<()> {
     let label = match (finding.is_probe, finding.is_error()) {
         (true, _) => Styled(FAINT, "probe:"),
         (_, true) => Styled(ERROR, "error:"),
@@ -84,12 +95,12 @@ pub fn write_finding(out: &mut impl Write, finding: &Finding, all: &[Finding]) -
             "  these came after too many different failures and were not examined, so their causes may differ"
         )?;
     } else if finding.causes.is_empty() && finding.status.is_some() && !finding.is_injected {
-        write_possible_causes(out, finding, all)?;
+        write_possible_causes(out, finding, said)?;
     }
     finding.builds.iter().try_for_each(|build| write_build_log(out, build))?;
     write_arguments(out, finding)?;
     write_backtrace(out, "  ", &finding.backtrace)?;
-    finding.notes.iter().try_for_each(|note| writeln!(out, "  {} {}", Styled(STRONG, "note:"), note_text(note)))?;
+    write_notes(out, finding, said)?;
     for step in &finding.next_steps {
         writeln!(out, "{help}{}, run", step.purpose)?;
         step.commands.iter().try_for_each(|command| writeln!(out, "          {command}"))?;
@@ -102,15 +113,30 @@ pub fn write_finding(out: &mut impl Write, finding: &Finding, all: &[Finding]) -
 }
 
 /// A list is shown only with the first finding that has it.
-fn write_possible_causes(out: &mut impl Write, finding: &Finding, all: &[Finding]) -> io::Result<()> {
+fn write_possible_causes(out: &mut impl Write, finding: &Finding, said: &mut Said) -> io::Result<()> {
     let causes = &finding.possible_causes;
-    let first = all.iter().find(|other| other.possible_causes == *causes && !other.is_unexamined);
     write!(out, "  the recorded values prove no cause")?;
-    match first.filter(|first| !std::ptr::eq(*first, finding)) {
+    match said.possible_causes.get(causes) {
         _ if causes.is_empty() => writeln!(out),
-        Some(first) => writeln!(out, "; the possible ones are listed for {} above", first.name),
-        None => writeln!(out, "; it can be that\n  - {}", causes.join("\n  - ")),
+        Some(first) => writeln!(out, "; the possible ones are listed for {first} above"),
+        None => {
+            said.possible_causes.insert(causes.clone(), finding.name);
+            writeln!(out, "; it can be that\n  - {}", causes.join("\n  - "))
+        }
     }
+}
+
+/// Several notes that an earlier finding has shown take one line. A hazard's notes name its other command, and stay.
+fn write_notes(out: &mut impl Write, finding: &Finding, said: &mut Said) -> io::Result<()> {
+    let mut notes: Vec<_> = finding.notes.iter().map(note_text).collect();
+    let repeated = notes.iter().filter(|note| said.notes.contains(*note)).count();
+    if repeated > 1 && finding.kind != FindingKind::Hazard {
+        notes.retain(|note| !said.notes.contains(note));
+        notes.push(format!("{repeated} notes from above apply here too"));
+    }
+    notes.iter().try_for_each(|note| writeln!(out, "  {} {note}", Styled(STRONG, "note:")))?;
+    said.notes.extend(finding.notes.iter().map(note_text));
+    Ok(())
 }
 
 pub fn note_text(note: &FindingNote) -> String {
@@ -126,7 +152,7 @@ fn write_arguments(out: &mut impl Write, finding: &Finding) -> io::Result<()> {
     for (name, value) in finding.args.iter().filter(|(name, _)| *name != "errcode_ret") {
         let argument = format!("{name}={}", shortened(&value.to_string(), MAX_VALUE));
         match lines.last_mut() {
-            Some(line) if line.len() + argument.len() < WIDTH => *line += &format!(", {argument}"),
+            Some(line) if line.len() + argument.len() <= ARGUMENTS_WIDTH => *line += &format!(", {argument}"),
             _ => lines.push(argument),
         }
     }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use super::findings::{possible_hazards_line, probes_line, write_finding};
+use super::findings::{Said, possible_hazards_line, probes_line, write_finding};
 use super::report::{totals, write_advice, write_steering};
 use super::style::{STRONG, Styled};
 use super::table::{percent, write_table};
@@ -39,9 +39,10 @@ pub fn write_summary(
     let death = failures.iter().rposition(|finding| finding.fate.is_some() && finding.is_error());
     let shown: Vec<_> =
         failures.iter().enumerate().filter(|(index, _)| *index < TOP || death == Some(*index)).collect();
+    let said = &mut Said::default();
     for (_, finding) in &shown {
         writeln!(out)?;
-        write_finding(out, finding, failures)?;
+        write_finding(out, finding, failures, said)?;
     }
     if failures.len() > shown.len() {
         writeln!(out, "\nand {}", counted(failures.len() - shown.len(), "more finding"))?;

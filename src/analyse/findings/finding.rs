@@ -37,10 +37,31 @@ pub enum FindingKind {
     Hazard,
 }
 
+/// The sorts of hazard: those that any trace shows, and then the sanitizer's.
+pub const HAZARD_NAMES: [&str; 17] = [
+    "race",
+    "frame_returned",
+    "never_awaited",
+    "unwritten",
+    "access_flags",
+    "mapped",
+    "never_unmapped",
+    "stale_host_pointer",
+    "out_of_bounds",
+    "dangling_pointer",
+    "shared_kernel",
+    "overrun",
+    "underrun",
+    "read_only_changed",
+    "host_memory_touched",
+    "host_memory_changed",
+    "first_nan",
+];
+
 /// What makes a finding of [`FindingKind::Hazard`].
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct Hazard {
-    /// A stable name for its sort, such as `race`.
+    /// One of [`HAZARD_NAMES`].
     pub name: &'static str,
     /// What is wrong, in one line. Hazards are grouped by it, so it holds no offset, size or number of an object.
     pub summary: Text,
@@ -208,6 +229,7 @@ impl Draft {
     }
 
     pub fn of_hazard(hazard: Hazard, origin: Origin, process: usize, thread: usize) -> Draft {
+        debug_assert!(HAZARD_NAMES.contains(&hazard.name), "{}", hazard.name);
         Draft { hazard: Some(hazard), ..Draft::new(FindingKind::Hazard, origin, process, thread) }
     }
 

@@ -11,7 +11,7 @@ mod sanitizer;
 mod suspects;
 mod waits;
 
-pub use finding::{Finding, FindingKind, FindingNote, Hazard, ProcessOutcome};
+pub use finding::{Finding, FindingKind, FindingNote, HAZARD_NAMES, Hazard, ProcessOutcome};
 pub use inspector::Inspector;
 use serde::Serialize;
 

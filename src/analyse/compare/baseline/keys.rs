@@ -4,6 +4,7 @@ use cltrace_schema::api::{self, Effect, Element, Function, Kind, Returns};
 use cltrace_schema::names;
 
 use crate::analyse::compare::behaviour::cache_neutral_name;
+use crate::analyse::findings::HAZARD_NAMES;
 use crate::model::role::{Enqueue, Role, Task};
 
 /// When the calls of a function have a limit.
@@ -59,12 +60,6 @@ pub fn parts_of_failure(key: &str) -> (&str, Option<&str>) {
     (key.split(' ').next().unwrap_or(key), subject)
 }
 
-fn is_hazard(outcome: &str) -> bool {
-    !["misuse", "null"].contains(&outcome)
-        && !outcome.starts_with("cl_")
-        && outcome.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
-}
-
 /// Returns the key as a run's failures have it, with the status by name where it has one.
 pub fn failure(key: &str) -> Result<String, String> {
     let form = "a key is \"FUNCTION STATUS\" or \"FUNCTION STATUS (KERNEL)\"";
@@ -92,8 +87,8 @@ pub fn failure(key: &str) -> Result<String, String> {
         || function.param("param_name").is_some();
     let outcome = outcome.parse().ok().and_then(names::status_name).unwrap_or(outcome);
     match outcome.parse::<i32>() {
-        Err(_) if is_hazard(outcome) => Ok(key.to_owned()),
-        Err(_) if !valid.contains(&outcome) => refuse(nearest(outcome, valid, form)),
+        Err(_) if HAZARD_NAMES.contains(&outcome) => Ok(key.to_owned()),
+        Err(_) if !valid.contains(&outcome) => refuse(nearest(outcome, valid.into_iter().chain(HAZARD_NAMES), form)),
         _ if subject.is_some_and(|subject| {
             !has_subject || is_command && !is_launch && Some(subject) != name.strip_prefix("clEnqueue")
         }) =>

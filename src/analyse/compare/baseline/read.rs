@@ -289,6 +289,7 @@ mod tests {
             ("failures", "clFlush CL_INVALID_VALU", "the nearest is CL_INVALID_VALUE"),
             ("failures", "clFlush CL_INVALID_VALUE (blur)", "the nearest is \"clFlush CL_INVALID_VALUE\""),
             ("failures", "clFlush", "\"FUNCTION STATUS (KERNEL)\""),
+            ("failures", "clEnqueueTask rase", "the nearest is race"),
             ("failures", "clSVMAlloc null", "the nearest is NULL"),
             ("leaks", "bufer from clCreateBuffer", "the nearest is \"buffer from clCreateBuffer\""),
             ("leaks", "event from clCreateBuffer", "the nearest is \"buffer from clCreateBuffer\""),
