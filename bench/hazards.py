@@ -39,7 +39,7 @@ def hazards(bench: Bench) -> None:
         traces = [trace_of(bench, mode, calls) for calls in sizes]
         commands: Commands = {str(path): [bench.cltrace, "errors", path] for path, _ in traces}
         times = bench.sample(bench.milliseconds, commands)
-        short, long = ([1e6 * time / calls for time in times[str(path)]] for path, calls in traces)
+        short, long = [[1e6 * time / calls for time in times[str(path)]] for path, calls in traces]
         peaks = [bench.peak_mib(command) for command in commands.values()]
         cells = [
             bench.cell(f"errors, {shape}", short, MAX_NS_PER_CALL),
