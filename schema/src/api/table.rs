@@ -5,11 +5,7 @@ use std::sync::LazyLock;
 use super::Function;
 
 const SHORTHAND: &str = include_str!("../../api/shorthand.api");
-const NOTES: [&str; 3] = [
-    include_str!("../../api/notes.api"),
-    include_str!("../../api/own_time.api"),
-    include_str!("../../api/sanitize.api"),
-];
+const NOTES: [&str; 2] = [include_str!("../../api/notes.api"), include_str!("../../api/sanitize.api")];
 const FILES: [&str; 2] = [include_str!("../../api/core.api"), include_str!("../../api/extensions.api")];
 
 /// A function, and what the shim must know besides its signature.
