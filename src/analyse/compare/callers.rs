@@ -78,6 +78,11 @@ impl<'a> RunCallers<'a> {
         };
         let mut changes: Vec<_> =
             come.into_iter().zip(before).map(change).filter(|change| !change.added.is_empty()).collect();
+        // A line's buffers can set a new peak only because another line holds more.
+        let is_consequence = |change: &CallerChange| !change.is_new && change.added.keys().eq(["peak_memory"]);
+        if !changes.iter().all(is_consequence) {
+            changes.retain(|change| !is_consequence(change));
+        }
         changes.sort_by_key(|change| Reverse((change.is_new, change.added.len())));
         changes
     }
