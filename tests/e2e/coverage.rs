@@ -46,9 +46,10 @@ fn a_run_that_fails_never_passes_when_it_is_cut_damaged_or_loses_a_process() {
                 3 => spoilt[block].fill(0),
                 4 => of_process().for_each(|range| spoilt[range].fill(0)),
                 5 => of_process().for_each(|range| _ = spoilt.drain(range)),
-                // Only a compacted trace has a checksum over every byte of its calls.
+                // Only a compacted trace has a checksum over every byte of its calls. A live block has one over the
+                // part of its header that never changes.
                 _ if route == Route::Record => spoilt[at] ^= bits,
-                _ => spoilt[block.start + second.index(64)] ^= bits,
+                _ => spoilt[block.start + second.index(std::mem::offset_of!(BlockHeader, committed))] ^= bits,
             }
             fs::write(lab.file("spoilt"), &spoilt).unwrap();
             let ran = lab.cltrace(&["check", "spoilt"]);

@@ -167,7 +167,7 @@ impl Script {
             _ => (0xabc0, json!("0xabc0")),
         };
         // `device` tests that these callbacks reach the program.
-        if let (["context_callback" | "build_callback", ..], Some(index)) =
+        if let (["context_callback" | "build_callback" | "event_callback", ..], Some(index)) =
             (&row.hooks[..], function.param("pfn_notify"))
         {
             writeln!(self.text, "callback {index:x}").unwrap();

@@ -1,7 +1,7 @@
 /* usage: transfers HABIT... Feeds a few kernels, and wastes time in each way that is named. */
 #include "hazard.h"
 
-enum { BYTES = 8 << 20 };
+enum { BYTES = 32 << 20 };
 static char frame[BYTES], weights[BYTES];
 static char **habits;
 
@@ -21,9 +21,9 @@ int main(int argc, char **argv) {
     clSetKernelArg(kernel, 0, sizeof x, &x);
     clSetKernelArg(kernel, 1, sizeof w, &w);
     memset(weights, 1, BYTES);
-    for (int turn = 0; turn < 12; turn++) {
+    for (int turn = 0; turn < 8; turn++) {
         /* New data comes in, which takes the host some time. */
-        usleep(1000);
+        usleep(4000);
         memset(frame, turn, BYTES);
         for (int stage = 0; stage < 3; stage++) {
             if (has("repeated_upload") || turn + stage == 0)
