@@ -30,18 +30,30 @@ fn a_program_names_ranges_and_pauses_on_every_route() {
     }
 }
 
+fn with_python_module() -> Lab {
+    Lab::new().with("PYTHONPATH", in_tests("../python").to_str().unwrap())
+}
+
 #[test]
 fn the_python_example_names_ranges() {
     for python in ["/usr/bin/python3", &in_python_environment("bin/python")] {
-        let lab = Lab::new();
+        let (lab, example) = (with_python_module(), in_tests("../examples/ranges.py"));
         let check = |_| assert_has(&lab.read(&["report", "--csv"]).out, &["range,set-up,,1,", "range,step,,3,"]);
-        assert_eq!(
-            lab.on_routes(&[Route::Record], &[python, in_tests("../examples/ranges.py").to_str().unwrap()], check)
-                .ok()
-                .out,
-            "127.875\n"
-        );
+        assert_eq!(lab.on_routes(&ROUTES, &[python, "-B", example.to_str().unwrap()], check).ok().out, "127.875\n");
     }
+}
+
+#[test]
+fn python_marks_before_its_first_call_through_exceptions_and_pauses() {
+    let (lab, script) = (with_python_module(), in_tests("programs/marked.py"));
+    let check = |_| {
+        let report = lab.report();
+        let mut names: Vec<_> = report["ranges"].as_array().unwrap().iter().map(|range| &range["name"]).collect();
+        names.sort_by_key(|name| name.as_str());
+        assert_eq!(json!(names), json!(["first", "größe \\udc80", "raises"]));
+        assert_eq!(lab.count("clGetPlatformInfo"), 3);
+    };
+    lab.on_routes(&ROUTES, &["/usr/bin/python3", "-B", script.to_str().unwrap()], check).ok();
 }
 
 #[test]

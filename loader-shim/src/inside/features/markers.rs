@@ -1,4 +1,5 @@
-//! The functions that `include/cltrace.h` gives a program: named ranges, pause and resume.
+//! The functions that `include/cltrace.h` and the Python module give a program: named ranges, pause and resume. The
+//! header asks a platform for them, and the module finds the exports.
 
 use std::ffi::c_char;
 
@@ -27,6 +28,7 @@ thread_local! {
     static RECORDED: std::cell::Cell<u128> = const { std::cell::Cell::new(0) };
 }
 
+#[unsafe(export_name = "clPushRangeCLTRACE")]
 extern "C" fn push_range(name: *const c_char) {
     guarded(|| {
         let is_recorded = Recording::current().is_some() && windows::is_open();
@@ -38,16 +40,19 @@ extern "C" fn push_range(name: *const c_char) {
     });
 }
 
+#[unsafe(export_name = "clPopRangeCLTRACE")]
 extern "C" fn pop_range() {
     if RECORDED.replace(RECORDED.get() >> 1) & 1 != 0 {
         notes::write(note::RANGE_ENDED, &[], &[], 0);
     }
 }
 
+#[unsafe(export_name = "clPauseCLTRACE")]
 extern "C" fn pause() {
     guarded(|| windows::set_paused(true));
 }
 
+#[unsafe(export_name = "clResumeCLTRACE")]
 extern "C" fn resume() {
     guarded(|| windows::set_paused(false));
 }
