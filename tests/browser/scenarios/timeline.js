@@ -17,6 +17,8 @@ export async function failure(page) {
   await sees(page, "output", /^10 calls$/);
   await page.getByLabel("failed").uncheck();
   await page.locator("[name=function]").fill("clFin*");
+  // The list of failed calls was as long, so the count does not show that this one has come.
+  await sees(page, ".rows .row:first-of-type", "clFinish(");
   await sees(page, "output", /^10 calls$/);
   await page.locator(".rows").press("End");
   await sees(page, ".details h2", "clFinish");
