@@ -54,6 +54,23 @@ build_release() {
     cargo build --release --locked --manifest-path "$root/Cargo.toml" >&2
 }
 
+# Makes `cargo` able to build for a target. Where micromamba is at hand, that takes conda-forge's compiler, since a
+# standard library works only with the compiler that built it.
+need_rust_target() {
+    local prefix
+    prefix=$(realpath -m "$target/rust-$1")
+    need_rust
+    if [[ -d $(rustc --print target-libdir --target "$1") ]]; then
+        return
+    elif command -v micromamba >/dev/null; then
+        [[ -x $prefix/bin/cargo ]] ||
+            micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge {rust,"rust-std-$1"}=1.94.0 >&2
+        PATH=$prefix/bin:$PATH
+    else
+        rustup target add "$1" >&2
+    fi
+}
+
 # Building it takes minutes, so conda-forge's package is taken where micromamba is at hand.
 need_cargo_deny() {
     local prefix

@@ -14,12 +14,10 @@ pub fn build_library(out: &Path) {
     println!("cargo::rerun-if-changed=src");
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
     let target = variable("TARGET");
-    let features =
-        [("inside", true), ("portable", cfg!(feature = "portable")), ("test-panic", cfg!(feature = "test-panic"))];
-    let features: Vec<_> = features.into_iter().filter(|(_, is_on)| *is_on).map(|(name, _)| name).collect();
+    let features = if cfg!(feature = "test-panic") { "inside,test-panic" } else { "inside" };
 
     let mut cargo = Command::new(variable("CARGO"));
-    cargo.args(["rustc", "--release", "--lib", "--crate-type=cdylib", "--features", &features.join(",")]);
+    cargo.args(["rustc", "--release", "--lib", "--crate-type=cdylib", "--features", features]);
     cargo.args(["--manifest-path", &variable("CARGO_MANIFEST_PATH"), "--target", &target]);
     cargo.arg("--target-dir").arg(out.join("target"));
     for setting in PROFILE {

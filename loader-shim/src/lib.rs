@@ -3,8 +3,13 @@
 //! With the private `inside` feature this crate is that library. Without it, it holds the library's
 //! bytes for the `cltrace` command. Both sides use [`trace_file`] to add to a trace, and [`opencl`] to call a driver.
 
-#[cfg(not(all(target_os = "linux", target_pointer_width = "64", target_endian = "little")))]
-compile_error!("cltrace needs 64-bit little-endian Linux");
+#[cfg(not(all(
+    target_os = "linux",
+    target_pointer_width = "64",
+    target_endian = "little",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+)))]
+compile_error!("cltrace needs Linux on x86-64 or aarch64");
 
 #[cfg(feature = "inside")]
 mod inside;

@@ -54,3 +54,8 @@ pub fn page_size() -> usize {
     // SAFETY: `sysconf` has no preconditions.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
+
+pub fn thread_id() -> libc::pid_t {
+    // SAFETY: the system call has no arguments. glibc has a function for it only since 2.30.
+    unsafe { libc::syscall(libc::SYS_gettid) as libc::pid_t }
+}

@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{Ordering, fence};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -174,6 +175,8 @@ impl TraceFile {
     pub fn block_header(&self, offset: u64) -> Option<BlockHeader> {
         let mut bytes = [0; BLOCK_HEADER_SIZE];
         self.file.read_exact_at(&mut bytes, offset).ok()?;
+        // A writer commits with a release store. On Arm, the records could otherwise be loaded before their length.
+        fence(Ordering::Acquire);
         BlockHeader::parse(&bytes)
     }
 

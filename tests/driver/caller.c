@@ -36,9 +36,7 @@ static void call(void *driver, const char *name) {
     int count = 0;
     result = NUMBER(strtok(NULL, " \n"));
     for (char *arg; (arg = strtok(NULL, " \n"));) passed[count++] = NUMBER(arg);
-    /* The portable shim does not hide the functions that it exports and an older loader lacks. */
-    void *loader = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_NOLOAD);
-    uint64_t (*function)() = dlsym(loader, name) ? dlsym(RTLD_DEFAULT, name) : NULL;
+    uint64_t (*function)() = dlsym(RTLD_DEFAULT, name);
     if (!function) function = clGetExtensionFunctionAddressForPlatform(platform(), name);
     *(script *)dlsym(driver, "scripted") = play;
     *(const char **)dlsym(driver, "scripted_name") = name;

@@ -156,8 +156,6 @@ unsafe fn imports_of(module: &LinkMap) -> Vec<(usize, CString)> {
     const DT_RELA: usize = 7;
     const DT_RELASZ: usize = 8;
     const DT_JMPREL: usize = 23;
-    /// `R_X86_64_64`, `R_X86_64_GLOB_DAT` and `R_X86_64_JUMP_SLOT`.
-    const ADDRESSES: [u32; 3] = [1, 6, 7];
     // SAFETY: the caller's promise. The linker has read these same tables.
     unsafe {
         let entries = || (0..).map(|index| *module.dynamic.add(index)).take_while(|[tag, _]| *tag != 0);
@@ -181,7 +179,10 @@ unsafe fn imports_of(module: &LinkMap) -> Vec<(usize, CString)> {
                 .then(|| (location, name.to_owned()))
         };
         let relocations = [(DT_RELA, DT_RELASZ), (DT_JMPREL, DT_PLTRELSZ)].into_iter().filter_map(table).flatten();
-        relocations.filter(|relocation| ADDRESSES.contains(&(relocation.r_info as u32))).filter_map(import).collect()
+        relocations
+            .filter(|relocation| arch::ADDRESS_RELOCATIONS.contains(&(relocation.r_info as u32)))
+            .filter_map(import)
+            .collect()
     }
 }
 

@@ -1,5 +1,6 @@
 //! The clock that times calls: the processor's counter where the kernel trusts it, and
-//! `CLOCK_MONOTONIC` elsewhere. The trace holds pairs of both, and the reader converts.
+//! `CLOCK_MONOTONIC` elsewhere. The trace holds pairs of both, and the reader converts. Either makes one to a few
+//! ticks in a nanosecond, though it may advance in steps of many.
 
 use std::sync::LazyLock;
 
@@ -25,11 +26,7 @@ pub enum Clock {
 impl Clock {
     pub fn choose() -> Clock {
         let source = std::fs::read_to_string("/sys/devices/system/clocksource/clocksource0/current_clocksource");
-        if source.is_ok_and(|source| Some(source.trim()) == arch::COUNTER_SOURCE) {
-            Clock::Counter
-        } else {
-            Clock::Monotonic
-        }
+        if source.is_ok_and(|source| source.trim() == arch::COUNTER_SOURCE) { Clock::Counter } else { Clock::Monotonic }
     }
 
     #[inline(always)]

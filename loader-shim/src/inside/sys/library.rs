@@ -73,7 +73,14 @@ pub type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void
 pub fn real_dlsym() -> Dlsym {
     static REAL: AtomicUsize = AtomicUsize::new(0);
     if REAL.load(Relaxed) == 0 {
-        REAL.store(arch::next_dlsym() as usize, Relaxed);
+        // SAFETY: glibc has this version of `dlsym` on every system, with this signature. Asking it for the next
+        // definition keeps any later interposer in the chain.
+        let next = unsafe {
+            let of_libc: Dlsym =
+                std::mem::transmute(libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), arch::GLIBC_BASE.as_ptr()));
+            of_libc(libc::RTLD_NEXT, c"dlsym".as_ptr())
+        };
+        REAL.store(next as usize, Relaxed);
     }
     // SAFETY: the value was made from such a function just above.
     unsafe { std::mem::transmute(REAL.load(Relaxed)) }

@@ -57,13 +57,11 @@ pub fn while_frozen<T>(work: impl FnOnce() -> T) -> Option<T> {
 }
 
 /// A module's `.eh_frame_hdr`, and the way to the `.eh_frame` that it points to.
-#[cfg(target_arch = "x86_64")]
 pub struct UnwindTables<'a> {
     pub index: &'a [u8],
     module: &'a libc::dl_phdr_info,
 }
 
-#[cfg(target_arch = "x86_64")]
 impl<'a> UnwindTables<'a> {
     /// The module's bytes from `start` to the end of their segment.
     pub fn from(&self, start: usize) -> Option<&'a [u8]> {
@@ -74,7 +72,6 @@ impl<'a> UnwindTables<'a> {
 }
 
 /// Runs `work` on the tables of the module that holds `address`, which cannot be unloaded meanwhile.
-#[cfg(target_arch = "x86_64")]
 pub fn with_unwind_tables<T>(address: usize, mut work: impl FnMut(UnwindTables) -> Option<T>) -> Option<T> {
     let mut look = |module: &libc::dl_phdr_info| {
         let start = segments(module, libc::PT_GNU_EH_FRAME).next()?.start;

@@ -14,6 +14,7 @@ use cltrace_schema::properties::Awaited;
 use zerocopy::IntoBytes;
 
 use super::thread::Thread;
+use crate::machine;
 
 /// A copy grows by this much at a time, so a wild length fails before it has cost much.
 const STEP: usize = 1 << 20;
@@ -22,7 +23,6 @@ const PAGE: u64 = 4096;
 const MAX_PROPERTIES: usize = 1024;
 
 /// The tracer's own frames take less of the stack than this.
-#[cfg(target_arch = "x86_64")]
 const OWN_FRAMES: usize = 64 << 10;
 
 /// The program's memory during one call. What it lends lasts only as long as the call's arguments.
@@ -115,7 +115,6 @@ pub fn read_word(address: u64) -> Option<u64> {
 }
 
 /// `live` is the part of this thread's stack that lies above the caller.
-#[cfg(target_arch = "x86_64")]
 pub fn read_stack_word(live: &Range<usize>, address: u64) -> Option<u64> {
     // The unwinder's own frames lie below that part, and on a fiber there is none.
     let own = &raw const address as usize;
@@ -147,7 +146,7 @@ fn extended(mut bytes: Vec<u8>, address: u64, len: usize) -> Option<Vec<u8>> {
     // SAFETY: the kernel checks the source, and the length grows only over bytes that it has written.
     // The thread's id stands for the process, whose own id fails once `main` has called `pthread_exit`.
     unsafe {
-        if libc::process_vm_readv(libc::gettid(), &local, 1, &remote, 1, 0) != len as isize {
+        if libc::process_vm_readv(machine::thread_id(), &local, 1, &remote, 1, 0) != len as isize {
             return None;
         }
         bytes.set_len(bytes.len() + len);

@@ -52,7 +52,7 @@ pub fn protectable(range: &Range<u64>, on_fault: fn(Fault) -> bool) -> Option<Ra
 fn is_ordinary(address: u64) -> bool {
     let byte = libc::iovec { iov_base: address as *mut _, iov_len: 1 };
     // SAFETY: the kernel checks the address, and the byte keeps its value.
-    unsafe { libc::process_vm_readv(libc::gettid(), &byte, 1, &byte, 1, 0) == 1 }
+    unsafe { libc::process_vm_readv(machine::thread_id(), &byte, 1, &byte, 1, 0) == 1 }
 }
 
 fn set_access(range: &Range<u64>, access: c_int) -> bool {

@@ -3,8 +3,13 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::arch;
-use super::arch::STUB_COUNT;
+pub const STUB_COUNT: usize = 4096;
+pub const STUB_SIZE: usize = 32;
+
+unsafe extern "C" {
+    /// The first stub, from the processor's file. Each enters the body of its entry in [`BINDINGS`] with that target.
+    fn cltrace_stubs();
+}
 
 /// The body and the target of each stub. An entry never changes once it is set.
 pub static BINDINGS: [[AtomicUsize; 2]; STUB_COUNT] = [const { [const { AtomicUsize::new(0) }; 2] }; STUB_COUNT];
@@ -21,5 +26,5 @@ pub fn bind(body: usize, target: usize) -> Option<usize> {
         BINDINGS[index][0].store(body, Release);
         Some(index)
     })?;
-    Some(arch::stub(index))
+    Some(cltrace_stubs as *const () as usize + index * STUB_SIZE)
 }

@@ -110,8 +110,7 @@ pub fn watch_end() {
 
 /// A later destructor that calls OpenCL registers handlers again, and glibc then runs this once more.
 extern "C" fn on_end(_: *mut c_void) {
-    // SAFETY: these have no preconditions.
-    if unsafe { libc::gettid() == libc::getpid() } {
+    if crate::machine::thread_id() as u32 == std::process::id() {
         isolated_thread::main_has_ended();
     }
     Thread::current().end_handlers.iter().filter_map(Cell::take).for_each(|handler| handler());

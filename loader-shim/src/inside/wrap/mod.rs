@@ -52,16 +52,13 @@ macro_rules! wrapper {
             const PLAN: &Plan = plan::$plan;
 
             wrapper!(@functions $recorder, $hooks, $args);
-            $(wrapper!(@export $export $args);)?
+            $(arch::export!($export, body);)?
 
             pub const fn wrapper() -> Wrapper {
                 let layer = if PLAN.slot.is_some() { layer as *const () } else { std::ptr::null() };
                 Wrapper { plan: PLAN, body: body as *const (), layer }
             }
         }
-    };
-    (@export $export:ident ($($arg:ident)*)) => {
-        arch::export!($export, body, $($arg)*);
     };
     (@functions $recorder:ident, $hooks:ty, ($($arg:ident)*)) => {
         #[inline(never)]

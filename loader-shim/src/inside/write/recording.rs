@@ -32,7 +32,7 @@ use crate::inside::sys::{fork, leak, message, pending_error, truncation};
 use crate::trace_file::{self, Mapping, TraceFile};
 use crate::{machine, secrets, unrecorded};
 
-/// The longest time between two clock pairs, in ticks: about a second.
+/// The longest time between two clock pairs, in ticks: one or two seconds at most.
 const MAX_PAIR_INTERVAL: u64 = 1 << 31;
 /// Past this many blobs the process forgets which it has stored, and may store one again.
 const MAX_REMEMBERED_BLOBS: usize = 1 << 16;

@@ -21,6 +21,9 @@ use crate::inside::sys::signals::SignalsBlocked;
 
 /// Room for the records that introduce a thread, a site and a function, without its signature.
 const PREAMBLE: usize = 128;
+/// A call starts at least this many ticks after its thread's last record, which is a nanosecond or more. So its start
+/// identifies it, even where the clock stands still for longer than a call takes.
+const MIN_STEP: u64 = 4;
 /// A block ends when it has defined this many sites, well within what readers accept.
 const MAX_SITES: u32 = 1 << 14;
 const UNDEFINED: u32 = u32::MAX;
@@ -189,7 +192,7 @@ impl Writer {
 
     #[inline(always)]
     fn entry(&mut self, call: &Call, site: Site, now: Ticks) -> Entered {
-        let elapsed = self.elapse(now);
+        let elapsed = self.elapse(now.max(Ticks(self.ticks.0 + MIN_STEP)));
         let (last, _) = site.last(call.plan, &mut self.words);
         self.stream.append_within(
             record_bound(call.plan.params),
@@ -273,7 +276,7 @@ impl Writer {
         // SAFETY: the kernel writes at most 16 bytes of name.
         let owner = unsafe {
             libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr());
-            (libc::gettid() as u32, name)
+            (crate::machine::thread_id() as u32, name)
         };
         self.is_introduced &= std::mem::replace(&mut self.owner, owner) == owner;
         Ok(())

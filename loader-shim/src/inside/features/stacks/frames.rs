@@ -1,4 +1,4 @@
-//! Follows the unwind tables of the loaded modules, and trusts nothing on the stack.
+//! Walks the calling thread's native frames by the unwind tables of the loaded modules, and trusts nothing on the stack.
 //!
 //! The C++ runtime's unwinder reads whatever a stack leads it to. That is right for an exception, but a fiber, generated
 //! code or an overwritten return address makes it crash. Here each read of the stack is checked, an address outside
@@ -8,18 +8,28 @@ use std::ops::{ControlFlow, Range};
 
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, Encoding, EndianSlice, EvaluationResult, LittleEndian, Register,
-    RegisterRule, UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection, UnwindTableRow, Value, X86_64,
+    RegisterRule, UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection, UnwindTableRow, Value,
 };
 
-use super::StackFrame;
+use crate::inside::sys::arch::{self, REGISTERS, RETURN_ADDRESS, STACK_POINTER};
 use crate::inside::sys::loaded;
 use crate::inside::sys::loaded::UnwindTables;
 use crate::inside::sys::memory::read_stack_word;
 
 const MAX_STEPS: usize = 512;
 const MAX_OPERATIONS: u32 = 256;
-/// DWARF numbers the sixteen integer registers first, and then the return address.
-const REGISTERS: usize = 17;
+
+#[derive(Clone, Copy)]
+pub struct StackFrame {
+    /// The return address.
+    pub address: usize,
+    /// Where it lies on the stack, or 0.
+    pub location: usize,
+    /// The stack pointer of the function that it returns to. The variables of the function that returns lie below.
+    pub end: usize,
+    /// A signal has interrupted its function, which has made no call.
+    pub is_interrupted: bool,
+}
 
 /// What is known of a register in one frame. Most saved registers are never needed, so they are not read.
 #[derive(Clone, Copy)]
@@ -49,30 +59,14 @@ struct Cursor {
 /// Visits this thread's frames, innermost first. `live` is the part of its stack that is known to be readable.
 #[inline(never)]
 pub fn walk(live: Range<usize>, mut visit: impl FnMut(StackFrame) -> ControlFlow<()>) {
-    let mut saved = [0u64; REGISTERS];
-    // SAFETY: it only stores registers, each at its number in the array.
-    unsafe {
-        std::arch::asm!(
-            "mov [rdi + 8 * 3], rbx",
-            "mov [rdi + 8 * 6], rbp",
-            "mov [rdi + 8 * 7], rsp",
-            "mov [rdi + 8 * 12], r12",
-            "mov [rdi + 8 * 13], r13",
-            "mov [rdi + 8 * 14], r14",
-            "mov [rdi + 8 * 15], r15",
-            "lea rax, [rip]",
-            "mov [rdi + 8 * 16], rax",
-            in("rdi") saved.as_mut_ptr(),
-            out("rax") _,
-            options(nostack, preserves_flags),
-        );
-    }
-    let next = saved[usize::from(X86_64::RA.0)];
+    let (saved, next) = arch::registers();
     let mut cursor = Cursor { registers: saved.map(Content::Value), next, follows_call: false, live };
     let mut context = UnwindContext::<usize, Small>::new_in();
     for _ in 0..MAX_STEPS {
         let inside = cursor.next - u64::from(cursor.follows_call);
-        let frame = loaded::with_unwind_tables(inside as usize, |tables| cursor.step(tables, inside, &mut context));
+        let frame = cursor.step_over_signal().or_else(|| {
+            loaded::with_unwind_tables(inside as usize, |tables| cursor.step(tables, inside, &mut context))
+        });
         if frame.is_none_or(|frame| visit(frame).is_break()) {
             return;
         }
@@ -92,6 +86,22 @@ impl Cursor {
         self.value(*self.registers.get(usize::from(register.0))?)
     }
 
+    /// Moves to the interrupted function, if this is a signal's frame that no table describes.
+    fn step_over_signal(&mut self) -> Option<StackFrame> {
+        let context = arch::signal_context(self.next, self.register(STACK_POINTER)?)?;
+        let registers =
+            std::array::from_fn(|number| Content::SavedAt(context.registers.wrapping_add(8 * number as u64)));
+        self.move_to(registers, Content::SavedAt(context.next_instruction), true)
+    }
+
+    fn move_to(&mut self, registers: [Content; REGISTERS], next: Content, is_interrupted: bool) -> Option<StackFrame> {
+        let end = self.value(registers[usize::from(STACK_POINTER.0)])? as usize;
+        self.next = self.value(next).map(arch::code_address).filter(|address| (1 << 12..1 << 56).contains(address))?;
+        (self.registers, self.follows_call) = (registers, !is_interrupted);
+        let location = if let Content::SavedAt(location) = next { location as usize } else { 0 };
+        Some(StackFrame { address: self.next as usize, location, end, is_interrupted })
+    }
+
     /// Moves to the caller of the function that holds `address`.
     fn step(
         &mut self,
@@ -102,7 +112,9 @@ impl Cursor {
         let bases = BaseAddresses::default().set_eh_frame_hdr(tables.index.as_ptr() as u64);
         let index = EhFrameHdr::new(tables.index, LittleEndian).parse(&bases, 8).ok()?;
         let start = index.eh_frame_ptr().direct().ok()?;
-        let (section, bases) = (EhFrame::new(tables.from(start as usize)?, LittleEndian), bases.set_eh_frame(start));
+        let (mut section, bases) =
+            (EhFrame::new(tables.from(start as usize)?, LittleEndian), bases.set_eh_frame(start));
+        section.set_vendor(arch::DWARF_DIALECT);
         let function = index.table()?.fde_for_address(&section, &bases, address, EhFrame::cie_from_offset).ok()?;
         let row = function.unwind_info_for_address(&section, &bases, context, address).ok()?;
 
@@ -112,8 +124,11 @@ impl Cursor {
             CfaRule::Expression(expression) => evaluate(expression, None)?,
         };
         let mut caller = self.registers;
-        caller[usize::from(X86_64::RSP.0)] = Content::Value(frame_address);
-        caller[usize::from(X86_64::RA.0)] = Content::Unknown;
+        caller[usize::from(STACK_POINTER.0)] = Content::Value(frame_address);
+        // Only a function that has made no call can still have its return address in a register.
+        if self.follows_call {
+            caller[usize::from(RETURN_ADDRESS.0)] = Content::Unknown;
+        }
         for (register, rule) in row.registers().filter(|(register, _)| usize::from(register.0) < REGISTERS) {
             let content = match *rule {
                 RegisterRule::SameValue => continue,
@@ -129,16 +144,13 @@ impl Cursor {
             caller[usize::from(register.0)] = content.unwrap_or(Content::Unknown);
         }
 
-        // A stack grows downwards. Only a signal's frame may lead to another stack.
+        // A stack grows downwards, and a function that has made a call takes some of it. Only a signal's frame may
+        // lead to another stack.
         let is_signal = function.is_signal_trampoline();
-        if !is_signal && frame_address <= self.register(X86_64::RSP)? {
+        if !is_signal && frame_address < self.register(STACK_POINTER)?.saturating_add(self.follows_call.into()) {
             return None;
         }
-        let return_address = caller[usize::from(X86_64::RA.0)];
-        self.next = self.value(return_address).filter(|address| (1 << 12..1 << 56).contains(address))?;
-        (self.registers, self.follows_call) = (caller, !is_signal);
-        let location = if let Content::SavedAt(location) = return_address { location as usize } else { 0 };
-        Some(StackFrame { address: self.next as usize, location, is_interrupted: is_signal })
+        self.move_to(caller, caller[usize::from(RETURN_ADDRESS.0)], is_signal)
     }
 
     fn evaluate(

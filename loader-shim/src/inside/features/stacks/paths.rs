@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 
 use super::frames::{self, StackFrame};
 use super::table;
-use crate::inside::sys::library;
 use crate::inside::sys::signals::SignalsBlocked;
+use crate::inside::sys::{arch, library};
 use crate::inside::write::Stopped;
 use crate::inside::write::recording::Recording;
 
@@ -26,8 +26,11 @@ pub struct NativeStack {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Step {
-    /// The next return address lies at this location.
-    Read(usize),
+    /// The next return address lies at `location`, in a frame that reaches up to `end`.
+    Read {
+        location: usize,
+        end: usize,
+    },
     Done(NativeStack),
 }
 
@@ -44,12 +47,12 @@ pub struct PathCache {
     edges: FxHashMap<(usize, usize), usize>,
 }
 
-/// The word at `location`, if that lies in `live`, the thread's stack above the caller.
+/// The return address at `location`, if that lies in `live`, the thread's stack above the caller.
 #[inline]
 fn read(live: &Range<usize>, location: usize) -> Option<usize> {
     // SAFETY: the location is aligned and lies in the live part of this thread's stack.
     (live.contains(&location) && location.is_multiple_of(8))
-        .then(|| unsafe { (location as *const usize).read_volatile() })
+        .then(|| arch::code_address(unsafe { (location as *const u64).read_volatile() }) as usize)
 }
 
 impl PathCache {
@@ -67,7 +70,7 @@ impl PathCache {
         }
     }
 
-    /// How many of the stack's return addresses lie above `address`, or 0 if the path cannot be cached.
+    /// How many of the stack's frames end above `address`, or 0 if the path cannot be cached.
     pub fn frames_outside(
         &mut self,
         recording: &'static Recording,
@@ -77,17 +80,17 @@ impl PathCache {
     ) -> Result<u32, Stopped> {
         self.stack(recording, site, live.clone())?;
         let mut count = 0;
-        Ok(self.find(site, &live, |location| count += u32::from(location > address)).map_or(0, |_| count))
+        Ok(self.find(site, &live, |end| count += u32::from(end > address)).map_or(0, |_| count))
     }
 
-    /// `visit` is given the location of each return address.
+    /// `visit` is given the end of each frame.
     #[inline]
     fn find(&mut self, site: usize, live: &Range<usize>, mut visit: impl FnMut(usize)) -> Option<NativeStack> {
         let mut index = *self.edges.get(&(live.start, site))?;
         loop {
             let node = &mut self.nodes[index];
             let address = match node.step {
-                Step::Read(location) => read(live, location).inspect(|_| visit(location))?,
+                Step::Read { location, end } => read(live, location).inspect(|_| visit(end))?,
                 Step::Done(stack) => return Some(stack),
             };
             if node.latest.0 != address {
@@ -120,7 +123,7 @@ impl PathCache {
         // Readers look up the byte before a return address, and an interrupted instruction is not one.
         let mut addresses: Vec<_> =
             frames[skipped..].iter().map(|frame| frame.address + usize::from(frame.is_interrupted)).collect();
-        if addresses.is_empty() && site != 0 {
+        if addresses.is_empty() {
             addresses.push(site);
         }
         let stack = NativeStack {
@@ -137,7 +140,10 @@ impl PathCache {
         if self.nodes.len() >= MAX_NODES {
             *self = PathCache::default();
         }
-        let mut steps = frames.iter().map(|frame| Step::Read(frame.location)).chain([Step::Done(stack)]);
+        let mut steps = frames
+            .iter()
+            .map(|frame| Step::Read { location: frame.location, end: frame.end })
+            .chain([Step::Done(stack)]);
         let mut node = self.follow(root, steps.next().expect("there is a last step"));
         for (frame, step) in frames.iter().zip(steps) {
             let next = self.follow((node, frame.address), step);

@@ -1,14 +1,25 @@
 //! All that is specific to x86-64.
 
-use std::arch::global_asm;
+use std::arch::{asm, global_asm};
+use std::ffi::CStr;
 
-use crate::inside::sys::library::Dlsym;
-use crate::inside::sys::stubs::BINDINGS;
+use gimli::{Register, Vendor, X86_64};
+
+use super::SignalContext;
+use crate::inside::sys::stubs::{BINDINGS, STUB_COUNT, STUB_SIZE};
 
 /// The clock source under which the kernel itself trusts [`counter`].
-pub const COUNTER_SOURCE: Option<&str> = Some("tsc");
-pub const STUB_COUNT: usize = 4096;
-const STUB_SIZE: usize = 32;
+pub const COUNTER_SOURCE: &str = "tsc";
+/// The first version of glibc's symbols.
+pub const GLIBC_BASE: &CStr = c"GLIBC_2.2.5";
+/// `R_X86_64_64`, `R_X86_64_GLOB_DAT` and `R_X86_64_JUMP_SLOT`.
+pub const ADDRESS_RELOCATIONS: [u32; 3] = [1, 6, 7];
+
+/// DWARF numbers the sixteen integer registers first, and then the return address.
+pub const REGISTERS: usize = 17;
+pub const STACK_POINTER: Register = X86_64::RSP;
+pub const RETURN_ADDRESS: Register = X86_64::RA;
+pub const DWARF_DIALECT: Vendor = Vendor::Default;
 
 #[inline(always)]
 pub fn counter() -> u64 {
@@ -18,7 +29,7 @@ pub fn counter() -> u64 {
 
 /// Exports `$name`, which enters `$body` with no target.
 macro_rules! export {
-    ($name:ident, $body:ident, $($arg:ident)*) => {
+    ($name:ident, $body:ident) => {
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name() {
@@ -48,17 +59,6 @@ global_asm!(
     bindings = sym BINDINGS,
 );
 
-/// The function that enters the body of `BINDINGS[index]` with its target.
-pub fn stub(index: usize) -> usize {
-    unsafe extern "C" {
-        fn cltrace_stubs();
-    }
-    cltrace_stubs as *const () as usize + index * STUB_SIZE
-}
-
-/// Interposes a function of the dynamic linker. `$route` gets three arguments and then the caller's address, and
-/// returns the function that answers, which gets the same four. The hook ends in a jump, so the C library still sees the real caller, on whom
-/// `RTLD_NEXT`, `RTLD_DEFAULT` and the search for a library depend.
 macro_rules! linker_hook {
     ($hook:ident, $name:literal, $route:path) => {
         #[unsafe(naked)]
@@ -88,13 +88,37 @@ macro_rules! linker_hook {
 }
 pub(crate) use linker_hook;
 
-/// The `dlsym` that the shim's own hides.
-pub fn next_dlsym() -> Dlsym {
-    // SAFETY: glibc has this version of `dlsym` on every x86-64 system, with this signature. Asking it
-    // for the next definition keeps any later interposer in the chain.
+/// The registers that a call preserves, each at its number, and the address of the next instruction.
+#[inline(always)]
+pub fn registers() -> ([u64; REGISTERS], u64) {
+    let mut saved = [0; REGISTERS];
+    let next;
+    // SAFETY: it only stores registers, each within the array.
     unsafe {
-        let of_libc: Dlsym =
-            std::mem::transmute(libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr()));
-        std::mem::transmute(of_libc(libc::RTLD_NEXT, c"dlsym".as_ptr()))
+        asm!(
+            "mov [rdi + 8 * 3], rbx",
+            "mov [rdi + 8 * 6], rbp",
+            "mov [rdi + 8 * 7], rsp",
+            "mov [rdi + 8 * 12], r12",
+            "mov [rdi + 8 * 13], r13",
+            "mov [rdi + 8 * 14], r14",
+            "mov [rdi + 8 * 15], r15",
+            "lea rax, [rip]",
+            in("rdi") saved.as_mut_ptr(),
+            out("rax") next,
+            options(nostack, preserves_flags),
+        );
     }
+    (saved, next)
+}
+
+/// The address in a saved return address.
+#[inline(always)]
+pub fn code_address(saved: u64) -> u64 {
+    saved
+}
+
+/// Where the kernel has saved the registers of an interrupted function. Here glibc's unwind tables say that.
+pub fn signal_context(_next: u64, _stack_pointer: u64) -> Option<SignalContext> {
+    None
 }
