@@ -28,11 +28,43 @@ END
     echo "$1: ok"
 }
 
+packaged() {
+    grep -- "$1" "$scratch/packages"
+}
+
 "$root/scripts/package" >"$scratch/packages"
-mkdir "$scratch/tarball"
-tar -C "$scratch/tarball" --strip-components=1 -xzf "$(grep 'tar.gz$' "$scratch/packages")"
-try tarball
-dpkg-deb --extract "$(grep 'deb$' "$scratch/packages")" "$scratch/deb"
+for processor in x86_64 aarch64; do
+    mkdir "$scratch/$processor"
+    tar -C "$scratch/$processor" --strip-components=1 -xzf "$(packaged "$processor-linux.tar.gz$")"
+    for file in bin/cltrace lib/cltrace/libcltrace.so; do
+        readelf --wide --version-info "$scratch/$processor/$file" >"$scratch/versions"
+        newest=$(grep -oP 'Name: GLIBC_\K[0-9.]+' "$scratch/versions" | sort -V | tail -1)
+        [[ $newest == 2.17 ]] || { echo "$file for $processor needs glibc $newest" && exit 1; }
+        grep -q 'File: libgcc_s.so.1' "$scratch/versions"
+    done
+done
+
+wheel=$(packaged "$(uname -m).whl$")
+tools=$target/test-python/bin
+/usr/bin/python3 -m venv --without-pip "$scratch/pip"
+"$tools/pip" --python "$scratch/pip/bin/python" install --quiet --disable-pip-version-check --no-index "$wheel"
+try pip
+(
+    cd "$scratch"
+    pip/bin/cltrace record -q -o marked.cltrace -- pip/bin/python -B "$root/tests/programs/marked.py"
+    [[ $(pip/bin/cltrace report marked.cltrace) == *raises* ]]
+    test -s pip/include/cltrace.h -a -e pip/lib/python*/site-packages/cltrace/py.typed
+)
+PIPX_HOME=$scratch/pipx PIPX_BIN_DIR=$scratch/pipx/bin PIPX_MAN_DIR=$scratch/pipx/man PIP_NO_INDEX=1 UV_OFFLINE=1 \
+    "$tools/pipx" install --quiet "$wheel"
+try pipx
+UV_CACHE_DIR=$scratch/uv UV_TOOL_DIR=$scratch/uv/tools "$tools/uvx" --quiet --offline --python /usr/bin/python3 \
+    --from "$wheel" cltrace record -q -o "$scratch/uvx.cltrace" -- clinfo >/dev/null
+[[ $("$scratch/pip/bin/cltrace" log "$scratch/uvx.cltrace") == *CL_DEVICE_NAME* ]]
+echo "uvx: ok"
+
+try "$(uname -m)"
+dpkg-deb --extract "$(packaged "$(dpkg --print-architecture).deb$")" "$scratch/deb"
 try deb/usr
 [[ $("$scratch/deb/usr/bin/cltrace" library-path) == "$scratch/deb/usr/lib/cltrace/libcltrace.so" ]]
 test -s "$scratch/deb/usr/include/cltrace.h"
