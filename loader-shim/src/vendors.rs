@@ -14,6 +14,8 @@ use cltrace_schema::format::evidence::{Vendor, Vendors};
 const VENDORS: &str = "OCL_ICD_VENDORS";
 const VENDOR_PATH: &str = "OPENCL_VENDOR_PATH";
 const FILENAMES: &str = "OCL_ICD_FILENAMES";
+/// pyopencl sets this for the loader in its wheel, which also takes the drivers in `.libs` there.
+pub const PYOPENCL_HOME: &str = "PYOPENCL_HOME";
 /// Loaders take less than a megabyte.
 const MAX_LOADER_BYTES: u64 = 16 << 20;
 
@@ -40,7 +42,7 @@ impl Loader {
             .filter_map(|string| str::from_utf8(&string[string.iter().position(|byte| *byte == b'/')?..]).ok())
             .collect();
         let is_read = |name: &&str| strings().any(|string| string.ends_with(name.as_bytes()));
-        let variables = [VENDORS, VENDOR_PATH, FILENAMES].into_iter().filter(is_read).collect();
+        let variables = [VENDORS, VENDOR_PATH, FILENAMES, PYOPENCL_HOME].into_iter().filter(is_read).collect();
         folders.first().filter(|_| folders.len() == 1).map(|folder| Loader { folder: (*folder).to_owned(), variables })
     }
 
@@ -69,9 +71,8 @@ impl Loader {
                 problem = Some("this loader needs a slash at the end".to_owned())
             }
             Ok(entries) => {
-                let paths: BTreeSet<_> =
-                    entries.flatten().map(|entry| entry.path()).filter(|path| is_icd(path)).collect();
-                files.extend(paths.into_iter().map(read_vendor));
+                files.extend(read_vendors(entries));
+                files.extend(value(PYOPENCL_HOME).into_iter().flat_map(|home| bundled_with_pyopencl(&home)));
             }
             Err(_) if takes_one_driver && is_icd(path) => {
                 let in_folder = Path::new(&value(VENDOR_PATH).unwrap_or_else(|| self.folder.clone())).join(path);
@@ -89,6 +90,21 @@ impl Loader {
 
 fn is_icd(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "icd")
+}
+
+fn read_vendors(folder: fs::ReadDir) -> impl Iterator<Item = Vendor> {
+    let paths: BTreeSet<_> = folder.flatten().map(|entry| entry.path()).filter(|path| is_icd(path)).collect();
+    paths.into_iter().map(read_vendor)
+}
+
+/// The loader lies in the same folder, and finds their libraries there.
+fn bundled_with_pyopencl(home: &str) -> Vec<Vendor> {
+    let folder = Path::new(home).join(".libs");
+    let located = |vendor: Vendor| match folder.join(&vendor.library) {
+        path if path.is_file() => Vendor { library: path.to_string_lossy().into_owned(), ..vendor },
+        _ => vendor,
+    };
+    fs::read_dir(&folder).into_iter().flat_map(read_vendors).map(located).collect()
 }
 
 fn read_vendor(file: PathBuf) -> Vendor {

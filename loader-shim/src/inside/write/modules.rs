@@ -56,8 +56,8 @@ impl Modules {
 }
 
 pub fn executable() -> PathBuf {
-    // `/proc/self/exe` is gone once `main` has called `pthread_exit`.
-    std::fs::read_link("/proc/thread-self/exe").or_else(|_| std::env::current_exe()).unwrap_or_default()
+    // `/proc/self/exe` is gone once `main` has called `pthread_exit`. Under qemu, the thread's link names the emulator.
+    std::env::current_exe().or_else(|_| std::fs::read_link("/proc/thread-self/exe")).unwrap_or_default()
 }
 
 fn identify(loaded: &Loaded) -> Module {
