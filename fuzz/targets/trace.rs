@@ -9,16 +9,21 @@ use clap::Parser;
 use cltrace::commands::Cli;
 use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
 
-const READERS: [&str; 12] = [
+const READERS: [&str; 17] = [
     "log",
     "log --json",
     "report",
+    "report --tree",
     "errors",
+    "errors --possible",
     "leaks",
     "check",
     "export -o DIR/x.json",
     "export -o DIR/x.pftrace",
     "export -o DIR/x.html",
+    "export -o DIR/x.parquet",
+    "repro -o DIR/x",
+    "baseline -o DIR/x.toml",
     "extract -o DIR/x",
     "diff DIR/trace",
     "compact",
