@@ -3,7 +3,7 @@
 use std::env;
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -13,6 +13,7 @@ use cltrace_schema::settings;
 
 use crate::analyse::findings::rules::help_without_vendor_files;
 use crate::doctor::probe;
+use crate::driver::loaders::InstalledLoader;
 use crate::present::style::{ERROR, GOOD, STRONG, Styled};
 use crate::read::Trace;
 use crate::record::environment::Route;
@@ -42,21 +43,32 @@ impl Checklist {
     }
 }
 
-/// Exits with 1 unless the machine has a device and cltrace can trace it.
+/// Exits with 1 unless some loader has a device and cltrace can trace it.
 pub fn run() -> Result<ExitCode> {
     let list = &mut Checklist { out: anstream::stdout() };
-    let has_loader = check_loader(list)?;
-    if has_loader {
-        check_vendors(list)?;
+    let (mut any_works, mut checked) = (false, Vec::new());
+    for loader in InstalledLoader::all() {
+        let loader = &loader;
+        let path = probe::path(loader);
+        if path.as_ref().is_ok_and(|path| checked.contains(&Some(path.clone()))) {
+            continue;
+        }
+        if !checked.is_empty() {
+            writeln!(list.out)?;
+        }
+        check_loader(list, loader.users, &path)?;
+        if path.is_ok() {
+            check_vendors(list, loader)?;
+            any_works |= check_platforms(list, loader)? & check_tracing(list, loader)?;
+        }
+        checked.push(path.ok());
     }
-    let works = has_loader && (check_platforms(list)? & check_tracing(list)?);
-    Ok(if works { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if any_works { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn check_loader(list: &mut Checklist) -> io::Result<bool> {
-    list.heading("Loader")?;
-    let loader = probe::loader();
-    match &loader {
+fn check_loader(list: &mut Checklist, users: &str, loader: &Result<PathBuf>) -> io::Result<()> {
+    list.heading(format!("Loader of {users}"))?;
+    match loader {
         Ok(path) => list.good(path.display())?,
         Err(error) => {
             list.bad(error)?;
@@ -69,12 +81,12 @@ fn check_loader(list: &mut Checklist) -> io::Result<bool> {
         let remark = if ignored.iter().any(|other| other == name) { " (this loader ignores it)" } else { "" };
         list.note(format!("{name}={value}{remark}"))?;
     }
-    Ok(loader.is_ok())
+    Ok(())
 }
 
-fn check_vendors(list: &mut Checklist) -> io::Result<()> {
+fn check_vendors(list: &mut Checklist, loader: &InstalledLoader) -> io::Result<()> {
     list.heading("Vendor files")?;
-    let vendors = probe::vendors(|name| env::var(name).ok());
+    let vendors = probe::vendors(loader, |name| loader.variable(name));
     if vendors == Vendors::default() {
         return list.note("not checked: cltrace cannot tell where this loader looks for drivers");
     }
@@ -93,9 +105,9 @@ fn check_vendors(list: &mut Checklist) -> io::Result<()> {
     })
 }
 
-fn check_platforms(list: &mut Checklist) -> io::Result<bool> {
+fn check_platforms(list: &mut Checklist, loader: &InstalledLoader) -> io::Result<bool> {
     list.heading("Platforms and devices")?;
-    let platforms = match probe::platforms(|_| {}) {
+    let platforms = match probe::platforms(loader, |_| {}) {
         Ok(platforms) => platforms,
         Err(error) => {
             list.bad(error)?;
@@ -112,11 +124,11 @@ fn check_platforms(list: &mut Checklist) -> io::Result<bool> {
     Ok(platforms.iter().any(|platform| !platform.devices.is_empty()))
 }
 
-fn check_tracing(list: &mut Checklist) -> Result<bool> {
+fn check_tracing(list: &mut Checklist, loader: &InstalledLoader) -> Result<bool> {
     list.heading("Self-test")?;
     let library = library::path()?;
     let [preloaded, layered, both] = [&[Route::Preload][..], &[Route::Layer], &[Route::Preload, Route::Layer]]
-        .map(|routes| traced_calls(&library, routes));
+        .map(|routes| traced_calls(loader, &library, routes));
     let (preloaded, layered, both) = (preloaded?, layered?, both?);
     match preloaded {
         0 => list.note("LD_PRELOAD: no call recorded from a program that opens the loader at run time")?,
@@ -135,11 +147,11 @@ fn check_tracing(list: &mut Checklist) -> Result<bool> {
 }
 
 /// How many calls are recorded when the platforms are listed.
-fn traced_calls(library: &Path, routes: &[Route]) -> Result<u64> {
+fn traced_calls(loader: &InstalledLoader, library: &Path, routes: &[Route]) -> Result<u64> {
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("self-test.cltrace");
     // A machine without a platform fails here, and that call is recorded too.
-    let _ = probe::platforms(|command| {
+    let _ = probe::platforms(loader, |command| {
         environment::attach(command, library, routes);
         command.env(settings::OUTPUT, settings::escape(&path));
     });

@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::driver::SystemLoader;
+use crate::driver::loaders::InstalledLoader;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -66,10 +67,11 @@ fn list_platforms(cl: SystemLoader) -> Result<Vec<Platform>> {
     }
 }
 
-fn ask<T: DeserializeOwned>(args: &[&str], prepare: impl FnOnce(&mut Command)) -> Result<T> {
+fn ask<T: DeserializeOwned>(loader: &InstalledLoader, args: &[&str], prepare: impl FnOnce(&mut Command)) -> Result<T> {
     let mut reply = tempfile::NamedTempFile::new()?;
     let mut command = Command::new(env::current_exe()?);
     command.arg("probe").args(args).stdin(reply.reopen()?).stdout(Stdio::null()).stderr(Stdio::null());
+    loader.pass_to(&mut command);
     prepare(&mut command);
     let (mut child, began) = (command.spawn()?, Instant::now());
     let status = loop {
@@ -89,23 +91,24 @@ fn ask<T: DeserializeOwned>(args: &[&str], prepare: impl FnOnce(&mut Command)) -
     result.map_err(|problem| anyhow!(problem))
 }
 
-/// The loader that a program without an RPATH gets.
-pub fn loader() -> Result<PathBuf> {
-    ask(&["loader"], |_| {})
+/// The loader's file, if it loads.
+pub fn path(loader: &InstalledLoader) -> Result<PathBuf> {
+    ask(loader, &["loader"], |_| {})
 }
 
 /// `prepare` may set the child's environment.
-pub fn platforms(prepare: impl FnOnce(&mut Command)) -> Result<Vec<Platform>> {
-    ask(&["platforms"], prepare)
+pub fn platforms(loader: &InstalledLoader, prepare: impl FnOnce(&mut Command)) -> Result<Vec<Platform>> {
+    ask(loader, &["platforms"], prepare)
 }
 
-/// The drivers that the [`loader`] is told of, given the value of each variable, and whether each loads. There are
+/// The drivers that the loader is told of, given the value of each variable, and whether each loads. There are
 /// none, and no folder, where its way to find them is unknown.
-pub fn vendors(variable: impl Fn(&str) -> Option<String>) -> Vendors {
-    let known = loader().ok().and_then(|path| vendors::Loader::read(&path));
+pub fn vendors(loader: &InstalledLoader, variable: impl Fn(&str) -> Option<String>) -> Vendors {
+    let known = path(loader).ok().and_then(|path| vendors::Loader::read(&path));
     let mut found = known.map(|loader| loader.vendors(variable)).unwrap_or_default();
     for vendor in found.files.iter_mut().filter(|vendor| vendor.problem.is_none()) {
-        vendor.problem = ask::<()>(&["vendor", "--", &vendor.library], |_| {}).err().map(|error| error.to_string());
+        let loaded = ask::<()>(loader, &["vendor", "--", &vendor.library], |_| {});
+        vendor.problem = loaded.err().map(|error| error.to_string());
     }
     found
 }

@@ -1,12 +1,16 @@
-//! The command's own use of OpenCL, through the loader that any program would find.
+//! The command's own use of OpenCL, through a loader that programs on this machine use.
 
-use std::ffi::OsStr;
-use std::path::PathBuf;
+pub mod loaders;
+
+use std::ffi::{CStr, OsStr};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::Result;
 use cltrace_loader_shim::opencl::{self, Dispatch, LoaderFunction};
 use libloading::Library;
+use loaders::InstalledLoader;
 
 /// No loader's dispatch table is as long.
 const SLOTS: usize = 256;
@@ -22,7 +26,7 @@ struct Loaded {
 
 impl SystemLoader {
     pub fn open() -> Result<SystemLoader> {
-        SystemLoader::open_file("libOpenCL.so.1".as_ref())
+        SystemLoader::open_file(InstalledLoader::chosen().file.as_os_str())
     }
 
     /// Opens a library that exports OpenCL's functions.
@@ -34,11 +38,13 @@ impl SystemLoader {
 
     /// The loader's file.
     pub fn path(self) -> Option<PathBuf> {
-        let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
-        maps.lines()
-            .filter_map(|line| line.find('/').map(|start| &line[start..]))
-            .find(|path| path.contains("/libOpenCL"))
-            .map(PathBuf::from)
+        // SAFETY: the symbol is only taken as an address. Where `dladdr` succeeds, it names a file by a C string.
+        let name = unsafe {
+            let address = *self.0.library.get::<*const libc::c_void>(b"clGetPlatformIDs\0").ok()?;
+            let mut info = std::mem::zeroed();
+            (libc::dladdr(address, &mut info) != 0).then(|| CStr::from_ptr(info.dli_fname))?
+        };
+        Path::new(OsStr::from_bytes(name.to_bytes())).canonicalize().ok()
     }
 }
 

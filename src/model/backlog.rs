@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use cltrace_schema::cl::CL_COMPLETE;
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 
 use super::clock_fit::{DeviceClock, Stamps};
@@ -36,7 +37,7 @@ struct UnconfirmedLaunches {
 #[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Backlog {
     /// By the number of the queue, oldest first.
-    queues: BTreeMap<u64, VecDeque<BoxedCommand>>,
+    queues: IndexMap<u64, VecDeque<BoxedCommand>, FxBuildHasher>,
     /// The command that each awaited `command_ended` note is about.
     awaited: FxHashMap<u64, CommandId>,
     /// By the number of the device.
@@ -44,7 +45,7 @@ pub struct Backlog {
     /// The numbers of the queues that were last given commands.
     recent_queues: VecDeque<u64>,
     /// By the number of the queue.
-    progress: BTreeMap<u64, QueueProgress>,
+    progress: FxHashMap<u64, QueueProgress>,
     /// By a hash of the kernel and the site.
     unconfirmed: FxHashMap<u64, UnconfirmedLaunches>,
     /// Commands that are ready for the analysis: the trace says no more about them.
@@ -60,8 +61,8 @@ impl Backlog {
             self.awaited.insert(number, command.id);
         }
         if self.recent_queues.front() != Some(&command.id.queue) {
-            self.recent_queues.retain(|queue| *queue != command.id.queue);
-            self.recent_queues.truncate(RECENT_QUEUES - 1);
+            let index = self.recent_queues.iter().position(|queue| *queue == command.id.queue);
+            self.recent_queues.remove(index.unwrap_or(RECENT_QUEUES - 1));
             self.recent_queues.push_front(command.id.queue);
         }
         let pending = self.queues.entry(command.id.queue).or_default();

@@ -5,14 +5,12 @@
 
 use std::collections::VecDeque;
 use std::fmt::{self, Display};
-use std::hint::black_box;
 use std::rc::Rc;
 
 use cltrace_schema::api::Kind;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use serde_with::As;
-use smallvec::SmallVec;
 
 use super::detail::{Context, Detail};
 use super::kernel::Argument;
@@ -22,8 +20,6 @@ use crate::units::Nanos;
 
 /// Of the released objects whose addresses have not been reused, at least this many are remembered.
 const REMEMBERED: usize = 1 << 16;
-/// About so many objects fit in a core's own cache.
-const CACHED: usize = 4096;
 
 /// Numbers count from 1 for each kind, in each process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
@@ -112,19 +108,6 @@ impl Objects {
     pub fn passed_as(&self, value: &[u8]) -> Option<&Object> {
         let object = self.get(u64::from_le_bytes(value.try_into().ok()?))?;
         matches!(object.id.kind.family(), Kind::Mem | Kind::Sampler | Kind::Queue).then_some(object)
-    }
-
-    /// With many objects, a call's time goes to a chain of cache misses. Misses that do not depend on each other overlap,
-    /// so this follows the chains of several calls together, one link at a time, and discards what it reads.
-    pub fn preload(&self, addresses: impl Iterator<Item = u64>) {
-        if self.known.len() > CACHED {
-            let objects: SmallVec<[_; 64]> = addresses.filter_map(|address| self.known.get(&address)).collect();
-            let fields = |object: &&Rc<Object>| {
-                Rc::strong_count(object) as u64 ^ object.references as u64 ^ object.released.map_or(0, |at| at.time.0)
-            };
-            black_box(objects.iter().map(fields).max());
-            black_box(objects.iter().filter_map(|object| object.memory()).map(|memory| memory.footprint()).max());
-        }
     }
 
     /// The object that the current call's output refers to.

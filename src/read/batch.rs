@@ -85,12 +85,6 @@ pub struct CallSlice<'a> {
 }
 
 impl<'a> CallSlice<'a> {
-    /// The first word of each of these calls, counted from the start of the slice.
-    pub fn first_arguments(&self, range: Range<usize>) -> impl Iterator<Item = u64> {
-        let calls = self.batch.calls[self.indices.clone()].iter().skip(range.start).take(range.len());
-        calls.map(|call| self.batch.words[call.words.start as usize])
-    }
-
     /// Gives `visit` each call, until it breaks.
     pub fn visit<B>(&mut self, mut visit: impl FnMut(&Call<'a>) -> ControlFlow<B>) -> ControlFlow<B> {
         let CallSlice { trace, catalog, batch, .. } = *self;

@@ -4,12 +4,14 @@ use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use cltrace_schema::format::evidence::Vendors;
 use cltrace_schema::format::facts::{Ending, Launch};
 use object::elf::{DT_NEEDED, FileHeader64, PT_INTERP};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader};
 use object::{Endianness, FileKind, ReadCache};
 
 use crate::doctor::probe;
+use crate::driver::loaders::InstalledLoader;
 use crate::read::{CallSlice, Calls, Trace};
 use crate::units::listed;
 
@@ -47,13 +49,13 @@ pub fn findings(program: &Path, ending: Ending, untraced: &[&Path]) -> Vec<Strin
             "help: pass LD_PRELOAD and CLTRACE_* on, or put `cltrace record` right in front of that program".to_owned(),
         ];
     }
-    let lines: &[&str] = match probe::loader() {
-        Err(_) => &[
+    let lines: &[&str] = match InstalledLoader::all().any(|loader| probe::path(&loader).is_ok()) {
+        false => &[
             "no OpenCL loader was found: libOpenCL.so.1 does not load",
             "help: install one (Debian: ocl-icd-libopencl1) and a driver, then run `cltrace doctor`",
         ],
-        Ok(_) if ending != Ending::Exited(0) => &["the program failed before it made an OpenCL call that cltrace saw"],
-        Ok(_) => &[
+        true if ending != Ending::Exited(0) => &["the program failed before it made an OpenCL call that cltrace saw"],
+        true => &[
             "the program may not have reached its OpenCL code: many use it only with a flag or a setting",
             "or it hands the work to a process that cltrace is not in: a running server, a container, sudo or ssh",
             "help: put `cltrace record` in front of that process; `cltrace doctor` checks the machine",
@@ -106,7 +108,9 @@ pub fn died_loading_drivers(trace: &Trace, launch: &Launch) -> bool {
     launch.ending != Ending::Exited(0) && Calls::default().visit(trace, false, is_first_call) == Err(true)
 }
 
-/// One of the loader's variables, as the program had it.
-pub fn loader_variable(trace: &Trace, name: &str) -> Option<String> {
-    trace.processes.first()?.info.environment.iter().find(|(key, _)| key == name).map(|(_, value)| value.clone())
+/// The drivers that the loader is told of, given the variables that the program had.
+pub fn vendors(trace: &Trace) -> Vendors {
+    probe::vendors(&InstalledLoader::chosen(), |name| {
+        trace.processes.first()?.info.environment.iter().find(|(key, _)| key == name).map(|(_, value)| value.clone())
+    })
 }

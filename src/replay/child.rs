@@ -11,6 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::oclgrind::ReportLog;
+use crate::driver::loaders::InstalledLoader;
 use crate::read::End;
 
 /// The folder through which a child gets its traces and gives its answer.
@@ -30,6 +31,7 @@ pub fn ask<T: DeserializeOwned>(traces: &[PathBuf], stdout: Stdio) -> Result<Ans
     let list = Vec::from_iter(traces.iter().map(|path| path.as_os_str().as_bytes()));
     std::fs::write(folder.path().join("traces"), list.join(&0))?;
     let mut command = Command::new(std::env::current_exe()?);
+    InstalledLoader::with_drivers().pass_to(&mut command);
     let status = command.args(std::env::args_os().skip(1)).env(FOLDER, folder.path()).stdout(stdout).status()?;
     let answer = std::fs::read(folder.path().join("answer")).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
     Ok(match (answer, status.signal()) {

@@ -18,8 +18,7 @@ use crate::units::Nanos;
 
 /// How many records lie between two calls of [`Analysis::settle`].
 const SETTLE_INTERVAL: u64 = 1 << 13;
-/// The objects of so many calls are loaded into the cache together.
-const PRELOADED_CALLS: usize = 64;
+
 
 pub struct Dispatcher<'a> {
     pub filter: &'a Filter,
@@ -98,18 +97,9 @@ impl<'a> Dispatcher<'a> {
         until: u64,
         analysis: &mut impl Analysis,
     ) -> Result<ControlFlow<()>> {
-        let (whole, mut visited) = (calls.clone(), 0usize);
-        let flow = calls.visit(|call| {
-            if visited.is_multiple_of(PRELOADED_CALLS)
-                && let Some(Some(model)) = self.models.get(call.site.process)
-            {
-                model.objects.preload(whole.first_arguments(visited..visited + PRELOADED_CALLS));
-            }
-            visited += 1;
-            match self.step(call, until, analysis) {
-                Ok(true) => ControlFlow::Continue(()),
-                stop => ControlFlow::Break(stop),
-            }
+        let flow = calls.visit(|call| match self.step(call, until, analysis) {
+            Ok(true) => ControlFlow::Continue(()),
+            stop => ControlFlow::Break(stop),
         });
         self.has_stopped_early = flow.break_value().transpose()?.is_some();
         Ok(if self.has_stopped_early { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })

@@ -137,7 +137,7 @@ fn a_process_that_is_missing_or_still_running_fails_the_check() {
 fn each_of_several_traces_keeps_its_own_command_and_ending() {
     let lab = lab_with_fates(Lab::scripted());
     lab.cltrace(&["record", "-o", "a", "--", "./fates", "crash"]);
-    lab.cltrace(&["record", "-o", "b", "--timeout", "1", "--", "./fates", "sleep"]);
+    lab.cltrace(&["record", "-o", "b", "--timeout", "3", "--", "./fates", "sleep"]);
     for order in [["a", "b"], ["b", "a"]] {
         let json = lab.cltrace(&["errors", "--json", order[0], order[1]]).ok().json();
         let ending = |index: usize| json["errors"][index]["ending"].as_str().unwrap();
