@@ -1,5 +1,6 @@
 """What `record --replayable` costs, and how fast its traces replay."""
 
+import os
 import sys
 from pathlib import Path
 from statistics import mean
@@ -7,7 +8,7 @@ from statistics import mean
 from harness import Bench, Command, number, print_headings, print_row
 
 ROOT = Path(__file__).parent.parent
-TEST_PYTHON = ROOT / "target/test-python/bin/python"
+TEST_PYTHON = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "test-python/bin/python"
 PYTHON = TEST_PYTHON if TEST_PYTHON.exists() else Path(sys.executable)
 FFMPEG = (
     "ffmpeg -v error -init_hw_device opencl=gpu -filter_hw_device gpu -f lavfi -i testsrc=size=640x480:duration=2"

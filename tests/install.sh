@@ -32,7 +32,7 @@ packaged() {
     grep -- "$1" "$scratch/packages"
 }
 
-"$root/scripts/package" >"$scratch/packages"
+PACKAGE_PROFILE=${PACKAGE_PROFILE:-quick} "$root/scripts/package" >"$scratch/packages"
 for processor in x86_64 aarch64; do
     mkdir "$scratch/$processor"
     tar -C "$scratch/$processor" --strip-components=1 -xzf "$(packaged "$processor-linux.tar.gz$")"
@@ -40,8 +40,12 @@ for processor in x86_64 aarch64; do
         readelf --wide --version-info "$scratch/$processor/$file" >"$scratch/versions"
         newest=$(grep -oP 'Name: GLIBC_\K[0-9.]+' "$scratch/versions" | sort -V | tail -1)
         [[ $newest == 2.17 ]] || { echo "$file for $processor needs glibc $newest" && exit 1; }
-        grep -q 'File: libgcc_s.so.1' "$scratch/versions"
+        [[ $(readelf --notes "$scratch/$processor/$file") == *"Build ID"* ]]
+        # A symbol that has no version was not found in that glibc.
+        readelf --wide --dyn-syms "$scratch/$processor/$file" |
+            awk '$5 == "GLOBAL" && $7 == "UND" && $8 !~ /@/ { print; exit 1 }'
     done
+    grep -q 'File: libgcc_s.so.1' "$scratch/versions"
 done
 
 wheel=$(packaged "$(uname -m).whl$")

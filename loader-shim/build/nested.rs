@@ -14,10 +14,9 @@ pub fn build_library(out: &Path) {
     println!("cargo::rerun-if-changed=src");
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
     let target = variable("TARGET");
-    let features = if cfg!(feature = "test-panic") { "inside,test-panic" } else { "inside" };
 
     let mut cargo = Command::new(variable("CARGO"));
-    cargo.args(["rustc", "--release", "--lib", "--crate-type=cdylib", "--features", features]);
+    cargo.args(["rustc", "--release", "--lib", "--crate-type=cdylib", "--features=inside"]);
     cargo.args(["--manifest-path", &variable("CARGO_MANIFEST_PATH"), "--target", &target]);
     cargo.arg("--target-dir").arg(out.join("target"));
     for setting in PROFILE {
@@ -25,6 +24,8 @@ pub fn build_library(out: &Path) {
     }
     // A loader may close a layer whose wrappers and exit handlers are still in use.
     cargo.args(["--", "-Clink-arg=-Wl,-z,nodelete"]);
+    // A function that the packages' old glibc lacks must fail the build, and not the user's program.
+    cargo.arg("-Clink-arg=-Wl,-z,defs");
     // Clippy lints the nested code in a run of its own.
     cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env_remove("CARGO_BUILD_BUILD_DIR");
     assert!(cargo.status().expect("cargo runs").success(), "the nested build of the cdylib failed");

@@ -106,15 +106,14 @@ fn the_programs_own_bus_errors_and_their_handler_are_as_untraced() {
 }
 
 #[test]
-#[ignore = "it needs the feature test-panic, with which scripts/test runs it"]
 fn a_panic_stops_only_the_recording_and_keeps_its_message() {
-    for route in PRELOADS {
-        let lab = Lab::new();
-        let ran = lab.run(route, &[&program("panic")]).ok();
-        assert_eq!((ran.out.as_str(), ran.err.lines().count()), ("done\n", 1), "{ran:?}");
-        for text in [ran.err, lab.cltrace(&["errors", Lab::TRACE]).err] {
-            assert_has(&text, &["cut short", "a bug in cltrace: it panicked at ", "a test has asked for this"]);
-        }
+    let library = format!("{}/../quick/libcltrace_loader_shim.so", env!("CARGO_TARGET_TMPDIR"));
+    assert!(fs::exists(&library).unwrap(), "scripts/test builds the library that can be made to panic");
+    let lab = Lab::new();
+    let ran = lab.command(Route::Preload, &[&program("panic")]).env("LD_PRELOAD", library).run().ok();
+    assert_eq!((ran.out.as_str(), ran.err.lines().count()), ("done\n", 1), "{ran:?}");
+    for text in [ran.err, lab.cltrace(&["errors", Lab::TRACE]).err] {
+        assert_has(&text, &["cut short", "a bug in cltrace: it panicked at ", "a test has asked for this"]);
     }
 }
 

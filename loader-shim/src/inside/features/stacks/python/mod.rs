@@ -162,9 +162,9 @@ impl Python {
         let text = IsolatedThread::run(&SignalsBlocked::new(), move || {
             // SAFETY: the descriptor is new, and the thread whose frames are read is waiting for this.
             let mut file = unsafe {
-                let file = File::from_raw_fd(
-                    Some(libc::memfd_create(c"cltrace".as_ptr(), libc::MFD_CLOEXEC)).filter(|fd| *fd >= 0)?,
-                );
+                // glibc has a function for it only since 2.27.
+                let descriptor = libc::syscall(libc::SYS_memfd_create, c"cltrace".as_ptr(), libc::MFD_CLOEXEC) as c_int;
+                let file = File::from_raw_fd(Some(descriptor).filter(|descriptor| *descriptor >= 0)?);
                 dump(file.as_raw_fd(), thread);
                 file
             };
