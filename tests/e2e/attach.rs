@@ -145,7 +145,8 @@ fn without_a_driver_the_trace_shows_the_failure() {
 #[test]
 fn without_a_loader_the_program_fails_as_it_would_and_the_trace_says_why() {
     let lab = Lab::new();
-    let loader = fs::canonicalize(Command::new("cc").arg("-print-file-name=libOpenCL.so.1").run().ok().out.trim()).unwrap();
+    let loader =
+        fs::canonicalize(Command::new("cc").arg("-print-file-name=libOpenCL.so.1").run().ok().out.trim()).unwrap();
     let hide = format!("mount --bind /dev/null {}; exec \"$@\"", loader.display());
     for words in [&[&*program("pings")][..], &[&compile("programs/run_time.c", "run_time", &[]), "libOpenCL.so.1"]] {
         let [untraced, traced] = [&[][..], &[CLTRACE, "record", "-q", "-o", Lab::TRACE, "--"]].map(|launcher| {

@@ -81,3 +81,30 @@ fn nvidias_loader_has_its_own_variables_and_needs_a_slash() {
     assert_has(&doctor, &["needs a slash at the end"]);
     assert_eq!(without_platform(&lab, &format!("{variables}/")).0, "0\n");
 }
+
+/// As after `pip install pyopencl[pocl]` on a machine that has no driver of its own.
+#[test]
+fn the_loader_in_pyopencls_wheel_and_its_own_drivers_serve_doctor_and_replay() {
+    let lab = Lab::new();
+    lab.cltrace(&["record", "--replayable", "-o", Lab::TRACE, "--", &program("pipeline")]).ok();
+    let (libraries, loader) = (lab.path("pyopencl/.libs"), in_python_environment("lib/*/*/pyopencl/.libs/libOpenCL*"));
+    fs::create_dir_all(&libraries).unwrap();
+    fs::write(lab.path("pyopencl/__init__.py"), "raise SystemExit").unwrap();
+    fs::copy(loader, libraries.join("libOpenCL-1234.so.1")).unwrap();
+    fs::copy(lab.path("vendors/0.icd"), libraries.join("bundled.icd")).unwrap();
+    let folder = lab.path("").display().to_string();
+    let lab = lab.with_drivers(&[]);
+    assert_eq!(lab.cltrace(&["doctor"]).status.code(), Some(1));
+
+    let lab = lab.with("PYTHONPATH", &folder);
+    let out = lab.cltrace(&["doctor"]).ok().out;
+    let (system, pyopencl) = out.split_once("Loader of pyopencl").unwrap();
+    assert_has(system, &["no .icd file in"]);
+    assert_has(pyopencl, &["libOpenCL-1234", "bundled.icd: libpocl", "Portable Computing", "ok    cltrace record"]);
+    assert!(!pyopencl.contains("FAIL"), "{out}");
+    lab.cltrace(&["replay", Lab::TRACE]).ok();
+    assert_has(
+        &lab.with("CLTRACE_LOADER", "libOpenCL.so.1").cltrace(&["replay", Lab::TRACE]).err,
+        &["no OpenCL device"],
+    );
+}

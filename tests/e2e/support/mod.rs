@@ -57,7 +57,9 @@ impl Ran {
 impl From<Output> for Ran {
     fn from(output: Output) -> Ran {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Ran { status: output.status, out: text(&output.stdout), err: text(&output.stderr) }
+        // The emulator of the Arm tests adds a line for each process that a signal ends.
+        let err = text(&output.stderr).split_inclusive('\n').filter(|line| !line.starts_with("qemu: ")).collect();
+        Ran { status: output.status, out: text(&output.stdout), err }
     }
 }
 
