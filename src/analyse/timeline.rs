@@ -47,7 +47,7 @@ pub enum TrackKind {
 
 /// The start of a slice.
 #[derive(Debug, Clone, Copy)]
-pub struct Point {
+pub struct SliceStart {
     pub track: TrackId,
     pub time: Nanos,
 }
@@ -66,7 +66,7 @@ pub trait Canvas {
     /// A stage before it ran: `queued` on the host, or `submitted` to the device.
     fn stage(&mut self, track: usize, command: &Command, stage: &'static str, start: Nanos, end: Nanos) -> Result<()>;
     /// Comes after both its slices. `is_wait` tells a wait list's flow from an enqueue's.
-    fn flow(&mut self, from: Point, to: Point, is_wait: bool) -> Result<()>;
+    fn flow(&mut self, from: SliceStart, to: SliceStart, is_wait: bool) -> Result<()>;
     fn counter(&mut self, track: usize, time: Nanos, value: u64) -> Result<()>;
     /// A range that the program has named. It comes after the calls inside it.
     fn range(&mut self, range: &Range) -> Result<()>;
@@ -88,9 +88,9 @@ struct ProcessLayout {
     memory_track: Option<usize>,
     queues: FxHashMap<u64, QueueLayout>,
     /// Where the commands that have events were drawn. It is a ring buffer, indexed by serial number.
-    producers: Vec<Option<(u64, Point)>>,
+    producers: Vec<Option<(u64, SliceStart)>>,
     /// Commands that were drawn before one that they waited for.
-    early: FxHashMap<u64, Vec<Point>>,
+    early: FxHashMap<u64, Vec<SliceStart>>,
     early_count: usize,
 }
 
@@ -226,8 +226,8 @@ impl<C: Canvas> Analysis for Timeline<C> {
                 .try_for_each(|(stage, start, end)| canvas.stage(lane, command, stage, start, end))?;
         }
 
-        let here = Point { track: TrackId::Own(track), time: times.start };
-        canvas.flow(Point { track: TrackId::Thread(command.thread), time: command.origin.time }, here, false)?;
+        let here = SliceStart { track: TrackId::Own(track), time: times.start };
+        canvas.flow(SliceStart { track: TrackId::Thread(command.thread), time: command.origin.time }, here, false)?;
         layout.link(canvas, command, here)
     }
 
@@ -248,7 +248,7 @@ impl<C: Canvas> Analysis for Timeline<C> {
 
 impl ProcessLayout {
     /// Draws the flows along the wait lists that the command at `here` has, or is in.
-    fn link(&mut self, canvas: &mut impl Canvas, command: &Command, here: Point) -> Result<()> {
+    fn link(&mut self, canvas: &mut impl Canvas, command: &Command, here: SliceStart) -> Result<()> {
         for producer in command.waits.iter().filter_map(|wait| wait.command) {
             match self.producers.get(producer.serial as usize % MAX_PRODUCERS) {
                 Some(Some((serial, from))) if *serial == producer.serial => canvas.flow(*from, here, true)?,

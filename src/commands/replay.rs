@@ -20,7 +20,7 @@ use crate::replay::child::{self, Answer};
 use crate::replay::choose::Selector;
 use crate::replay::device::DeviceChoice;
 use crate::replay::launch::{self, LaunchSettings};
-use crate::replay::suite::{self, Case, Rendered, Verdict};
+use crate::replay::suite::{self, Rendered, ReplayVerdict, SuiteCase};
 use crate::replay::whole::{self, Settings};
 use crate::replay::{is_replayable, show};
 use crate::units::{Text, counted};
@@ -100,20 +100,20 @@ impl ReplayArgs {
         if let Some(junit) = junit {
             junit.write(FileAccess::Shared, |mut file| Ok(suite::write_junit(&mut file, &cases)?))?;
         }
-        let worst = cases.iter().map(|case| case.outcome.verdict).max().unwrap_or(Verdict::Passed);
+        let worst = cases.iter().map(|case| case.outcome.verdict).max().unwrap_or(ReplayVerdict::Passed);
         match (is_suite, &cases[0].outcome) {
             (true, _) => print(|out| write_suite(out, &cases, self.json))?,
-            (_, Rendered { verdict: Verdict::Refused, summary, .. }) => bail!("{summary}"),
+            (_, Rendered { verdict: ReplayVerdict::Refused, summary, .. }) => bail!("{summary}"),
             (_, only) => print(|out| out.write_all(if self.json { &only.json } else { &only.text }.as_bytes()))?,
         };
         Ok(match worst {
-            Verdict::Passed => ExitCode::SUCCESS,
-            Verdict::Failed => ExitCode::FAILURE,
-            Verdict::Refused => ExitCode::from(UNUSABLE),
+            ReplayVerdict::Passed => ExitCode::SUCCESS,
+            ReplayVerdict::Failed => ExitCode::FAILURE,
+            ReplayVerdict::Refused => ExitCode::from(UNUSABLE),
         })
     }
 
-    fn run_case(&self, files: &[PathBuf], is_suite: bool) -> Result<Case> {
+    fn run_case(&self, files: &[PathBuf], is_suite: bool) -> Result<SuiteCase> {
         let (name, began) = (Text::from(files[0].to_string_lossy()), Instant::now());
         let unfinished = |verdict, label: &str, summary: String| Rendered {
             verdict,
@@ -123,9 +123,9 @@ impl ReplayArgs {
         };
         let outcome = match child::ask(files, if self.json { io::stderr().into() } else { Stdio::inherit() })? {
             Answer::Done(rendered) => rendered,
-            Answer::Refused(message) => unfinished(Verdict::Refused, "refused:", message),
+            Answer::Refused(message) => unfinished(ReplayVerdict::Refused, "refused:", message),
             Answer::Crashed(how) => unfinished(
-                Verdict::Failed,
+                ReplayVerdict::Failed,
                 "FAILED:",
                 format!("{how}; with --device oclgrind, a kernel's bad access is reported"),
             ),
@@ -133,7 +133,7 @@ impl ReplayArgs {
         if is_suite && !self.json {
             print(|out| writeln!(out, "{}\n{}", Styled(STRONG, format_args!("== {name}")), outcome.text))?;
         }
-        Ok(Case { name, seconds: began.elapsed().as_secs_f64(), outcome })
+        Ok(SuiteCase { name, seconds: began.elapsed().as_secs_f64(), outcome })
     }
 
     fn replay(&self, trace: &Trace) -> Result<Rendered> {
@@ -176,16 +176,16 @@ impl ReplayArgs {
                 folder.display()
             ));
         }
-        let verdict = if passed { Verdict::Passed } else { Verdict::Failed };
+        let verdict = if passed { ReplayVerdict::Passed } else { ReplayVerdict::Failed };
         Ok(Rendered { verdict, summary, text: String::from_utf8(text)?, json: String::from_utf8(json)? })
     }
 }
 
-fn write_suite(out: &mut impl Write, cases: &[Case], as_json: bool) -> io::Result<()> {
-    let [passed, failed, refused] =
-        [Verdict::Passed, Verdict::Failed, Verdict::Refused].map(|verdict| suite::count(cases, verdict));
+fn write_suite(out: &mut impl Write, cases: &[SuiteCase], as_json: bool) -> io::Result<()> {
+    let [passed, failed, refused] = [ReplayVerdict::Passed, ReplayVerdict::Failed, ReplayVerdict::Refused]
+        .map(|verdict| suite::count(cases, verdict));
     if as_json {
-        let describe = |Case { name, outcome, .. }: &Case| {
+        let describe = |SuiteCase { name, outcome, .. }: &SuiteCase| {
             Ok(
                 json!({"trace": name, "verdict": outcome.verdict, "outcome": serde_json::from_str::<Value>(&outcome.json)?}),
             )
@@ -193,7 +193,7 @@ fn write_suite(out: &mut impl Write, cases: &[Case], as_json: bool) -> io::Resul
         let traces = cases.iter().map(describe).collect::<io::Result<Vec<_>>>()?;
         return json::write_line(out, &json!({"passed": passed == cases.len(), "traces": traces}));
     }
-    for Case { name, outcome, .. } in cases.iter().filter(|case| case.outcome.verdict != Verdict::Passed) {
+    for SuiteCase { name, outcome, .. } in cases.iter().filter(|case| case.outcome.verdict != ReplayVerdict::Passed) {
         writeln!(out, "{name}: {}", Text::from(&outcome.summary))?;
     }
     let all = counted(cases.len(), "trace");

@@ -8,7 +8,7 @@ use super::{
     TEXT_LIMIT, caveats, distinct_pids, flow_name, tid_of_lane, write_call_fields, write_command_fields,
 };
 use crate::analyse::ranges::Range;
-use crate::analyse::timeline::{Canvas, Point, Track, TrackId, TrackKind};
+use crate::analyse::timeline::{Canvas, SliceStart, Track, TrackId, TrackKind};
 use crate::model::command::{Command, Times};
 use crate::model::value::Value;
 use crate::output::pipe::Pipe;
@@ -34,7 +34,7 @@ struct TraceEvent<'a> {
     name: EventName<'a>,
     category: &'static str,
     phase: u8,
-    at: Point,
+    at: SliceStart,
     end: Option<Nanos>,
 }
 
@@ -57,12 +57,12 @@ impl<'a> TraceEvent<'a> {
             name,
             category,
             phase: if end.is_some() { b'X' } else { b'B' },
-            at: Point { track, time: start },
+            at: SliceStart { track, time: start },
             end,
         }
     }
 
-    fn instant(name: EventName<'a>, category: &'static str, phase: u8, at: Point) -> TraceEvent<'a> {
+    fn instant(name: EventName<'a>, category: &'static str, phase: u8, at: SliceStart) -> TraceEvent<'a> {
         TraceEvent { name, category, phase, at, end: None }
     }
 }
@@ -205,7 +205,7 @@ impl Canvas for Chrome<'_> {
         self.write(event, |out, _| json::nested(out, "args", |out| json::member(out, "command", command.name())))
     }
 
-    fn flow(&mut self, from: Point, to: Point, is_wait: bool) -> Result<()> {
+    fn flow(&mut self, from: SliceStart, to: SliceStart, is_wait: bool) -> Result<()> {
         self.flow_count += 1;
         let id = self.flow_count;
         let event =
@@ -225,7 +225,7 @@ impl Canvas for Chrome<'_> {
             EventName::FromTrace(&name),
             "counter",
             b'C',
-            Point { track: TrackId::Own(track), time },
+            SliceStart { track: TrackId::Own(track), time },
         );
         self.write(event, |out, _| json::nested(out, "args", |out| json::number(out, unit, value)))
     }

@@ -4,13 +4,13 @@ use anyhow::{Context, Result};
 
 use super::compare::{Tolerance, compare};
 use super::data::Data;
-use super::op::{Launch, Name, Op, Operand};
+use super::op::{LaunchDetail, MemoryArgument, Name, Op};
 use super::player::Player;
 use super::window::Window;
 use crate::model::numbers::Comparison;
 
 /// The memory that a launch's arguments lie in, each once.
-pub fn storages(launch: &Launch) -> Vec<Window> {
+pub fn storages(launch: &LaunchDetail) -> Vec<Window> {
     let mut storages = Vec::from_iter(launch.operands.iter().map(|operand| operand.storage));
     storages.sort_by_key(|storage| storage.memory);
     storages.dedup();
@@ -22,7 +22,7 @@ pub fn launch_on_both<'o>(
     op: &'o Op,
     [first, second]: [&mut Player; 2],
     tolerance: Tolerance,
-) -> Result<Vec<(&'o Operand, Comparison)>> {
+) -> Result<Vec<(&'o MemoryArgument, Comparison)>> {
     let (launch, queue): (_, Name) = op.launch().zip(op.object("command_queue")).context("it is no launch")?;
     let storages = storages(launch);
     first.finish().and_then(|()| second.finish())?;
@@ -36,7 +36,7 @@ pub fn launch_on_both<'o>(
     first.play(op).and_then(|()| first.finish())?;
     second.play(op).and_then(|()| second.finish())?;
 
-    let mut unequal = Vec::<(&Operand, Comparison)>::new();
+    let mut unequal = Vec::<(&MemoryArgument, Comparison)>::new();
     for storage in storages {
         let [expected, found] = [first.read(queue, storage)?, second.read(queue, storage)?];
         // Of two parameters with the same memory, the later is more often the output.

@@ -12,8 +12,8 @@ use zerocopy::IntoBytes;
 use super::calls;
 use super::data::Data;
 use super::launch::Excerpt;
-use super::op::{Arg, Launch, Name, NameKind, Op, OpDetail, Operand};
-use super::window::{Element, Window};
+use super::op::{Arg, LaunchDetail, MemoryArgument, Name, NameKind, Op, OpDetail};
+use super::window::{ElementType, Window};
 use crate::analyse::captures::Capture;
 use crate::model::program::{Code, Program};
 use crate::model::source::parameter::Takes;
@@ -59,13 +59,13 @@ pub fn excerpt(capture: &Capture, trace: &Trace, has_own_source: bool) -> Result
         let detail = if is_declared { OpDetail::None } else { OpDetail::UndeclaredArgument };
         builder.ops.push(Op { detail, ..Op::new("clSetKernelArg", args) });
     }
-    let operands = capture.arrays().into_iter().map(|array| Operand {
+    let operands = capture.arrays().into_iter().map(|array| MemoryArgument {
         name: array.name,
         storage: storages[array.storage],
         range: array.range,
-        element: Element::of(array.element),
+        element: ElementType::of(array.element),
     });
-    let detail = OpDetail::Launch(Rc::new(Launch {
+    let detail = OpDetail::Launch(Rc::new(LaunchDetail {
         entry: capture.entry.clone(),
         nth: capture.nth,
         operands: operands.collect(),

@@ -15,7 +15,7 @@ use super::launch::Excerpt;
 use super::op::{Instruction, Name, NameKind, Op};
 use super::player::Player;
 use super::preflight;
-use super::slice::{Slice, Slicer};
+use super::slice::{CallSubset, Slicer};
 use super::translate::{Strictness, is_replayable, translate};
 use super::window::Window;
 use crate::analyse::captures::{Capture, Captures};
@@ -100,11 +100,11 @@ pub(super) fn cut_out(trace: &Trace, data: &DataStore, selector: &Selector, devi
     let edits = &Edits::default();
     preflight::check_calls(trace, data, &[devices], edits, |op| selector.matches(op))?;
     let (mut player, mut slicer) = (Player::new(data, devices, edits).inspecting(), Slicer::default());
-    let mut found: Option<(Slice, Vec<(Window, Name)>)> = None;
+    let mut found: Option<(CallSubset, Vec<(Window, Name)>)> = None;
     let translated = translate(trace, Strictness::Stop, &mut |instruction| {
         match found.is_none().then(|| slicer.follow(&instruction)).flatten().filter(|node| selector.matches(&node.op)) {
             Some(node) => {
-                let mut slice = Slice::default();
+                let mut slice = CallSubset::default();
                 slice.add(&node, false);
                 found = Some((slice, read_inputs(&mut player, &node.op)?));
             }

@@ -2,7 +2,7 @@
 
 use cltrace_schema::format::bytes::word;
 
-use super::window::Element;
+use super::window::ElementType;
 use crate::model::numbers::{self, Comparison};
 use crate::model::source::types::Class;
 
@@ -17,7 +17,7 @@ pub enum Tolerance {
     Rounding,
 }
 
-pub fn compare(element: Element, expected: &[u8], found: &[u8], tolerance: Tolerance) -> Comparison {
+pub fn compare(element: ElementType, expected: &[u8], found: &[u8], tolerance: Tolerance) -> Comparison {
     let numeric = element.numeric;
     if expected == found && numeric.class != Class::Float {
         return Comparison { elements: (expected.len() / numeric.width) as u64, ..Comparison::default() };
@@ -47,7 +47,7 @@ pub fn compare(element: Element, expected: &[u8], found: &[u8], tolerance: Toler
 }
 
 /// The median size of the numbers that are not 0. A result near 0 may be the difference of two such numbers.
-fn typical_size(Element { numeric, .. }: Element, bytes: &[u8]) -> f64 {
+fn typical_size(ElementType { numeric, .. }: ElementType, bytes: &[u8]) -> f64 {
     let lanes = bytes.chunks_exact(numeric.width);
     let sampled = lanes.clone().step_by((lanes.len() / SAMPLES) | 1).map(|lane| numbers::value(numeric, lane).abs());
     let mut sizes = Vec::from_iter(sampled.filter(|size| size.is_normal()));
@@ -70,7 +70,7 @@ mod tests {
     use crate::model::source::types::Numeric;
 
     fn mismatches(name: &str, expected: &[u8], found: &[u8]) -> u64 {
-        compare(Element::of(Numeric::parse(name).unwrap()), expected, found, Tolerance::Rounding).mismatches
+        compare(ElementType::of(Numeric::parse(name).unwrap()), expected, found, Tolerance::Rounding).mismatches
     }
 
     #[test]

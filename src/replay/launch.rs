@@ -10,7 +10,7 @@ use super::choose::{Selector, cut_out, find_capture};
 use super::compare::compare;
 use super::data::{Data, DataStore};
 use super::device::DeviceChoice;
-use super::op::{Arg, Launch, Op, Operand};
+use super::op::{Arg, LaunchDetail, MemoryArgument, Op};
 use super::outcome::LaunchOutcome;
 use super::player::{CallFailure, Player};
 use super::preflight::Checker;
@@ -69,7 +69,7 @@ pub fn replay(
     let ran = excerpt.run(data, target, &settings.edits, repeats)?;
     let launch = excerpt.details();
     let compare_all = |after: &Contents| {
-        let compare_one = |operand: &Operand| {
+        let compare_one = |operand: &MemoryArgument| {
             let index = excerpt.before.iter().position(|(storage, _)| *storage == operand.storage)?;
             let [old, new] = [after, &ran.results].map(|storages| storages.get(index)?.get(operand.range.clone()));
             Some((operand.name.clone(), compare(operand.element, old?, new?, settings.tolerance())))
@@ -105,7 +105,7 @@ pub struct Ran {
 }
 
 impl Excerpt {
-    pub fn details(&self) -> &Launch {
+    pub fn details(&self) -> &LaunchDetail {
         self.launch.launch().expect("an excerpt is of a launch")
     }
 

@@ -29,7 +29,7 @@ static LOG: OnceLock<ReportLog> = OnceLock::new();
 
 /// One thing that Oclgrind has found, with the number of work-items that it was reported for.
 #[derive(serde::Serialize)]
-pub struct Report {
+pub struct OclgrindReport {
     pub lines: Vec<Text>,
     pub count: u64,
 }
@@ -76,13 +76,13 @@ pub fn save_log() {
 }
 
 /// Takes what Oclgrind has reported so far. Reports of one kind at the same source lines are given once.
-pub fn take_reports() -> Vec<Report> {
+pub fn take_reports() -> Vec<OclgrindReport> {
     save_log();
     parse(&LOG.get().map(|log| std::mem::take(&mut *log.earlier.lock())).unwrap_or_default())
 }
 
 /// A report is a line at the margin, and indented lines after it.
-fn parse(log: &str) -> Vec<Report> {
+fn parse(log: &str) -> Vec<OclgrindReport> {
     let mut found = Vec::<Vec<&str>>::new();
     for line in log.lines().filter(|line| !line.trim().is_empty() && !line.starts_with("Oclgrind:")) {
         match found.last_mut().filter(|_| line.starts_with(char::is_whitespace)) {
@@ -90,13 +90,13 @@ fn parse(log: &str) -> Vec<Report> {
             None => found.push(vec![line]),
         }
     }
-    let mut reports = indexmap::IndexMap::<_, Report>::new();
+    let mut reports = indexmap::IndexMap::<_, OclgrindReport>::new();
     for lines in found {
         let kind = lines[0].split(" at ").next();
         let places = Vec::from_iter(
             lines.iter().copied().filter(|line| line.starts_with("At line") || line.starts_with("Kernel:")),
         );
-        let new = || Report { lines: lines.iter().map(Text::from).collect(), count: 0 };
+        let new = || OclgrindReport { lines: lines.iter().map(Text::from).collect(), count: 0 };
         reports.entry((kind, places)).or_insert_with(new).count += 1;
     }
     reports.into_values().collect()

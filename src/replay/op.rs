@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use zerocopy::IntoBytes;
 
 use super::data::Data;
-use super::window::{Element, Window};
+use super::window::{ElementType, Window};
 use crate::model::detail::Device;
 use crate::model::kernel::Entry;
 use crate::model::objects::ObjectId;
@@ -116,7 +116,7 @@ pub enum OpDetail {
     Binary(Option<Rc<Program>>),
     /// It sets a kernel's argument to plain bytes, and the trace does not say what the parameter takes.
     UndeclaredArgument,
-    Launch(Rc<Launch>),
+    Launch(Rc<LaunchDetail>),
     Read(Rc<Readback>),
     Map(Window, Option<Rc<Readback>>),
     /// With what the program has left in the mapping.
@@ -132,21 +132,21 @@ pub struct Effect {
     pub replaces: bool,
 }
 
-pub struct Launch {
+pub struct LaunchDetail {
     pub entry: Rc<Entry>,
     /// Which launch of the kernel it is in its process, from 1.
     pub nth: u64,
-    pub operands: Vec<Operand>,
+    pub operands: Vec<MemoryArgument>,
 }
 
 /// The memory of one of a launch's arguments.
 #[derive(Clone)]
-pub struct Operand {
+pub struct MemoryArgument {
     pub name: Text,
     /// All the memory of the object or allocation that owns it.
     pub storage: Window,
     pub range: std::ops::Range<usize>,
-    pub element: Element,
+    pub element: ElementType,
 }
 
 /// Data that comes back to the program.
@@ -157,8 +157,8 @@ pub struct Readback {
     pub origin: Origin,
     pub function: &'static str,
     /// The latest launch that may have written the memory, and its parameter.
-    pub writer: Option<(Rc<Launch>, Text)>,
-    pub element: Element,
+    pub writer: Option<(Rc<LaunchDetail>, Text)>,
+    pub element: ElementType,
 }
 
 impl Name {
@@ -263,7 +263,7 @@ impl Op {
         }
     }
 
-    pub fn launch(&self) -> Option<&Rc<Launch>> {
+    pub fn launch(&self) -> Option<&Rc<LaunchDetail>> {
         if let OpDetail::Launch(launch) = &self.detail { Some(launch) } else { None }
     }
 

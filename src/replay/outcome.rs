@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-pub use super::oclgrind::Report;
+pub use super::oclgrind::OclgrindReport;
 use crate::analyse::histogram::Spread;
 use crate::model::numbers::Comparison;
 use crate::read::symbols::Location;
@@ -21,18 +21,18 @@ pub struct RunOutcome {
     pub calls: u64,
     pub failed_calls: u64,
     /// What was compared: the program's reads and maps or, under `--against`, its launches.
-    pub results: Tally,
+    pub results: ComparisonCounts,
     /// Reads in order of time, or launches with the worst first.
-    pub differences: Vec<Difference>,
+    pub differences: Vec<Mismatch>,
     pub kernels: Vec<KernelTime>,
     /// The call that ended the replay early.
     pub failure: Option<Failure>,
     /// Oclgrind's.
-    pub reports: Vec<Report>,
+    pub reports: Vec<OclgrindReport>,
 }
 
 #[derive(Serialize, Default)]
-pub struct Tally {
+pub struct ComparisonCounts {
     pub equal: u64,
     pub within_tolerance: u64,
     pub different: u64,
@@ -40,7 +40,7 @@ pub struct Tally {
 }
 
 #[derive(Serialize)]
-pub struct Difference {
+pub struct Mismatch {
     pub function: &'static str,
     pub caller: Location,
     pub memory: Text,
@@ -89,10 +89,10 @@ pub struct LaunchOutcome {
     /// The device on which the recorded kernel gave those results. `None` if they are in the trace.
     pub reference: Option<Text>,
     /// `None` unless the device is Oclgrind.
-    pub reports: Option<Vec<Report>>,
+    pub reports: Option<Vec<OclgrindReport>>,
 }
 
-impl Tally {
+impl ComparisonCounts {
     pub fn compared(&self) -> u64 {
         self.equal + self.within_tolerance + self.different
     }

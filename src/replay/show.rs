@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::outcome::{Difference, KernelTime, LaunchOutcome, Report, RunOutcome};
+use super::outcome::{KernelTime, LaunchOutcome, Mismatch, OclgrindReport, RunOutcome};
 use crate::analyse::histogram::Spread;
 use crate::model::numbers::{Comparison, ElementDifference};
 use crate::present::style::{ERROR, GOOD, STRONG, Styled, WARNING};
@@ -85,8 +85,8 @@ fn write_kernels(out: &mut impl Write, outcome: &RunOutcome) -> io::Result<()> {
     write_table(out, &headings, outcome.kernels.iter().map(row))
 }
 
-fn write_difference(out: &mut impl Write, difference: &Difference, is_launch: bool) -> io::Result<()> {
-    let Difference { function, caller, memory, kernel, launch, parameter, count, comparison } = difference;
+fn write_difference(out: &mut impl Write, difference: &Mismatch, is_launch: bool) -> io::Result<()> {
+    let Mismatch { function, caller, memory, kernel, launch, parameter, count, comparison } = difference;
     let launch = kernel.as_ref().zip(*launch).zip(parameter.as_ref());
     let launch = launch.map(|((kernel, nth), parameter)| format!("launch {kernel}:{nth}, parameter {parameter}"));
     let share = format!("in {} of {}", comparison.mismatches, counted(comparison.elements, "element"));
@@ -116,8 +116,8 @@ fn write_elements(out: &mut impl Write, comparison: &Comparison) -> io::Result<(
     Ok(())
 }
 
-fn write_reports(out: &mut impl Write, reports: &[Report]) -> io::Result<()> {
-    for Report { lines, count } in reports {
+fn write_reports(out: &mut impl Write, reports: &[OclgrindReport]) -> io::Result<()> {
+    for OclgrindReport { lines, count } in reports {
         let again = if *count > 1 { format!(", and {} more like it", count - 1) } else { String::new() };
         writeln!(out, "{} {}{again}", Styled(ERROR, "oclgrind:"), lines[0])?;
         lines[1..].iter().try_for_each(|line| writeln!(out, "    {line}"))?;

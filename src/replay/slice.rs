@@ -17,25 +17,25 @@ const MAX_DEPTH: u32 = 50;
 /// So many released objects are remembered, for a call that fails because it uses one.
 const REMEMBERED_RELEASES: usize = 256;
 
-pub struct Node {
+pub struct SliceNode {
     /// Its position in the run.
     pub number: u64,
     pub op: Op,
     /// The calls that made and set up its objects.
-    setup: Vec<Rc<Node>>,
+    setup: Vec<Rc<SliceNode>>,
     /// The calls that gave its memory its contents, or `None` if those are too many.
-    inputs: Option<Vec<Rc<Node>>>,
+    inputs: Option<Vec<Rc<SliceNode>>>,
     depth: u32,
 }
 
 /// By index: the call that set the argument, and the objects in it.
-type Arguments = BTreeMap<u64, (Rc<Node>, Vec<Rc<Tracked>>)>;
+type SlicedArguments = BTreeMap<u64, (Rc<SliceNode>, Vec<Rc<Tracked>>)>;
 
 struct Tracked {
     /// The call that made it or, for a program, that built it.
-    made: RefCell<Rc<Node>>,
-    arguments: RefCell<Arguments>,
-    written: RefCell<Option<Rc<Node>>>,
+    made: RefCell<Rc<SliceNode>>,
+    arguments: RefCell<SlicedArguments>,
+    written: RefCell<Option<Rc<SliceNode>>>,
     _parents: Vec<Rc<Tracked>>,
 }
 
@@ -43,20 +43,20 @@ struct Tracked {
 pub struct Slicer {
     objects: Registry<Tracked>,
     /// The releases that ended objects, latest last.
-    releases: VecDeque<(Name, Rc<Node>)>,
+    releases: VecDeque<(Name, Rc<SliceNode>)>,
     count: u64,
 }
 
 /// Some calls in their recorded order.
 #[derive(Default)]
-pub struct Slice {
-    pub nodes: BTreeMap<u64, Rc<Node>>,
+pub struct CallSubset {
+    pub nodes: BTreeMap<u64, Rc<SliceNode>>,
     /// The calls that gave some memory its contents are missing.
     pub lacks_inputs: bool,
 }
 
 impl Tracked {
-    fn new(made: &Rc<Node>, arguments: Arguments, parents: Vec<Rc<Tracked>>) -> Rc<Tracked> {
+    fn new(made: &Rc<SliceNode>, arguments: SlicedArguments, parents: Vec<Rc<Tracked>>) -> Rc<Tracked> {
         Rc::new(Tracked {
             made: made.clone().into(),
             arguments: arguments.into(),
@@ -68,7 +68,7 @@ impl Tracked {
 
 impl Slicer {
     /// Returns the node of a call.
-    pub fn follow(&mut self, instruction: &Instruction) -> Option<Rc<Node>> {
+    pub fn follow(&mut self, instruction: &Instruction) -> Option<Rc<SliceNode>> {
         self.count += 1;
         match *instruction {
             Instruction::Call(ref op) => return Some(self.add(op)),
@@ -80,14 +80,14 @@ impl Slicer {
     }
 
     /// Whether nothing has written the storage since this call.
-    pub fn is_last_write(&self, storage: Name, node: &Rc<Node>) -> bool {
+    pub fn is_last_write(&self, storage: Name, node: &Rc<SliceNode>) -> bool {
         self.objects
             .get(storage)
             .is_some_and(|tracked| tracked.written.borrow().as_ref().is_some_and(|last| Rc::ptr_eq(last, node)))
     }
 
     /// The releases of objects that a call still uses.
-    pub fn releases_before(&self, op: &Op) -> Vec<Rc<Node>> {
+    pub fn releases_before(&self, op: &Op) -> Vec<Rc<SliceNode>> {
         let kernel = op.launch().and(op.object("kernel")).and_then(|kernel| self.objects.get(kernel));
         let arguments = kernel.iter().flat_map(|kernel| {
             Vec::from_iter(kernel.arguments.borrow().values().flat_map(|(node, _)| node.op.names()))
@@ -97,7 +97,7 @@ impl Slicer {
         self.releases.iter().filter(|(name, _)| names.contains(name)).map(|(_, node)| node.clone()).collect()
     }
 
-    fn add(&mut self, op: &Op) -> Rc<Node> {
+    fn add(&mut self, op: &Op) -> Rc<SliceNode> {
         // A command that is waited for only gives an order, which a slice keeps in its own way.
         let find = |name| {
             self.objects
@@ -133,14 +133,14 @@ impl Slicer {
             .unwrap_or(0)
             .saturating_add(op.is_command().into());
         let inputs = Some(inputs).filter(|_| depth <= MAX_DEPTH);
-        let node = Rc::new(Node { number: self.count, op: op.clone(), setup, inputs, depth });
+        let node = Rc::new(SliceNode { number: self.count, op: op.clone(), setup, inputs, depth });
         if !op.is_unplayable {
             self.apply(&node, used, arguments);
         }
         node
     }
 
-    fn apply(&mut self, node: &Rc<Node>, used: Vec<Rc<Tracked>>, arguments: Arguments) {
+    fn apply(&mut self, node: &Rc<SliceNode>, used: Vec<Rc<Tracked>>, arguments: SlicedArguments) {
         let op = &node.op;
         for storage in
             op.effects.iter().filter(|effect| effect.writes).filter_map(|effect| self.objects.get(effect.storage))
@@ -157,7 +157,7 @@ impl Slicer {
             _ => {}
         }
         if let Some(event) = op.event {
-            self.objects.insert(event, Tracked::new(node, Arguments::new(), Vec::new()));
+            self.objects.insert(event, Tracked::new(node, SlicedArguments::new(), Vec::new()));
         }
         let destination = if let OpDetail::Read(readback) = &op.detail { Some(readback.host) } else { None };
         if let Some(name) = op.result.or(destination) {
@@ -179,17 +179,19 @@ impl Slicer {
         let mut op = Op::new(function, []);
         op.args[0] = Arg::Object(name);
         let setup = vec![tracked.made.borrow().clone()];
-        self.releases
-            .push_back((name, Rc::new(Node { number: self.count, op, setup, inputs: Some(Vec::new()), depth: 0 })));
+        self.releases.push_back((
+            name,
+            Rc::new(SliceNode { number: self.count, op, setup, inputs: Some(Vec::new()), depth: 0 }),
+        ));
         if self.releases.len() > REMEMBERED_RELEASES {
             self.releases.pop_front();
         }
     }
 }
 
-impl Slice {
+impl CallSubset {
     /// Adds a call and what it depends on. Without `with_inputs`, its memory holds what it was created with.
-    pub fn add(&mut self, node: &Rc<Node>, with_inputs: bool) {
+    pub fn add(&mut self, node: &Rc<SliceNode>, with_inputs: bool) {
         let mut wanted = vec![node.clone()];
         while let Some(node) = wanted.pop() {
             if self.nodes.insert(node.number, node.clone()).is_none() {

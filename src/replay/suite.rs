@@ -15,7 +15,7 @@ use crate::units::Text;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum ReplayVerdict {
     Passed,
     /// It cannot be replayed here.
     Refused,
@@ -25,7 +25,7 @@ pub enum Verdict {
 /// The outcome of one replay in each form that may be wanted.
 #[derive(Serialize, Deserialize)]
 pub struct Rendered {
-    pub verdict: Verdict,
+    pub verdict: ReplayVerdict,
     /// One line.
     pub summary: String,
     /// With styles.
@@ -33,7 +33,7 @@ pub struct Rendered {
     pub json: String,
 }
 
-pub struct Case {
+pub struct SuiteCase {
     pub name: Text,
     pub seconds: f64,
     pub outcome: Rendered,
@@ -68,25 +68,25 @@ fn traces_in(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(traces)
 }
 
-pub fn count(cases: &[Case], verdict: Verdict) -> usize {
+pub fn count(cases: &[SuiteCase], verdict: ReplayVerdict) -> usize {
     cases.iter().filter(|case| case.outcome.verdict == verdict).count()
 }
 
-pub fn write_junit(out: &mut impl Write, cases: &[Case]) -> io::Result<()> {
+pub fn write_junit(out: &mut impl Write, cases: &[SuiteCase]) -> io::Result<()> {
     // XML has no way to write these two.
     let plain =
         |text: &str| anstream::adapter::strip_str(text).to_string().replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
     let totals = [
         ("tests", cases.len()),
-        ("failures", count(cases, Verdict::Failed)),
-        ("errors", count(cases, Verdict::Refused)),
+        ("failures", count(cases, ReplayVerdict::Failed)),
+        ("errors", count(cases, ReplayVerdict::Refused)),
     ];
     let totals = totals.map(|(name, count)| (name, count.to_string()));
     let mut xml = quick_xml::Writer::new_with_indent(&mut *out, b' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
     let suite = xml.create_element("testsuite").with_attribute(("name", "cltrace replay"));
     suite.with_attributes(totals.iter().map(|(name, count)| (*name, &**count))).write_inner_content(|xml| {
-        cases.iter().try_for_each(|Case { name, seconds, outcome }| {
+        cases.iter().try_for_each(|SuiteCase { name, seconds, outcome }| {
             let (name, time) = (plain(&name.to_string()), format!("{seconds:.3}"));
             let case = xml.create_element("testcase").with_attributes([
                 ("classname", "replay"),
@@ -96,9 +96,9 @@ pub fn write_junit(out: &mut impl Write, cases: &[Case]) -> io::Result<()> {
             let case = case.write_inner_content(|xml| {
                 let message = ("message", &*plain(&outcome.summary));
                 let element = match outcome.verdict {
-                    Verdict::Passed => xml.create_element("system-out"),
-                    Verdict::Refused => xml.create_element("error").with_attribute(message),
-                    Verdict::Failed => xml.create_element("failure").with_attribute(message),
+                    ReplayVerdict::Passed => xml.create_element("system-out"),
+                    ReplayVerdict::Refused => xml.create_element("error").with_attribute(message),
+                    ReplayVerdict::Failed => xml.create_element("failure").with_attribute(message),
                 };
                 element.write_text_content(BytesText::new(&plain(&outcome.text))).map(drop)
             });

@@ -13,7 +13,7 @@ use super::compare::{Tolerance, compare, severity};
 use super::data::{Data, DataStore};
 use super::device::DeviceChoice;
 use super::op::{Instruction, Op, Readback};
-use super::outcome::{Difference, Failure, KernelTime, RunOutcome, Tally};
+use super::outcome::{ComparisonCounts, Failure, KernelTime, Mismatch, RunOutcome};
 use super::player::{CallFailure, Player};
 use super::translate::{Strictness, Translated, translate};
 use super::{oclgrind, preflight};
@@ -47,10 +47,10 @@ struct Replay<'a> {
     player: Player<'a>,
     other: Option<Player<'a>>,
     tolerance: Tolerance,
-    tally: Tally,
+    tally: ComparisonCounts,
     /// The first read that differs from each caller.
-    reads: IndexMap<CallPath, (Origin, Difference)>,
-    launches: Vec<(Origin, Difference)>,
+    reads: IndexMap<CallPath, (Origin, Mismatch)>,
+    launches: Vec<(Origin, Mismatch)>,
 }
 
 /// `show` is given the share that is done.
@@ -63,7 +63,7 @@ pub fn replay(trace: &Trace, settings: &Settings, show: &dyn Fn(f64)) -> Result<
     let other = settings.against.as_ref().map(|devices| Player::new(data, devices, &settings.edits).inspecting());
     let player = Player::new(data, &settings.devices, &settings.edits);
     let player = if other.is_some() { player.inspecting() } else { player };
-    let (tolerance, tally) = (settings.tolerance(), Tally::default());
+    let (tolerance, tally) = (settings.tolerance(), ComparisonCounts::default());
     let mut replay = Replay { data, player, other, tolerance, tally, reads: IndexMap::new(), launches: Vec::new() };
     let Translated { walked, stopped, .. } = translate(trace, Strictness::Stop, &mut |instruction| {
         if let Instruction::Call(op) = &instruction {
@@ -106,7 +106,7 @@ pub fn replay(trace: &Trace, settings: &Settings, show: &dyn Fn(f64)) -> Result<
         calls: totals.calls,
         failed_calls: totals.failed_calls,
         results: std::mem::take(&mut replay.tally),
-        differences: differences.map(|(origin, rest)| Difference { caller: walked.caller(origin), ..rest }).collect(),
+        differences: differences.map(|(origin, rest)| Mismatch { caller: walked.caller(origin), ..rest }).collect(),
         kernels,
         failure,
         reports,
@@ -142,7 +142,7 @@ impl<'a> Replay<'a> {
         self.tally.add(is_equal, differing.is_some());
         if let Some(comparison) = differing.filter(|_| self.reads.len() < MAX_DIFFERENCES) {
             let (launch, parameter) = readback.writer.clone().unzip();
-            let first = Difference {
+            let first = Mismatch {
                 function: readback.function,
                 caller: Default::default(),
                 memory: readback.memory.to_string().into(),
@@ -169,7 +169,7 @@ impl<'a> Replay<'a> {
         unequal.retain(|(_, comparison)| comparison.mismatches > 0);
         self.tally.add(is_equal, !unequal.is_empty());
         self.launches.extend(unequal.into_iter().map(|(operand, comparison)| {
-            let difference = Difference {
+            let difference = Mismatch {
                 function: op.name(),
                 caller: Default::default(),
                 memory: operand.storage.memory.to_string().into(),

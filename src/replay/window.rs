@@ -21,7 +21,7 @@ pub struct Window {
 }
 
 #[derive(Clone, Copy)]
-pub struct Element {
+pub struct ElementType {
     pub numeric: Numeric,
     /// It is a channel that stands for a real number, which drivers may round either way.
     pub is_normalized: bool,
@@ -96,26 +96,30 @@ impl Window {
     }
 }
 
-impl Element {
-    pub const BYTE: Element = Element::of(BYTE);
+impl ElementType {
+    pub const BYTE: ElementType = ElementType::of(BYTE);
 
-    pub const fn of(numeric: Numeric) -> Element {
-        Element { numeric, is_normalized: false }
+    pub const fn of(numeric: Numeric) -> ElementType {
+        ElementType { numeric, is_normalized: false }
     }
 
-    pub fn of_parameter(parameter: Option<&Parameter>) -> Element {
-        parameter.and_then(element_of).map_or(Element::BYTE, Element::of)
+    pub fn of_parameter(parameter: Option<&Parameter>) -> ElementType {
+        parameter.and_then(element_of).map_or(ElementType::BYTE, ElementType::of)
     }
 
-    pub fn of_image(image: &Image) -> Element {
+    pub fn of_image(image: &Image) -> ElementType {
         let normalized = [CL_SNORM_INT8, CL_SNORM_INT16, CL_UNORM_INT8, CL_UNORM_INT16];
         let is_normalized = normalized.contains(&image.format.data_type);
-        pixel(image.format).map_or(Element::BYTE, |numeric| Element { numeric, is_normalized })
+        pixel(image.format).map_or(ElementType::BYTE, |numeric| ElementType { numeric, is_normalized })
     }
 
     /// Bytes, unless memory from `offset` on with `size` bytes holds whole numbers of this type.
-    pub fn or_bytes(self, offset: u64, size: u64) -> Element {
+    pub fn or_bytes(self, offset: u64, size: u64) -> ElementType {
         let unit = (self.numeric.width * if self.numeric.lanes == 3 { 4 } else { 1 }) as u64;
-        if offset.is_multiple_of(unit) && size.is_multiple_of(self.numeric.width as u64) { self } else { Element::BYTE }
+        if offset.is_multiple_of(unit) && size.is_multiple_of(self.numeric.width as u64) {
+            self
+        } else {
+            ElementType::BYTE
+        }
     }
 }

@@ -8,7 +8,7 @@ use super::commands::{CallKey, Commands, IndexedCommand, Wait};
 use super::lanes::{Lane, LaneKind, Span};
 use super::tags::{SpanClass, Tags};
 use crate::analyse::ranges::Range;
-use crate::analyse::timeline::{Canvas, Point, Track, TrackId, TrackKind, queue_name};
+use crate::analyse::timeline::{Canvas, SliceStart, Track, TrackId, TrackKind, queue_name};
 use crate::model::command::{Command, Times, Timing};
 use crate::read::{Call, Thread};
 use crate::units::{Nanos, Text};
@@ -203,7 +203,7 @@ impl Canvas for Index {
     }
 
     /// A flow from a thread is an enqueue's, which its command holds already.
-    fn flow(&mut self, from: Point, to: Point, _is_wait: bool) -> Result<()> {
+    fn flow(&mut self, from: SliceStart, to: SliceStart, _is_wait: bool) -> Result<()> {
         if let (TrackId::Own(from_track), TrackId::Own(to_track)) = (from.track, to.track) {
             let span_id = |track: usize, time: Nanos| SpanId { lane: self.tracks[track], time: time.0 };
             self.commands.waits.push(Wait { from: span_id(from_track, from.time), to: span_id(to_track, to.time) });

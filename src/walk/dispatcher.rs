@@ -19,7 +19,6 @@ use crate::units::Nanos;
 /// How many records lie between two calls of [`Analysis::settle`].
 const SETTLE_INTERVAL: u64 = 1 << 13;
 
-
 pub struct Dispatcher<'a> {
     pub filter: &'a Filter,
     is_filtered: bool,

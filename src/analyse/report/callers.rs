@@ -64,12 +64,12 @@ pub struct CallerRow {
 }
 
 /// The paths that share a row, by the frame that stands for them.
-type Groups<'a> = FxIndexMap<Option<Location>, Group<'a>>;
+type CallerGroups<'a> = FxIndexMap<Option<Location>, Group<'a>>;
 
 #[derive(Default)]
 struct Group<'a> {
     paths: Vec<&'a PathCosts>,
-    children: Groups<'a>,
+    children: CallerGroups<'a>,
 }
 
 impl Costs {
@@ -128,7 +128,7 @@ pub fn tree_path(origin: Origin, backtrace: &[Location], grouping: Grouping) -> 
 
 /// A row for each caller, with the most time first.
 pub fn table(paths: &[PathCosts], grouping: Grouping) -> Vec<CallerRow> {
-    let mut groups = Groups::default();
+    let mut groups = CallerGroups::default();
     for path in paths {
         let caller = tree_path(path.first, &path.backtrace, grouping).pop().flatten();
         groups.entry(caller).or_default().paths.push(path);
@@ -138,7 +138,7 @@ pub fn table(paths: &[PathCosts], grouping: Grouping) -> Vec<CallerRow> {
 
 /// The roots of the call tree.
 pub fn tree(paths: &[PathCosts], grouping: Grouping) -> Vec<CallerRow> {
-    let mut roots = Groups::default();
+    let mut roots = CallerGroups::default();
     for path in paths {
         let mut level = &mut roots;
         for frame in tree_path(path.first, &path.backtrace, grouping) {
@@ -150,7 +150,7 @@ pub fn tree(paths: &[PathCosts], grouping: Grouping) -> Vec<CallerRow> {
     rows(roots, grouping)
 }
 
-fn rows(groups: Groups, grouping: Grouping) -> Vec<CallerRow> {
+fn rows(groups: CallerGroups, grouping: Grouping) -> Vec<CallerRow> {
     let row = |(caller, group): (Option<Location>, Group)| {
         let (mut costs, mut by_function) = (Costs::default(), BTreeMap::<_, Nanos>::new());
         for path in &group.paths {

@@ -31,7 +31,7 @@ pub struct Habits {
     /// The time that the process has spent outside OpenCL.
     pub host_time: Nanos,
     /// By the host's address.
-    transfers: FxHashMap<u64, Transfer>,
+    transfers: FxHashMap<u64, LatestTransfer>,
     /// The suspect uploads whose time on the device is still to be charged, by their serial numbers. Each has
     /// the time of its call, if that waited for nothing else.
     uploads: FxHashMap<u64, (Habit, CandidateId, Nanos)>,
@@ -40,7 +40,7 @@ pub struct Habits {
 }
 
 /// The latest transfer to or from an address of the host.
-struct Transfer {
+struct LatestTransfer {
     direction: Direction,
     bytes: u64,
     host_time: Nanos,
@@ -139,7 +139,7 @@ impl Habits {
         if self.transfers.len() >= MAX_REMEMBERED {
             self.transfers.clear();
         }
-        let last = self.transfers.insert(address, Transfer { direction, bytes, host_time: self.host_time })?;
+        let last = self.transfers.insert(address, LatestTransfer { direction, bytes, host_time: self.host_time })?;
         let is_suspect = direction == Direction::Write
             && bytes == last.bytes
             && bytes > TINY_TRANSFER

@@ -40,7 +40,7 @@ pub struct Column {
     text: Vec<u8>,
 }
 
-pub struct Batch(pub Vec<Column>);
+pub struct RowBatch(pub Vec<Column>);
 
 impl Column {
     #[inline]
@@ -90,9 +90,9 @@ impl Column {
     }
 }
 
-impl Batch {
-    pub fn new(columns: usize) -> Batch {
-        Batch(std::iter::repeat_with(Column::default).take(columns).collect())
+impl RowBatch {
+    pub fn new(columns: usize) -> RowBatch {
+        RowBatch(std::iter::repeat_with(Column::default).take(columns).collect())
     }
 
     pub fn rows(&self) -> usize {
@@ -133,7 +133,7 @@ impl<W: Write + Send> TableWriter<W> {
         Ok(TableWriter(SerializedFileWriter::new(out, Arc::new(schema), Arc::new(properties.build()))?))
     }
 
-    pub fn write(&mut self, batch: Batch) -> Result<()> {
+    pub fn write(&mut self, batch: RowBatch) -> Result<()> {
         let mut group = self.0.next_row_group()?;
         for column in batch.0 {
             let mut writer = group.next_column()?.expect("a batch has the columns of the schema");

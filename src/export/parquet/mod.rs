@@ -7,7 +7,7 @@ use std::io::Write;
 use anyhow::{Result, anyhow};
 use cltrace_schema::names::status_name;
 use columns::ColumnType::{Boolean, Code, Json, Label, Number, Timestamp};
-use columns::{Batch, Column, ColumnType, TableWriter};
+use columns::{Column, ColumnType, RowBatch, TableWriter};
 
 use crate::model::command::{Command, Times, Work};
 use crate::output::threads::both;
@@ -93,13 +93,13 @@ pub fn write<'t>(
     let (sender, batches) = crossbeam_channel::bounded(0);
     let gather = move || {
         let (mut rows, mut lookahead) = (RowBuilder::new(usize::MAX), Lookahead::new(trace, filter));
-        let mut batch = Batch::new(COLUMNS.len());
-        let send = |batch: Batch| sender.send(batch).map_err(|_| anyhow!("the file cannot be written"));
+        let mut batch = RowBatch::new(COLUMNS.len());
+        let send = |batch: RowBatch| sender.send(batch).map_err(|_| anyhow!("the file cannot be written"));
         let add = |step: &Step| {
             let (row, times) = (rows.row(step), lookahead.times_of(step)?);
             let call = JoinedCall { step, row, command: step.model.enqueued(), times };
             batch.0.iter_mut().zip(&COLUMNS).for_each(|(column, (.., add_value))| add_value(column, &call));
-            if batch.is_full() { send(std::mem::replace(&mut batch, Batch::new(COLUMNS.len()))) } else { Ok(()) }
+            if batch.is_full() { send(std::mem::replace(&mut batch, RowBatch::new(COLUMNS.len()))) } else { Ok(()) }
         };
         let walked = Walk::of(trace, filter).run_pipelined(trace, &mut EachCall(add), show_progress)?;
         if batch.rows() > 0 {

@@ -14,7 +14,7 @@ use super::{
     TEXT_LIMIT, caveats, distinct_pids, flow_name, tid_of_lane, write_call_fields, write_command_fields,
 };
 use crate::analyse::ranges::Range;
-use crate::analyse::timeline::{Canvas, Point, Track, TrackId, TrackKind};
+use crate::analyse::timeline::{Canvas, SliceStart, Track, TrackId, TrackKind};
 use crate::model::command::{Command, Times};
 use crate::model::value::Value;
 use crate::output::pipe::Pipe;
@@ -80,7 +80,7 @@ impl PacketWriter<'_> {
     /// An event that has a `category` has a name too, which `write` gives it.
     fn event(
         &mut self,
-        at: Point,
+        at: SliceStart,
         category: Option<&'static str>,
         write: impl FnOnce(&mut Vec<u8>, &mut Interner),
     ) -> Result<()> {
@@ -101,7 +101,7 @@ impl PacketWriter<'_> {
 
     fn slice(
         &mut self,
-        at: Point,
+        at: SliceStart,
         end: Option<Nanos>,
         category: &'static str,
         write: impl FnOnce(&mut Vec<u8>, &mut Interner),
@@ -111,7 +111,7 @@ impl PacketWriter<'_> {
             write(out, interner);
         })?;
         end.map_or(Ok(()), |time| {
-            self.event(Point { time, ..at }, None, |out, _| number(out, event::TYPE, event::SLICE_END))
+            self.event(SliceStart { time, ..at }, None, |out, _| number(out, event::TYPE, event::SLICE_END))
         })
     }
 }
@@ -175,7 +175,7 @@ impl Canvas for Perfetto<'_> {
     }
 
     fn range(&mut self, range: &Range) -> Result<()> {
-        let at = Point { track: TrackId::Thread(range.thread), time: range.start };
+        let at = SliceStart { track: TrackId::Thread(range.thread), time: range.start };
         self.packets.slice(at, Some(range.end), RANGE_CATEGORY, |out, interner| {
             interner.write(out, Table::EventNames, &range.name)
         })
@@ -183,7 +183,7 @@ impl Canvas for Perfetto<'_> {
 
     fn call(&mut self, step: &Step) -> Result<()> {
         let row = self.rows.row(step);
-        let at = Point { track: TrackId::Thread(step.thread.number), time: row.start };
+        let at = SliceStart { track: TrackId::Thread(step.thread.number), time: row.start };
         self.packets.slice(at, step.end, CALL_CATEGORY, |out, interner| {
             interner.write_static(out, Table::EventNames, row.function.name);
             write_call_fields(out, row, interner);
@@ -192,7 +192,7 @@ impl Canvas for Perfetto<'_> {
 
     fn command(&mut self, track: usize, command: &Command, times: &Times) -> Result<()> {
         let row = CommandRow::new(command, *times);
-        let at = Point { track: TrackId::Own(track), time: times.start };
+        let at = SliceStart { track: TrackId::Own(track), time: times.start };
         self.packets.slice(at, Some(times.end), COMMAND_CATEGORY, |out, interner| {
             interner.write(out, Table::EventNames, row.name);
             write_command_fields(out, &row, interner);
@@ -200,7 +200,7 @@ impl Canvas for Perfetto<'_> {
     }
 
     fn stage(&mut self, track: usize, command: &Command, stage: &'static str, start: Nanos, end: Nanos) -> Result<()> {
-        let at = Point { track: TrackId::Own(track), time: start };
+        let at = SliceStart { track: TrackId::Own(track), time: start };
         self.packets.slice(at, Some(end), STAGE_CATEGORY, |out, interner| {
             interner.write_static(out, Table::EventNames, stage);
             interner.field(out, "command", &Value::text(command.name()));
@@ -208,7 +208,7 @@ impl Canvas for Perfetto<'_> {
     }
 
     /// This uses Perfetto's legacy flow events, since only those can be added after their slices have been written.
-    fn flow(&mut self, from: Point, to: Point, is_wait: bool) -> Result<()> {
+    fn flow(&mut self, from: SliceStart, to: SliceStart, is_wait: bool) -> Result<()> {
         self.flow_count += 1;
         [(b's', from), (b'f', to)].into_iter().try_for_each(|(phase, at)| {
             self.packets.event(at, Some(FLOW_CATEGORY), |out, interner| {
@@ -223,7 +223,7 @@ impl Canvas for Perfetto<'_> {
     }
 
     fn counter(&mut self, track: usize, time: Nanos, value: u64) -> Result<()> {
-        self.packets.event(Point { track: TrackId::Own(track), time }, None, |out, _| {
+        self.packets.event(SliceStart { track: TrackId::Own(track), time }, None, |out, _| {
             number(out, event::TYPE, event::COUNTER);
             number(out, event::COUNTER_VALUE, value.min(i64::MAX as u64));
         })

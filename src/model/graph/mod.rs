@@ -37,7 +37,7 @@ pub struct Graph {
 }
 
 /// What a call has done to the graph.
-pub enum Change {
+pub enum OrderChange {
     None,
     Enqueued(Point),
     /// It has set a user event that commands wait for.
@@ -46,17 +46,17 @@ pub enum Change {
 
 impl Graph {
     /// A wait that fails counts like one that succeeds, since the commands will not run afterwards either.
-    pub fn follow(&mut self, call: &Call, role: Role, model: &Model) -> Change {
+    pub fn follow(&mut self, call: &Call, role: Role, model: &Model) -> OrderChange {
         self.order.advance(call.start);
         let (end, first) = (call.end.unwrap_or(Nanos::MAX), || model.objects.get(call.at(0)));
         match role {
             Role::Enqueues(enqueue) => {
-                return self.enqueue(call, enqueue, model).map_or(Change::None, Change::Enqueued);
+                return self.enqueue(call, enqueue, model).map_or(OrderChange::None, OrderChange::Enqueued);
             }
             Role::SetsUserEvent if call.succeeded() => {
                 if let Some(event) = first().and_then(|event| self.events.remove(&event.id.number)) {
                     self.order.set_user_event(&event);
-                    return Change::Released(event.mark);
+                    return OrderChange::Released(event.mark);
                 }
             }
             Role::Finishes => first().into_iter().for_each(|queue| self.order.learn_queue(queue.id.number, end)),
@@ -73,7 +73,7 @@ impl Graph {
             Role::None | Role::Makes if call.succeeded() => self.follow_by_name(call, model, end),
             _ => {}
         }
-        Change::None
+        OrderChange::None
     }
 
     fn follow_by_name(&mut self, call: &Call, model: &Model, end: Nanos) {

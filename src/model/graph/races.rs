@@ -39,7 +39,7 @@ pub struct Race<T> {
 /// Regions of like length lie together, by their start. So those that meet a range are in one short stretch for each
 /// length. Of the uses with equal keys, only the latest is kept.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Key {
+struct UseKey {
     is_write: bool,
     /// The region spans fewer bytes than 2 to this power.
     length: u32,
@@ -49,8 +49,8 @@ struct Key {
 }
 
 struct Uses<T> {
-    all: BTreeMap<Key, Use<T>>,
-    /// For reads and for writes, a bit for each [`Key::length`] that has occurred.
+    all: BTreeMap<UseKey, Use<T>>,
+    /// For reads and for writes, a bit for each [`UseKey::length`] that has occurred.
     lengths: [u128; 2],
 }
 
@@ -69,11 +69,11 @@ impl<T> Default for Races<T> {
 }
 
 impl<T> Use<T> {
-    fn key(&self) -> Key {
+    fn key(&self) -> UseKey {
         let Use { region, mode, .. } = self;
         let length = u64::BITS - (region.end() - region.start()).leading_zeros();
         let rest = Some((*region, self.certainty, mode.is_atomic, self.point.mark.chain));
-        Key { is_write: mode.is_write, length, start: region.start(), rest }
+        UseKey { is_write: mode.is_write, length, start: region.start(), rest }
     }
 
     /// Whether each race with an earlier use, which this one follows, is as certain a race with this one.
@@ -88,7 +88,7 @@ impl<T> Use<T> {
 
 impl<T> Uses<T> {
     /// The writes that may lie in the range, and the reads too if `with_reads`.
-    fn near(&self, range: Range<u64>, with_reads: bool) -> impl Iterator<Item = (&Key, &Use<T>)> {
+    fn near(&self, range: Range<u64>, with_reads: bool) -> impl Iterator<Item = (&UseKey, &Use<T>)> {
         let lengths = move |is_write: bool| {
             let bits = std::iter::successors(Some(self.lengths[usize::from(is_write)]), |bits| {
                 Some(bits & bits.wrapping_sub(1))
@@ -98,7 +98,7 @@ impl<T> Uses<T> {
         let kinds = lengths(true).chain(with_reads.then(|| lengths(false)).into_iter().flatten());
         let stretches = kinds.flat_map(move |(is_write, length)| {
             let first = range.start.saturating_sub(u64::MAX >> (u64::BITS - length));
-            let key = |start| Key { is_write, length, start, rest: None };
+            let key = |start| UseKey { is_write, length, start, rest: None };
             self.all.range((Bound::Included(key(first)), Bound::Excluded(key(range.end))))
         });
         stretches.filter(move |(_, used)| used.region.end() > range.start)
@@ -162,7 +162,7 @@ fn compare<T: Clone>(
     later: &Use<T>,
     undecided: &mut Vec<Race<T>>,
 ) -> Option<Race<T>> {
-    let (mut obsolete, mut compared, mut surest) = (SmallVec::<[Key; 4]>::new(), 0, None);
+    let (mut obsolete, mut compared, mut surest) = (SmallVec::<[UseKey; 4]>::new(), 0, None);
     for (key, earlier) in uses.near(later.region.hull(), later.mode.is_write) {
         let is_ordered = later.point.follows(earlier.point.mark);
         if order.is_finished(earlier.point.mark) || is_ordered && later.replaces(earlier) {

@@ -2,14 +2,14 @@
 
 use std::rc::Rc;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use cltrace_loader_shim::opencl::OpenCl;
 use cltrace_schema::api::Shape;
 use cltrace_schema::cl::*;
 use zerocopy::IntoBytes;
 
 use super::Player;
-use super::object::{HostMemory, Object};
+use super::object::{HostMemory, LocalObject};
 use crate::model::memory::HOST_ACCESS;
 use crate::replay::device::LocalDevice;
 use crate::replay::op::{Arg, Name, NameKind, Op, OpDetail};
@@ -19,7 +19,7 @@ pub struct Passed {
     pub words: Vec<u64>,
     /// The arrays that they point to, each with the index of its parameter.
     arrays: Vec<(usize, Vec<u64>)>,
-    pub objects: Vec<Rc<Object>>,
+    pub objects: Vec<Rc<LocalObject>>,
     pub source: Option<HostMemory>,
     pub destination: Option<(Name, HostMemory)>,
 }
@@ -47,7 +47,7 @@ impl Passed {
 }
 
 impl Player<'_> {
-    pub(super) fn object(&self, name: Name) -> Result<Rc<Object>> {
+    pub(super) fn object(&self, name: Name) -> Result<Rc<LocalObject>> {
         self.objects
             .get(name)
             .with_context(|| format!("it uses {name} after its release; `cltrace errors` explains it"))
@@ -120,7 +120,7 @@ impl Player<'_> {
 
 /// Fails if the call would give a kernel eight bytes from the trace where the driver expects a handle, and follows it.
 /// The driver is asked, since the trace's description of the kernel may be as wrong as the bytes.
-pub fn check_plain_argument(op: &Op, kernel: &Object) -> Result<()> {
+pub fn check_plain_argument(op: &Op, kernel: &LocalObject) -> Result<()> {
     let (Some(Arg::Bytes(bytes)), Some(index)) = (op.arg("arg_value"), op.number("arg_index")) else { return Ok(()) };
     if bytes.len() != 8 || bytes.iter().all(|byte| *byte == 0) {
         return Ok(());

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use anyhow::{Result, ensure};
 use cltrace_loader_shim::opencl::OpenCl;
 
-use super::object::Object;
+use super::object::LocalObject;
 use super::{CallFailure, Player};
 use crate::replay::data::Data;
 use crate::replay::op::{Name, NameKind};
@@ -14,7 +14,7 @@ use crate::replay::window::Window;
 
 impl Player<'_> {
     /// Host memory, once its command is over.
-    fn arrived(&self, host: Name) -> Result<Rc<Object>> {
+    fn arrived(&self, host: Name) -> Result<Rc<LocalObject>> {
         let object = self.object(host)?;
         let Some(event) = &object.arrival else { return Ok(object) };
         let device = &event.context.device;

@@ -10,13 +10,13 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Instant;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context, Result, ensure};
 use arguments::{Passed, check_plain_argument};
 use cltrace_loader_shim::opencl::{Dispatch, OpenCl};
 use cltrace_schema::api::{Kind, Returns};
 use cltrace_schema::cl::*;
 use cltrace_schema::format::data::Rows;
-use object::{Context, Object};
+use object::{LocalContext, LocalObject};
 use pointers::Relocations;
 pub use unfinished::KernelTimes;
 use unfinished::{RunningCommand, Unfinished};
@@ -47,7 +47,7 @@ pub struct Player<'a> {
     edits: &'a Edits,
     /// It is asked for the contents of objects, which their flags may forbid.
     inspects: bool,
-    objects: Registry<Object>,
+    objects: Registry<LocalObject>,
     queues: BTreeSet<Name>,
     unfinished: Unfinished,
     relocations: Relocations,
@@ -151,9 +151,10 @@ impl<'a> Player<'a> {
 
         let enqueued = Instant::now();
         let result = call(op, &device, &passed)?;
-        let context = context.unwrap_or_else(|| Rc::new(Context { device: device.clone(), handle: result }));
-        let event = event_index
-            .map(|_| Rc::new(Object::new(NameKind::Object(Kind::Event), passed.output(event_index), context.clone())));
+        let context = context.unwrap_or_else(|| Rc::new(LocalContext { device: device.clone(), handle: result }));
+        let event = event_index.map(|_| {
+            Rc::new(LocalObject::new(NameKind::Object(Kind::Event), passed.output(event_index), context.clone()))
+        });
         if let Some((name, event)) = op.event.zip(event.clone()) {
             self.objects.insert(name, event);
         }
@@ -175,15 +176,15 @@ impl<'a> Player<'a> {
         &mut self,
         op: &Op,
         result: u64,
-        context: &Rc<Context>,
-        event: Option<&Rc<Object>>,
+        context: &Rc<LocalContext>,
+        event: Option<&Rc<LocalObject>>,
         passed: &mut Passed,
-    ) -> Result<Option<Rc<Object>>> {
+    ) -> Result<Option<Rc<LocalObject>>> {
         if let Some((_, index)) = op.kernel_setting() {
             passed.objects[0].arguments.borrow_mut().insert(index, passed.objects[1..].to_vec());
         }
         let Some(name) = op.result.or(passed.destination.as_ref().map(|(name, _)| *name)) else { return Ok(None) };
-        let mut object = Object::new(name.kind, result, context.clone());
+        let mut object = LocalObject::new(name.kind, result, context.clone());
         object.parents = Vec::from_iter(
             passed.objects.iter().filter(|parent| parent.kind != NameKind::Object(Kind::Event)).cloned(),
         );

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::ptr::NonNull;
 use std::rc::Rc;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context, Result};
 use cltrace_loader_shim::opencl::{Handle, OpenCl};
 use cltrace_schema::api::Kind;
 use cltrace_schema::format::data::Rows;
@@ -14,24 +14,24 @@ use cltrace_schema::format::data::Rows;
 use crate::replay::device::LocalDevice;
 use crate::replay::op::NameKind;
 
-pub struct Context {
+pub struct LocalContext {
     pub device: Rc<LocalDevice>,
     pub handle: Handle,
 }
 
-pub struct Object {
+pub struct LocalObject {
     pub kind: NameKind,
     /// For shared or host memory, its address.
     pub handle: Handle,
-    pub context: Rc<Context>,
+    pub context: Rc<LocalContext>,
     /// What it was made from.
-    pub parents: Vec<Rc<Object>>,
+    pub parents: Vec<Rc<LocalObject>>,
     /// For a kernel, the objects in its arguments by index. A driver does not keep those alive.
-    pub arguments: RefCell<BTreeMap<u64, Vec<Rc<Object>>>>,
+    pub arguments: RefCell<BTreeMap<u64, Vec<Rc<LocalObject>>>>,
     /// For shared or host memory, the bytes at its address.
     pub rows: Rows,
     /// For host memory, the event of the command that fills it, unless that has blocked.
-    pub arrival: Option<Rc<Object>>,
+    pub arrival: Option<Rc<LocalObject>>,
     /// For host memory that is no mapping.
     pub memory: Option<HostMemory>,
 }
@@ -42,14 +42,14 @@ pub struct HostMemory {
     size: usize,
 }
 
-impl Object {
-    pub fn new(kind: NameKind, handle: Handle, context: Rc<Context>) -> Object {
+impl LocalObject {
+    pub fn new(kind: NameKind, handle: Handle, context: Rc<LocalContext>) -> LocalObject {
         let (parents, arguments, rows) = (Vec::new(), RefCell::default(), Rows::contiguous(0));
-        Object { kind, handle, context, parents, arguments, rows, arrival: None, memory: None }
+        LocalObject { kind, handle, context, parents, arguments, rows, arrival: None, memory: None }
     }
 }
 
-impl Drop for Object {
+impl Drop for LocalObject {
     fn drop(&mut self) {
         let (cl, handle) = (self.context.device.cl, self.handle);
         // SAFETY: the object holds this one reference, and each command that uses shared memory holds the object.
@@ -68,7 +68,7 @@ impl Drop for Object {
     }
 }
 
-impl Drop for Context {
+impl Drop for LocalContext {
     fn drop(&mut self) {
         // SAFETY: every object of the context has been released.
         let _ = unsafe { self.device.cl.release_context(self.handle) };
@@ -104,7 +104,7 @@ impl HostMemory {
     ///
     /// # Safety
     /// `object` is a live memory object.
-    pub unsafe fn lend_to(self, object: &Object) {
+    pub unsafe fn lend_to(self, object: &LocalObject) {
         unsafe extern "C" fn free(_object: Handle, memory: *mut HostMemory) {
             // SAFETY: the driver calls this once, with the box that was made for it.
             drop(unsafe { Box::from_raw(memory) });

@@ -8,7 +8,7 @@ use cltrace_loader_shim::opencl::OpenCl;
 use cltrace_schema::cl::*;
 use rustc_hash::FxHashMap;
 
-use super::object::{HostMemory, Object};
+use super::object::{HostMemory, LocalObject};
 use crate::analyse::histogram::Histogram;
 use crate::model::Stamps;
 use crate::units::{Nanos, Text};
@@ -20,9 +20,9 @@ const ALWAYS_TIMED: u64 = 1000;
 const SAMPLE: u64 = 17;
 
 pub struct RunningCommand {
-    pub event: Rc<Object>,
+    pub event: Rc<LocalObject>,
     pub source: Option<HostMemory>,
-    pub _objects: Vec<Rc<Object>>,
+    pub _objects: Vec<Rc<LocalObject>>,
     /// For a launch that is timed, its kernel and when it was enqueued.
     pub timed: Option<(Text, Instant)>,
 }

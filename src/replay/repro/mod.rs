@@ -7,7 +7,7 @@ mod select;
 use anyhow::{Context, Result, ensure};
 use cltrace_schema::api::Kind;
 use cltrace_schema::cl::{CL_MEM_COPY_HOST_PTR, CL_MEM_USE_HOST_PTR};
-use select::{Selection, Wanted, select};
+use select::{ReproSelection, Wanted, select};
 
 use super::adapt::Edits;
 use super::choose::{Selector, cut_out, find_capture};
@@ -15,7 +15,7 @@ use super::data::{Data, DataStore};
 use super::device::DeviceChoice;
 use super::launch::Excerpt;
 use super::op::{Arg, Name, NameKind, Op, OpDetail};
-use super::window::Element;
+use super::window::ElementType;
 use super::{capture, is_replayable, preflight};
 use crate::analyse::findings::Finding;
 use crate::export::files::Files;
@@ -56,14 +56,14 @@ struct Statement {
 struct Check {
     host: Name,
     label: Text,
-    element: Element,
+    element: ElementType,
     expected: Data,
 }
 
 pub fn of_finding(trace: &Trace, finding: &Finding) -> Result<Reproducer> {
     let data = &DataStore::new(trace);
     data.verify()?;
-    let Selection { mut script, lacks_inputs, .. } = select(trace, &Wanted::Finding(finding))?;
+    let ReproSelection { mut script, lacks_inputs, .. } = select(trace, &Wanted::Finding(finding))?;
     ensure!(
         script.statements.iter().any(|statement| statement.is_subject),
         "the first finding is about no call that can be reproduced; choose a launch with --kernel KERNEL:N"
@@ -96,7 +96,7 @@ pub fn of_launch(
     }
     ensure!(trace.processes.iter().all(is_replayable), "a process of the trace was not recorded with --replayable");
     preflight::check_trace(trace, data)?;
-    let Selection { mut script, lacks_inputs, launch } = select(trace, &Wanted::Launch(selector))?;
+    let ReproSelection { mut script, lacks_inputs, launch } = select(trace, &Wanted::Launch(selector))?;
     let launch = launch.ok_or_else(|| Selector::not_found(trace))?;
     script.description = vec![headline(&launch)];
     let is_long =

@@ -16,7 +16,7 @@ use crate::replay::choose::Selector;
 use crate::replay::data::Data;
 use crate::replay::op::{Arg, Instruction, Name, Op, OpDetail};
 use crate::replay::preflight::at_call;
-use crate::replay::slice::{Node, Slice, Slicer};
+use crate::replay::slice::{CallSubset, SliceNode, Slicer};
 use crate::replay::translate::{Strictness, translate};
 use crate::units::Nanos;
 
@@ -28,7 +28,7 @@ pub enum Wanted<'a> {
     Finding(&'a Finding),
 }
 
-pub struct Selection {
+pub struct ReproSelection {
     pub script: Script,
     pub lacks_inputs: bool,
     /// The launch that was wanted.
@@ -40,18 +40,18 @@ struct Chooser<'a> {
     /// The starts of the calls that a finding is about.
     times: BTreeSet<Nanos>,
     slicer: Slicer,
-    slice: Slice,
-    subjects: BTreeMap<u64, Rc<Node>>,
+    slice: CallSubset,
+    subjects: BTreeMap<u64, Rc<SliceNode>>,
     /// By queue, the latest commands that the program has not waited for.
-    unfinished: BTreeMap<Name, VecDeque<Rc<Node>>>,
+    unfinished: BTreeMap<Name, VecDeque<Rc<SliceNode>>>,
     /// The storages that a subject has written and that are not checked yet.
-    unchecked: BTreeMap<Name, Rc<Node>>,
+    unchecked: BTreeMap<Name, Rc<SliceNode>>,
     /// By host memory, the reads whose results are wanted.
-    reads: BTreeMap<Name, Rc<Node>>,
+    reads: BTreeMap<Name, Rc<SliceNode>>,
     checks: Vec<Check>,
 }
 
-pub fn select(trace: &Trace, wanted: &Wanted) -> Result<Selection> {
+pub fn select(trace: &Trace, wanted: &Wanted) -> Result<ReproSelection> {
     let (times, strictness) = match wanted {
         Wanted::Finding(finding) => {
             let times = finding.other.iter().map(|other| other.start_ns).chain([finding.start_ns]);
@@ -63,7 +63,7 @@ pub fn select(trace: &Trace, wanted: &Wanted) -> Result<Selection> {
         wanted,
         times,
         slicer: Slicer::default(),
-        slice: Slice::default(),
+        slice: CallSubset::default(),
         subjects: BTreeMap::new(),
         unfinished: BTreeMap::new(),
         unchecked: BTreeMap::new(),
@@ -113,7 +113,7 @@ impl Chooser<'_> {
         }
     }
 
-    fn examine(&mut self, node: &Rc<Node>) {
+    fn examine(&mut self, node: &Rc<SliceNode>) {
         let op = &node.op;
         let is_subject = match self.wanted {
             Wanted::Launch(selector) => self.subjects.is_empty() && selector.matches(op),
@@ -150,7 +150,8 @@ impl Chooser<'_> {
                 commands.drain(..commands.len().saturating_sub(MAX_SUSPECTS));
             }
             _ if waits => self.unfinished.values_mut().for_each(|commands| {
-                let is_awaited = |command: &Rc<Node>| command.op.event.is_some_and(|event| op.waits().contains(&event));
+                let is_awaited =
+                    |command: &Rc<SliceNode>| command.op.event.is_some_and(|event| op.waits().contains(&event));
                 commands.drain(..commands.iter().rposition(is_awaited).map_or(0, |last| last + 1));
             }),
             _ => {}
@@ -168,7 +169,7 @@ impl Chooser<'_> {
             .for_each(|node| self.add_subject(node));
     }
 
-    fn add_subject(&mut self, node: &Rc<Node>) {
+    fn add_subject(&mut self, node: &Rc<SliceNode>) {
         // A driver refuses a call whatever its memory holds.
         let is_refused = node.op.is_unplayable && !self.is_in_flight();
         self.slice.add(node, !is_refused);
@@ -178,9 +179,9 @@ impl Chooser<'_> {
     }
 
     /// The subjects keep the order that they had among themselves. Any other command ends before the next call.
-    fn finish(self) -> Selection {
+    fn finish(self) -> ReproSelection {
         let is_launch = matches!(self.wanted, Wanted::Launch(_));
-        let is_subject = |node: &Rc<Node>| self.subjects.contains_key(&node.number);
+        let is_subject = |node: &Rc<SliceNode>| self.subjects.contains_key(&node.number);
         let user_events = self.slice.ops().filter_map(|op| op.result).filter(|made| made.is(Kind::Event));
         let events = BTreeSet::from_iter(self.subjects.values().filter_map(|node| node.op.event).chain(user_events));
         let awaited = self.subjects.values().filter(|_| !is_launch).flat_map(|node| node.op.waits());
@@ -239,7 +240,7 @@ impl Chooser<'_> {
         }
         let launch = self.subjects.values().next().filter(|_| is_launch).map(|node| node.op.clone());
         script.checks = self.checks;
-        Selection { script, lacks_inputs: self.slice.lacks_inputs, launch }
+        ReproSelection { script, lacks_inputs: self.slice.lacks_inputs, launch }
     }
 
     /// Whether a subject ends the mapping.

@@ -13,8 +13,8 @@ use crate::model::kernel::{Argument, Kernel};
 use crate::model::role::{Enqueue, Role, Task};
 use crate::model::source::parameter::Takes;
 use crate::replay::calls;
-use crate::replay::op::{Arg, Launch, Op, OpDetail, Operand};
-use crate::replay::window::{Element, Window};
+use crate::replay::op::{Arg, LaunchDetail, MemoryArgument, Op, OpDetail};
+use crate::replay::window::{ElementType, Window};
 use crate::walk::Step;
 
 fn launched<'a>(step: &Step<'a>) -> Option<&'a Kernel> {
@@ -88,14 +88,14 @@ impl Translator<'_> {
         }
         let operands = (0..kernel.arguments.len()).filter_map(|index| self.operand(step, kernel, index)).collect();
         let nth = self.launches.get(&(step.site.process, kernel.entry.hash)).copied().unwrap_or(1);
-        let launch = Rc::new(Launch { entry: kernel.entry.clone(), nth, operands });
+        let launch = Rc::new(LaunchDetail { entry: kernel.entry.clone(), nth, operands });
         if !op.is_unplayable {
             self.memory.note_writer(&launch, &op.effects);
         }
         op.detail = OpDetail::Launch(launch);
     }
 
-    fn operand(&self, step: &Step, kernel: &Kernel, index: usize) -> Option<Operand> {
+    fn operand(&self, step: &Step, kernel: &Kernel, index: usize) -> Option<MemoryArgument> {
         let parameter = kernel.entry.parameter(index);
         let (storage, start, size, element) = match kernel.arguments[index] {
             Argument::Object { address, id, .. } if id.kind != Kind::Pipe => {
@@ -103,18 +103,18 @@ impl Translator<'_> {
                 let storage = Window::of_memory(step.site.process, memory.ancestors().last().unwrap_or(memory))?;
                 let start = memory.ancestors().fold(memory.origin, |start, parent| start.saturating_add(parent.origin));
                 match memory.image.as_deref() {
-                    Some(image) => (storage, start, u64::MAX, Element::of_image(image)),
-                    None => (storage, start, memory.size, Element::of_parameter(parameter)),
+                    Some(image) => (storage, start, u64::MAX, ElementType::of_image(image)),
+                    None => (storage, start, memory.size, ElementType::of_parameter(parameter)),
                 }
             }
             Argument::Pointer(address) => {
                 let (storage, start) = self.memory.allocation_at(step, address)?;
-                (storage, start, u64::MAX, Element::of_parameter(parameter))
+                (storage, start, u64::MAX, ElementType::of_parameter(parameter))
             }
             _ => return None,
         };
         let end = start.saturating_add(size).min(storage.size());
-        Some(Operand {
+        Some(MemoryArgument {
             name: parameter.map_or_else(|| format!("arg{index}").into(), |parameter| parameter.name.clone()),
             storage,
             range: start.min(end) as usize..end as usize,

@@ -14,8 +14,8 @@ use super::objects::Binaries;
 use super::support::FINE_GRAINED;
 use crate::model::access::{self, Certainty, Storage};
 use crate::replay::data::Data;
-use crate::replay::op::{Arg, Effect, Instruction, Launch, Name, NameKind, Op, OpDetail, Readback};
-use crate::replay::window::{Element, Window};
+use crate::replay::op::{Arg, Effect, Instruction, LaunchDetail, Name, NameKind, Op, OpDetail, Readback};
+use crate::replay::window::{ElementType, Window};
 use crate::units::Text;
 use crate::walk::Step;
 
@@ -35,7 +35,7 @@ pub struct MemoryState {
     /// The reads and maps whose data the program has not been given yet. No two overlap.
     pub arriving: BTreeMap<Address, Arriving>,
     /// By storage: the latest launch that may have written it, with the parameter.
-    writers: FxHashMap<Name, (Rc<Launch>, Text, Element)>,
+    writers: FxHashMap<Name, (Rc<LaunchDetail>, Text, ElementType)>,
     /// What the current call ends.
     pub ended: Vec<Name>,
     pub binaries: Binaries,
@@ -66,7 +66,7 @@ impl MemoryState {
         self.find_shared(step, address, size).map(|(name, offset)| Arg::Pointer(name, offset))
     }
 
-    pub fn note_writer(&mut self, launch: &Rc<Launch>, effects: &[Effect]) {
+    pub fn note_writer(&mut self, launch: &Rc<LaunchDetail>, effects: &[Effect]) {
         for operand in &launch.operands {
             if effects.iter().any(|effect| effect.writes && effect.storage == operand.storage.memory) {
                 self.writers.insert(operand.storage.memory, (launch.clone(), operand.name.clone(), operand.element));
@@ -207,7 +207,8 @@ impl Translator<'_> {
     pub(super) fn expect(&mut self, step: &Step, op: &Op, host: Name, address: u64, rows: Rows) -> Rc<Readback> {
         let writer = op.effects.first().and_then(|effect| self.memory.writers.get(&effect.storage));
         let image = step.arg("image").and_then(|address| step.model.objects.get(address)?.memory()?.image.as_deref());
-        let element = image.map(Element::of_image).or(writer.map(|(.., element)| *element)).unwrap_or(Element::BYTE);
+        let element =
+            image.map(ElementType::of_image).or(writer.map(|(.., element)| *element)).unwrap_or(ElementType::BYTE);
         let offset = step.arg("offset").or_else(|| step.words("buffer_origin")?.first().copied()).unwrap_or(0);
         let readback = Rc::new(Readback {
             host,

@@ -74,7 +74,7 @@ struct Translator<'a> {
     /// By site.
     treatments: Vec<Option<Treatment>>,
     /// The instructions from the first that waits for its data.
-    held: VecDeque<Held>,
+    held: VecDeque<HeldOp>,
     /// The objects that the program holds, each with the number of callbacks that keep it alive too.
     objects: FxHashMap<Name, u32>,
     /// The programs whose binaries the program has asked for, by the binary's hash.
@@ -90,7 +90,7 @@ struct Translator<'a> {
     own_names: u64,
 }
 
-struct Held {
+struct HeldOp {
     instruction: Instruction,
     /// The thread whose note will have the data, and the time at which the call returned.
     awaits: Option<(usize, Nanos)>,
@@ -130,7 +130,7 @@ pub fn translate<'t>(trace: &'t Trace, strictness: Strictness, sink: Sink) -> Re
 
 impl Analysis for Translator<'_> {
     fn call(&mut self, step: &Step) -> Result<()> {
-        let has_returned = |held: &&mut Held| {
+        let has_returned = |held: &&mut HeldOp| {
             held.awaits.is_some_and(|(thread, end)| thread == step.thread.number && end <= step.start)
         };
         self.held.iter_mut().rev().find(has_returned).into_iter().for_each(|held| held.give_up(false));
@@ -198,8 +198,8 @@ impl Translator<'_> {
             }
             (_, "data_received") => self.receive(step, data_of(step)?),
             (_, "data_sent") => {
-                let is_own = |held: &&mut Held| held.awaits.is_some_and(|(thread, _)| thread == step.thread.number);
-                if let Some(Held { instruction: Instruction::Call(op), awaits }) =
+                let is_own = |held: &&mut HeldOp| held.awaits.is_some_and(|(thread, _)| thread == step.thread.number);
+                if let Some(HeldOp { instruction: Instruction::Call(op), awaits }) =
                     self.held.iter_mut().rev().find(is_own)
                 {
                     let (sent, wanted) = (data_of(step)?, op.data_mut().expect("it waits for data"));
@@ -219,15 +219,16 @@ impl Translator<'_> {
         let awaits = step.end.filter(|_| lacks_data && is_replayable(step.process()));
         op.is_unplayable |= lacks_data && step.end.is_none();
         op.origin = Some(step.origin());
-        self.held.push_back(Held { instruction: op.into(), awaits: awaits.map(|end| (step.thread.number, end)) });
+        self.held.push_back(HeldOp { instruction: op.into(), awaits: awaits.map(|end| (step.thread.number, end)) });
     }
 
     fn push(&mut self, instruction: impl Into<Instruction>) {
-        self.held.push_back(Held { instruction: instruction.into(), awaits: None });
+        self.held.push_back(HeldOp { instruction: instruction.into(), awaits: None });
     }
 
     fn deliver(&mut self) {
-        while let Some(Held { instruction, .. }) = self.held.pop_front_if(|held| held.awaits.is_none() && !self.is_done)
+        while let Some(HeldOp { instruction, .. }) =
+            self.held.pop_front_if(|held| held.awaits.is_none() && !self.is_done)
         {
             let origin = match &instruction {
                 Instruction::Call(op) => op.origin,
@@ -247,7 +248,7 @@ impl Translator<'_> {
     }
 }
 
-impl Held {
+impl HeldOp {
     /// The data has not come. That is as it should be for a mapping which the program never used.
     fn give_up(&mut self, is_last: bool) {
         self.awaits = None;

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::kept::{ALWAYS_KEPT, KeptCalls};
 use super::selector::ChosenCalls;
 use crate::analyse::ranges::Range;
-use crate::analyse::timeline::{Canvas, Point, Track};
+use crate::analyse::timeline::{Canvas, SliceStart, Track};
 use crate::model::command::{Command, Times};
 use crate::read::Thread;
 use crate::units::Nanos;
@@ -130,7 +130,7 @@ impl<F: FnOnce() -> ChosenCalls> Canvas for SnapshotBuilder<F> {
         self.index_with_space().stage(track, command, stage, start, end)
     }
 
-    fn flow(&mut self, from: Point, to: Point, is_wait: bool) -> Result<()> {
+    fn flow(&mut self, from: SliceStart, to: SliceStart, is_wait: bool) -> Result<()> {
         self.index.flow(from, to, is_wait)
     }
 

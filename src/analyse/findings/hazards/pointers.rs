@@ -6,7 +6,7 @@ use cltrace_schema::cl::*;
 use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 
-use super::races::Operand;
+use super::races::CommandAccess;
 use super::reports::{Claim, Reports, Source};
 use crate::analyse::findings::rules::{Cause, cause};
 use crate::model::access::{Access, Certainty, TargetKind};
@@ -21,14 +21,14 @@ const MAX_FREED: usize = 1 << 14;
 #[derive(Default)]
 pub struct Pointers {
     /// By their start.
-    live: FxHashMap<u64, Allocation>,
-    freed: RangeMap<u64, (Allocation, Origin)>,
+    live: FxHashMap<u64, KnownAllocation>,
+    freed: RangeMap<u64, (KnownAllocation, Origin)>,
     /// The calls that gave a kernel a pointer into no allocation, by the kernel's address and the argument's index.
     bad_arguments: FxHashMap<(u64, usize), Source>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Allocation {
+pub struct KnownAllocation {
     pub start: u64,
     pub end: u64,
     pub made: Origin,
@@ -37,7 +37,7 @@ pub struct Allocation {
 }
 
 impl Pointers {
-    pub fn allocate(&mut self, allocation: Allocation) {
+    pub fn allocate(&mut self, allocation: KnownAllocation) {
         self.freed.remove(allocation.start..allocation.end);
         self.live.insert(allocation.start, allocation);
     }
@@ -138,7 +138,7 @@ impl Pointers {
 }
 
 /// `users` are the unfinished commands' uses of the memory that `free` has freed.
-pub fn check_users(free: &Source, users: &[Use<Operand>], reports: &mut Reports) {
+pub fn check_users(free: &Source, users: &[Use<CommandAccess>], reports: &mut Reports) {
     let Some((command, access)) =
         users.iter().max_by_key(|it| (it.certainty, it.point.mark.serial)).map(|it| &it.about)
     else {
@@ -153,7 +153,7 @@ pub fn check_users(free: &Source, users: &[Use<Operand>], reports: &mut Reports)
     });
 }
 
-fn with_history(cause: Cause, (allocation, free): &(Allocation, Origin)) -> Cause {
+fn with_history(cause: Cause, (allocation, free): &(KnownAllocation, Origin)) -> Cause {
     cause.note("it was allocated", Some(allocation.made)).note("it was freed", Some(*free))
 }
 

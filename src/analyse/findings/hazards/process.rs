@@ -8,15 +8,15 @@ use cltrace_schema::cl::*;
 use super::host_pointers::HostPointers;
 use super::launches;
 use super::mappings::Mappings;
-use super::pointers::{self, Allocation, Pointers};
-use super::races::{self, Operand};
+use super::pointers::{self, KnownAllocation, Pointers};
+use super::races::{self, CommandAccess};
 use super::reports::{Enqueued, Reports, Source};
 use super::shared_kernels::SharedKernels;
 use super::transfers::Transfers;
 use super::unwritten::Unwritten;
 use crate::model::access::{self, Access, Accesses, Certainty, Mode, Owner, Storage, Target, TargetKind};
 use crate::model::graph::races::Races;
-use crate::model::graph::{Change, Graph, Point};
+use crate::model::graph::{Graph, OrderChange, Point};
 use crate::model::memory::Memory;
 use crate::model::region::Region;
 use crate::model::role::{Enqueue, Note, Role, Task};
@@ -27,7 +27,7 @@ use crate::walk::Step;
 #[derive(Default)]
 pub struct ProcessChecks {
     graph: Graph,
-    races: Races<Operand>,
+    races: Races<CommandAccess>,
     unwritten: Unwritten,
     mappings: Mappings,
     host_pointers: HostPointers,
@@ -53,10 +53,10 @@ impl ProcessChecks {
         self.graph.order.advance(step.start);
         self.transfers.check_frames(step, &self.graph.order, reports);
         match (self.graph.follow(step, step.role, step.model), step.role) {
-            (Change::Enqueued(point), Role::Enqueues(enqueue)) => {
+            (OrderChange::Enqueued(point), Role::Enqueues(enqueue)) => {
                 self.enqueue(step, enqueue, (source(), point), reports)
             }
-            (Change::Released(event), _) => {
+            (OrderChange::Released(event), _) => {
                 races::report(self.races.after_user_event(&self.graph.order, event, (step.at(1) as i32) < 0), reports)
             }
             (_, Role::Enqueues(_)) => self.fail_to_enqueue(step, &source()),
@@ -207,7 +207,7 @@ impl ProcessChecks {
             self.unwritten.add(&target, step.origin());
         }
         self.races.remove(&self.graph.order, Storage::Addresses, target.bounds.clone());
-        self.pointers.allocate(Allocation {
+        self.pointers.allocate(KnownAllocation {
             start: target.bounds.start,
             end: target.bounds.end,
             made: step.origin(),

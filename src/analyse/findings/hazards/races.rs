@@ -10,15 +10,15 @@ use crate::model::graph::races::{Race, Races, Use};
 use crate::model::region::Region;
 
 /// An access, with its command.
-pub type Operand = (Rc<Enqueued>, Access);
+pub type CommandAccess = (Rc<Enqueued>, Access);
 
 /// `host_address` is where a buffer made with `CL_MEM_USE_HOST_PTR` lies. Other commands can reach it there.
 pub fn add(
-    races: &mut Races<Operand>,
+    races: &mut Races<CommandAccess>,
     order: &Order,
-    (command, access): Operand,
+    (command, access): CommandAccess,
     host_address: Option<u64>,
-) -> Option<Race<Operand>> {
+) -> Option<Race<CommandAccess>> {
     let on_host = host_address.and_then(|base| access.region.moved_to(base.checked_add(access.region.start())?));
     let (storage, region) =
         on_host.map_or((access.target.storage, access.region), |region| (Storage::Addresses, region));
@@ -27,14 +27,14 @@ pub fn add(
 }
 
 /// Reports the surest race between each two commands.
-pub fn report(mut races: Vec<Race<Operand>>, reports: &mut Reports) {
-    let commands = |race: &Race<Operand>| (race.later.point.mark, race.earlier.point.mark);
+pub fn report(mut races: Vec<Race<CommandAccess>>, reports: &mut Reports) {
+    let commands = |race: &Race<CommandAccess>| (race.later.point.mark, race.earlier.point.mark);
     races.sort_by_key(|race| (commands(race), race.shared.is_none()));
     races.dedup_by_key(|race| commands(race));
     races.iter().for_each(|race| report_one(race, reports));
 }
 
-fn report_one(race: &Race<Operand>, reports: &mut Reports) {
+fn report_one(race: &Race<CommandAccess>, reports: &mut Reports) {
     let ((first, earlier), (second, later)) = (&race.earlier.about, &race.later.about);
     let (a, b) = (&first.source, &second.source);
     // Kernels that run at once can order their work through atomics in shared memory.

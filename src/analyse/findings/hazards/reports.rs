@@ -52,7 +52,7 @@ pub struct Claim<'a> {
 }
 
 #[derive(PartialEq, Eq, Hash, Clone, Copy)]
-struct Key {
+struct ReportKey {
     name: &'static str,
     paths: (CallPath, Option<CallPath>),
     kernel: u64,
@@ -62,7 +62,7 @@ struct Key {
 
 #[derive(Default)]
 pub struct Reports {
-    drafts: FxIndexMap<Key, Draft>,
+    drafts: FxIndexMap<ReportKey, Draft>,
     /// How many are possible, and how many certain.
     counts: [usize; 2],
     /// The process may have made calls that the trace lacks, so nothing is certain.
@@ -141,7 +141,7 @@ impl Reports {
         let Claim { name, at, other, parameter, .. } = claim;
         let (is_certain, kernel) = (claim.is_certain && !self.lacks_calls, at.kernel.as_ref());
         let paths = (at.origin.path(), other.map(Origin::path));
-        let key = Key { name, paths, kernel: kernel.map_or(0, |kernel| kernel.hash), parameter, is_certain };
+        let key = ReportKey { name, paths, kernel: kernel.map_or(0, |kernel| kernel.hash), parameter, is_certain };
         if !at.is_admitted {
             return None;
         } else if self.counts[usize::from(is_certain)] >= MAX_HAZARDS && !self.drafts.contains_key(&key) {
@@ -173,7 +173,8 @@ impl Reports {
 
     /// A possible hazard is left out if the same one is certain too.
     pub fn into_drafts(self) -> Vec<Draft> {
-        let is_needed = |key: &Key| key.is_certain || !self.drafts.contains_key(&Key { is_certain: true, ..*key });
+        let is_needed =
+            |key: &ReportKey| key.is_certain || !self.drafts.contains_key(&ReportKey { is_certain: true, ..*key });
         self.drafts.iter().filter(|(key, _)| is_needed(key)).map(|(_, draft)| draft.clone()).collect()
     }
 }

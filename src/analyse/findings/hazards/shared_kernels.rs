@@ -18,10 +18,10 @@ const MAX_ARGUMENTS: usize = 4096;
 
 /// By the address of the kernel.
 #[derive(Default)]
-pub struct SharedKernels(FxHashMap<u64, Arguments>);
+pub struct SharedKernels(FxHashMap<u64, ArgumentSetters>);
 
 #[derive(Default)]
-struct Arguments {
+struct ArgumentSetters {
     launches: u64,
     latest: Vec<Option<Setting>>,
     /// With the index of the argument.

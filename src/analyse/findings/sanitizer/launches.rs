@@ -19,42 +19,43 @@ use crate::walk::Step;
 const MAX_LISTED: usize = 8;
 
 #[derive(Clone)]
-pub struct Launch {
+pub struct SanitizedLaunch {
     number: u64,
     queue: u64,
     pub call: EnqueueCall,
-    pub uses: Vec<Use>,
+    pub uses: Vec<PointerArgument>,
     pub nans: Vec<NanCounts>,
 }
 
 /// An argument that leads to an allocation, from the byte `offset` on.
 #[derive(Clone, Copy)]
-pub struct Use {
+pub struct PointerArgument {
     pub parameter: usize,
     pub allocation: u64,
     pub offset: u64,
 }
 
 #[derive(Default)]
-pub struct Launches {
+pub struct UncheckedLaunches {
     /// By the sanitizer's number for their queue, oldest first.
-    queues: FxHashMap<u64, VecDeque<Launch>>,
+    queues: FxHashMap<u64, VecDeque<SanitizedLaunch>>,
     /// The latest with a note for each pair of a queue and a kernel object, until it is checked.
-    noted: FxHashMap<[u64; 2], Launch>,
+    noted: FxHashMap<[u64; 2], SanitizedLaunch>,
 }
 
 /// The launches that may have changed an allocation, oldest first.
 pub struct Suspects<'a> {
     note: &'a Step<'a>,
     allocation: u64,
-    launches: Vec<&'a Launch>,
+    launches: Vec<&'a SanitizedLaunch>,
 }
 
-impl Launch {
-    pub fn new(note: &Step, call: EnqueueCall) -> Launch {
-        let to_use = |words: &[u64]| Use { parameter: words[0] as usize, allocation: words[1], offset: words[2] };
+impl SanitizedLaunch {
+    pub fn new(note: &Step, call: EnqueueCall) -> SanitizedLaunch {
+        let to_use =
+            |words: &[u64]| PointerArgument { parameter: words[0] as usize, allocation: words[1], offset: words[2] };
         let uses = note.words("uses").unwrap_or_default().chunks_exact(3).map(to_use).collect();
-        Launch { number: note.at(0), queue: note.at(1), call, uses, nans: Vec::new() }
+        SanitizedLaunch { number: note.at(0), queue: note.at(1), call, uses, nans: Vec::new() }
     }
 
     pub fn parameter(&self, index: usize) -> Option<&Parameter> {
@@ -82,22 +83,23 @@ impl Launch {
     }
 }
 
-impl Launches {
+impl UncheckedLaunches {
     /// A launch that repeats an unchecked one has no note. If one comes after all, it replaces this entry.
     pub fn add_if_repeat(&mut self, call: &EnqueueCall) {
         let (Some(model), Some(kernel)) = (self.noted.get(&call.handles), &call.kernel) else { return };
-        let is_same = |used: &Use| model.argument(used.parameter) == kernel.arguments.get(used.parameter);
+        let is_same = |used: &PointerArgument| model.argument(used.parameter) == kernel.arguments.get(used.parameter);
         if let (true, Some(launches)) = (model.uses.iter().all(is_same), self.queues.get_mut(&model.queue)) {
             let number = launches.back().map_or(model.number, |latest| latest.number);
-            launches.push_back(Launch { number, call: call.clone(), ..model.clone() });
+            launches.push_back(SanitizedLaunch { number, call: call.clone(), ..model.clone() });
         }
     }
 
-    pub fn add(&mut self, launch: Launch) {
+    pub fn add(&mut self, launch: SanitizedLaunch) {
         let launches = self.queues.entry(launch.queue).or_default();
-        let is_same_call =
-            |other: &Launch| (other.call.thread, other.call.origin) == (launch.call.thread, launch.call.origin);
-        let is_as_late = |other: &&Launch| other.call.origin.time >= launch.call.origin.time;
+        let is_same_call = |other: &SanitizedLaunch| {
+            (other.call.thread, other.call.origin) == (launch.call.thread, launch.call.origin)
+        };
+        let is_as_late = |other: &&SanitizedLaunch| other.call.origin.time >= launch.call.origin.time;
         let from_back = launches.iter().rev().take_while(is_as_late).position(is_same_call);
         from_back.into_iter().for_each(|from_back| _ = launches.remove(launches.len() - 1 - from_back));
         self.noted.insert(launch.call.handles, launch.clone());
@@ -117,7 +119,7 @@ impl Launches {
     }
 
     /// Those that a note which begins with a launch and a queue is about.
-    pub fn checked_by(&self, note: &Step) -> impl Iterator<Item = &Launch> {
+    pub fn checked_by(&self, note: &Step) -> impl Iterator<Item = &SanitizedLaunch> {
         let latest = note.at(0);
         self.queues.get(&note.at(1)).into_iter().flatten().take_while(move |launch| launch.number <= latest)
     }
@@ -136,9 +138,10 @@ impl Launches {
 
     /// A check can see the work of any unchecked launch, except of those behind it in an in-order queue.
     pub fn suspects<'a>(&'a self, note: &'a Step, allocation: u64) -> Suspects<'a> {
-        let is_later =
-            |launch: &Launch| launch.queue == note.at(1) && launch.number > note.at(0) && launch.call.is_in_order;
-        let is_suspect = |launch: &&Launch| {
+        let is_later = |launch: &SanitizedLaunch| {
+            launch.queue == note.at(1) && launch.number > note.at(0) && launch.call.is_in_order
+        };
+        let is_suspect = |launch: &&SanitizedLaunch| {
             !launch.call.has_failed && !is_later(launch) && launch.uses.iter().any(|it| it.allocation == allocation)
         };
         let mut launches: Vec<_> = self.queues.values().flatten().filter(is_suspect).collect();
@@ -148,21 +151,21 @@ impl Launches {
 }
 
 impl<'a> Suspects<'a> {
-    pub fn first(&self) -> Option<&'a Launch> {
+    pub fn first(&self) -> Option<&'a SanitizedLaunch> {
         self.launches.first().copied()
     }
 
-    pub fn uses(&self, launch: &'a Launch) -> impl Iterator<Item = Use> {
+    pub fn uses(&self, launch: &'a SanitizedLaunch) -> impl Iterator<Item = PointerArgument> {
         launch.uses.iter().copied().filter(|used| used.allocation == self.allocation)
     }
 
     /// The parameters through which a launch has the allocation.
-    pub fn parameters(&self, launch: &'a Launch) -> String {
+    pub fn parameters(&self, launch: &'a SanitizedLaunch) -> String {
         Vec::from_iter(self.uses(launch).map(|used| launch.parameter_label(used.parameter))).join(" or ")
     }
 
     /// Launches of one kernel from one line, with the allocation in the same parameters, make one group.
-    fn groups(&self) -> Vec<Vec<&'a Launch>> {
+    fn groups(&self) -> Vec<Vec<&'a SanitizedLaunch>> {
         let mut groups = FxIndexMap::<_, Vec<_>>::default();
         for launch in &self.launches {
             let key = (launch.call.origin.path(), launch.kernel_label(), self.parameters(launch));
@@ -172,7 +175,7 @@ impl<'a> Suspects<'a> {
     }
 
     /// A launch that stands for all, if they are of one group.
-    pub fn culprit(&self) -> Option<&'a Launch> {
+    pub fn culprit(&self) -> Option<&'a SanitizedLaunch> {
         self.first().filter(|_| self.groups().len() == 1)
     }
 

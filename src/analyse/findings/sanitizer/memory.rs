@@ -1,6 +1,6 @@
 //! Findings about the device's memory: a guard or a read-only buffer has changed.
 
-use super::launches::{Launch, Launches, Suspects, Use};
+use super::launches::{PointerArgument, SanitizedLaunch, Suspects, UncheckedLaunches};
 use crate::analyse::findings::finding::Draft;
 use crate::analyse::findings::rules::{Cause, cause};
 use crate::model::kernel::Argument;
@@ -11,7 +11,7 @@ use crate::walk::Step;
 fn object_label(suspects: &Suspects) -> String {
     let argument = suspects.first().and_then(|launch| launch.argument(suspects.uses(launch).next()?.parameter));
     match (argument, suspects.first().and_then(|launch| suspects.uses(launch).next())) {
-        (Some(Argument::Object { id, .. }), Some(Use { offset: 0, .. })) => id.to_string(),
+        (Some(Argument::Object { id, .. }), Some(PointerArgument { offset: 0, .. })) => id.to_string(),
         (Some(Argument::Object { id, .. }), _) => format!("the parent of {id}"),
         (_, Some(_)) => "the SVM allocation".to_owned(),
         _ => "the memory".to_owned(),
@@ -35,7 +35,7 @@ fn with_creation(cause: Cause, suspects: &Suspects, note: &Step) -> Cause {
 }
 
 /// As in `table[103]`, where the size of an element is known.
-fn elements(launch: &Launch, used: Use, [first, last]: [i64; 2]) -> Option<String> {
+fn elements(launch: &SanitizedLaunch, used: PointerArgument, [first, last]: [i64; 2]) -> Option<String> {
     let parameter = launch.parameter(used.parameter)?;
     let size = i64::try_from(parameter.layout?.size()).ok().filter(|size| *size > 0)?;
     let [first, last] = [first, last].map(|offset| offset.wrapping_sub(used.offset as i64).div_euclid(size));
@@ -43,7 +43,7 @@ fn elements(launch: &Launch, used: Use, [first, last]: [i64; 2]) -> Option<Strin
     Some(if first == last { format!("{name}[{first}]") } else { format!("{name}[{first}] to {name}[{last}]") })
 }
 
-pub fn overrun(note: &Step, launches: &Launches) -> Draft {
+pub fn overrun(note: &Step, launches: &UncheckedLaunches) -> Draft {
     let suspects = launches.suspects(note, note.at(2));
     let (size, first, last) = (note.at(3), note.at(4) as i64, note.at(5) as i64);
     let (name, side) = if first < 0 { ("underrun", "before the start") } else { ("overrun", "past the end") };
@@ -67,7 +67,7 @@ pub fn overrun(note: &Step, launches: &Launches) -> Draft {
     suspects.draft(name, summary, with_creation(cause, &suspects, note))
 }
 
-pub fn read_only_changed(note: &Step, launches: &Launches) -> Draft {
+pub fn read_only_changed(note: &Step, launches: &UncheckedLaunches) -> Draft {
     let suspects = launches.suspects(note, note.at(2));
     let summary = match suspects.culprit() {
         Some(launch) => {

@@ -8,9 +8,9 @@ mod transfers;
 use std::collections::BTreeSet;
 
 use cltrace_schema::settings::steering::{self, Sanitize};
-use launches::{Launch, Launches};
+use launches::{SanitizedLaunch, UncheckedLaunches};
 use rustc_hash::FxHashMap;
-use transfers::Transfer;
+use transfers::WatchedTransfer;
 
 use super::Hazard;
 use super::finding::Draft;
@@ -40,9 +40,9 @@ pub struct Sanitizer {
 
 #[derive(Default)]
 struct ProcessState {
-    launches: Launches,
+    launches: UncheckedLaunches,
     /// Those that are being watched, by their numbers.
-    transfers: FxHashMap<u64, Transfer>,
+    transfers: FxHashMap<u64, WatchedTransfer>,
     has_made_nan: bool,
 }
 
@@ -123,7 +123,7 @@ impl Sanitizer {
         let mut current_call = || self.latest.remove(&note.thread.number).unwrap_or_else(|| EnqueueCall::unknown(note));
         let (mut drafts, mut skipped) = (Vec::new(), Vec::<Text>::new());
         match note.function().name {
-            "sanitize_launch" => process.launches.add(Launch::new(note, current_call())),
+            "sanitize_launch" => process.launches.add(SanitizedLaunch::new(note, current_call())),
             "sanitize_overrun" => drafts.push(memory::overrun(note, &process.launches)),
             "sanitize_read_only_changed" => drafts.push(memory::read_only_changed(note, &process.launches)),
             "sanitize_nans" => process.launches.add_nans(note),
@@ -139,7 +139,7 @@ impl Sanitizer {
                 }
                 process.launches.remove_checked(note);
             }
-            "sanitize_transfer" => _ = process.transfers.insert(note.at(0), Transfer::new(note, current_call())),
+            "sanitize_transfer" => _ = process.transfers.insert(note.at(0), WatchedTransfer::new(note, current_call())),
             "sanitize_transfer_overrun" => drafts.extend(transfers::overrun(note, &current_call())),
             "sanitize_touched" => drafts.extend(process.transfers.get(&note.at(0)).map(|it| it.touched(note))),
             "sanitize_transfer_ended" => {

@@ -4,7 +4,7 @@
 
 use cltrace_schema::format::bytes::word;
 
-use super::launches::{Launch, Launches};
+use super::launches::{SanitizedLaunch, UncheckedLaunches};
 use crate::analyse::findings::finding::Draft;
 use crate::analyse::findings::rules::cause;
 use crate::model::access;
@@ -50,7 +50,7 @@ pub fn inputs_of(launch: &Step) -> Vec<usize> {
     accesses.iter().filter(|it| !it.is_write() && it.mode.is_input).filter_map(|it| it.parameter).collect()
 }
 
-fn elements_of(launch: &Launch, parameter: usize) -> Elements {
+fn elements_of(launch: &SanitizedLaunch, parameter: usize) -> Elements {
     match launch.parameter(parameter).and_then(|parameter| parameter.layout) {
         Some(Layout::Numeric(numeric)) if numeric.class == Class::Float => WIDTHS
             .iter()
@@ -61,7 +61,7 @@ fn elements_of(launch: &Launch, parameter: usize) -> Elements {
     }
 }
 
-fn has_nan_by_value(launch: &Launch) -> bool {
+fn has_nan_by_value(launch: &SanitizedLaunch) -> bool {
     let count = launch.call.kernel.as_ref().map_or(0, |kernel| kernel.arguments.len());
     (0..count).any(|index| {
         let (Some(bytes), Elements::Float(numeric, _)) =
@@ -78,7 +78,11 @@ fn has_nan_by_value(launch: &Launch) -> bool {
 }
 
 /// An error says why the launch cannot be judged.
-pub fn first_made_by(launch: &Launch, launches: &Launches, note: &Step) -> Result<Option<Draft>, &'static str> {
+pub fn first_made_by(
+    launch: &SanitizedLaunch,
+    launches: &UncheckedLaunches,
+    note: &Step,
+) -> Result<Option<Draft>, &'static str> {
     let (mut made, mut had_nan, mut has_old_nan, mut is_unclear) = (None, false, false, false);
     for counts in &launch.nans {
         // What lay in an output before does not matter. Nothing is known of an indirect pointer.

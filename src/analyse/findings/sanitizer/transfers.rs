@@ -9,15 +9,15 @@ use crate::walk::Step;
 
 const HELP: &str = "wait for the transfer's event or call clFinish first, or make the transfer blocking";
 
-pub struct Transfer {
+pub struct WatchedTransfer {
     call: EnqueueCall,
     size: u64,
     is_read: bool,
 }
 
-impl Transfer {
-    pub fn new(note: &Step, call: EnqueueCall) -> Transfer {
-        Transfer { call, size: note.at(1), is_read: note.at(2) != 0 }
+impl WatchedTransfer {
+    pub fn new(note: &Step, call: EnqueueCall) -> WatchedTransfer {
+        WatchedTransfer { call, size: note.at(1), is_read: note.at(2) != 0 }
     }
 
     fn memory(&self) -> String {

@@ -10,7 +10,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::expr::{Expr, Operator, Term, WorkItem};
 use super::linear::{Linear, VARIABLES};
-use super::{Certainty, Extent, LaunchValues, ParameterUse, Place, Site};
+use super::{AccessSite, Certainty, Extent, LaunchValues, ParameterUse, Place};
 use crate::model::region::{Axis, Region};
 
 /// The variables are three ids, three groups, the counters, and then the sums.
@@ -41,9 +41,9 @@ pub struct Domain<'a, V> {
 
 impl<'a, V: LaunchValues> Domain<'a, V> {
     /// The use at each site that runs. Neighbours with one condition share its evaluation.
-    pub fn uses<'s>(sites: &'s [Site], values: &'a V) -> Vec<(&'s Site, ParameterUse)> {
+    pub fn uses<'s>(sites: &'s [AccessSite], values: &'a V) -> Vec<(&'s AccessSite, ParameterUse)> {
         let mut uses = Vec::with_capacity(sites.len());
-        let uses_groups = |site: &Site| site.expressions().any(Expr::uses_groups);
+        let uses_groups = |site: &AccessSite| site.expressions().any(Expr::uses_groups);
         for alike in sites.chunk_by(|a, b| a.condition.is_same(&b.condition) && uses_groups(a) == uses_groups(b)) {
             let mut domain = Domain::new(values, uses_groups(&alike[0]));
             domain.iter_mut().for_each(|domain| domain.assume(&alike[0].condition, true));

@@ -22,7 +22,7 @@ struct Node {
 pub enum Term {
     Unknown,
     Constant(i64),
-    Argument(usize, Integer),
+    Argument(usize, ScalarInteger),
     /// Of the image that a parameter is given, along an axis.
     ImageSize(usize, usize),
     WorkItem(WorkItem, usize),
@@ -31,7 +31,7 @@ pub enum Term {
     Binary(Operator, Expr, Expr),
     Not(Expr),
     /// The value, if it always fits in the type. Otherwise it wraps, and is unknown.
-    Fits(Integer, Expr),
+    Fits(ScalarInteger, Expr),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -65,18 +65,18 @@ pub enum Operator {
 
 /// A scalar integer type.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Integer {
+pub struct ScalarInteger {
     pub bytes: usize,
     pub is_unsigned: bool,
 }
 
-impl Integer {
-    pub const INT: Integer = Integer { bytes: 4, is_unsigned: false };
+impl ScalarInteger {
+    pub const INT: ScalarInteger = ScalarInteger { bytes: 4, is_unsigned: false };
 
     /// The type of each lane.
-    pub fn of(numeric: Numeric) -> Option<Integer> {
+    pub fn of(numeric: Numeric) -> Option<ScalarInteger> {
         (numeric.class != Class::Float)
-            .then_some(Integer { bytes: numeric.width, is_unsigned: numeric.class == Class::Unsigned })
+            .then_some(ScalarInteger { bytes: numeric.width, is_unsigned: numeric.class == Class::Unsigned })
     }
 
     pub fn holds(self, value: i128) -> bool {
@@ -85,8 +85,8 @@ impl Integer {
     }
 
     /// C's usual arithmetic conversions.
-    pub fn common_with(self, other: Integer) -> Integer {
-        self.max(other).max(Integer::INT)
+    pub fn common_with(self, other: ScalarInteger) -> ScalarInteger {
+        self.max(other).max(ScalarInteger::INT)
     }
 }
 
@@ -160,7 +160,7 @@ impl Expr {
 
     /// Sums and products may wrap on their way to a result that fits. So this is needed only where a value is compared,
     /// divided or widened.
-    pub fn fitting(&self, ty: Integer) -> Expr {
+    pub fn fitting(&self, ty: ScalarInteger) -> Expr {
         match self.term() {
             Term::Unknown => self.clone(),
             _ if self.is_truth_value() => self.clone(),

@@ -1,8 +1,8 @@
 //! Reads expressions.
 
-use super::expr::{Expr, Integer, Operator};
+use super::expr::{Expr, Operator, ScalarInteger};
 use super::reader::BodyReader;
-use super::values::Value;
+use super::values::SymbolicValue;
 use crate::model::source::declarations::{DeclarationParser, Local, Parsed, Unreadable};
 use crate::model::source::expression::{IntegerType, evaluate, precedence};
 use crate::model::source::token::{Token, TokenKind, split};
@@ -10,8 +10,9 @@ use crate::model::source::types::{Layout, TypeShape};
 
 impl<'a> BodyReader<'a> {
     /// Evaluates all of the tokens, of which there may be none.
-    pub(super) fn value_of(&mut self, tokens: &'a [Token]) -> Parsed<Value> {
-        let value = if tokens.is_empty() { Value::Unknown } else { self.within(tokens, BodyReader::expression)? };
+    pub(super) fn value_of(&mut self, tokens: &'a [Token]) -> Parsed<SymbolicValue> {
+        let value =
+            if tokens.is_empty() { SymbolicValue::Unknown } else { self.within(tokens, BodyReader::expression)? };
         Ok(self.load(value))
     }
 
@@ -21,12 +22,12 @@ impl<'a> BodyReader<'a> {
     }
 
     /// Evaluates the arguments of a call, or the members of an initializer.
-    pub(super) fn list(&mut self, tokens: &'a [Token]) -> Parsed<Vec<Value>> {
+    pub(super) fn list(&mut self, tokens: &'a [Token]) -> Parsed<Vec<SymbolicValue>> {
         let members = split(tokens, ",").filter(|member| !member.is_empty());
         members.map(|member| self.within(member, BodyReader::assignment)).collect()
     }
 
-    fn expression(&mut self) -> Parsed<Value> {
+    fn expression(&mut self) -> Parsed<SymbolicValue> {
         let mut value = self.assignment()?;
         while self.eat(",") {
             self.load(value);
@@ -36,7 +37,7 @@ impl<'a> BodyReader<'a> {
     }
 
     /// Also reads an initializer in braces.
-    pub(super) fn assignment(&mut self) -> Parsed<Value> {
+    pub(super) fn assignment(&mut self) -> Parsed<SymbolicValue> {
         self.nested(|reader| {
             if reader.is_at("{") {
                 return reader.aggregate();
@@ -52,23 +53,23 @@ impl<'a> BodyReader<'a> {
     }
 
     /// The members in the brackets that come next. Only the lanes of a vector of integers are kept.
-    fn aggregate(&mut self) -> Parsed<Value> {
+    fn aggregate(&mut self) -> Parsed<SymbolicValue> {
         let members = self.group()?;
         let mut lanes = Vec::new();
         for member in self.list(members)? {
             lanes.extend(match self.load(member) {
-                Value::Vector(own) => own.into_iter().map(Some).collect(),
-                value @ Value::Integer(..) => vec![Some(value.as_index())],
+                SymbolicValue::Vector(own) => own.into_iter().map(Some).collect(),
+                value @ SymbolicValue::Integer(..) => vec![Some(value.as_index())],
                 other => {
                     self.escape(other);
                     vec![None]
                 }
             });
         }
-        Ok(lanes.into_iter().collect::<Option<_>>().map_or(Value::Unknown, Value::Vector))
+        Ok(lanes.into_iter().collect::<Option<_>>().map_or(SymbolicValue::Unknown, SymbolicValue::Vector))
     }
 
-    fn conditional(&mut self) -> Parsed<Value> {
+    fn conditional(&mut self) -> Parsed<SymbolicValue> {
         let condition = self.binary(0)?;
         if !self.eat("?") {
             return Ok(condition);
@@ -83,7 +84,7 @@ impl<'a> BodyReader<'a> {
         Ok(self.either(first, second))
     }
 
-    fn binary(&mut self, loosest: usize) -> Parsed<Value> {
+    fn binary(&mut self, loosest: usize) -> Parsed<SymbolicValue> {
         let mut left = self.nested(BodyReader::unary)?;
         while let Some((operator, rest)) = self.tokens.split_first()
             && let Some(level) = precedence(&operator.text).filter(|level| *level >= loosest)
@@ -94,9 +95,9 @@ impl<'a> BodyReader<'a> {
             left = if let logical @ ("&&" | "||") = &*operator.text {
                 let (first, is_and) = (left.as_condition(), logical == "&&");
                 let goes_on = if is_and { first.clone() } else { first.negated() };
-                let [second, _] = self.branches(&goes_on, right, |_| Ok(Value::Unknown))?;
+                let [second, _] = self.branches(&goes_on, right, |_| Ok(SymbolicValue::Unknown))?;
                 let operator = if is_and { Operator::And } else { Operator::Or };
-                Value::Integer(first.apply(operator, &second.as_condition()), Integer::INT)
+                SymbolicValue::Integer(first.apply(operator, &second.as_condition()), ScalarInteger::INT)
             } else {
                 let right = right(self)?;
                 self.operate(&operator.text, left, right)
@@ -105,7 +106,7 @@ impl<'a> BodyReader<'a> {
         Ok(left)
     }
 
-    fn unary(&mut self) -> Parsed<Value> {
+    fn unary(&mut self) -> Parsed<SymbolicValue> {
         let (first, rest) = self.tokens.split_first().ok_or(Unreadable)?;
         if first.is("(") && self.begins_with_type(rest) {
             return self.cast();
@@ -119,13 +120,13 @@ impl<'a> BodyReader<'a> {
         self.tokens = rest;
         let operand = self.nested(BodyReader::unary)?;
         Ok(match &*first.text {
-            "*" => self.index(operand, Value::int(0)),
+            "*" => self.index(operand, SymbolicValue::int(0)),
             "&" => self.address_of(operand),
-            "!" => Value::Integer(self.load(operand).as_condition().negated(), Integer::INT),
-            "~" => self.operate("-", Value::int(-1), operand),
-            "+" | "-" => self.operate(&first.text, Value::int(0), operand),
+            "!" => SymbolicValue::Integer(self.load(operand).as_condition().negated(), ScalarInteger::INT),
+            "~" => self.operate("-", SymbolicValue::int(-1), operand),
+            "+" | "-" => self.operate(&first.text, SymbolicValue::int(0), operand),
             step => {
-                let value = self.operate(&step[..1], operand.clone(), Value::int(1));
+                let value = self.operate(&step[..1], operand.clone(), SymbolicValue::int(1));
                 self.store(operand, value)
             }
         })
@@ -136,7 +137,7 @@ impl<'a> BodyReader<'a> {
         DeclarationParser::locals(tokens, self.scope)?.pop().filter(|local| local.name.is_none()).ok_or(Unreadable)
     }
 
-    fn cast(&mut self) -> Parsed<Value> {
+    fn cast(&mut self) -> Parsed<SymbolicValue> {
         let Local { ty, points_to_const, .. } = self.type_in_parentheses()?;
         let is_vector = ty.shape == TypeShape::Single
             && matches!(self.scope.layout(&ty), Some(Layout::Numeric(numeric)) if numeric.lanes > 1);
@@ -147,18 +148,18 @@ impl<'a> BodyReader<'a> {
     }
 
     /// The operand is not evaluated.
-    fn size_of(&mut self, is_sizeof: bool) -> Parsed<Value> {
+    fn size_of(&mut self, is_sizeof: bool) -> Parsed<SymbolicValue> {
         if !self.is_at("(") {
             return Err(Unreadable);
         } else if !self.begins_with_type(&self.tokens[1..]) {
-            return self.group().map(|_| Value::Unknown);
+            return self.group().map(|_| SymbolicValue::Unknown);
         }
         let ty = self.type_in_parentheses()?.ty;
         let size = self.scope.layout(&ty).filter(|_| is_sizeof).and_then(|layout| layout.size().try_into().ok());
-        Ok(size.map_or(Value::Unknown, |size| Value::Integer(Expr::constant(size), self.size_type())))
+        Ok(size.map_or(SymbolicValue::Unknown, |size| SymbolicValue::Integer(Expr::constant(size), self.size_type())))
     }
 
-    fn primary(&mut self) -> Parsed<Value> {
+    fn primary(&mut self) -> Parsed<SymbolicValue> {
         if self.is_at("(") {
             let inner = self.group()?;
             return self.within(inner, BodyReader::expression);
@@ -170,18 +171,18 @@ impl<'a> BodyReader<'a> {
                 while self.tokens.first().is_some_and(|next| next.kind == TokenKind::Literal) {
                     self.tokens = &self.tokens[1..];
                 }
-                Ok(Value::Unknown)
+                Ok(SymbolicValue::Unknown)
             }
             TokenKind::Word => match self.variable_named(&token.text) {
-                Some(index) => Ok(Value::Variable(index)),
+                Some(index) => Ok(SymbolicValue::Variable(index)),
                 None if self.is_at("(") => self.call(&token.text),
-                None => Ok(self.scope.enumerator(&token.text).map_or(Value::Unknown, Value::int)),
+                None => Ok(self.scope.enumerator(&token.text).map_or(SymbolicValue::Unknown, SymbolicValue::int)),
             },
             _ => Err(Unreadable),
         }
     }
 
-    fn postfix(&mut self, mut value: Value) -> Parsed<Value> {
+    fn postfix(&mut self, mut value: SymbolicValue) -> Parsed<SymbolicValue> {
         loop {
             value = match self.tokens {
                 [open, ..] if open.is("[") => {
@@ -191,13 +192,13 @@ impl<'a> BodyReader<'a> {
                 }
                 [operator, name, rest @ ..] if operator.is(".") || operator.is("->") => {
                     self.tokens = rest;
-                    let whole = if operator.is("->") { self.index(value, Value::int(0)) } else { value };
+                    let whole = if operator.is("->") { self.index(value, SymbolicValue::int(0)) } else { value };
                     self.member(whole, &name.text)
                 }
                 [step, rest @ ..] if step.is("++") || step.is("--") => {
                     self.tokens = rest;
                     let old = self.load(value.clone());
-                    let new = self.operate(&step.text[..1], old.clone(), Value::int(1));
+                    let new = self.operate(&step.text[..1], old.clone(), SymbolicValue::int(1));
                     self.store(value, new);
                     old
                 }
@@ -207,12 +208,13 @@ impl<'a> BodyReader<'a> {
     }
 }
 
-fn number(token: &Token) -> Value {
-    let Some(value) = evaluate(std::slice::from_ref(token), IntegerType::Long) else { return Value::Unknown };
+fn number(token: &Token) -> SymbolicValue {
+    let Some(value) = evaluate(std::slice::from_ref(token), IntegerType::Long) else { return SymbolicValue::Unknown };
     let (has_u, has_l) = (token.text.contains(['u', 'U']), token.text.contains(['l', 'L']));
     // Only a decimal number without `u` skips the unsigned types.
-    let may_be = |ty: &Integer| if ty.is_unsigned { has_u || token.text.starts_with('0') } else { !has_u };
-    let types = [4, 8].into_iter().flat_map(|bytes| [false, true].map(|is_unsigned| Integer { bytes, is_unsigned }));
+    let may_be = |ty: &ScalarInteger| if ty.is_unsigned { has_u || token.text.starts_with('0') } else { !has_u };
+    let types =
+        [4, 8].into_iter().flat_map(|bytes| [false, true].map(|is_unsigned| ScalarInteger { bytes, is_unsigned }));
     let ty = types.filter(may_be).find(|ty| ty.holds(value.into()) && (!has_l || ty.bytes == 8));
-    ty.map_or(Value::Unknown, |ty| Value::Integer(Expr::constant(value), ty))
+    ty.map_or(SymbolicValue::Unknown, |ty| SymbolicValue::Integer(Expr::constant(value), ty))
 }

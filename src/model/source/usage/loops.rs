@@ -4,7 +4,7 @@
 use super::domain::MAX_COUNTERS;
 use super::expr::{Expr, Operator, Term};
 use super::reader::{BodyReader, Jumps, Variable};
-use super::values::Value;
+use super::values::SymbolicValue;
 use crate::model::source::declarations::{Parsed, Unreadable};
 use crate::model::source::token::{Token, split};
 
@@ -86,14 +86,14 @@ impl<'a> BodyReader<'a> {
             let index = self.variable_named(&name.text).filter(|index| is_unchanged(*index));
             let is_named_once = step.iter().filter(|token| token.text == name.text).count() == 1;
             if let Some(index) = index.filter(|_| is_named_once)
-                && let Value::Integer(first, ty) = &before[index].value
+                && let SymbolicValue::Integer(first, ty) = &before[index].value
             {
                 let amount = amount.map(|tokens| self.value_of(tokens)).transpose()?;
                 let amount = amount.map_or(Expr::constant(1), |amount| amount.as_index());
                 let moved = amount.apply(Operator::Multiply, &Expr::new(Term::Counter(self.loops - 1)));
                 let direction = if operator.text.starts_with('+') { Operator::Add } else { Operator::Subtract };
                 if !matches!(moved.term(), Term::Unknown) {
-                    counters.push((index, Value::Integer(first.apply(direction, &moved), *ty)));
+                    counters.push((index, SymbolicValue::Integer(first.apply(direction, &moved), *ty)));
                 }
             }
         }

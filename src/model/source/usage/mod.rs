@@ -1,6 +1,6 @@
 //! How a kernel uses the memory behind each of its parameters.
 //!
-//! A kernel's body is read once, into a list of [`Site`]s: each a read or a write, with its index and its condition as
+//! A kernel's body is read once, into a list of [`AccessSite`]s: each a read or a write, with its index and its condition as
 //! expressions of the work-item's ids and the arguments. A launch then puts its values into those. Whatever cannot be
 //! followed counts as a possible use of all that the parameter points to.
 
@@ -84,7 +84,7 @@ pub trait LaunchValues {
 
 /// A read or a write in a kernel's text.
 #[derive(Clone)]
-struct Site {
+struct AccessSite {
     parameter: usize,
     mode: Mode,
     place: Place,
@@ -106,7 +106,7 @@ type LaunchKey = SmallVec<[u64; 16]>;
 #[derive(Default)]
 pub struct Usage {
     /// In the order of the text.
-    sites: Vec<Site>,
+    sites: Vec<AccessSite>,
     /// The uses of pointers that could not be followed.
     assumed: Vec<ParameterUse>,
     /// The parameters whose values the sites depend on.
@@ -160,9 +160,9 @@ impl Usage {
         Usage { assumed: (0..count).flat_map(of_parameter).collect(), ..Usage::default() }
     }
 
-    fn new(sites: Vec<Site>, assumed: Vec<ParameterUse>, parameters: usize) -> Usage {
+    fn new(sites: Vec<AccessSite>, assumed: Vec<ParameterUse>, parameters: usize) -> Usage {
         let is_input =
-            |index: &usize| sites.iter().flat_map(Site::expressions).any(|expr| expr.may_use_argument(*index));
+            |index: &usize| sites.iter().flat_map(AccessSite::expressions).any(|expr| expr.may_use_argument(*index));
         Usage { inputs: (0..parameters).filter(is_input).collect(), sites, assumed, launches: RefCell::default() }
     }
 
@@ -198,7 +198,7 @@ impl Usage {
         let mut uses = self.assumed.clone();
         for (index, (site, used)) in found.iter().enumerate() {
             // A later write of an earlier iteration comes first, unless it always follows this read of the same bytes.
-            let is_earlier = |(at, (other, write)): &(usize, &(&Site, ParameterUse))| {
+            let is_earlier = |(at, (other, write)): &(usize, &(&AccessSite, ParameterUse))| {
                 let follows = other.condition.is_same(&site.condition) && write.extent == used.extent;
                 *at < index || site.is_in_loop && other.is_in_loop && !follows
             };
@@ -213,7 +213,7 @@ impl Usage {
     }
 }
 
-impl Site {
+impl AccessSite {
     fn expressions(&self) -> impl Iterator<Item = &Expr> {
         let own = match &self.place {
             Place::Unknown => &[],

@@ -6,9 +6,9 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use smol_str::SmolStr;
 
-use super::expr::{Expr, Integer, Operator, Term};
-use super::values::{Pointer, Value};
-use super::{Mode, ParameterUse, Site, Usage};
+use super::expr::{Expr, Operator, ScalarInteger, Term};
+use super::values::{Pointer, SymbolicValue};
+use super::{AccessSite, Mode, ParameterUse, Usage};
 use crate::model::source::declarations::{DeclarationParser, Local, Parsed, Unreadable};
 use crate::model::source::scope::Scope;
 use crate::model::source::token::{Token, group_len, split};
@@ -36,7 +36,7 @@ pub struct Variable<'a> {
     pub name: &'a str,
     pub ty: Type,
     pub points_to_const: bool,
-    pub value: Value,
+    pub value: SymbolicValue,
     /// Differs after each assignment.
     pub version: usize,
     /// Its address was taken, so any statement may change it.
@@ -62,11 +62,11 @@ pub struct BodyReader<'a> {
     pub(super) path: Expr,
     pub(super) jumps: Jumps,
     /// What the function returns, as far as it has been read.
-    pub(super) result: Option<Value>,
+    pub(super) result: Option<SymbolicValue>,
     pub(super) loops: usize,
     /// This reading of a loop is only to find what it changes.
     pub(super) is_trial: bool,
-    pub(super) sites: Vec<Site>,
+    pub(super) sites: Vec<AccessSite>,
     /// The parameters of the pointers that were lost track of, and whether they allow writing.
     pub(super) escaped: BTreeSet<(usize, bool)>,
     pub(super) steps: usize,
@@ -139,27 +139,30 @@ impl<'a> BodyReader<'a> {
         lists.filter(|tokens| !tokens.is_empty()).map(read).collect()
     }
 
-    fn argument(&mut self, index: usize, parameter: &Local) -> Parsed<Value> {
+    fn argument(&mut self, index: usize, parameter: &Local) -> Parsed<SymbolicValue> {
         let Local { ty, points_to_const, .. } = parameter;
         let pointer = |pointee, is_const| Pointer { parameter: index, offset: Expr::constant(0), pointee, is_const };
         Ok(match (ty.shape, &ty.element) {
-            (TypeShape::Pointer, _) if ty.space == Some(Space::Local) => Value::Unknown,
-            (TypeShape::Pointer, element) => Value::Pointer(pointer(element.clone().into(), *points_to_const)),
-            (_, Element::Image) => {
-                Value::Pointer(pointer(Type::default(), ty.access.is_none_or(|access| access == ImageAccess::ReadOnly)))
-            }
-            (_, Element::Data(Some(Layout::Numeric(numeric)))) if numeric.lanes == 1 => Integer::of(*numeric)
-                .map_or(Value::Unknown, |integer| Value::Integer(Expr::new(Term::Argument(index, integer)), integer)),
+            (TypeShape::Pointer, _) if ty.space == Some(Space::Local) => SymbolicValue::Unknown,
+            (TypeShape::Pointer, element) => SymbolicValue::Pointer(pointer(element.clone().into(), *points_to_const)),
+            (_, Element::Image) => SymbolicValue::Pointer(pointer(
+                Type::default(),
+                ty.access.is_none_or(|access| access == ImageAccess::ReadOnly),
+            )),
+            (_, Element::Data(Some(Layout::Numeric(numeric)))) if numeric.lanes == 1 => ScalarInteger::of(*numeric)
+                .map_or(SymbolicValue::Unknown, |integer| {
+                    SymbolicValue::Integer(Expr::new(Term::Argument(index, integer)), integer)
+                }),
             // It may be a pointer or an image.
             (_, Element::Unknown) => {
                 self.escaped.insert((index, true));
-                Value::Unknown
+                SymbolicValue::Unknown
             }
-            _ => Value::Unknown,
+            _ => SymbolicValue::Unknown,
         })
     }
 
-    pub(super) fn declare(&mut self, local: &Local<'a>, value: Value) {
+    pub(super) fn declare(&mut self, local: &Local<'a>, value: SymbolicValue) {
         let (name, ty, points_to_const) = (local.name.unwrap_or_default(), local.ty.clone(), local.points_to_const);
         self.variables.push(Variable { name, ty, points_to_const, value, version: 0, is_aliased: false });
     }
@@ -172,9 +175,9 @@ impl<'a> BodyReader<'a> {
     pub(super) fn branches(
         &mut self,
         condition: &Expr,
-        yes: impl FnOnce(&mut Self) -> Parsed<Value>,
-        no: impl FnOnce(&mut Self) -> Parsed<Value>,
-    ) -> Parsed<[Value; 2]> {
+        yes: impl FnOnce(&mut Self) -> Parsed<SymbolicValue>,
+        no: impl FnOnce(&mut Self) -> Parsed<SymbolicValue>,
+    ) -> Parsed<[SymbolicValue; 2]> {
         self.spend(self.variables.len())?;
         let (outer, before) = (self.path.clone(), self.variables.clone());
         let starts = [outer.and(condition), outer.and(&condition.negated())];
@@ -200,7 +203,7 @@ impl<'a> BodyReader<'a> {
         }
     }
 
-    pub(super) fn set(&mut self, variable: usize, value: Value) {
+    pub(super) fn set(&mut self, variable: usize, value: SymbolicValue) {
         self.steps += 1;
         (self.variables[variable].value, self.variables[variable].version) = (value, self.steps);
     }

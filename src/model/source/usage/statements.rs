@@ -2,7 +2,7 @@
 
 use super::expr::Expr;
 use super::reader::{BodyReader, Jumps};
-use super::values::Value;
+use super::values::SymbolicValue;
 use crate::model::source::declarations::{DeclarationParser, Parsed, Unreadable};
 use crate::model::source::outline::is_attribute_keyword;
 use crate::model::source::token::{Token, TokenKind};
@@ -53,7 +53,7 @@ impl<'a> BodyReader<'a> {
             return self.value_of(tokens).map(drop);
         }
         for local in DeclarationParser::locals(tokens, self.scope)? {
-            let mut value = Value::Unknown;
+            let mut value = SymbolicValue::Unknown;
             if let Some(initializer) = local.initializer {
                 let given = self.within(initializer, BodyReader::assignment)?;
                 value = self.convert(given, &local.ty, local.points_to_const);
@@ -71,8 +71,8 @@ impl<'a> BodyReader<'a> {
     fn if_statement(&mut self) -> Parsed<()> {
         let condition = self.group()?;
         let condition = self.condition_of(condition)?;
-        let yes = |reader: &mut Self| reader.statement().map(|()| Value::Unknown);
-        let no = |reader: &mut Self| if reader.eat("else") { yes(reader) } else { Ok(Value::Unknown) };
+        let yes = |reader: &mut Self| reader.statement().map(|()| SymbolicValue::Unknown);
+        let no = |reader: &mut Self| if reader.eat("else") { yes(reader) } else { Ok(SymbolicValue::Unknown) };
         self.branches(&condition, yes, no).map(drop)
     }
 

@@ -2,18 +2,18 @@
 //!
 //! Each pointer that comes from a parameter is followed, or else passed to [`BodyReader::escape`].
 
-use super::expr::{Expr, Integer, Operator};
+use super::expr::{Expr, Operator, ScalarInteger};
 use super::reader::BodyReader;
-use super::{Mode, Place, Site};
+use super::{AccessSite, Mode, Place};
 use crate::model::source::types::{Element, Layout, Numeric, Type, TypeShape};
 
 /// Past this many sites in a kernel, a pointer that is used counts as escaped.
 const MAX_SITES: usize = 128;
 
 #[derive(Clone)]
-pub enum Value {
+pub enum SymbolicValue {
     Unknown,
-    Integer(Expr, Integer),
+    Integer(Expr, ScalarInteger),
     /// Of `int`, as the coordinates of a pixel are.
     Vector(Vec<Expr>),
     /// Also stands for an image.
@@ -33,22 +33,22 @@ pub struct Pointer {
     pub is_const: bool,
 }
 
-impl Value {
-    pub fn int(value: i64) -> Value {
-        Value::Integer(Expr::constant(value), Integer::INT)
+impl SymbolicValue {
+    pub fn int(value: i64) -> SymbolicValue {
+        SymbolicValue::Integer(Expr::constant(value), ScalarInteger::INT)
     }
 
     /// An address wraps just as a 64-bit index does.
     pub fn as_index(&self) -> Expr {
         match self {
-            Value::Integer(value, ty) if ty.bytes == 8 => value.clone(),
-            Value::Integer(value, ty) => value.fitting(*ty),
+            SymbolicValue::Integer(value, ty) if ty.bytes == 8 => value.clone(),
+            SymbolicValue::Integer(value, ty) => value.fitting(*ty),
             _ => Expr::unknown(),
         }
     }
 
     pub fn as_condition(&self) -> Expr {
-        if let Value::Integer(value, ty) = self { value.fitting(*ty) } else { Expr::unknown() }
+        if let SymbolicValue::Integer(value, ty) = self { value.fitting(*ty) } else { Expr::unknown() }
     }
 }
 
@@ -60,9 +60,9 @@ impl Pointer {
 }
 
 impl BodyReader<'_> {
-    pub(super) fn size_type(&self) -> Integer {
+    pub(super) fn size_type(&self) -> ScalarInteger {
         let bytes = self.scope.type_named("size_t").and_then(|ty| self.numeric(&ty)).map_or(8, |numeric| numeric.width);
-        Integer { bytes, is_unsigned: true }
+        ScalarInteger { bytes, is_unsigned: true }
     }
 
     pub(super) fn size_of_pointee(&self, pointer: &Pointer) -> Option<u64> {
@@ -78,7 +78,13 @@ impl BodyReader<'_> {
 
     pub(super) fn add_site(&mut self, parameter: usize, mode: Mode, place: Place) {
         if self.sites.len() < MAX_SITES {
-            self.sites.push(Site { parameter, mode, place, condition: self.path.clone(), is_in_loop: self.loops > 0 });
+            self.sites.push(AccessSite {
+                parameter,
+                mode,
+                place,
+                condition: self.path.clone(),
+                is_in_loop: self.loops > 0,
+            });
         } else if !self.is_trial {
             self.escaped.insert((parameter, mode.is_write));
         }
@@ -90,89 +96,95 @@ impl BodyReader<'_> {
     }
 
     /// The value goes where it cannot be followed. If it is a pointer, anything may be done with it.
-    pub(super) fn escape(&mut self, value: Value) -> Value {
-        if let Value::Pointer(pointer) = self.load(value) {
+    pub(super) fn escape(&mut self, value: SymbolicValue) -> SymbolicValue {
+        if let SymbolicValue::Pointer(pointer) = self.load(value) {
             self.escaped.insert((pointer.parameter, !pointer.is_const));
         }
-        Value::Unknown
+        SymbolicValue::Unknown
     }
 
     /// Reads what can be assigned to.
-    pub(super) fn load(&mut self, value: Value) -> Value {
+    pub(super) fn load(&mut self, value: SymbolicValue) -> SymbolicValue {
         match value {
-            Value::Variable(index) => self.variables[index].value.clone(),
-            Value::PartOfVariable(index, lane) => match (&self.variables[index].value, lane) {
-                (Value::Vector(lanes), Some(lane)) if lane < lanes.len() => {
-                    Value::Integer(lanes[lane].clone(), Integer::INT)
+            SymbolicValue::Variable(index) => self.variables[index].value.clone(),
+            SymbolicValue::PartOfVariable(index, lane) => match (&self.variables[index].value, lane) {
+                (SymbolicValue::Vector(lanes), Some(lane)) if lane < lanes.len() => {
+                    SymbolicValue::Integer(lanes[lane].clone(), ScalarInteger::INT)
                 }
-                _ => Value::Unknown,
+                _ => SymbolicValue::Unknown,
             },
-            Value::Memory(pointer) if matches!(pointer.pointee.shape, TypeShape::Array(_)) => {
-                Value::Pointer(Pointer { pointee: pointer.pointee.element.clone().into(), ..pointer })
+            SymbolicValue::Memory(pointer) if matches!(pointer.pointee.shape, TypeShape::Array(_)) => {
+                SymbolicValue::Pointer(Pointer { pointee: pointer.pointee.element.clone().into(), ..pointer })
             }
-            Value::Memory(pointer) if self.numeric(&pointer.pointee).is_some() => self.copy(Value::Memory(pointer)),
+            SymbolicValue::Memory(pointer) if self.numeric(&pointer.pointee).is_some() => {
+                self.copy(SymbolicValue::Memory(pointer))
+            }
             // It may be an array, which stands for its own address.
-            Value::Memory(pointer) => self.escape(Value::Pointer(pointer)),
+            SymbolicValue::Memory(pointer) => self.escape(SymbolicValue::Pointer(pointer)),
             value => value,
         }
     }
 
     /// Reads a value for a destination that is no pointer, so that it is no array.
-    fn copy(&mut self, value: Value) -> Value {
-        let Value::Memory(pointer) = value else { return self.load(value) };
+    fn copy(&mut self, value: SymbolicValue) -> SymbolicValue {
+        let SymbolicValue::Memory(pointer) = value else { return self.load(value) };
         self.access(&pointer, self.size_of_pointee(&pointer), Mode::READ);
-        Value::Unknown
+        SymbolicValue::Unknown
     }
 
     /// Returns the value of the assignment.
-    pub(super) fn store(&mut self, target: Value, value: Value) -> Value {
+    pub(super) fn store(&mut self, target: SymbolicValue, value: SymbolicValue) -> SymbolicValue {
         match target {
-            Value::Variable(index) if !self.variables[index].is_aliased => {
+            SymbolicValue::Variable(index) if !self.variables[index].is_aliased => {
                 let variable = self.variables[index].clone();
                 let value = self.convert(value, &variable.ty, variable.points_to_const);
                 // A jump may have left with the old pointer.
-                if matches!(variable.value, Value::Pointer(_)) {
+                if matches!(variable.value, SymbolicValue::Pointer(_)) {
                     self.either(variable.value, value.clone());
                 }
                 self.set(index, value.clone());
                 value
             }
-            Value::Memory(pointer) => {
+            SymbolicValue::Memory(pointer) => {
                 let stored = self.convert(value, &pointer.pointee, false);
                 self.escape(stored);
                 self.access(&pointer, self.size_of_pointee(&pointer), Mode::WRITE);
-                Value::Unknown
+                SymbolicValue::Unknown
             }
-            Value::PartOfVariable(index, _) => {
-                self.set(index, Value::Unknown);
+            SymbolicValue::PartOfVariable(index, _) => {
+                self.set(index, SymbolicValue::Unknown);
                 self.escape(value)
             }
             _ => self.escape(value),
         }
     }
 
-    pub(super) fn convert(&mut self, value: Value, ty: &Type, is_const: bool) -> Value {
+    pub(super) fn convert(&mut self, value: SymbolicValue, ty: &Type, is_const: bool) -> SymbolicValue {
         let is_data = ty.shape == TypeShape::Single && matches!(ty.element, Element::Data(_) | Element::Tagged(_));
         let value = if is_data { self.copy(value) } else { self.load(value) };
-        let integer = self.numeric(ty).and_then(|numeric| Some((Integer::of(numeric)?, numeric.lanes)));
+        let integer = self.numeric(ty).and_then(|numeric| Some((ScalarInteger::of(numeric)?, numeric.lanes)));
         match (value, integer) {
-            (Value::Pointer(pointer), _) if ty.shape == TypeShape::Pointer => {
-                Value::Pointer(Pointer { pointee: ty.element.clone().into(), is_const, ..pointer })
+            (SymbolicValue::Pointer(pointer), _) if ty.shape == TypeShape::Pointer => {
+                SymbolicValue::Pointer(Pointer { pointee: ty.element.clone().into(), is_const, ..pointer })
             }
-            (image @ Value::Pointer(_), _) if ty.element == Element::Image => image,
-            (Value::Integer(value, from), Some((to, 1))) => Value::Integer(widened(value, from, to), to),
-            (Value::Vector(lanes), Some((Integer::INT, count))) if lanes.len() == count && count > 1 => {
-                Value::Vector(lanes)
+            (image @ SymbolicValue::Pointer(_), _) if ty.element == Element::Image => image,
+            (SymbolicValue::Integer(value, from), Some((to, 1))) => {
+                SymbolicValue::Integer(widened(value, from, to), to)
+            }
+            (SymbolicValue::Vector(lanes), Some((ScalarInteger::INT, count))) if lanes.len() == count && count > 1 => {
+                SymbolicValue::Vector(lanes)
             }
             (value, _) => self.escape(value),
         }
     }
 
     /// What is known of a value that is one of the two.
-    pub(super) fn either(&mut self, first: Value, second: Value) -> Value {
+    pub(super) fn either(&mut self, first: SymbolicValue, second: SymbolicValue) -> SymbolicValue {
         match (first, second) {
-            (Value::Pointer(a), Value::Pointer(b)) if a.parameter == b.parameter && a.pointee == b.pointee => {
-                Value::Pointer(Pointer { offset: Expr::unknown(), is_const: a.is_const && b.is_const, ..a })
+            (SymbolicValue::Pointer(a), SymbolicValue::Pointer(b))
+                if a.parameter == b.parameter && a.pointee == b.pointee =>
+            {
+                SymbolicValue::Pointer(Pointer { offset: Expr::unknown(), is_const: a.is_const && b.is_const, ..a })
             }
             (first, second) => {
                 self.escape(first);
@@ -181,31 +193,31 @@ impl BodyReader<'_> {
         }
     }
 
-    pub(super) fn index(&mut self, array: Value, index: Value) -> Value {
-        if let Value::Variable(variable) = array
-            && matches!(self.variables[variable].value, Value::Vector(_))
+    pub(super) fn index(&mut self, array: SymbolicValue, index: SymbolicValue) -> SymbolicValue {
+        if let SymbolicValue::Variable(variable) = array
+            && matches!(self.variables[variable].value, SymbolicValue::Vector(_))
         {
-            return Value::PartOfVariable(variable, None);
+            return SymbolicValue::PartOfVariable(variable, None);
         }
         let array = match array {
             // A lane of a vector, or a row of an array of arrays.
-            Value::Memory(pointer) if pointer.pointee.shape == TypeShape::Single => {
-                self.escape(Value::Pointer(pointer))
+            SymbolicValue::Memory(pointer) if pointer.pointee.shape == TypeShape::Single => {
+                self.escape(SymbolicValue::Pointer(pointer))
             }
             array => array,
         };
-        if let Value::Pointer(pointer) = self.operate("+", array, index) {
-            Value::Memory(pointer)
+        if let SymbolicValue::Pointer(pointer) = self.operate("+", array, index) {
+            SymbolicValue::Memory(pointer)
         } else {
-            Value::Unknown
+            SymbolicValue::Unknown
         }
     }
 
-    pub(super) fn member(&mut self, whole: Value, name: &str) -> Value {
+    pub(super) fn member(&mut self, whole: SymbolicValue, name: &str) -> SymbolicValue {
         match whole {
-            Value::Variable(index) => Value::PartOfVariable(index, lane_named(name)),
-            Value::PartOfVariable(index, _) => Value::PartOfVariable(index, None),
-            Value::Memory(pointer) => {
+            SymbolicValue::Variable(index) => SymbolicValue::PartOfVariable(index, lane_named(name)),
+            SymbolicValue::PartOfVariable(index, _) => SymbolicValue::PartOfVariable(index, None),
+            SymbolicValue::Memory(pointer) => {
                 let (offset, pointee) = match (self.scope.layout(&pointer.pointee), lane_named(name)) {
                     (Some(Layout::Numeric(vector)), lane) => {
                         let scalar = Element::Data(Some(Layout::Numeric(Numeric { lanes: 1, ..vector })));
@@ -216,38 +228,44 @@ impl BodyReader<'_> {
                         None => (None, Type::default()),
                     },
                 };
-                Value::Memory(Pointer { pointee, ..pointer.moved(Operator::Add, &Expr::constant(1), offset) })
+                SymbolicValue::Memory(Pointer { pointee, ..pointer.moved(Operator::Add, &Expr::constant(1), offset) })
             }
             other => self.escape(other),
         }
     }
 
-    pub(super) fn address_of(&mut self, operand: Value) -> Value {
+    pub(super) fn address_of(&mut self, operand: SymbolicValue) -> SymbolicValue {
         match operand {
-            Value::Memory(pointer) => Value::Pointer(pointer),
-            Value::Variable(index) | Value::PartOfVariable(index, _) => {
-                self.escape(Value::Variable(index));
-                self.set(index, Value::Unknown);
+            SymbolicValue::Memory(pointer) => SymbolicValue::Pointer(pointer),
+            SymbolicValue::Variable(index) | SymbolicValue::PartOfVariable(index, _) => {
+                self.escape(SymbolicValue::Variable(index));
+                self.set(index, SymbolicValue::Unknown);
                 self.variables[index].is_aliased = true;
-                Value::Unknown
+                SymbolicValue::Unknown
             }
             other => self.escape(other),
         }
     }
 
     /// Applies a binary operator, `min` or `max`.
-    pub(super) fn operate(&mut self, operator: &str, left: Value, right: Value) -> Value {
+    pub(super) fn operate(&mut self, operator: &str, left: SymbolicValue, right: SymbolicValue) -> SymbolicValue {
         let sum = if operator == "+" { Operator::Add } else { Operator::Subtract };
         match (operator, self.load(left), self.load(right)) {
-            ("-" | "==" | "!=" | "<" | ">" | "<=" | ">=", Value::Pointer(_), Value::Pointer(_)) => Value::Unknown,
-            ("+" | "-", Value::Pointer(pointer), count) | ("+", count, Value::Pointer(pointer)) => {
-                let size = self.size_of_pointee(&pointer);
-                Value::Pointer(pointer.moved(sum, &count.as_index(), size))
+            ("-" | "==" | "!=" | "<" | ">" | "<=" | ">=", SymbolicValue::Pointer(_), SymbolicValue::Pointer(_)) => {
+                SymbolicValue::Unknown
             }
-            ("==" | "!=", Value::Pointer(_), _) | ("==" | "!=", _, Value::Pointer(_)) => Value::Unknown,
-            (_, Value::Integer(a, of_a), Value::Integer(b, of_b)) => arithmetic(operator, (a, of_a), (b, of_b)),
-            ("+" | "-", Value::Vector(a), Value::Vector(b)) => {
-                Value::Vector(a.iter().zip(&b).map(|(a, b)| a.apply(sum, b)).collect())
+            ("+" | "-", SymbolicValue::Pointer(pointer), count) | ("+", count, SymbolicValue::Pointer(pointer)) => {
+                let size = self.size_of_pointee(&pointer);
+                SymbolicValue::Pointer(pointer.moved(sum, &count.as_index(), size))
+            }
+            ("==" | "!=", SymbolicValue::Pointer(_), _) | ("==" | "!=", _, SymbolicValue::Pointer(_)) => {
+                SymbolicValue::Unknown
+            }
+            (_, SymbolicValue::Integer(a, of_a), SymbolicValue::Integer(b, of_b)) => {
+                arithmetic(operator, (a, of_a), (b, of_b))
+            }
+            ("+" | "-", SymbolicValue::Vector(a), SymbolicValue::Vector(b)) => {
+                SymbolicValue::Vector(a.iter().zip(&b).map(|(a, b)| a.apply(sum, b)).collect())
             }
             (_, left, right) => {
                 self.escape(left);
@@ -257,11 +275,11 @@ impl BodyReader<'_> {
     }
 }
 
-fn widened(value: Expr, from: Integer, to: Integer) -> Expr {
+fn widened(value: Expr, from: ScalarInteger, to: ScalarInteger) -> Expr {
     if to.bytes > from.bytes { value.fitting(from) } else { value }
 }
 
-fn arithmetic(operator: &str, (a, of_a): (Expr, Integer), (b, of_b): (Expr, Integer)) -> Value {
+fn arithmetic(operator: &str, (a, of_a): (Expr, ScalarInteger), (b, of_b): (Expr, ScalarInteger)) -> SymbolicValue {
     let ty = of_a.common_with(if matches!(operator, "<<" | ">>") { of_a } else { of_b });
     let (a, b) = (widened(a, of_a, ty), widened(b, of_b, ty));
     let (x, y) = (a.fitting(ty), b.fitting(ty));
@@ -276,15 +294,15 @@ fn arithmetic(operator: &str, (a, of_a): (Expr, Integer), (b, of_b): (Expr, Inte
         "&" => (x.apply(Operator::BitAnd, &y), ty),
         "min" => (x.apply(Operator::Min, &y), ty),
         "max" => (x.apply(Operator::Max, &y), ty),
-        "<" => (x.apply(Operator::Less, &y), Integer::INT),
-        ">" => (y.apply(Operator::Less, &x), Integer::INT),
-        "<=" => (y.apply(Operator::Less, &x).negated(), Integer::INT),
-        ">=" => (x.apply(Operator::Less, &y).negated(), Integer::INT),
-        "==" => (x.apply(Operator::Equal, &y), Integer::INT),
-        "!=" => (x.apply(Operator::Equal, &y).negated(), Integer::INT),
-        _ => return Value::Unknown,
+        "<" => (x.apply(Operator::Less, &y), ScalarInteger::INT),
+        ">" => (y.apply(Operator::Less, &x), ScalarInteger::INT),
+        "<=" => (y.apply(Operator::Less, &x).negated(), ScalarInteger::INT),
+        ">=" => (x.apply(Operator::Less, &y).negated(), ScalarInteger::INT),
+        "==" => (x.apply(Operator::Equal, &y), ScalarInteger::INT),
+        "!=" => (x.apply(Operator::Equal, &y).negated(), ScalarInteger::INT),
+        _ => return SymbolicValue::Unknown,
     };
-    Value::Integer(value, ty)
+    SymbolicValue::Integer(value, ty)
 }
 
 /// The lane that a name such as `y` or `sA` selects, if it is a single one.
