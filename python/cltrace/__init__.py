@@ -1,7 +1,7 @@
 """Names ranges of a program, and pauses its recording, when it runs under cltrace. Untraced, each call does nothing.
 
-    with cltrace.range("step"):
-        ...
+with cltrace.range("step"):
+    ...
 """
 
 import contextlib

@@ -32,3 +32,35 @@ fn a_baseline_of_format_1_still_holds_and_still_bites() {
     assert_eq!(ran.status.code(), Some(1));
     assert_has(&ran.out, &["kernels.blur"]);
 }
+
+/// `examples/race.c`, recorded with `--replayable --sanitize`.
+fn with_fixtures_of_0_2_0() -> Lab {
+    let lab = Lab::new();
+    fs::copy(in_tests("fixtures/release-0.2.0.cltrace"), lab.file(Lab::TRACE)).unwrap();
+    fs::copy(in_tests("fixtures/format-2.toml"), lab.file("base.toml")).unwrap();
+    lab
+}
+
+#[test]
+fn a_trace_of_release_0_2_0_keeps_its_callers_checks_and_data() {
+    let lab = with_fixtures_of_0_2_0();
+    let report = lab.report();
+    assert_eq!(json!([report["calls"], report["run"]["coverage"]["is_whole"]]), json!([28, true]));
+    assert_eq!(report["callers"][0]["name"], "race.c:40 main");
+    assert_has(&lab.read(&["errors"]).out, &["\"consume\" reads what kernel \"produce\" writes", "race.c:39"]);
+    lab.read(&["repro", "-o", "bug"]);
+    // The race was lost in that run.
+    assert_eq!(fs::read(lab.file("bug/sum.expected.bin")).unwrap(), [0; 4]);
+}
+
+#[test]
+fn a_baseline_of_format_2_still_holds_and_still_names_the_line() {
+    let lab = with_fixtures_of_0_2_0();
+    lab.read(&["check", "--baseline", "base.toml"]);
+    let baseline = fs::read_to_string(lab.file("base.toml")).unwrap();
+    let without_wait = baseline.replace("    { clFinish = 1 },\n", "").replace("clFinish = 1\n", "");
+    fs::write(lab.file("base.toml"), without_wait).unwrap();
+    let ran = lab.cltrace(&["check", "--baseline", "base.toml", Lab::TRACE]);
+    assert_eq!(ran.status.code(), Some(1));
+    assert_has(&ran.out, &["race.c:43", "clFinish"]);
+}
