@@ -145,5 +145,8 @@ fn a_crash_in_a_kernel_gets_the_commands_that_narrow_it_down() {
     let replay = "cltrace replay suspect.cltrace --kernel scatter:3 --device oclgrind";
     let record =
         ["--sync", "--sanitize", "--replayable -o suspect.cltrace"].map(|flags| format!("record {flags} -- {program}"));
-    assert_has(&lab.read(&["errors"]).out, &[&record[0], &record[1], &record[2], replay]);
+    assert_has(
+        &lab.read(&["errors"]).out,
+        &[&record[0], &record[1], &record[2], replay, &replay.replace("scatter", "tidy")],
+    );
 }

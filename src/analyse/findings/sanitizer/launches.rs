@@ -10,7 +10,7 @@ use crate::analyse::FxIndexMap;
 use crate::analyse::findings::finding::Draft;
 use crate::analyse::findings::rules::Cause;
 use crate::analyse::findings::suspects::Suspect;
-use crate::model::kernel::{Argument, Kernel};
+use crate::model::kernel::Argument;
 use crate::model::source::parameter::Parameter;
 use crate::units::counted;
 use crate::walk::Step;
@@ -210,12 +210,7 @@ impl<'a> Suspects<'a> {
         if self.launches.len() > 1 {
             cause = cause.note("to find the launch, record again with --sync too", None);
         }
-        let to_suspect = |kernel: &Kernel| Suspect {
-            kernel: kernel.entry.symbol.clone(),
-            number: kernel.launch_number,
-            is_only_one: true,
-        };
-        let suspect = first.call.kernel.as_ref().filter(|_| self.launches.len() == 1).map(to_suspect);
+        let suspect = first.call.kernel.as_ref().filter(|_| self.launches.len() == 1).map(Suspect::only);
         let draft = Draft { suspect, ..first.call.draft(name, summary, cause) };
         Draft { subject: draft.subject.filter(|_| groups.len() == 1), ..draft }
     }
