@@ -63,7 +63,9 @@ impl Symbols {
         let mut known = self.known.lock();
         let offsets = known.entry(module.clone()).or_default();
         let symbols = offsets.entry(frame.offset).or_insert_with(|| look_up(module, frame.offset)).as_ref();
-        let bare = Location { module: Some(Text::from_bytes(&module.path)), stale: symbols.is_none(), ..bare };
+        // The kernel's own code, to which a signal handler returns on Arm, never had a file.
+        let stale = symbols.is_none() && !module.path.ends_with(b"linux-vdso.so.1");
+        let bare = Location { module: Some(Text::from_bytes(&module.path)), stale, ..bare };
         let Some(symbols) = symbols.filter(|symbols| !symbols.is_empty()) else { return vec![bare] };
         let located = |(index, symbol): (usize, &Symbol)| Location {
             function: Some(names::demangled(&symbol.function).as_ref().unwrap_or(&symbol.function).into()),
