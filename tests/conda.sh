@@ -21,17 +21,18 @@ prints() {
     grep -qF -- "$1" output || { echo "no \"$1\" in:" && cat output && exit 1; }
 }
 
-cc -g "$root/examples/race.c" -o race -B "$old/usr/lib64" -L "$old/lib64" -L "$prefix/lib" -lOpenCL "-Wl,-rpath,$prefix/lib"
+cc -g -c "$root/examples/race.c"
+cc race.o -o race "--sysroot=$old" -B "$old/usr/lib64" "$prefix/lib/libOpenCL.so.1" "-Wl,-rpath,$prefix/lib"
 prints "$prefix/etc/OpenCL/vendors" env CONDA_PREFIX="$prefix" cltrace doctor
 grep -A9 "Loader of the conda" output | grep -q "ok .*pocl.icd"
-prints 'at main  race.c:39' cltrace record -- ./race
-prints "$prefix/lib/libOpenCL.so" cltrace report --json race.cltrace
+prints 'examples/race.c:39' cltrace record -- ./race
+prints "$prefix/lib/libOpenCL.so" ldd race
 echo "conda's loader: ok"
 
 # shellcheck disable=SC2016
 on_old_glibc=(unshare --map-root-user --mount sh -c 'mount --rbind "$0" /lib64 && LD_LIBRARY_PATH=/lib64:$1 exec "$2" $3'
     "$old/lib64" "$prefix/lib")
 prints 'version 2.17' "${on_old_glibc[@]}" /lib64/libc.so.6
-prints 'at main  race.c:39' "${on_old_glibc[@]}" cltrace 'record --sanitize --replayable -- ./race'
+prints 'examples/race.c:39' "${on_old_glibc[@]}" cltrace 'record --sanitize --replayable -- ./race'
 prints 'consume' "${on_old_glibc[@]}" cltrace 'replay race.cltrace'
 echo "glibc 2.17: ok"

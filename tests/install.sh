@@ -47,6 +47,9 @@ for processor in x86_64 aarch64; do
     done
     grep -q 'File: libgcc_s.so.1' "$scratch/versions"
 done
+# An Arm kernel may have pages of 64 KiB.
+readelf --wide --segments "$scratch"/aarch64/{bin/cltrace,lib/cltrace/libcltrace.so} |
+    awk '$1 == "LOAD" && $NF != "0x10000" { print; exit 1 }'
 
 wheel=$(packaged "$(uname -m).whl$")
 tools=$target/test-python/bin

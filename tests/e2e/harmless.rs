@@ -199,12 +199,7 @@ fn a_program_under_oclgrind_is_recorded_once() {
     let lab = Lab::new();
     lab.record(&[&program("pipeline")]).ok();
     let expected = lab.count("cl*");
-    // Debian 13 has no Oclgrind. There the loader stands in for its runtime, which is preloaded in the same way.
-    let is_installed = which::which("oclgrind").is_ok();
-    std::os::unix::fs::symlink(format!("{}/libOpenCL.so.1", nvidia_loader()), lab.path("liboclgrind-rt.so")).unwrap();
-    let stand_in = format!("LD_PRELOAD={}:$LD_PRELOAD", lab.path("liboclgrind-rt.so").display());
-    let script = format!("{} {}", if is_installed { "oclgrind" } else { &stand_in }, program("pipeline"));
-    lab.record(&["sh", "-c", &script]).ok();
+    lab.record(&["oclgrind", &program("pipeline")]).ok();
     assert_eq!(lab.count("cl*"), expected);
-    assert_eq!(lab.report()["devices"][0].as_str().unwrap().contains("Oclgrind"), is_installed);
+    assert_has(lab.report()["devices"][0].as_str().unwrap(), &["Oclgrind"]);
 }
