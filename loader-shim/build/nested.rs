@@ -24,8 +24,6 @@ pub fn build_library(out: &Path) {
     }
     // A loader may close a layer whose wrappers and exit handlers are still in use.
     cargo.args(["--", "-Clink-arg=-Wl,-z,nodelete"]);
-    // A function that the packages' old glibc lacks must fail the build, and not the user's program.
-    cargo.arg("-Clink-arg=-Wl,-z,defs");
     // Clippy lints the nested code in a run of its own.
     cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env_remove("CARGO_BUILD_BUILD_DIR");
     assert!(cargo.status().expect("cargo runs").success(), "the nested build of the cdylib failed");

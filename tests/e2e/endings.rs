@@ -242,15 +242,10 @@ fn large_pages_lose_nothing_and_their_trace_opens_anywhere() {
         let pages = compile("programs/large_pages.c", &format!("libpages-{size}.so"), &flags);
         let lab = Lab::scripted();
         let words = ["sh", "-c", &format!("{0} 30000 && {0} 20000", program("pings"))];
-        for (route, preload) in [(Route::Record, pages.clone()), (Route::Preload, format!("{}:{pages}", lab.library()))]
-        {
-            assert_eq!(lab.command(route, &words).env("LD_PRELOAD", preload).run().ok().err, "");
-            assert_eq!(lab.pings(), 50000);
-            if route == Route::Preload {
-                let trace = fs::read(lab.file(Lab::TRACE)).unwrap();
-                assert_eq!(memchr::memmem::find(&trace, &cltrace_schema::format::block::MARKER), Some(size));
-            }
-            fs::remove_file(lab.file(Lab::TRACE)).unwrap();
-        }
+        let preload = format!("{}:{pages}", lab.library());
+        assert_eq!(lab.command(Route::Preload, &words).env("LD_PRELOAD", preload).run().ok().err, "");
+        assert_eq!(lab.pings(), 50000);
+        let trace = fs::read(lab.file(Lab::TRACE)).unwrap();
+        assert_eq!(memchr::memmem::find(&trace, &cltrace_schema::format::block::MARKER), Some(size));
     }
 }

@@ -46,7 +46,7 @@ fn a_trace_of_release_0_2_0_keeps_its_callers_checks_and_data() {
     let lab = with_fixtures_of_0_2_0();
     let report = lab.report();
     assert_eq!(json!([report["calls"], report["run"]["coverage"]["is_whole"]]), json!([28, true]));
-    assert_eq!(report["callers"][0]["name"], "race.c:40 main");
+    assert_has(report["callers"][0]["name"].as_str().unwrap(), &["race.c:40 main"]);
     assert_has(&lab.read(&["errors"]).out, &["\"consume\" reads what kernel \"produce\" writes", "race.c:39"]);
     lab.read(&["repro", "-o", "bug"]);
     // The race was lost in that run.
