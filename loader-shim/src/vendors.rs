@@ -97,7 +97,7 @@ fn read_vendors(folder: fs::ReadDir) -> impl Iterator<Item = Vendor> {
     paths.into_iter().map(read_vendor)
 }
 
-/// The loader lies in the same folder, and finds their libraries there.
+/// pyopencl makes the linker find their libraries in the same folder.
 fn bundled_with_pyopencl(home: &str) -> Vec<Vendor> {
     let folder = Path::new(home).join(".libs");
     let located = |vendor: Vendor| match folder.join(&vendor.library) {

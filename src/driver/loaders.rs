@@ -57,7 +57,15 @@ impl InstalledLoader {
 
     /// Makes it the chosen one in a child that is this command again.
     pub fn pass_to(&self, command: &mut Command) {
-        command.env(VARIABLE, &self.file).envs(self.pyopencl_home().map(|home| (PYOPENCL_HOME, home)));
+        command.env(VARIABLE, &self.file);
+        if let Some(home) = self.pyopencl_home() {
+            // The loader opens the drivers beside it by name, and only pyopencl's own module has an RPATH to them.
+            let mut search = home.join(".libs").into_os_string();
+            if let Some(others) = env::var_os("LD_LIBRARY_PATH").filter(|others| !others.is_empty()) {
+                search.extend([":".as_ref(), others.as_os_str()]);
+            }
+            command.env(PYOPENCL_HOME, home).env("LD_LIBRARY_PATH", search);
+        }
     }
 
     fn pyopencl_home(&self) -> Option<&Path> {

@@ -91,7 +91,12 @@ fn the_loader_in_pyopencls_wheel_and_its_own_drivers_serve_doctor_and_replay() {
     fs::create_dir_all(&libraries).unwrap();
     fs::write(lab.path("pyopencl/__init__.py"), "raise SystemExit").unwrap();
     fs::copy(loader, libraries.join("libOpenCL-1234.so.1")).unwrap();
-    fs::copy(lab.path("vendors/0.icd"), libraries.join("bundled.icd")).unwrap();
+    // A driver that only that folder has. Its functions are PoCL's.
+    fs::write(lab.file("bundled.c"), "").unwrap();
+    let flags = ["-shared", "-Wl,--no-as-needed", "-l:libpocl.so.2"];
+    let driver = compile(lab.file("bundled.c").to_str().unwrap(), "libbundled.so", &flags);
+    fs::copy(driver, libraries.join("libbundled.so")).unwrap();
+    fs::write(libraries.join("bundled.icd"), "libbundled.so\n").unwrap();
     let folder = lab.path("").display().to_string();
     let lab = lab.with_drivers(&[]);
     assert_eq!(lab.cltrace(&["doctor"]).status.code(), Some(1));
@@ -100,7 +105,10 @@ fn the_loader_in_pyopencls_wheel_and_its_own_drivers_serve_doctor_and_replay() {
     let out = lab.cltrace(&["doctor"]).ok().out;
     let (system, pyopencl) = out.split_once("Loader of pyopencl").unwrap();
     assert_has(system, &["no .icd file in"]);
-    assert_has(pyopencl, &["libOpenCL-1234", "bundled.icd: libpocl", "Portable Computing", "ok    cltrace record"]);
+    assert_has(
+        pyopencl,
+        &["libOpenCL-1234", "/.libs/libbundled.so loads", "Portable Computing", "ok    cltrace record"],
+    );
     assert!(!pyopencl.contains("FAIL"), "{out}");
     lab.cltrace(&["replay", Lab::TRACE]).ok();
     assert_has(
