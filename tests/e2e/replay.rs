@@ -227,7 +227,9 @@ fn a_damaged_trace_never_crashes_the_replay() {
         damaged[*block].1[*at] ^= 2 << (round % 6);
         fs::write(lab.file(Lab::TRACE), blocks::join(&damaged)).unwrap();
         let ran = replay(&lab, &[]);
-        assert!(!ran.out.contains("FAILED: the replay") && !ran.err.contains("panicked"), "byte {at}: {ran:?}");
+        // PoCL exits on a valid argument that it does not support, such as a number of mip levels.
+        let has_crashed = ran.out.contains("FAILED: the replay") && !ran.err.contains("is unimplemented");
+        assert!(!has_crashed && !ran.err.contains("panicked"), "byte {at}: {ran:?}");
         statuses.insert(ran.status.code());
     }
     assert!(statuses.contains(&Some(0)) && statuses.contains(&Some(2)), "{statuses:?}");
