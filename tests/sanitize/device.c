@@ -172,6 +172,34 @@ static void suspects(void)
     MUST(clFinish(queue));
 }
 
+/* Two buffers take turns, and only the one of the even launches is overrun. */
+static void swapped(void)
+{
+    cl_kernel kernel = build_kernel(ctx, source, "advance");
+    cl_mem tables[2] = {zeroed_buffer(0, 400), zeroed_buffer(0, 400)};
+    for (int launch = 1; launch <= 3000; launch++) {
+        int at = launch == 2900 && !fixed ? 100 : 50;
+        ARG(kernel, 0, tables[launch % 2]);
+        ARG(kernel, 1, at);
+        LAUNCH(queue, kernel, 1);
+    }
+    MUST(clFinish(queue));
+}
+
+/* Launches run side by side, between barriers. */
+static void side_by_side(void)
+{
+    cl_command_queue loose = queue_with(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
+    cl_kernel innocent = kernel_for("touch", 0, zeroed_buffer(0, 400));
+    cl_kernel guilty = kernel_for("put", fixed ? 99 : 100, zeroed_buffer(0, 400));
+    for (int round = 0; round < 100; round++) {
+        LAUNCH(loose, innocent, 1);
+        if (round == 90) LAUNCH(loose, guilty, 1); /* [side_by_side] */
+        MUST(clEnqueueBarrierWithWaitList(loose, 0, NULL, NULL));
+    }
+    MUST(clFinish(loose));
+}
+
 static void *launch_often(void *slot)
 {
     cl_kernel kernel = kernel_for("put", *(int *)slot, zeroed_buffer(0, 400));
@@ -289,6 +317,8 @@ int main(int argc, char **argv)
         {"out_of_order", out_of_order},
         {"late_in_loop", late_in_loop},
         {"suspects", suspects},
+        {"swapped", swapped},
+        {"side_by_side", side_by_side},
         {"threads", threads},
         {"read_only", read_only},
         {"streamed", streamed},

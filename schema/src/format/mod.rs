@@ -32,6 +32,9 @@ impl Ticks {
     }
 }
 
+/// A launch without a `sanitize_launch` note repeats one of the last so many that its kernel and queue have a note for.
+pub const MAX_REPEATABLE: usize = 8;
+
 /// Tells apart the processes in a trace. A pid cannot: `exec` keeps it and the system reuses it.
 pub type ProcessId = u64;
 

@@ -1,6 +1,7 @@
 //! Ways to use the system that the program cannot notice.
 
 pub mod arch;
+pub mod cached;
 pub mod clock;
 pub mod fork;
 pub mod handlers;

@@ -15,7 +15,7 @@ use super::signals::SignalsBlocked;
 const MAX_KNOWN_STACK: usize = 64 << 20;
 /// glibc stores the values of higher keys in memory from `malloc`.
 const LAST_INLINE_KEY: libc::pthread_key_t = 31;
-const MAX_END_HANDLERS: usize = 4;
+const MAX_END_HANDLERS: usize = 8;
 
 type EndHandler = Cell<Option<fn()>>;
 

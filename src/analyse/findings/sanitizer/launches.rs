@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use cltrace_schema::format::MAX_REPEATABLE;
 use rustc_hash::FxHashMap;
 
 use super::EnqueueCall;
@@ -39,8 +40,8 @@ pub struct PointerArgument {
 pub struct UncheckedLaunches {
     /// By the sanitizer's number for their queue, oldest first.
     queues: FxHashMap<u64, VecDeque<SanitizedLaunch>>,
-    /// The latest with a note for each pair of a queue and a kernel object, until it is checked.
-    noted: FxHashMap<[u64; 2], SanitizedLaunch>,
+    /// The latest few with a note for each pair of a queue and a kernel object, until they are checked.
+    noted: FxHashMap<[u64; 2], Vec<SanitizedLaunch>>,
 }
 
 /// The launches that may have changed an allocation, oldest first.
@@ -86,9 +87,13 @@ impl SanitizedLaunch {
 impl UncheckedLaunches {
     /// A launch that repeats an unchecked one has no note. If one comes after all, it replaces this entry.
     pub fn add_if_repeat(&mut self, call: &EnqueueCall) {
-        let (Some(model), Some(kernel)) = (self.noted.get(&call.handles), &call.kernel) else { return };
-        let is_same = |used: &PointerArgument| model.argument(used.parameter) == kernel.arguments.get(used.parameter);
-        if let (true, Some(launches)) = (model.uses.iter().all(is_same), self.queues.get_mut(&model.queue)) {
+        let (Some(models), Some(kernel)) = (self.noted.get(&call.handles), &call.kernel) else { return };
+        let is_same = |model: &&SanitizedLaunch| {
+            model.uses.iter().all(|used| model.argument(used.parameter) == kernel.arguments.get(used.parameter))
+        };
+        if let Some(model) = models.iter().filter(is_same).max_by_key(|model| model.uses.len())
+            && let Some(launches) = self.queues.get_mut(&model.queue)
+        {
             let number = launches.back().map_or(model.number, |latest| latest.number);
             launches.push_back(SanitizedLaunch { number, call: call.clone(), ..model.clone() });
         }
@@ -102,7 +107,9 @@ impl UncheckedLaunches {
         let is_as_late = |other: &&SanitizedLaunch| other.call.origin.time >= launch.call.origin.time;
         let from_back = launches.iter().rev().take_while(is_as_late).position(is_same_call);
         from_back.into_iter().for_each(|from_back| _ = launches.remove(launches.len() - 1 - from_back));
-        self.noted.insert(launch.call.handles, launch.clone());
+        let models = self.noted.entry(launch.call.handles).or_default();
+        models.drain(..models.len().saturating_sub(MAX_REPEATABLE - 1));
+        models.push(launch.clone());
         launches.push_back(launch);
     }
 
@@ -125,7 +132,10 @@ impl UncheckedLaunches {
     }
 
     pub fn remove_checked(&mut self, note: &Step) {
-        self.noted.retain(|_, launch| launch.queue != note.at(1) || launch.number > note.at(0));
+        self.noted.retain(|_, models| {
+            models.retain(|launch| launch.queue != note.at(1) || launch.number > note.at(0));
+            !models.is_empty()
+        });
         let (count, queue) = (self.checked_by(note).count(), note.at(1));
         if self
             .queues

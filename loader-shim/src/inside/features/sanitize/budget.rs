@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::machine::monotonic_nanos;
+use crate::machine::clock_nanos;
 
 /// For the commands that check the device's memory, and for watching the host's.
 pub static DEVICE: Budget = Budget::new(50, 8_000_000);
@@ -11,6 +11,11 @@ pub static HOST: Budget = Budget::new(100, 50_000_000);
 
 /// About what one small command costs a program on a GPU.
 pub const COMMAND_NANOS: u64 = 5000;
+
+/// Each launch asks, and this clock is several times as quick to read. Its steps are small beside a bucket.
+fn now() -> u64 {
+    clock_nanos(libc::CLOCK_MONOTONIC_COARSE)
+}
 
 /// A token bucket, which is full at first. Work may overdraw it.
 pub struct Budget {
@@ -26,21 +31,21 @@ impl Budget {
         Budget { divisor, capacity_nanos, full_at: AtomicU64::new(0) }
     }
 
-    fn spent_nanos(&self) -> u64 {
-        self.full_at.load(Relaxed).saturating_sub(monotonic_nanos()) / self.divisor
+    fn has_spent_less_than(&self, nanos: u64) -> bool {
+        self.full_at.load(Relaxed) < now() + nanos * self.divisor
     }
 
     pub fn has_some(&self) -> bool {
-        self.spent_nanos() < self.capacity_nanos
+        self.has_spent_less_than(self.capacity_nanos)
     }
 
     /// The second half is kept for the checks that matter most.
     pub fn has_plenty(&self) -> bool {
-        self.spent_nanos() < self.capacity_nanos / 2
+        self.has_spent_less_than(self.capacity_nanos / 2)
     }
 
     pub fn spend(&self, nanos: u64) {
-        self.full_at.fetch_max(monotonic_nanos(), Relaxed);
+        self.full_at.fetch_max(now(), Relaxed);
         self.full_at.fetch_add(nanos * self.divisor, Relaxed);
     }
 }

@@ -16,6 +16,7 @@ pub struct Forward<'a> {
 
 impl Forward<'_> {
     /// It must not run inside `guarded`, since the program's callbacks may throw and the driver may set `errno`.
+    #[inline(always)]
     pub fn run(&mut self) -> u64 {
         // SAFETY: these are the program's arguments, or valid ones in their place.
         unsafe { self.call.target.call(self.passed) }

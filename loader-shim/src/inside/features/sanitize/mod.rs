@@ -29,6 +29,7 @@ use super::{Hook, OptionalHook};
 use crate::inside::api::{Call, Plan, Returned, slot};
 use crate::inside::driver::Driver;
 use crate::inside::options::OPTIONS;
+use crate::inside::sys::cached::Cached;
 use crate::inside::write::guarded;
 
 /// What a function means to the sanitizer.
@@ -41,7 +42,9 @@ enum Role {
     MakesQueue,
     MakesBuffer,
     MakesImage,
-    /// It makes a kernel, or sets something of one.
+    Launches,
+    SetsValue,
+    /// It makes a kernel, or sets something else of one.
     ChangesKernel,
     /// It allocates or frees the shared memory of an extension.
     Allocates,
@@ -51,11 +54,12 @@ enum Role {
 
 impl Role {
     #[allow(non_upper_case_globals, reason = "the slots have the names of their functions")]
-    #[inline]
+    #[inline(always)]
     fn of(plan: &Plan) -> Option<Role> {
         use slot::*;
         Some(match plan.slot {
-            Some(clSetKernelArg | clSetKernelExecInfo | clCreateKernel | clCreateKernelsInProgram | clCloneKernel) => {
+            Some(clSetKernelArg) => Role::SetsValue,
+            Some(clSetKernelExecInfo | clCreateKernel | clCreateKernelsInProgram | clCloneKernel) => {
                 Role::ChangesKernel
             }
             Some(
@@ -80,18 +84,23 @@ impl Role {
                 | clGetEventProfilingInfo
                 | clSetMemObjectDestructorCallback,
             ) => Role::Wrapped,
+            _ if plan.event.is_some() && plan.kernel.is_some() && plan.begins_with_queue() => Role::Launches,
             _ if plan.event.is_some() => Role::Enqueues,
-            _ => match (plan.name(), plan.signature.rsplit_once("-> ")?.1) {
-                (_, "new context") => Role::MakesContext,
-                (_, "new queue") => Role::MakesQueue,
-                (_, "new buffer") => Role::MakesBuffer,
-                (_, "new image") => Role::MakesImage,
-                (_, "allocation") => Role::Allocates,
-                (name, _) if name.starts_with("clSetKernelArg") => Role::ChangesKernel,
-                (name, _) if name.starts_with("clCommand") => Role::RecordsCommand,
-                (name, _) if name.contains("Free") => Role::Frees,
-                _ => return None,
-            },
+            _ => return Role::by_name(plan),
+        })
+    }
+
+    fn by_name(plan: &Plan) -> Option<Role> {
+        Some(match (plan.name(), plan.signature.rsplit_once("-> ")?.1) {
+            (_, "new context") => Role::MakesContext,
+            (_, "new queue") => Role::MakesQueue,
+            (_, "new buffer") => Role::MakesBuffer,
+            (_, "new image") => Role::MakesImage,
+            (_, "allocation") => Role::Allocates,
+            (name, _) if name.starts_with("clSetKernelArg") => Role::ChangesKernel,
+            (name, _) if name.starts_with("clCommand") => Role::RecordsCommand,
+            (name, _) if name.contains("Free") => Role::Frees,
+            _ => return None,
         })
     }
 }
@@ -110,42 +119,37 @@ impl OptionalHook for Sanitizer {
     }
 }
 
+/// The steps are inlined, so that a row whose plan is a constant keeps only its own role's code.
 impl Hook for Sanitizer {
-    #[inline]
+    #[inline(always)]
     unsafe fn instead(&mut self, call: &Call, passed: &mut [u64]) -> Option<u64> {
-        let role = Role::of(call.plan)?;
-        let forward = &mut Forward { call, passed, driver: Driver::known().or_else(|| guarded(|| Driver::of(call)))? };
-        Some(match role {
-            Role::Wrapped => wrap(forward),
-            Role::Enqueues => enqueue(forward),
-            Role::MakesBuffer => buffers::create(forward),
-            Role::MakesImage => views::create_image(forward),
+        let handler = match Role::of(call.plan)? {
+            Role::Wrapped => wrap,
+            Role::Launches => launch,
+            Role::Enqueues => enqueue,
+            Role::MakesBuffer => buffers::create,
+            Role::MakesImage => views::create_image,
             _ => return None,
-        })
+        };
+        let driver = Driver::known().or_else(|| guarded(|| Driver::of(call)))?;
+        Some(handler(&mut Forward { call, passed, driver }))
     }
 
+    #[inline(always)]
     unsafe fn after(&mut self, call: &Call, returned: &mut Returned) {
-        let (Some(role), Some(driver), false) = (Role::of(call.plan), Driver::known(), returned.failed(call.plan))
-        else {
-            return;
-        };
-        // SAFETY: the call has succeeded, so it has written any event, and its role says what it has made.
-        guarded(|| unsafe {
-            if let Some(output @ 1..) = call.plan.event.map(|at| call.args[at]) {
-                host::observe_event((output as *const u64).read_unaligned());
-            }
-            match (role, call.args) {
-                (Role::MakesContext, _) => device::Context::follow(driver, returned.result),
-                (Role::MakesQueue, _) => Queue::follow(driver, returned.result),
-                (Role::ChangesKernel, _) => arguments::observe(call, returned),
-                (Role::Allocates, _) => host::share_allocation(returned.result, argument(call, "size").unwrap_or(0)),
-                (Role::Frees, &[_, .., address]) => host::forget_object(address),
-                (Role::RecordsCommand, _) => commands::record_command(call),
+        // SAFETY: the call has succeeded, so it has read any value and written any event.
+        unsafe {
+            match (Role::of(call.plan), call.plan.event.map(|at| call.args[at])) {
+                _ if returned.failed(call.plan) => {}
+                (_, Some(output @ 1..)) => guarded(|| host::observe_event((output as *const u64).read_unaligned())),
+                (Some(Role::SetsValue), _) => arguments::observe_value(call),
+                (Some(role), None) => guarded(|| observe(role, call, returned)),
                 _ => {}
             }
-        })
+        }
     }
 
+    #[inline(always)]
     unsafe fn finally(&mut self, _call: &Call, returned: &Returned) {
         if returned.waited.is_some() {
             device::collect();
@@ -153,14 +157,38 @@ impl Hook for Sanitizer {
     }
 }
 
-fn is_launch(call: &Call) -> bool {
-    call.plan.event.is_some() && call.plan.kernel.is_some() && call.plan.begins_with_queue()
+/// # Safety
+/// The call has this role, and has succeeded.
+unsafe fn observe(role: Role, call: &Call, returned: &Returned) {
+    let Some(driver) = Driver::known() else { return };
+    // SAFETY: the caller's promise, and the role says what the call has made.
+    unsafe {
+        match (role, call.args) {
+            (Role::MakesContext, _) => device::Context::follow(driver, returned.result),
+            (Role::MakesQueue, _) => Queue::follow(driver, returned.result),
+            (Role::ChangesKernel, _) => arguments::observe(call, returned),
+            (Role::Allocates, _) => host::share_allocation(returned.result, argument(call, "size").unwrap_or(0)),
+            (Role::Frees, &[_, .., address]) => host::forget_object(address),
+            (Role::RecordsCommand, _) => commands::record_command(call),
+            _ => {}
+        }
+    }
+}
+
+#[inline(always)]
+fn launch(forward: &mut Forward) -> u64 {
+    match Cached::<Queue>::of(forward.call.args[0]) {
+        Some(queue) => device::launch(forward, &queue),
+        None => {
+            guarded(|| skipped::Skipped::Launch.note());
+            enqueue(forward)
+        }
+    }
 }
 
 fn enqueue(forward: &mut Forward) -> u64 {
     let call = forward.call;
-    match (objects::queue(call.args[0]), call.blocks()) {
-        (Some(queue), _) if is_launch(call) => device::launch(forward, &queue),
+    match (Cached::<Queue>::of(call.args[0]), call.blocks()) {
         (Some(queue), true) => {
             // A blocking write may return as soon as the driver has copied its data.
             let finishes = queue.progress.is_in_order() && !call.plan.name().contains("Write");
@@ -168,9 +196,6 @@ fn enqueue(forward: &mut Forward) -> u64 {
         }
         (Some(queue), false) => commands::enqueue(forward, &queue),
         (None, _) => {
-            if is_launch(call) {
-                guarded(|| skipped::Skipped::Launch.note());
-            }
             // It may be a transfer, or a wait.
             guarded(host::finish_all);
             forward.run()

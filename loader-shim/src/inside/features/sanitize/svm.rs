@@ -5,7 +5,7 @@ use std::ops::Range;
 use cltrace_schema::cl::{CL_MEM_READ_ONLY, CL_MEM_SVM_ATOMICS};
 
 use super::allocation::{GUARD_BYTES, Region, Storage};
-use super::{Forward, arguments, device, host, objects};
+use super::{Forward, device, host, objects};
 use crate::inside::api::note;
 use crate::inside::driver::Driver;
 use crate::inside::sys::memory::Memory;
@@ -28,8 +28,10 @@ pub fn allocate(forward: &mut Forward) -> u64 {
         let base = base.ok().filter(|base| *base != 0)?;
         let storage = Storage::Svm { address: base + front - GUARD_BYTES, base };
         let region = Region::allocated(context, storage, size, flags & CL_MEM_READ_ONLY != 0, None);
-        objects::with(|objects| objects.svm.insert(base + front, region));
-        arguments::change_version();
+        objects::with(|objects| {
+            objects.change_version();
+            objects.svm.insert(base + front, region)
+        });
         Some(base + front)
     });
     let address = address.unwrap_or_else(|| forward.run());

@@ -5,7 +5,8 @@ use cltrace_schema::cl::*;
 use super::allocation::{Region, Storage};
 use super::buffers::{HOST_MEMORY, KERNEL_ACCESS};
 use super::objects::{self, View, ViewKind};
-use super::{Forward, arguments, device, host};
+use super::order::next_number;
+use super::{Forward, device, host};
 use crate::inside::driver::{Driver, Owned};
 use crate::inside::write::guarded;
 use crate::opencl::{Handle, OpenCl};
@@ -37,15 +38,17 @@ pub unsafe fn follow(driver: Driver, object: Handle, region: Region, kind: ViewK
     if unsafe { driver.set_mem_object_destructor_callback(object, on_destroyed as _, std::ptr::null()) }.is_err() {
         return false;
     }
-    // It may have the handle of one that a kernel was given before.
-    arguments::change_version();
-    let view = View { region, kind, references: 1, children: 0 };
+    let view = View { number: next_number(), region, kind, references: 1, children: 0 };
     if let Some(parent) = view.guarded_parent() {
         // SAFETY: the caller's promise.
         let _ = unsafe { driver.retain_mem_object(parent) };
         objects::with(|objects| _ = objects.views.entry(parent).and_modify(|parent| parent.children += 1));
     }
-    objects::with(|objects| objects.views.insert(object, view));
+    objects::with(|objects| {
+        // It may have the handle of one that a kernel was given before.
+        objects.change_version();
+        objects.views.insert(object, view)
+    });
     true
 }
 

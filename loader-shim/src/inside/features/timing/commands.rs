@@ -4,20 +4,20 @@ use std::sync::atomic::AtomicU64;
 
 use cltrace_schema::cl::{CL_EVENT_COMMAND_QUEUE, CL_SUCCESS};
 
-use super::cached_queue::CachedQueue;
-use super::queue::Sweep;
+use super::queue::{Queue, Sweep};
 use super::queues::Queues;
 use super::sampling;
 use crate::inside::api::{Call, CallOverrides, Returned, slot};
 use crate::inside::driver::Driver;
 use crate::inside::features::Hook;
+use crate::inside::sys::cached::Cached;
 use crate::inside::write::guarded;
 use crate::inside::write::recording::Recording;
 use crate::opencl::OpenCl;
 
 #[derive(Default)]
 pub struct Command {
-    queue: Option<CachedQueue>,
+    queue: Option<Cached<Queue>>,
     is_timed: bool,
     /// The output for a program that wants no event.
     own_event: u64,
@@ -36,7 +36,7 @@ impl Command {
     fn prepare(&mut self, call: &Call, is_recorded: bool) -> bool {
         let Some(recording) = Recording::attached() else { return false };
         if call.plan.begins_with_queue() {
-            self.queue = CachedQueue::of(call.args[0]);
+            self.queue = Cached::of(call.args[0]);
             let Some(queue) = &self.queue else { return false };
             if call.blocks() && queue.is_holding() {
                 queue.collect(Sweep::BeforeWait);
@@ -65,8 +65,7 @@ impl Command {
                 return None;
             }
             if self.queue.is_none() {
-                self.queue =
-                    driver.get_event_info(event, CL_EVENT_COMMAND_QUEUE).value().ok().and_then(CachedQueue::of);
+                self.queue = driver.get_event_info(event, CL_EVENT_COMMAND_QUEUE).value().ok().and_then(Cached::of);
             }
             if self.queue.is_none() && output == 0 {
                 let _ = driver.release_event(event);
@@ -111,7 +110,7 @@ impl Finish {
     #[inline]
     fn collect(call: &Call, sweep: Sweep) {
         if Queues::holding().is_some() {
-            guarded(|| CachedQueue::of(call.args[0]).into_iter().for_each(|queue| queue.collect(sweep)));
+            guarded(|| Cached::<Queue>::of(call.args[0]).into_iter().for_each(|queue| queue.collect(sweep)));
         }
     }
 }

@@ -1,7 +1,6 @@
 //! Times commands on the device. The tracer holds an event for each command, and reads the finished
 //! ones in batches at the program's own synchronisation points. It never flushes or waits.
 
-mod cached_queue;
 mod callback;
 mod commands;
 mod events;

@@ -1,13 +1,16 @@
 //! The timed queues of a process.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Once};
+use std::thread::LocalKey;
 
 use rustc_hash::FxHashMap;
 
 use super::queue::{Queue, Sweep};
+use crate::inside::sys::cached::{Cacheable, Slot};
 use crate::inside::sys::lock::Lock;
 use crate::inside::sys::per_process::PerProcess;
 use crate::inside::write::guarded;
@@ -112,6 +115,26 @@ impl Queues {
             drop(busy);
             chosen.iter().for_each(|queue| queue.collect(sweep));
         });
+    }
+}
+
+impl Cacheable for Queue {
+    #[inline]
+    fn slot() -> &'static LocalKey<Slot<Queue>> {
+        thread_local! {
+            static RECENT: Slot<Queue> = const { Slot::new(Cell::new(None)) };
+        }
+        &RECENT
+    }
+
+    fn find(handle: u64) -> Option<Arc<Queue>> {
+        QUEUES.existing()?.get(handle)
+    }
+
+    /// A forked child has none of its parent's queues.
+    #[inline]
+    fn has_handle(&self, handle: u64) -> bool {
+        handle != 0 && self.handle() == handle && QUEUES.existing().is_some_and(|own| std::ptr::eq(self.queues, own))
     }
 }
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use cltrace_schema::cl::{CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS};
 use cltrace_schema::settings::steering::Sanitize;
+use rustc_hash::FxHashMap;
 
 use super::batch::{Batch, Check, FirstScan, Purpose};
 use super::chain::Chain;
@@ -34,8 +35,8 @@ pub struct Checks {
     /// What the launches since the last check were given. Each buffer is retained.
     due: Vec<(Arc<Allocation>, Option<Owned>)>,
     scans: Vec<FirstScan>,
-    /// The kernels of those launches, each with the version of the arguments.
-    pub repeatable: Vec<(Handle, u64)>,
+    /// The kernels of those launches, each with its latest signatures.
+    pub repeatable: FxHashMap<Handle, Vec<u64>>,
     /// The latest launch, until it is checked.
     unchecked: Option<u64>,
     batch: Option<Batch>,
@@ -55,6 +56,7 @@ fn checks_everything() -> bool {
 }
 
 impl Checks {
+    #[inline]
     pub fn is_idle(&self) -> bool {
         self.unchecked.is_none() && self.batch.is_none() && self.fetching.is_empty()
     }

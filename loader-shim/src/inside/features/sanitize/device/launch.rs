@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use cltrace_schema::format::MAX_REPEATABLE;
 use cltrace_schema::format::calls::Cell;
 use zerocopy::IntoBytes;
 
@@ -9,10 +10,10 @@ use super::chain::Chain;
 use super::checks::MAX_USES;
 use super::queue::{Locked, MAX_FETCHES, Queue};
 use crate::inside::api::note;
-use crate::inside::features::sanitize::Forward;
 use crate::inside::features::sanitize::arguments::{self, Use, uses_of};
 use crate::inside::features::sanitize::order::next_number;
 use crate::inside::features::sanitize::skipped::Skipped;
+use crate::inside::features::sanitize::{Forward, budget};
 use crate::inside::sys::memory::Memory;
 use crate::inside::write::{guarded, notes};
 use crate::opencl::Handle;
@@ -52,12 +53,7 @@ fn wait_list(forward: &Forward, at: usize) -> Option<Vec<Handle>> {
 fn prepare(forward: &Forward, queue: &Queue, locked: &mut Locked, chain: &mut Chain) -> Option<(usize, Vec<Handle>)> {
     let call = forward.call;
     let (kernel, at) = (call.args[call.plan.kernel?], call.plan.event?.checked_sub(2)?);
-    // A launch like one that is still due needs nothing more, and readers take it for a repeat.
-    let version = arguments::version();
-    if locked.checks.repeatable.contains(&(kernel, version)) {
-        locked.checks.is_awaited = false;
-        return None;
-    }
+    let signature = arguments::signature(kernel);
     let (uses, mut waits) = (checkable(kernel, queue), wait_list(forward, at)?);
     if uses.is_empty() {
         return None;
@@ -73,23 +69,41 @@ fn prepare(forward: &Forward, queue: &Queue, locked: &mut Locked, chain: &mut Ch
     // SAFETY: the allocations are the kernel's arguments, which the program must hold.
     unsafe { locked.checks.before_launch(queue, chain, number, &uses, &waits) };
     if queue.progress.is_in_order() {
-        locked.checks.repeatable.retain(|(_, known)| *known == version);
-        locked.checks.repeatable.push((kernel, version));
+        let signatures = locked.checks.repeatable.entry(kernel).or_default();
+        signatures.drain(..signatures.len().saturating_sub(MAX_REPEATABLE - 1));
+        signatures.push(signature);
     }
     waits.push(chain.latest.as_ref()?.handle);
     Some((at, waits))
 }
 
+/// A launch like one that is still due needs nothing more until the budget allows a check. Readers take it for a repeat.
+#[inline(always)]
 pub fn launch(forward: &mut Forward, queue: &Arc<Queue>) -> u64 {
-    let prepared = guarded(|| {
-        let Some((mut chain, mut locked)) = queue.lock().and_then(|locked| Some((locked.chain()?, locked))) else {
-            Skipped::Launch.note();
-            return None;
-        };
-        let waits = prepare(forward, queue, &mut locked, &mut chain);
-        Some((locked, chain, waits))
-    });
-    let Some((mut locked, mut chain, waits)) = prepared else { return forward.run() };
+    let kernel = forward.call.plan.kernel.map_or(0, |at| forward.call.args[at]);
+    let is_repeat = |locked: &Locked| {
+        locked.checks.repeatable.get(&kernel).is_some_and(|known| known.contains(&arguments::signature(kernel)))
+    };
+    match queue.lock() {
+        Some(mut locked) if is_repeat(&locked) => {
+            locked.checks.is_awaited = false;
+            let status = forward.run();
+            if budget::DEVICE.has_plenty() {
+                guarded(|| locked.check());
+            }
+            status
+        }
+        locked => launch_with_checks(forward, queue, locked),
+    }
+}
+
+#[inline(never)]
+fn launch_with_checks(forward: &mut Forward, queue: &Queue, locked: Option<Locked>) -> u64 {
+    let Some((mut chain, mut locked)) = locked.and_then(|locked| Some((locked.chain()?, locked))) else {
+        guarded(|| Skipped::Launch.note());
+        return forward.run();
+    };
+    let waits = guarded(|| prepare(forward, queue, &mut locked, &mut chain));
     if let Some((at, waits)) = &waits {
         (forward.passed[*at], forward.passed[at + 1]) = (waits.len() as u64, waits.as_ptr() as u64);
     }

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64};
 use std::sync::{Arc, Mutex, MutexGuard, Once};
+use std::thread::LocalKey;
 use std::time::Duration;
 
 use cltrace_schema::cl::*;
@@ -18,6 +19,7 @@ use crate::inside::features::sanitize::skipped::Skipped;
 use crate::inside::features::sanitize::{Forward, budget, objects};
 use crate::inside::features::waits;
 use crate::inside::options::OPTIONS;
+use crate::inside::sys::cached::{Cacheable, Slot};
 use crate::inside::sys::lock::Lock;
 use crate::inside::sys::per_process::PerProcess;
 use crate::inside::write::guarded;
@@ -72,6 +74,7 @@ impl Queue {
     }
 
     /// The thread that has the checks may be waiting in the driver for a callback, so no callback waits for them.
+    #[inline]
     pub fn lock(self: &Arc<Queue>) -> Option<Locked<'_>> {
         if IS_CHECKING.get() || waits::is_in_callback() {
             self.try_lock()
@@ -84,8 +87,22 @@ impl Queue {
         self.locked(self.checks.try_lock().ok())
     }
 
+    #[inline]
     fn locked<'a>(self: &'a Arc<Queue>, checks: Option<MutexGuard<'a, Checks>>) -> Option<Locked<'a>> {
         checks.map(|checks| Locked { queue: self, checks, was_checking: IS_CHECKING.replace(true) })
+    }
+
+    #[cold]
+    fn set_active(self: &Arc<Queue>, is_active: bool) {
+        static AT_EXIT: Once = Once::new();
+        // SAFETY: the handler stays loaded. It is registered after the driver's own, and so runs before them.
+        AT_EXIT.call_once(|| _ = unsafe { libc::atexit(at_exit) });
+        let Some(mut active) = ACTIVE.get().lock() else { return };
+        self.is_active.store(is_active, Relaxed);
+        match is_active {
+            true => active.push(self.clone()),
+            false => active.retain(|queue| !Arc::ptr_eq(queue, self)),
+        }
     }
 
     /// A program that flushes may learn of the end in a callback, and never wait.
@@ -99,6 +116,25 @@ impl Queue {
     }
 }
 
+impl Cacheable for Queue {
+    #[inline]
+    fn slot() -> &'static LocalKey<Slot<Queue>> {
+        thread_local! {
+            static RECENT: Slot<Queue> = const { Slot::new(Cell::new(None)) };
+        }
+        &RECENT
+    }
+
+    fn find(handle: Handle) -> Option<Arc<Queue>> {
+        objects::queue(handle)
+    }
+
+    #[inline]
+    fn has_handle(&self, handle: Handle) -> bool {
+        self.handle == handle && self.references.load(Relaxed) > 0
+    }
+}
+
 impl Locked<'_> {
     /// `None` once the program has released the queue.
     pub fn chain(&self) -> Option<Chain> {
@@ -107,7 +143,8 @@ impl Locked<'_> {
         (references.load(Relaxed) > 0).then(|| unsafe { Chain::new(*driver, *handle, progress.is_in_order()) })
     }
 
-    fn check(&mut self) {
+    #[inline(never)]
+    pub fn check(&mut self) {
         self.chain().into_iter().for_each(|mut chain| self.checks.check(self.queue, &mut chain));
     }
 
@@ -130,20 +167,12 @@ impl Locked<'_> {
 }
 
 impl Drop for Locked<'_> {
+    #[inline]
     fn drop(&mut self) {
-        static AT_EXIT: Once = Once::new();
         IS_CHECKING.set(self.was_checking);
         let is_active = !self.checks.is_idle();
-        if self.queue.is_active.load(Relaxed) == is_active {
-            return;
-        }
-        // SAFETY: the handler stays loaded. It is registered after the driver's own, and so runs before them.
-        AT_EXIT.call_once(|| _ = unsafe { libc::atexit(at_exit) });
-        let Some(mut active) = ACTIVE.get().lock() else { return };
-        self.queue.is_active.store(is_active, Relaxed);
-        match is_active {
-            true => active.push(self.queue.clone()),
-            false => active.retain(|queue| !Arc::ptr_eq(queue, self.queue)),
+        if self.queue.is_active.load(Relaxed) != is_active {
+            guarded(|| self.queue.set_active(is_active));
         }
     }
 }
