@@ -107,7 +107,8 @@ impl<T> Uses<T> {
 
 impl<T: Clone> Races<T> {
     /// Adds a use by the latest command. Returns its surest race, or else its latest.
-    pub fn add(&mut self, order: &Order, storage: Storage, later: Use<T>) -> Option<Race<T>> {
+    #[inline]
+    pub fn add(&mut self, order: &Order, storage: Storage, later: Use<T>) -> Option<Box<Race<T>>> {
         if self.until_sweep == 0 {
             self.sweep(order, later.point.mark);
         }
@@ -161,7 +162,7 @@ fn compare<T: Clone>(
     order: &Order,
     later: &Use<T>,
     undecided: &mut Vec<Race<T>>,
-) -> Option<Race<T>> {
+) -> Option<Box<Race<T>>> {
     let (mut obsolete, mut compared, mut surest) = (SmallVec::<[UseKey; 4]>::new(), 0, None);
     for (key, earlier) in uses.near(later.region.hull(), later.mode.is_write) {
         let is_ordered = later.point.follows(earlier.point.mark);
@@ -188,7 +189,9 @@ fn compare<T: Clone>(
             undecided.push(Race { earlier: earlier.clone(), later: later.clone(), shared });
         }
     }
-    let race = surest.map(|(earlier, shared)| Race { earlier: earlier.clone(), later: later.clone(), shared });
-    obsolete.iter().for_each(|key| _ = uses.all.remove(key));
+    let race =
+        surest.map(|(earlier, shared)| Box::new(Race { earlier: earlier.clone(), later: later.clone(), shared }));
+    // The one with the new use's key is about to be replaced, which is quicker.
+    obsolete.iter().filter(|key| **key != later.key()).for_each(|key| _ = uses.all.remove(key));
     race
 }

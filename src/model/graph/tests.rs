@@ -71,7 +71,7 @@ impl Run {
                     (Region::of(bytes.0..bytes.1).unwrap(), if is_write { Mode::WRITE } else { Mode::READ });
                 let used = Use { point: point.clone(), region, mode, certainty: Certainty::Exact, about: count };
                 let race = self.races.add(&self.order, Storage::Addresses, used);
-                self.note(race);
+                self.note(race.map(|race| *race));
                 self.nodes.push(Node { point, command: Some((queue, fence, bytes, is_write)), edges, is_set: true });
             }
             Action::Wait(pick, delay) if count > 0 && self.can_end(pick % count) => {

@@ -13,12 +13,13 @@ use crate::model::region::Region;
 pub type CommandAccess = (Rc<Enqueued>, Access);
 
 /// `host_address` is where a buffer made with `CL_MEM_USE_HOST_PTR` lies. Other commands can reach it there.
+#[inline]
 pub fn add(
     races: &mut Races<CommandAccess>,
     order: &Order,
     (command, access): CommandAccess,
     host_address: Option<u64>,
-) -> Option<Race<CommandAccess>> {
+) -> Option<Box<Race<CommandAccess>>> {
     let on_host = host_address.and_then(|base| access.region.moved_to(base.checked_add(access.region.start())?));
     let (storage, region) =
         on_host.map_or((access.target.storage, access.region), |region| (Storage::Addresses, region));
