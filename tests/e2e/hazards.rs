@@ -59,8 +59,8 @@ fn each_sample_is_found_at_its_line_and_its_twin_is_quiet() {
 }
 
 /// Each line that is marked gets its hazard, no other line gets any, and the twin is quiet.
-fn check_variants(name: &str) {
-    let (lab, file) = (Lab::new(), format!("{name}.c"));
+fn check_variants(lab: Lab, name: &str) {
+    let file = format!("{name}.c");
     lab.record(&[&build(&format!("variants/{name}"), false)]).ok();
     let source = fs::read_to_string(in_tests("hazards/variants").join(&file)).unwrap();
     let mut found: Vec<_> = lab.errors().into_iter().zip(messages(&lab)).collect();
@@ -84,17 +84,29 @@ fn check_variants(name: &str) {
 
 #[test]
 fn races_are_found_through_each_kind_of_memory() {
-    check_variants("races");
+    check_variants(Lab::new(), "races");
 }
 
 #[test]
 fn unwritten_memory_forbidden_uses_and_overruns_are_found() {
-    check_variants("contents");
+    check_variants(Lab::new(), "contents");
 }
 
 #[test]
 fn uses_of_mapped_freed_and_returned_memory_are_found() {
-    check_variants("lifetimes");
+    check_variants(Lab::new(), "lifetimes");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn mistakes_with_unified_shared_memory_are_found() {
+    check_variants(Lab::intel(), "usm");
+    let lab = Lab::intel().with("LAUNCH_AFTER_FREE", "1");
+    lab.record(&[&build("variants/usm", true)]);
+    assert_has(
+        &messages(&lab).concat(),
+        &["given cells, which points to shared memory that was freed", "launch_after_free"],
+    );
 }
 
 #[test]

@@ -1,5 +1,5 @@
 //! Programs that people really trace. Each must behave as it does untraced, under Debian's loader
-//! and under NVIDIA's, which has no layers.
+//! and under NVIDIA's, which has no layers. `--sanitize` must change nothing either.
 
 use std::fs;
 
@@ -19,13 +19,25 @@ fn traces(words: &[&str], function: &str, steady: fn(&str) -> String) -> String 
         let (untraced, traced) = (lab.run(Route::Untraced, words).ok(), lab.record(words).ok());
         assert_eq!(steady(&traced.out), steady(&untraced.out));
         assert!(!traced.err.contains("cltrace") && lab.count(function) > 0, "{traced:?}");
-        // When hashcat builds from source, the trace proves that its kernel r_markov writes a read-only buffer.
-        let is_known = |error: &Value| words[0] == "hashcat" && error["hazard"]["name"] == "access_flags";
-        assert!(lab.errors().iter().all(is_known), "{}", lab.read(&["errors"]).out);
         assert_eq!(lab.report()["commands"]["unread"], 0);
+        assert_correct(&lab, words[0]);
+        if loader.is_empty() {
+            assert_eq!(steady(&lab.record_with(&["--sanitize"], words).ok().out), steady(&untraced.out));
+            assert_correct(&lab, words[0]);
+        }
         traced.out
     });
     outputs[0].clone()
+}
+
+/// hashcat's kernels r_markov and gpu_bzero do write read-only buffers.
+#[track_caller]
+fn assert_correct(lab: &Lab, program: &str) {
+    let is_known = |error: &Value| {
+        program == "hashcat"
+            && ["access_flags", "read_only_changed"].iter().any(|name| error["hazard"]["name"] == *name)
+    };
+    assert!(lab.errors().iter().all(is_known), "{}", lab.read(&["errors"]).out);
 }
 
 fn without_digits(text: &str) -> String {
@@ -107,7 +119,9 @@ fn piglit_gives_the_same_results_and_its_failures_are_explained() {
     for test in &tests {
         let result =
             |ran: Ran| (ran.status, ran.out.lines().filter(|line| line.starts_with("PIGLIT:")).collect::<String>());
-        assert_eq!(result(lab.record(&[test])), result(lab.run(Route::Untraced, &[test])), "{test}");
+        let untraced = result(lab.run(Route::Untraced, &[test]));
+        assert_eq!(result(lab.record_with(&["--sanitize"], &[test])), untraced, "{test}");
+        assert_eq!(result(lab.record(&[test])), untraced, "{test}");
         assert!(lab.count("*") > 0, "{test}");
         for error in lab.errors().iter().filter(|error| error["kind"] == "failed") {
             failed += 1;

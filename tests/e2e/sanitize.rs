@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use serde_json::Value;
 
-use crate::support::{CLTRACE, Lab, Ran, Route, assert_has, compile, ffmpeg, marked_line};
+use crate::support::{Lab, Route, assert_has, compile, ffmpeg, marked_line};
 
 const MEMORY: &[&str] = &["--sanitize"];
 const NAN: &[&str] = &["--sanitize=nan"];
@@ -25,10 +25,6 @@ fn lab_as_gpu() -> Lab {
     Lab::new().with("OPENCL_LAYERS", &compile("sanitize/as_gpu.c", "libas-gpu.so", &["-shared", "-fPIC"]))
 }
 
-fn record(lab: &Lab, flags: &[&str], words: &[&str]) -> Ran {
-    lab.run(Route::Untraced, &[&[CLTRACE, "record", "-q", "-o", Lab::TRACE], flags, &["--"], words].concat())
-}
-
 fn hazards(lab: &Lab) -> Vec<Value> {
     lab.errors().into_iter().filter(|finding| finding["kind"] == "hazard").collect()
 }
@@ -42,7 +38,7 @@ impl Scenarios {
     /// The scenario has this hazard at its marked line, and its twin has nothing at all.
     #[track_caller]
     fn finds(&self, lab: &Lab, flags: &[&str], scenario: &str, hazard: &str, facts: &[&str]) {
-        record(lab, flags, &[&self.program, scenario]).ok();
+        lab.record_with(flags, &[&self.program, scenario]).ok();
         let text = lab.read(&["errors"]).out;
         let found: Vec<_> = hazards(lab).into_iter().filter(|finding| finding["hazard"]["name"] == hazard).collect();
         assert_eq!(found.len(), 1, "{scenario}: {text}");
@@ -56,7 +52,7 @@ impl Scenarios {
     #[track_caller]
     fn stays_quiet(&self, lab: &Lab, flags: &[&str], scenario: &str) -> String {
         let words = [&self.program, scenario, "fixed"];
-        let (untraced, sanitized) = (lab.run(Route::Untraced, &words), record(lab, flags, &words));
+        let (untraced, sanitized) = (lab.run(Route::Untraced, &words), lab.record_with(flags, &words));
         assert_eq!((sanitized.status, &sanitized.out), (untraced.status, &untraced.out), "{scenario}");
         assert_ne!(untraced.status.code(), Some(2), "{untraced:?}");
         let text = lab.read(&["errors"]).out;
@@ -89,6 +85,7 @@ fn an_overrun_is_found_however_commands_are_ordered() {
         DEVICE.finds(&lab, MEMORY, "released", "overrun", &["table[1048576]"]);
         DEVICE.finds(&lab, MEMORY, "two_queues", "overrun", &["launch 1 of kernel \"put\""]);
         DEVICE.finds(&lab, MEMORY, "out_of_order", "overrun", &["table[100]"]);
+        DEVICE.finds(&lab, MEMORY, "side_by_side", "overrun", &["launch 1 of kernel \"put\""]);
         DEVICE.finds(&lab, MEMORY, "threads", "overrun", &["table[100]"]);
     }
 }
@@ -103,13 +100,17 @@ fn sync_names_the_very_launch() {
 #[test]
 fn the_guilty_launch_is_among_the_suspects() {
     let lab = Lab::new();
-    record(&lab, MEMORY, &[&DEVICE.program, "suspects"]).ok();
-    let text = hazards(&lab)[0]["notes"].to_string();
     let named = Regex::new(r#"launch (\d+) of kernel ."advance|"advance.", from launch (\d+) to (\d+)"#).unwrap();
-    let found = named.captures(&text).unwrap_or_else(|| panic!("{text}"));
-    let numbers: Vec<u64> = found.iter().skip(1).flatten().map(|number| number.as_str().parse().unwrap()).collect();
-    assert!((numbers[0]..=numbers[numbers.len() - 1]).contains(&2900), "{text}");
-    assert_has(&DEVICE.stays_quiet(&lab, MEMORY, "suspects"), &["0 errors"]);
+    for (scenario, step) in [("suspects", 1), ("swapped", 2)] {
+        lab.record_with(MEMORY, &[&DEVICE.program, scenario]).ok();
+        let text = hazards(&lab)[0]["notes"].to_string();
+        let found = named.captures(&text).unwrap_or_else(|| panic!("{text}"));
+        let numbers: Vec<u64> = found.iter().skip(1).flatten().map(|number| number.as_str().parse().unwrap()).collect();
+        let suspects: Vec<_> = (numbers[0]..=numbers[numbers.len() - 1]).step_by(step).collect();
+        assert!(suspects.contains(&2900), "{text}");
+        assert!(suspects.len() == 1 || text.contains(&format!("one of {} launches", suspects.len())), "{text}");
+        assert_has(&DEVICE.stays_quiet(&lab, MEMORY, scenario), &["0 errors"]);
+    }
 }
 
 #[test]
@@ -177,7 +178,7 @@ fn the_program_sees_no_guards() {
 fn the_trace_holds_the_calls_of_the_program() {
     let lab = lab_as_gpu();
     let calls = |flags| {
-        record(&lab, flags, &[&DEVICE.program, "sub_buffer", "fixed"]).ok();
+        lab.record_with(flags, &[&DEVICE.program, "sub_buffer", "fixed"]).ok();
         let brief =
             |call: &Value| ["buffer", "flags", "size", "buffer_create_info"].map(|name| call["args"][name].to_string());
         lab.calls(&[]).iter().map(|call| (call["name"].to_string(), brief(call))).collect::<Vec<_>>()
@@ -205,15 +206,20 @@ fn guards_stay_hidden_when_the_recording_cannot_begin() {
 }
 
 #[test]
-fn it_works_on_a_second_driver() {
-    let lab = Lab::rusticl();
-    DEVICE.finds(&lab, MEMORY, "past_end", "overrun", &["table[103]"]);
-    HOST.finds(&lab, MEMORY, "read_early", "host_memory_touched", &["offset 32768"]);
+fn it_works_on_other_drivers() {
+    for lab in [
+        Lab::rusticl(),
+        #[cfg(target_arch = "x86_64")]
+        Lab::intel(),
+    ] {
+        DEVICE.finds(&lab, MEMORY, "past_end", "overrun", &["table[103]"]);
+        HOST.finds(&lab, MEMORY, "read_early", "host_memory_touched", &["offset 32768"]);
+    }
 }
 
 #[test]
 fn ffmpeg_gives_the_same_frames() {
     let lab = Lab::new();
-    assert_eq!(record(&lab, NAN, &ffmpeg()).ok().out, lab.run(Route::Untraced, &ffmpeg()).out);
+    assert_eq!(lab.record_with(NAN, &ffmpeg()).ok().out, lab.run(Route::Untraced, &ffmpeg()).out);
     assert_eq!(hazards(&lab), [] as [Value; 0]);
 }

@@ -43,6 +43,12 @@ impl Lab {
         lab.with_drivers(&[&installed_driver("rusticl")])
     }
 
+    /// Intel's driver for processors, which has unified shared memory.
+    #[cfg(target_arch = "x86_64")]
+    pub fn intel() -> Lab {
+        Lab::new().with_drivers(&[&in_python_environment("lib/libintelocl.so")])
+    }
+
     pub fn scripted() -> Lab {
         Lab::new().with_drivers(&[scripted_driver()])
     }
@@ -115,6 +121,10 @@ impl Lab {
 
     pub fn record(&self, words: &[&str]) -> Ran {
         self.run(Route::Record, words)
+    }
+
+    pub fn record_with(&self, flags: &[&str], words: &[&str]) -> Ran {
+        self.cltrace(&[&["record", "-q", "-o", Lab::TRACE], flags, &["--"], words].concat())
     }
 
     /// Runs a program on each route, requires that it behaves as it does untraced, and lets `check` read each trace.

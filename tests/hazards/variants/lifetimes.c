@@ -67,11 +67,24 @@ __attribute__((noinline)) static int peek(cl_mem from)
     return value;
 }
 
+/* One allocation is no use of another. */
+static void two_allocations(void)
+{
+    int *in = clSVMAlloc(ctx, CL_MEM_READ_WRITE, BYTES, 0), *out = clSVMAlloc(ctx, CL_MEM_READ_WRITE, BYTES, 0);
+    cl_kernel copy = KERNEL("copy", NULL, NULL);
+    clSetKernelArgSVMPointer(copy, 0, in);
+    clSetKernelArgSVMPointer(copy, 1, out);
+    if (!WRONG) clEnqueueSVMMemcpy(a, CL_TRUE, in, host, BYTES, NO_EVENTS);
+    RUN(a, copy, N, NO_EVENTS); /* unwritten: reads in, which nothing has written */
+    clEnqueueSVMMemcpy(a, CL_TRUE, host, out, BYTES, NO_EVENTS);
+}
+
 int main(void)
 {
     set_up();
     mapped();
     unfinished_maps();
+    two_allocations();
     shared_memory();
     peek(zeros());
     clEnqueueReadBuffer(b, zeros(), !WRONG, 0, BYTES, host, NO_EVENTS); /* never_awaited: the program exits */

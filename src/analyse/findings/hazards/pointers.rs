@@ -9,9 +9,11 @@ use rustc_hash::FxHashMap;
 use super::races::CommandAccess;
 use super::reports::{Claim, Reports, Source};
 use crate::analyse::findings::rules::{Cause, cause};
-use crate::model::access::{Access, Certainty, TargetKind};
+use crate::model::access::{Access, Certainty, Mode, Target, TargetKind};
 use crate::model::detail::Device;
 use crate::model::graph::races::Use;
+use crate::model::kernel::Argument;
+use crate::model::region::Region;
 use crate::read::Origin;
 use crate::walk::Step;
 
@@ -71,6 +73,18 @@ impl Pointers {
         };
     }
 
+    /// A driver may crash in a launch that has a freed pointer. What the kernel would have used is not known then.
+    pub fn check_unreturned(&self, step: &Step, source: &Source, reports: &mut Reports) {
+        let arguments = step.model.kernel_of(step).into_iter().flat_map(|kernel| kernel.arguments.iter().enumerate());
+        let to_access = |(index, argument): (usize, &Argument)| {
+            let &Argument::Pointer(address) = argument else { return None };
+            let (target, byte) =
+                (Target::of_pointer(address, step.model), Region::of(address..address.checked_add(1)?)?);
+            Some(Access { parameter: Some(index), ..Access::new(target, byte, Mode::READ, Certainty::Somewhere)? })
+        };
+        self.check(step, source, &Vec::from_iter(arguments.filter_map(to_access)), reports);
+    }
+
     pub fn check(&self, step: &Step, source: &Source, accesses: &[Access], reports: &mut Reports) {
         let name = source.function.name;
         if source.kernel.is_none() && !name.contains("SVM") && !name.starts_with("clEnqueueMem") {
@@ -86,17 +100,20 @@ impl Pointers {
             // Either side of a copy may be the host's, and `malloc` can hand out an address that was freed.
             let is_copy = name.contains("Memcpy");
             let is_whole_of_freed = freed.is_some_and(|(it, _)| it.start == address && access.region.end() <= it.end);
-            let device = step.model.enqueued().and_then(|command| command.queue.device.as_deref());
+            let device = step.model.objects.get(step.at(0)).and_then(|queue| queue.queue()?.device.as_deref());
+            let setter = access.parameter.and_then(|index| self.bad_arguments.get(&(step.at(1), index)));
+            // The argument was set while the allocation lived, so it cannot mean memory from `malloc`.
+            let is_stale = access.parameter.is_some() && setter.is_none() && freed.is_some();
             let needs_allocation = match is_copy {
                 true => is_whole_of_freed && accesses.iter().all(|access| is_outside(&access)),
                 // A pointer just past an array is a legal bound.
                 false => step.model.allocation_at(address.wrapping_sub(1)).is_none() || freed.is_some(),
             };
-            let is_illegal = needs_allocation && step.model.is_exact() && device.is_some_and(takes_only_allocations);
+            let is_illegal =
+                needs_allocation && step.model.is_exact() && (is_stale || device.is_some_and(takes_only_allocations));
             if address == 0 || !is_illegal && (freed.is_none() || is_copy && !is_whole_of_freed) {
                 continue;
             }
-            let setter = access.parameter.and_then(|index| self.bad_arguments.get(&(step.at(1), index)));
             let is_used = access.is_certain() || setter.is_some() && access.certainty == Certainty::Assumed;
             let (at, other) =
                 setter.map_or((source, freed.map(|(_, free)| *free)), |setter| (setter, Some(source.origin)));

@@ -59,6 +59,10 @@ impl ProcessChecks {
             (OrderChange::Released(event), _) => {
                 races::report(self.races.after_user_event(&self.graph.order, event, (step.at(1) as i32) < 0), reports)
             }
+            (_, Role::Enqueues(_)) if step.end.is_none() && step.model.kernel_of(step).is_some() => {
+                self.pointers.check_unreturned(step, &source(), reports);
+                self.fail_to_enqueue(step, &source())
+            }
             (_, Role::Enqueues(_)) => self.fail_to_enqueue(step, &source()),
             _ if !step.succeeded() => {}
             (_, Role::Note(Note::StackMemoryUsed)) => self.transfers.add_stack_memory(step),
@@ -117,7 +121,7 @@ impl ProcessChecks {
             let address = self.host_pointers.address_of(&access.target);
             races::add(&mut self.races, &self.graph.order, (command.clone(), access), address)
         };
-        races::report(accesses.into_iter().filter_map(add).collect(), reports);
+        races::report(accesses.into_iter().filter_map(add).map(|race| *race).collect(), reports);
     }
 
     fn map_or_unmap(&mut self, step: &Step, command: &Rc<Enqueued>, accesses: &mut Accesses, reports: &mut Reports) {

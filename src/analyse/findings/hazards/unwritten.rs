@@ -170,7 +170,7 @@ impl Fresh {
             self.written.gaps(&hull).take(MAX_GAPS).filter(|gap| is_used(gap) != Overlap::None).collect();
         let bytes = gaps.first()?.start..gaps.last()?.end;
         let is_whole = gaps[0] == hull;
-        let mut writes = all.iter().filter(|other| other.is_write() && other.target.storage == read.target.storage);
+        let mut writes = all.iter().filter(|other| other.is_write() && other.target.owner() == read.target.owner());
         let is_pinned = read.target.has_flags(CL_MEM_ALLOC_HOST_PTR);
         match read.certainty {
             _ if is_map => (is_whole && !is_pinned && writes.next().is_none()).then_some((bytes, true)),
