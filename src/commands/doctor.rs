@@ -57,9 +57,10 @@ pub fn run() -> Result<ExitCode> {
             writeln!(list.out)?;
         }
         check_loader(list, loader.users, &path)?;
-        if path.is_ok() {
-            check_vendors(list, loader)?;
-            any_works |= check_platforms(list, loader)? & check_tracing(list, loader)?;
+        if let Ok(path) = &path {
+            check_vendors(list, loader, path)?;
+            let has_device = check_platforms(list, loader)?;
+            any_works |= check_tracing(list, loader, has_device)? && has_device;
         }
         checked.push(path.ok());
     }
@@ -84,9 +85,9 @@ fn check_loader(list: &mut Checklist, users: &str, loader: &Result<PathBuf>) -> 
     Ok(())
 }
 
-fn check_vendors(list: &mut Checklist, loader: &InstalledLoader) -> io::Result<()> {
+fn check_vendors(list: &mut Checklist, loader: &InstalledLoader, path: &Path) -> io::Result<()> {
     list.heading("Vendor files")?;
-    let vendors = probe::vendors(loader, |name| loader.variable(name));
+    let vendors = probe::vendors(loader, path, |name| loader.variable(name));
     if vendors == Vendors::default() {
         return list.note("not checked: cltrace cannot tell where this loader looks for drivers");
     }
@@ -124,7 +125,7 @@ fn check_platforms(list: &mut Checklist, loader: &InstalledLoader) -> io::Result
     Ok(platforms.iter().any(|platform| !platform.devices.is_empty()))
 }
 
-fn check_tracing(list: &mut Checklist, loader: &InstalledLoader) -> Result<bool> {
+fn check_tracing(list: &mut Checklist, loader: &InstalledLoader, has_device: bool) -> Result<bool> {
     list.heading("Self-test")?;
     let library = library::path()?;
     let [preloaded, layered, both] = [&[Route::Preload][..], &[Route::Layer], &[Route::Preload, Route::Layer]]
@@ -135,6 +136,7 @@ fn check_tracing(list: &mut Checklist, loader: &InstalledLoader) -> Result<bool>
         calls => list.good(format!("LD_PRELOAD: {} recorded", counted(calls, "call")))?,
     }
     match layered {
+        0 if !has_device => list.note("OPENCL_LAYERS: not known, since some loaders load layers only with a driver")?,
         0 => list.note("OPENCL_LAYERS: this loader loaded no layer; `cltrace record` does not need one")?,
         calls => {
             list.good(format!("OPENCL_LAYERS: this loader supports layers; {} recorded", counted(calls, "call")))?

@@ -2,7 +2,7 @@
 //! probe runs in a child process, which is this command again.
 
 use std::io::{Read, Seek};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs};
@@ -101,11 +101,10 @@ pub fn platforms(loader: &InstalledLoader, prepare: impl FnOnce(&mut Command)) -
     ask(loader, &["platforms"], prepare)
 }
 
-/// The drivers that the loader is told of, given the value of each variable, and whether each loads. There are
+/// The drivers that the loader at `path` is told of, given the value of each variable, and whether each loads. There are
 /// none, and no folder, where its way to find them is unknown.
-pub fn vendors(loader: &InstalledLoader, variable: impl Fn(&str) -> Option<String>) -> Vendors {
-    let known = path(loader).ok().and_then(|path| vendors::Loader::read(&path));
-    let mut found = known.map(|loader| loader.vendors(variable)).unwrap_or_default();
+pub fn vendors(loader: &InstalledLoader, path: &Path, variable: impl Fn(&str) -> Option<String>) -> Vendors {
+    let mut found = vendors::Loader::read(path).map(|loader| loader.vendors(variable)).unwrap_or_default();
     for vendor in found.files.iter_mut().filter(|vendor| vendor.problem.is_none()) {
         let loaded = ask::<()>(loader, &["vendor", "--", &vendor.library], |_| {});
         vendor.problem = loaded.err().map(|error| error.to_string());

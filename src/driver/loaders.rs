@@ -26,17 +26,13 @@ pub struct InstalledLoader {
 impl InstalledLoader {
     /// The one that this process opens.
     pub fn chosen() -> InstalledLoader {
-        match env::var_os(VARIABLE).filter(|file| !file.is_empty()) {
-            Some(file) => InstalledLoader { file: file.into(), users: VARIABLE },
-            None => InstalledLoader { file: "libOpenCL.so.1".into(), users: "the system" },
-        }
+        named_by_user().unwrap_or_else(|| InstalledLoader { file: "libOpenCL.so.1".into(), users: "the system" })
     }
 
     /// The chosen one first. Unless the user has named that, the others follow, and are looked for only when asked for.
     pub fn all() -> impl Iterator<Item = InstalledLoader> {
-        let chosen = InstalledLoader::chosen();
-        let others = [of_conda, of_pyopencl].into_iter().take(if chosen.users == VARIABLE { 0 } else { 2 });
-        [chosen].into_iter().chain(others.filter_map(|find| find()))
+        let others = [of_conda, of_pyopencl].into_iter().filter(|_| named_by_user().is_none());
+        [InstalledLoader::chosen()].into_iter().chain(others.filter_map(|find| find()))
     }
 
     /// The first that is told of a driver. No driver is loaded to find that out.
@@ -73,6 +69,11 @@ impl InstalledLoader {
     }
 }
 
+fn named_by_user() -> Option<InstalledLoader> {
+    let file = env::var_os(VARIABLE).filter(|file| !file.is_empty())?;
+    Some(InstalledLoader { file: file.into(), users: VARIABLE })
+}
+
 fn of_conda() -> Option<InstalledLoader> {
     let file = Path::new(&env::var_os("CONDA_PREFIX")?).join("lib/libOpenCL.so.1");
     file.exists().then_some(InstalledLoader { file, users: "the conda environment" })
@@ -89,6 +90,6 @@ fn of_pyopencl() -> Option<InstalledLoader> {
     })
 }
 
-fn is_loader(file: &Path) -> bool {
+pub fn is_loader(file: &Path) -> bool {
     file.file_name().is_some_and(|name| name.as_bytes().starts_with(b"libOpenCL"))
 }

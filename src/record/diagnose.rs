@@ -1,6 +1,8 @@
 //! Says why a run may have recorded no call, and what to do.
 
+use std::ffi::OsStr;
 use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -11,7 +13,7 @@ use object::read::elf::{Dyn, FileHeader, ProgramHeader};
 use object::{Endianness, FileKind, ReadCache};
 
 use crate::doctor::probe;
-use crate::driver::loaders::InstalledLoader;
+use crate::driver::loaders::{InstalledLoader, is_loader};
 use crate::read::{CallSlice, Calls, Trace};
 use crate::units::listed;
 
@@ -108,9 +110,13 @@ pub fn died_loading_drivers(trace: &Trace, launch: &Launch) -> bool {
     launch.ending != Ending::Exited(0) && Calls::default().visit(trace, false, is_first_call) == Err(true)
 }
 
-/// The drivers that the loader is told of, given the variables that the program had.
-pub fn vendors(trace: &Trace) -> Vendors {
-    probe::vendors(&InstalledLoader::chosen(), |name| {
-        trace.processes.first()?.info.environment.iter().find(|(key, _)| key == name).map(|(_, value)| value.clone())
-    })
+/// The drivers that the program's loader is told of, given the variables that the program had.
+pub fn vendors(trace: &Trace) -> Option<Vendors> {
+    let process = trace.processes.first()?;
+    let mut paths = process.modules.values().map(|module| Path::new(OsStr::from_bytes(&module.path)));
+    let own =
+        paths.find(|path| is_loader(path)).map(|path| InstalledLoader { file: path.into(), users: "the program" });
+    let loader = own.unwrap_or_else(InstalledLoader::chosen);
+    let variable = |name: &str| Some(process.info.environment.iter().find(|(key, _)| key == name)?.1.clone());
+    Some(probe::vendors(&loader, &probe::path(&loader).ok()?, variable))
 }

@@ -31,7 +31,7 @@ impl Session {
             launch.findings = diagnose::findings(program, launch.ending, &untraced);
         }
         if diagnose::died_loading_drivers(trace, &launch) {
-            launch.vendors = Some(diagnose::vendors(trace));
+            launch.vendors = diagnose::vendors(trace);
         }
         let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let names: Vec<_> = trace.files.iter().map(|file| name(&file.path)).collect();

@@ -151,6 +151,10 @@ fn broken_drivers_are_named() {
         lab.record(&["clinfo"]);
         assert_has(&lab.read(&["errors"]).out, &facts);
     }
+    // Only the program has NVIDIA's loader, and only that one reads the variable.
+    let lab = Lab::new().with("OCL_ICD_FILENAMES", &crashing);
+    lab.record(&["env", &format!("LD_LIBRARY_PATH={}", nvidia_loader()), "clinfo"]);
+    assert_has(&lab.read(&["errors"]).out, &["libbroken.so\": it crashes"]);
 }
 
 #[test]

@@ -304,7 +304,8 @@ impl Writer {
         let (site, frame) = match self.sites.entry(key(call)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
-                let frame = self.recording.frames(&SignalsBlocked::new(), &[call.site])?[0];
+                // The target puts the loader among the trace's modules, before a driver can crash in it.
+                let frame = self.recording.frames(&SignalsBlocked::new(), &[call.site, call.target.address()])?[0];
                 let site = Site { id: UNDEFINED, words: self.words.len() as u32 };
                 self.words.resize(self.words.len() + plan.words, 0);
                 new.insert((site, frame))
