@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::advice::{Candidates, Habit};
 use crate::analyse::FxIndexMap;
+use crate::model::kernel::demangled;
 use crate::model::objects::ObjectId;
 use crate::read::Origin;
 use crate::read::symbols::Location;
@@ -64,7 +65,7 @@ impl Builds {
         row.failures += u64::from(step.failed());
         row.total_ns += duration;
         if let Some(names) = program.build.as_ref().and_then(|build| build.kernel_names.as_ref()) {
-            row.kernels.clone_from(names);
+            row.kernels = names.iter().map(demangled).collect();
         }
         let devices = step
             .words("device_list")
