@@ -76,7 +76,6 @@ fn append<T: Copy>(arena: &mut Vec<T>, items: &[T]) -> Range<u32> {
 }
 
 /// Consecutive calls of one stream, with no other stream's call between them.
-#[derive(Clone)]
 pub struct CallSlice<'a> {
     pub(super) trace: &'a Trace,
     pub(super) catalog: &'a Catalog,
