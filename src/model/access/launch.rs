@@ -5,7 +5,7 @@ use cltrace_schema::cl::*;
 use cltrace_schema::format::bytes::word;
 use cltrace_schema::format::calls::Cell;
 
-use super::{Access, Accesses, Certainty, Mode, Target, TargetKind, to_pixels};
+use super::{Access, Accesses, Certainty, Mode, Overrun, Target, TargetKind, to_pixels};
 use crate::model::Model;
 use crate::model::command::NdRange;
 use crate::model::kernel::{Argument, Kernel};
@@ -64,13 +64,23 @@ impl Values<'_> {
             (TargetKind::Object(_, flags), _) if flags & forbids != 0 && used.certainty == Certainty::Assumed => None,
             (_, Extent::Unknown) => Access::anywhere(target, used.mode, used.certainty),
             (_, Extent::Pixels { origin, size }) => {
-                to_pixels(self.memory(used.parameter)?, Some((*origin, *size)), used.mode, used.certainty)
+                let memory = self.memory(used.parameter)?;
+                // A sampler can make a read outside the image legal, but a write there is undefined.
+                let image = memory.image.as_ref().filter(|_| used.mode.is_write && used.certainty == Certainty::Exact);
+                let overrun = image.and_then(|image| {
+                    let (ends, extent) =
+                        ([0, 1, 2].map(|axis| origin[axis].saturating_add(size[axis])), image.extent());
+                    let axis = (0..3).find(|axis| (1..ends[*axis]).contains(&extent[*axis]))?;
+                    Some(Overrun::Pixels { end: ends[axis], size: extent[axis], axis: axis as u8 })
+                });
+                Some(Access { overrun, ..to_pixels(memory, Some((*origin, *size)), used.mode, used.certainty)? })
             }
             (_, Extent::Bytes { start, shape }) => {
                 let first = start.checked_add_unsigned(base - target.bounds.start)?;
                 let reach = first..first.checked_add_unsigned(shape.end())?;
                 let is_outside = target.size().is_some_and(|size| reach.start < 0 || reach.end as u64 > size);
-                let overrun = (is_outside && used.certainty == Certainty::Exact).then_some(reach);
+                let overrun = Overrun::Bytes { start: reach.start, end: reach.end };
+                let overrun = (is_outside && used.certainty == Certainty::Exact).then_some(overrun);
                 let region = base.checked_add_signed(*start).and_then(|start| shape.moved_to(start));
                 let inside = region.and_then(|region| Access::new(target.clone(), region, used.mode, used.certainty));
                 let access =

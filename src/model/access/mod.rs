@@ -30,8 +30,16 @@ pub struct Access {
     pub certainty: Certainty,
     /// For a launch, the index of the kernel's parameter.
     pub parameter: Option<usize>,
-    /// The bytes that a kernel certainly reaches, counted from the target's start, if some are outside it.
-    pub overrun: Option<Range<i64>>,
+    pub overrun: Option<Overrun>,
+}
+
+/// What a kernel certainly reaches, where some of that is outside the target.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Overrun {
+    /// Counted from the target's start.
+    Bytes { end: i64, start: i64 },
+    /// Along one of an image's axes, a write reaches up to `end`, and the image has only `size` pixels.
+    Pixels { end: u64, size: u64, axis: u8 },
 }
 
 /// What a call names: a buffer, an image, an allocation of shared memory, or the host's own memory.
@@ -190,7 +198,7 @@ fn rectangle(base: u64, origin: [u64; 3], size: [u64; 3], pitches: [u64; 3]) -> 
     Region::repeated(start, pitches[0], &mut [0, 1, 2].map(|axis| Axis { stride: pitches[axis], count: size[axis] }))
 }
 
-/// An access to a box of pixels. One that reaches outside the image is clamped or dropped by the device.
+/// An access to a box of pixels. One that reaches outside the image may use any of it.
 fn to_pixels(
     memory: &Memory,
     pixels: Option<([u64; 3], [u64; 3])>,

@@ -57,6 +57,16 @@ static void bounds(void)
     RUN(a, kernel_with("shift", roomy(BYTES), zeros(), -WRONG), N, NO_EVENTS); /* out_of_bounds: before the start */
 }
 
+/* The image is the start of a larger array, so that nothing crashes. Reading outside it is left to the sampler. */
+static void edges(void)
+{
+    cl_mem image = new_image(CL_MEM_USE_HOST_PTR, calloc(2, BYTES));
+    cl_kernel paint = KERNEL("paint", image, NULL);
+    size_t sizes[] = {SIDE, SIDE + 2 * WRONG};
+    clEnqueueNDRangeKernel(a, paint, 2, NULL, sizes, NULL, NO_EVENTS); /* out_of_bounds: edge | y = 17 | ends at 15 */
+    RUN(a, KERNEL("clamped", image, zeros()), 2 * SIDE, NO_EVENTS);
+}
+
 static void host_pointers(void)
 {
     int *array = calloc(N, sizeof(int));
@@ -73,6 +83,7 @@ int main(void)
     unwritten_images_and_shared_memory();
     flags();
     bounds();
+    edges();
     host_pointers();
     finish();
     return 0;

@@ -29,6 +29,8 @@ static const char *source =
     "kernel void points(global float3 *out) { out[I] = 1.0f; }\n"
     "kernel void weigh(global Body *bodies) { bodies[I].at = 0.0f; bodies[I].mass = 1; }\n"
     "kernel void paint(write_only image2d_t out) { write_imagei(out, (int2)(I, get_global_id(1)), 7); }\n"
+    "constant sampler_t at_edge = CLK_ADDRESS_CLAMP_TO_EDGE;\n"
+    "kernel void clamped(read_only image2d_t in, global int *out) { out[I] = read_imagei(in, at_edge, (int2)(I, 0)).x; }\n"
     "kernel void sample(read_only image2d_t in, global int *out) { out[I] = read_imagei(in, (int2)(I, 0)).x; }\n";
 
 static cl_context ctx;

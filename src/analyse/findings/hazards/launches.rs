@@ -4,7 +4,7 @@ use cltrace_schema::cl::*;
 
 use super::reports::{Claim, Reports, Source, verb};
 use crate::analyse::findings::rules::{Cause, cause};
-use crate::model::access::{Access, Certainty, Target, TargetKind};
+use crate::model::access::{Access, Certainty, Overrun, Target, TargetKind};
 use crate::model::command::NdRange;
 use crate::model::kernel::Argument;
 use crate::model::source::parameter::Parameter;
@@ -16,7 +16,7 @@ pub fn check(step: &Step, launch: &Source, accesses: &[Access], reports: &mut Re
     // A parameter is reported once, for a write rather than a read, and for its furthest index.
     for (index, access) in accesses.iter().enumerate() {
         let rivals = || accesses.iter().enumerate().filter(|(_, other)| other.parameter == access.parameter);
-        let reach = |other: &Access| other.overrun.as_ref().map(|bytes| (other.is_write(), bytes.end));
+        let reach = |other: &Access| other.overrun.map(|overrun| (other.is_write(), overrun));
         if access.overrun.is_some() && rivals().max_by_key(|(_, other)| reach(other)).is_some_and(|(at, _)| at == index)
         {
             out_of_bounds(step, launch, access, reports);
@@ -52,28 +52,35 @@ fn against_flags(step: &Step, launch: &Source, access: &Access, flag: &str, repo
 }
 
 fn out_of_bounds(step: &Step, launch: &Source, access: &Access, reports: &mut Reports) {
-    let (Some(reach), Some(size), Some(index)) = (&access.overrun, access.target.size(), access.parameter) else {
-        return;
-    };
+    let (Some(overrun), Some(index)) = (access.overrun, access.parameter) else { return };
     reports.add(Claim { parameter: access.parameter, ..launch.claim("out_of_bounds", true) }, || {
         let (name, verb) = (launch.parameter_name(index), verb(access.is_write()));
         let (range, object) = (NdRange::of(step).describe(), launch.operand(&access.target, None));
-        let (side, cause) = if reach.start < 0 {
-            let distance = counted(reach.start.unsigned_abs(), "byte");
-            let cause = cause!(0, "with {range} it {verb}s from {distance} before the start of {object}");
-            ("before the start", cause.help("guard the index, as in `if (i == 0) return;`"))
-        } else {
-            let parameter = launch.kernel.as_ref().and_then(|kernel| kernel.parameter(index));
-            let element = parameter.and_then(|parameter| parameter.layout).map_or(1, |layout| layout.size().max(1));
-            let needed = (reach.end as u64).next_multiple_of(element);
-            let [needs, has] = [needed, size].map(|bytes| match element {
-                1 => counted(bytes, "byte"),
-                _ => format!("{} ({bytes} bytes)", counted(bytes / element, "element")),
-            });
-            let help = parameter.and_then(|parameter| help_with_size(parameter, needed, size));
-            let guard = || "guard the index, as in `if (i >= count) return;`, or make the buffer larger".to_owned();
-            let cause = cause!(0, "with {range} it needs {needs} in {name}, and {object} has {has}");
-            ("past the end", cause.help(help.unwrap_or_else(guard)))
+        let (side, cause) = match overrun {
+            Overrun::Pixels { end, size, axis } => {
+                let (axis, last) = (["x", "y", "z"][usize::from(axis)], end - 1);
+                let cause =
+                    cause!(0, "with {range} it writes up to {axis} = {last}, and {object} ends at {}", size - 1);
+                ("past the edge", cause.help("guard the coordinates: a driver need not drop such writes"))
+            }
+            Overrun::Bytes { start: start @ ..0, .. } => {
+                let distance = counted(start.unsigned_abs(), "byte");
+                let cause = cause!(0, "with {range} it {verb}s from {distance} before the start of {object}");
+                ("before the start", cause.help("guard the index, as in `if (i == 0) return;`"))
+            }
+            Overrun::Bytes { end, .. } => {
+                let parameter = launch.kernel.as_ref().and_then(|kernel| kernel.parameter(index));
+                let element = parameter.and_then(|parameter| parameter.layout).map_or(1, |layout| layout.size().max(1));
+                let (needed, size) = ((end as u64).next_multiple_of(element), access.target.size().unwrap_or(0));
+                let [needs, has] = [needed, size].map(|bytes| match element {
+                    1 => counted(bytes, "byte"),
+                    _ => format!("{} ({bytes} bytes)", counted(bytes / element, "element")),
+                });
+                let help = parameter.and_then(|parameter| help_with_size(parameter, needed, size));
+                let guard = || "guard the index, as in `if (i >= count) return;`, or make the buffer larger".to_owned();
+                let cause = cause!(0, "with {range} it needs {needs} in {name}, and {object} has {has}");
+                ("past the end", cause.help(help.unwrap_or_else(guard)))
+            }
         };
         (format!("{launch} {verb}s {side} of {name}"), note_creation(cause, step, launch, access))
     });
