@@ -65,7 +65,7 @@ export function callsPanel(overview, source) {
   }
 
   const load = oneAtATime(async () => {
-    const asked = wanted;
+    const [asked, scrollTop] = [wanted, scroller.scrollTop];
     try {
       page = await source.rows(currentFilter(overview), asked, capacity());
       const hint = filterHint(overview, page.total === 0);
@@ -77,6 +77,8 @@ export function callsPanel(overview, source) {
       page = NO_ROWS;
       fill(status, el("span", "bad", /** @type {Error} */ (error).message));
     }
+    // The event of a scroll comes only with the next frame.
+    const isScrolled = scroller.scrollTop !== scrollTop;
     spacer.style.height = `${Math.min(page.total * ROW_HEIGHT, MAX_HEIGHT)}px`;
     const thread = (/** @type {CallLine} */ line) => hasThreads && el("span", "", lanes[line.span_id.lane].tid);
     fill(
@@ -84,7 +86,7 @@ export function callsPanel(overview, source) {
       page.rows.map((line) => lineView(line, overview, null, thread(line))),
     );
     showSelected();
-    if (asked !== wanted) return;
+    if (asked !== wanted || isScrolled) return;
     wanted = { first: page.first };
     scroller.scrollTop = (page.first / Math.max(1, page.total - capacity())) * scrollRange();
     lastSetScrollTop = scroller.scrollTop;

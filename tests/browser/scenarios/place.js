@@ -12,11 +12,8 @@ export async function restored(page) {
   await sees(page, ".details h2", "clCreateContext");
   for (const key of "fwwwwwwwdddddddddd") await page.keyboard.press(key);
   await page.locator(".tracks").evaluate((tracks) => (tracks.scrollTop = 150));
-  // Like a drag, it is repeated: an answer that comes in the same frame puts the list back.
-  await eventually(async () => {
-    await page.locator(".rows").evaluate((rows) => (rows.scrollTop = 2000));
-    assert(Number((await address(page)).row) > 50);
-  });
+  await page.locator(".rows").evaluate((rows) => (rows.scrollTop = 2000));
+  await eventually(async () => assert(Number((await address(page)).row) > 50));
   const place = async () => [await address(page), await scrollOf(page, ".tracks"), await firstRow(page)];
   const before = await place();
   assert.equal(before[1], 150);
