@@ -9,7 +9,9 @@ use serde::Serialize;
 use super::{Input, print, progress_bar};
 use crate::analyse::findings::{Findings, Inspector};
 use crate::analyse::run::Run;
-use crate::present::findings::{Said, possible_hazards_line, probes_line, verdict, write_finding};
+use crate::present::findings::{
+    Said, possible_hazards_line, probes_line, verdict, write_finding, write_unread_kernels,
+};
 use crate::present::json;
 use crate::walk::Walk;
 
@@ -57,6 +59,7 @@ impl ErrorsArgs {
                 probes_line(&findings.probes).iter().try_for_each(|line| writeln!(out, "{line}"))?;
                 let possible = possible_hazards_line(&findings.possible_hazards).filter(|_| !self.possible);
                 possible.iter().try_for_each(|line| writeln!(out, "{line}"))?;
+                write_unread_kernels(out, &findings.unread_kernels)?;
                 writeln!(out, "{}; {} {}", verdict(&findings.errors, run), run.command, run.ending)?;
                 run.write_caveats(out)?;
                 run.write_findings(out)

@@ -9,7 +9,7 @@ use super::builds::write_build_log;
 use super::location::write_backtrace;
 use super::style::{ERROR, FAINT, HELP, STRONG, Styled, WARNING};
 use super::table::{WIDTH, write_wrapped};
-use crate::analyse::findings::{Finding, FindingKind, FindingNote, ProcessOutcome};
+use crate::analyse::findings::{Finding, FindingKind, FindingNote, ProcessOutcome, UnreadKernel};
 use crate::analyse::run::Run;
 use crate::read::callers::caller_in;
 use crate::units::{Status, counted, listed, shortened};
@@ -18,6 +18,7 @@ use crate::units::{Status, counted, listed, shortened};
 const ARGUMENTS_WIDTH: usize = WIDTH - 10;
 /// A long list is cut to this many bytes. That is a little more than a finding keeps of a string, so no string is cut twice.
 const MAX_VALUE: usize = 420;
+const MAX_KERNEL_NAME: usize = 24;
 
 /// What happened, in one line.
 pub fn headline(finding: &Finding) -> String {
@@ -180,6 +181,19 @@ pub fn probes_line(probes: &[Finding]) -> Option<String> {
 pub fn possible_hazards_line(possible: &[Finding]) -> Option<String> {
     let hazards = counted(possible.len(), "possible hazard");
     (!possible.is_empty()).then(|| format!("{hazards} that the trace does not prove: see `cltrace errors --possible`"))
+}
+
+/// Says which kernels the search for hazards knew little about.
+pub fn write_unread_kernels(out: &mut impl Write, kernels: &[UnreadKernel]) -> io::Result<()> {
+    let Some(first) = kernels.first() else { return Ok(()) };
+    let others = if kernels.len() > 1 { format!(" and {} more", kernels.len() - 1) } else { String::new() };
+    let name = shortened(&first.name.to_string(), MAX_KERNEL_NAME);
+    writeln!(out, "hazards may be missed in kernel \"{name}\"{others}: there is no readable source")?;
+    if kernels.iter().any(|kernel| kernel.is_binary) {
+        let help = "turn off any cache of binaries, as with PYOPENCL_NO_CACHE=1 or OPENCV_OPENCL_CACHE_ENABLE=0";
+        writeln!(out, "  {} {help}", Styled(HELP, "help:"))?;
+    }
+    Ok(())
 }
 
 /// How many errors and warnings there are.

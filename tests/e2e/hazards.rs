@@ -33,7 +33,7 @@ fn is_at(finding: &Value, file: &str, line: usize) -> bool {
 fn assert_quiet(lab: &Lab, program: &str) {
     lab.record(&[program]).ok();
     let found = findings(lab, &[]);
-    let is_quiet = found["errors"] == json!([]) && found["possible_hazards"] == json!([]);
+    let is_quiet = ["errors", "possible_hazards", "unread_kernels"].iter().all(|list| found[list] == json!([]));
     assert!(is_quiet, "{program}:\n{}", lab.read(&["errors", "--possible"]).out);
 }
 
@@ -112,6 +112,14 @@ fn mistakes_with_unified_shared_memory_are_found() {
 #[test]
 fn correct_patterns_are_quiet() {
     assert_quiet(&Lab::new(), &build("variants/correct", true));
+}
+
+#[test]
+fn a_kernel_without_source_is_named() {
+    let lab = Lab::new();
+    lab.record(&[&build("variants/from-binary", false)]).ok();
+    assert_eq!(findings(&lab, &[])["unread_kernels"], json!([{"name": "fill", "is_binary": true}]));
+    assert_has(&lab.read(&["errors"]).out, &["may be missed in kernel \"fill\":", "cache of binaries", "0 errors;"]);
 }
 
 #[test]

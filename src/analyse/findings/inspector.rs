@@ -254,7 +254,8 @@ impl Inspector {
 
     pub fn finish(mut self, walked: &Walked) -> Findings {
         let mut drafts = std::mem::take(&mut self.groups).into_drafts();
-        drafts.extend(std::mem::take(&mut self.hazards).finish(walked));
+        let (hazards, unread_kernels) = std::mem::take(&mut self.hazards).finish(walked);
+        drafts.extend(hazards);
         self.explain_endings(&mut drafts, walked);
         let is_probe = |draft: &Draft| match draft.probe {
             Some(ProbeKind::IfAnotherDeviceIsUsed) => self.processes[draft.process].history.has_found_device,
@@ -268,7 +269,7 @@ impl Inspector {
         let is_possible = |draft: &Draft| draft.hazard.as_ref().is_some_and(|hazard| hazard.is_possible);
         let (possible, errors) = Vec::into_iter(errors).partition(is_possible);
         let [errors, running, possible_hazards] = [errors, running, possible].map(|drafts| merge(drafts, walked));
-        Findings { errors, probes, running, possible_hazards }
+        Findings { errors, probes, running, possible_hazards, unread_kernels }
     }
 
     fn explain_endings(&self, drafts: &mut Vec<Draft>, walked: &Walked) {

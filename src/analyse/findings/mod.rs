@@ -15,6 +15,8 @@ pub use finding::{Finding, FindingKind, FindingNote, HAZARD_NAMES, Hazard, Proce
 pub use inspector::Inspector;
 use serde::Serialize;
 
+use crate::units::Text;
+
 #[derive(Serialize, Default)]
 pub struct Findings {
     /// In order of first occurrence.
@@ -25,4 +27,12 @@ pub struct Findings {
     pub running: Vec<Finding>,
     /// Hazards that the trace neither proves nor rules out.
     pub possible_hazards: Vec<Finding>,
+    pub unread_kernels: Vec<UnreadKernel>,
+}
+
+/// A kernel that was launched, and whose body is unknown. Few of its hazards can be found.
+#[derive(Serialize)]
+pub struct UnreadKernel {
+    pub name: Text,
+    pub is_binary: bool,
 }

@@ -17,6 +17,7 @@ mod unwritten;
 use process::ProcessChecks;
 use reports::Reports;
 
+use super::UnreadKernel;
 use super::finding::Draft;
 use crate::model::detail::Event;
 use crate::read::End;
@@ -61,13 +62,14 @@ impl Hazards {
         self.reports.is_past_limit
     }
 
-    pub fn finish(mut self, walked: &Walked) -> Vec<Draft> {
+    pub fn finish(mut self, walked: &Walked) -> (Vec<Draft>, Vec<UnreadKernel>) {
         let is_at_end = !walked.last_calls.is_empty() && walked.filter.to.is_none();
         for (process, checks) in walked.trace.processes.iter().zip(self.processes) {
             let Some((checks, lacks_calls)) = checks else { continue };
             self.reports.lacks_calls = lacks_calls;
             checks.finish(is_at_end && process.end == End::Exited(0), &mut self.reports);
         }
-        self.reports.into_drafts()
+        let unread = std::mem::take(&mut self.reports.unread_kernels);
+        (self.reports.into_drafts(), unread.into_values().collect())
     }
 }

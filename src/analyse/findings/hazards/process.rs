@@ -85,6 +85,7 @@ impl ProcessChecks {
         let (source, order) = (&command.source, &self.graph.order);
         let mut accesses = access::of(step, step.role, step.model);
         if enqueue.task == Task::Kernel {
+            reports.add_if_unread(source);
             self.shared_kernels.launch(step, source, reports);
             launches::check(step, source, &accesses, reports);
         }

@@ -6,13 +6,14 @@ use std::rc::Rc;
 use cltrace_schema::api::Function;
 
 use crate::analyse::FxIndexMap;
-use crate::analyse::findings::Hazard;
 use crate::analyse::findings::finding::Draft;
 use crate::analyse::findings::rules::Cause;
+use crate::analyse::findings::{Hazard, UnreadKernel};
 use crate::model::access::{Access, Certainty, Target, TargetKind};
 use crate::model::graph::Point;
 use crate::model::kernel::Entry;
 use crate::model::objects::ObjectId;
+use crate::model::program::Code;
 use crate::model::region::Region;
 use crate::read::{CallPath, Origin};
 use crate::walk::Step;
@@ -69,6 +70,8 @@ pub struct Reports {
     pub lacks_calls: bool,
     /// A certain hazard was not kept.
     pub is_past_limit: bool,
+    /// By the hash of the name.
+    pub unread_kernels: FxIndexMap<u64, UnreadKernel>,
 }
 
 impl Source {
@@ -162,6 +165,16 @@ impl Reports {
         });
         draft.count += 1;
         Some(index)
+    }
+
+    pub fn add_if_unread(&mut self, launch: &Source) {
+        if let Some(kernel) = launch.kernel.as_ref().filter(|kernel| launch.is_admitted && !kernel.usage().is_from_body)
+        {
+            let is_binary = kernel.program.as_ref().is_some_and(|program| matches!(program.code, Code::Binary(_)));
+            self.unread_kernels
+                .entry(kernel.hash)
+                .or_insert_with(|| UnreadKernel { name: kernel.name.clone(), is_binary });
+        }
     }
 
     /// Makes a certain hazard a possible one, for this reason.

@@ -105,6 +105,8 @@ type LaunchKey = SmallVec<[u64; 16]>;
 
 #[derive(Default)]
 pub struct Usage {
+    /// It is from the kernel's body, and not only from the qualifiers of its parameters.
+    pub is_from_body: bool,
     /// In the order of the text.
     sites: Vec<AccessSite>,
     /// The uses of pointers that could not be followed.
@@ -163,7 +165,8 @@ impl Usage {
     fn new(sites: Vec<AccessSite>, assumed: Vec<ParameterUse>, parameters: usize) -> Usage {
         let is_input =
             |index: &usize| sites.iter().flat_map(AccessSite::expressions).any(|expr| expr.may_use_argument(*index));
-        Usage { inputs: (0..parameters).filter(is_input).collect(), sites, assumed, launches: RefCell::default() }
+        let inputs = (0..parameters).filter(is_input).collect();
+        Usage { is_from_body: true, inputs, sites, assumed, launches: RefCell::default() }
     }
 
     pub fn has_atomics(&self) -> bool {
