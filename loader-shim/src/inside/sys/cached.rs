@@ -29,8 +29,9 @@ impl<T: Cacheable> Cached<T> {
     #[inline]
     pub fn of(handle: u64) -> Option<Cached<T>> {
         let object = T::slot().with(|slot| slot.take()).filter(|object| object.has_handle(handle)).or_else(|| {
+            let found = T::find(handle)?;
             thread::at_end(|| T::slot().with(|slot| slot.set(None)));
-            T::find(handle)
+            Some(found)
         });
         object.map(|object| Cached(Some(object)))
     }
