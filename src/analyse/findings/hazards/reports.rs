@@ -170,10 +170,10 @@ impl Reports {
     pub fn add_if_unread(&mut self, launch: &Source) {
         if let Some(kernel) = launch.kernel.as_ref().filter(|kernel| launch.is_admitted && !kernel.usage().is_from_body)
         {
-            let is_binary = kernel.program.as_ref().is_some_and(|program| matches!(program.code, Code::Binary(_)));
-            self.unread_kernels
-                .entry(kernel.hash)
-                .or_insert_with(|| UnreadKernel { name: kernel.name.clone(), is_binary });
+            self.unread_kernels.entry(kernel.hash).or_insert_with(|| UnreadKernel {
+                name: kernel.name.clone(),
+                is_binary: kernel.program.as_ref().is_some_and(|program| matches!(program.code, Code::Binary(_))),
+            });
         }
     }
 
