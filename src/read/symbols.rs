@@ -97,7 +97,7 @@ pub(super) fn below_script(native: Vec<Location>, script: &[Symbol]) -> Vec<Loca
     inner.chain(script.iter().map(located)).collect()
 }
 
-fn path_of(module: &Module) -> &Path {
+pub fn path_of(module: &Module) -> &Path {
     Path::new(OsStr::from_bytes(&module.path))
 }
 

@@ -1,8 +1,6 @@
 //! Says why a run may have recorded no call, and what to do.
 
-use std::ffi::OsStr;
 use std::fs::File;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -14,6 +12,7 @@ use object::{Endianness, FileKind, ReadCache};
 
 use crate::doctor::probe;
 use crate::driver::loaders::{InstalledLoader, is_loader};
+use crate::read::symbols::path_of;
 use crate::read::{CallSlice, Calls, Trace};
 use crate::units::listed;
 
@@ -113,7 +112,7 @@ pub fn died_loading_drivers(trace: &Trace, launch: &Launch) -> bool {
 /// The drivers that the program's loader is told of, given the variables that the program had.
 pub fn vendors(trace: &Trace) -> Option<Vendors> {
     let process = trace.processes.first()?;
-    let mut paths = process.modules.values().map(|module| Path::new(OsStr::from_bytes(&module.path)));
+    let mut paths = process.modules.values().map(path_of);
     let own =
         paths.find(|path| is_loader(path)).map(|path| InstalledLoader { file: path.into(), users: "the program" });
     let loader = own.unwrap_or_else(InstalledLoader::chosen);
