@@ -122,7 +122,7 @@ fn leaks_and_the_peak_do_not_depend_on_when_callbacks_run() {
 #[test]
 fn time_budgets_are_refused_without_device_times() {
     let lab = Lab::new();
-    lab.cltrace(&["record", "-q", "-o", Lab::TRACE, "--device-timing", "off", "--", &program("pipeline")]).ok();
+    lab.record_with(&["--device-timing", "off"], &[&program("pipeline")]).ok();
     let ran = lab.cltrace(&["baseline", Lab::TRACE, "-o", "b.toml", "--times"]);
     assert!(ran.status.code() == Some(2) && ran.err.contains("time budgets need device times"), "{ran:?}");
     assert_has(&lab.cltrace(&["diff", Lab::TRACE, Lab::TRACE]).ok().out, &["A has no device times for its kernels"]);

@@ -123,7 +123,7 @@ fn a_history_goes_on_after_the_release() {
 #[test]
 fn an_export_that_leaves_calls_out_keeps_all_that_it_links_to() {
     let lab = Lab::new();
-    lab.cltrace(&["record", "-q", "-o", Lab::TRACE, "--build-options=-w", "--", &browser_program("middle")]).ok();
+    lab.record_with(&["--build-options=-w"], &[&browser_program("middle")]).ok();
     drive_in_both_browsers(&export(&lab, &[]), "everyLink", &json!({"calls": lab.report()["calls"]}));
     assert!(lab.file("run.html").metadata().unwrap().len() < 3 << 20);
 }
