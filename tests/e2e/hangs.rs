@@ -95,7 +95,8 @@ fn every_launch_since_the_last_good_wait_is_a_suspect_of_a_late_fault() {
     let text = lab.read(&["errors"]).out;
     let suspect = |name| format!("a suspect, since no wait for it has succeeded: kernel \"{name}\"");
     assert_has(&text, &["clFinish failed with CL_OUT_OF_RESOURCES", &suspect("first"), &suspect("second")]);
-    assert!(!text.contains(&suspect("innocent")), "{text}");
+    // The scripted driver does not describe its kernels, so they count as unread. That remark accuses none of them.
+    assert!(!text.replace("hazards may be missed in kernel \"innocent\"", "").contains("innocent"), "{text}");
 }
 
 #[test]
