@@ -1,17 +1,23 @@
 // Numbers and callers as text.
 
-/** Three digits, in the largest unit that fits. @param {number} value @param {number} step @param {string[]} units @returns {string} */
-function scaled(value, step, units) {
-  if (value >= step - 0.5 && units.length > 1) return scaled(value / step, step, units.slice(1));
-  return `${value.toFixed(value < 9.995 ? 2 : value < 99.95 ? 1 : 0)} ${units[0]}`;
+/**
+ * Three digits, in the largest unit that fits. It divides last, so that a half rounds up as it does in the command.
+ * @param {number} value @param {number} step @param {string[]} units @param {number} size Of the first unit.
+ * @returns {string}
+ */
+function scaled(value, step, units, size = step) {
+  if (value >= size * (step - 0.5) && units.length > 1) return scaled(value, step, units.slice(1), size * step);
+  const digits = (/** @type {number} */ decimals) => Math.round((value * 10 ** decimals) / size);
+  const decimals = [2, 1].find((decimals) => digits(decimals) < 1000) ?? 0;
+  return `${(digits(decimals) / 10 ** decimals).toFixed(decimals)} ${units[0]}`;
 }
 
 /** @param {number} nanos */
-export const time = (nanos) => (nanos < 1000 ? `${Math.round(nanos)} ns` : scaled(nanos / 1e3, 1e3, ["µs", "ms", "s"]));
+export const time = (nanos) => (nanos < 1000 ? `${Math.round(nanos)} ns` : scaled(nanos, 1e3, ["µs", "ms", "s"]));
 
 /** @param {number} count */
 export const bytes = (count) =>
-  count < 1024 ? `${Math.round(count)} B` : scaled(count / 1024, 1024, ["KiB", "MiB", "GiB", "TiB"]);
+  count < 1024 ? `${Math.round(count)} B` : scaled(count, 1024, ["KiB", "MiB", "GiB", "TiB"]);
 
 /** Rounded down, as in `cltrace log`, so that a call's time as `from` lets that call pass. @param {number} nanos */
 export const seconds = (nanos) => (Math.floor(nanos / 1e3) / 1e6).toFixed(6);
