@@ -230,7 +230,7 @@ impl Argument {
 }
 
 /// SYCL names a kernel by the mangled name of a type.
-pub fn demangled(symbol: &Text) -> Text {
+pub(super) fn demangled(symbol: &Text) -> Text {
     let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol.as_bytes()).ok()).flatten();
     let name = parsed.and_then(|parsed| parsed.demangle().ok());
     name.map_or_else(|| symbol.clone(), |name| name.trim_start_matches("typeinfo name for ").into())

@@ -8,6 +8,7 @@ use cltrace_schema::format::evidence::Evidence;
 use serde::{Deserialize, Serialize};
 use serde_with::{As, Same};
 
+use super::kernel::demangled;
 use super::objects::{ObjectId, Objects};
 use super::source::parameter::Parameter;
 use super::source::usage::Usage;
@@ -167,6 +168,11 @@ fn parts(inputs: impl Iterator<Item = Rc<Program>>) -> Vec<Rc<Program>> {
 }
 
 impl Build {
+    /// The names of its kernels as their author wrote them, if the trace has them.
+    pub fn demangled_kernels(&self) -> Option<Vec<Text>> {
+        Some(self.kernel_names.as_ref()?.iter().map(demangled).collect())
+    }
+
     pub(super) fn begun_by(call: &Call, objects: &Objects, sources: &Sources) -> Build {
         let header = |(address, key): (u64, u64)| {
             let name = Text::from_bytes(&call.trace.blob(key)?);

@@ -130,7 +130,7 @@ fn describe(program: &Program, bytes_left: &mut usize) -> Value {
         "start_ns": build.map_or(program.made, |build| build.origin).time,
         "state": build.map_or("not built", |build| if build.has_failed() { "failed" } else { "built" }),
         "options": build.map(|build| &build.options),
-        "kernels": build.and_then(|build| build.kernel_names.clone()).unwrap_or_default(),
+        "kernels": build.and_then(|build| build.demangled_kernels()).unwrap_or_default(),
         "files": files.map(|file| json!({"path": file.path, "source": truncated(&file.text())})).collect::<Vec<_>>(),
         "logs": build.iter().flat_map(|build| &build.logs).filter(|log| !log.text.is_empty()).map(|log| json!({"device": log.device_name, "log": truncated(&log.text)})).collect::<Vec<_>>(),
         "diagnostics": diagnostics,

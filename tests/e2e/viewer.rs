@@ -213,6 +213,15 @@ fn the_server_wants_its_token_and_a_local_host_and_serves_nothing_else() {
 }
 
 #[test]
+fn builds_name_their_kernels_as_written() {
+    let lab = recorded(&[&browser_program("filters")]);
+    drive_in_both_browsers(&export(&lab, &[]), "demangled", &Value::Null);
+    assert_has(&lab.report()["builds"][0]["kernels"].to_string(), &["add()"]);
+    lab.cltrace(&["record", "-q", "-o", "other", "--build-options=-w", "--", &browser_program("filters")]).ok();
+    assert_has(&lab.cltrace(&["diff", Lab::TRACE, "other"]).out, &["builds of add() from source"]);
+}
+
+#[test]
 fn the_filters_of_the_command_the_server_and_the_html_file_agree() {
     let lab = Lab::new();
     lab.record(&[&browser_program("filters")]).ok();

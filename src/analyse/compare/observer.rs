@@ -152,7 +152,7 @@ impl Observer {
     fn add_build(&mut self, step: &Step) {
         let Some(program) = step.model.objects.created(step.program()).and_then(Object::program) else { return };
         let (Some(build), Some(duration)) = (&program.build, step.duration()) else { return };
-        let label = build.kernel_names.iter().flatten().min().cloned().unwrap_or_else(|| "a program".into());
+        let label = build.demangled_kernels().into_iter().flatten().min().unwrap_or_else(|| "a program".into());
         let code = match self.caches_differ || self.ignored.has("source") {
             true => 0,
             false => self.code_hashes.of(program) ^ self.code_hashes.of_includes(program),

@@ -8,7 +8,6 @@ use serde::Serialize;
 
 use super::advice::{Candidates, Habit};
 use crate::analyse::FxIndexMap;
-use crate::model::kernel::demangled;
 use crate::model::objects::ObjectId;
 use crate::read::Origin;
 use crate::read::symbols::Location;
@@ -64,8 +63,8 @@ impl Builds {
         row.count += 1;
         row.failures += u64::from(step.failed());
         row.total_ns += duration;
-        if let Some(names) = program.build.as_ref().and_then(|build| build.kernel_names.as_ref()) {
-            row.kernels = names.iter().map(demangled).collect();
+        if let Some(names) = program.build.as_ref().and_then(|build| build.demangled_kernels()) {
+            row.kernels = names;
         }
         let devices = step
             .words("device_list")

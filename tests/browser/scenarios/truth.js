@@ -139,6 +139,11 @@ export async function rebuilt(page) {
   await sees(page, ".line.blamed", "the header is broken");
 }
 
+export async function demangled(page) {
+  await openTab(page, "Programs");
+  await sees(page, ".programs .item", "add()");
+}
+
 export async function hangFirst(page) {
   await sees(page, "main a.item", "failed with");
   assert.match(await page.locator("main a.item").first().innerText(), /clWaitForEvents did not return/);
