@@ -32,7 +32,7 @@ export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ?
 export const sentence = (line) => `${line[0].toUpperCase()}${line.slice(1)}.`;
 
 /** @param {number} share */
-export const percent = (share) => `${(100 * share).toFixed(1)}%`;
+export const percent = (share) => `${(Math.round(1000 * share) / 10).toFixed(1)}%`;
 
 /** The backtrace of the calls with a tag, innermost first. @param {import("./types.js").Timeline} timeline @param {number} tag */
 export const framesOf = ({ backtraces: { frames, stacks, by_tag: byTag } }, tag) =>

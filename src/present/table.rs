@@ -102,6 +102,7 @@ pub fn write_csv(
     out.write_all(&csv.into_inner().map_err(|error| error.into_error())?)
 }
 
+/// A half rounds up, as it does in times and sizes.
 pub fn percent(share: f64) -> String {
-    format!("{:.1}%", 100.0 * share)
+    format!("{:.1}%", (1000.0 * share).round() / 10.0)
 }

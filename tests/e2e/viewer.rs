@@ -8,6 +8,7 @@ use std::net::TcpStream;
 use std::process::Stdio;
 
 use browsers::{Running, drive_in_both_browsers, drive_served_and_exported, export, serve};
+use cltrace::present::table::percent;
 use cltrace::units::{Bytes, Nanos};
 use cltrace::walk::filter::Filter;
 use serde_json::{Value, json};
@@ -82,18 +83,19 @@ fn totals_colours_and_tooltips_agree_with_the_calls() {
 }
 
 #[test]
-fn the_page_rounds_times_and_sizes_as_the_command_does() {
+fn the_page_rounds_times_sizes_and_shares_as_the_command_does() {
     let values: Vec<u64> = [1, 1000, 1024].into_iter().flat_map(|scale| (0..12_000).map(move |n| n * scale)).collect();
     let lab = Lab::new();
     fs::write(lab.file("values.json"), json!(values).to_string()).unwrap();
-    let script = "const { time, bytes } = await import(process.argv[1]);
+    let script = "const { time, bytes, percent } = await import(process.argv[1]);
         const values = JSON.parse((await import('fs')).readFileSync(process.argv[2]));
-        console.log(values.map((value) => `${time(value)}, ${bytes(value)}`).join('\\n'));";
+        console.log(values.map((value) => `${time(value)}, ${bytes(value)}, ${percent(value / 8000)}`).join('\\n'));";
     let [format, list] = [in_tests("../viewer/format.js"), lab.file("values.json")].map(|it| it.display().to_string());
     let shown = lab.run(Route::Untraced, &["node", "--input-type=module", "-e", script, &format, &list]).ok().out;
     assert_eq!(shown.lines().count(), values.len());
     for (line, value) in shown.lines().zip(values) {
-        assert_eq!(line.replace('µ', "u"), format!("{}, {}", Nanos(value), Bytes(value)), "{value}");
+        let share = percent(value as f64 / 8000.0);
+        assert_eq!(line.replace('µ', "u"), format!("{}, {}, {share}", Nanos(value), Bytes(value)), "{value}");
     }
 }
 
