@@ -31,6 +31,9 @@ impl Lab {
 
     /// With PoCL as the only driver, whatever else the machine has.
     pub fn new() -> Lab {
+        // A script's background job starts with SIGINT ignored. Programs would inherit that and ignore Ctrl-C.
+        // SAFETY: this installs no handler, and the tests have none to replace.
+        unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
         let lab = Lab { folder: tempfile::tempdir().unwrap(), variables: Vec::new() };
         fs::create_dir(lab.path("work")).unwrap();
         let cache = format!("{}/cache", env!("CARGO_TARGET_TMPDIR"));
